@@ -1,0 +1,22 @@
+"""What tests ask of the host."""
+
+import os
+
+import pytest
+
+
+def unavailable(reason):
+    """Skips on a developer's machine, and fails in CI, where everything must work."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def mounts_under(directory):
+    """The mount points at or below a directory."""
+    if not os.path.exists("/proc/self/mountinfo"):
+        return []
+    with open("/proc/self/mountinfo", "rb") as table:
+        fields = [line.split(b" ")[4] for line in table]
+    points = [os.fsdecode(f.decode("unicode_escape").encode("latin-1")) for f in fields]
+    return [point for point in points if f"{point}/".startswith(f"{directory}/")]

@@ -1,0 +1,81 @@
+"""Backing files: where a path really leads, and whether the file there has changed."""
+
+import errno
+import os
+import stat
+import time
+from typing import TypeAlias
+
+from spawnfs.vfs.errors import refuse
+
+Signature: TypeAlias = tuple[int, int, int, int, int]
+
+_SECOND = 1_000_000_000
+# Linux stamps files from a clock that ticks at least 100 times a second.
+_TICK = _SECOND // 80
+_MAX_LINKS = 40
+
+
+def signature(status: os.stat_result) -> Signature:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_racy(ctime_ns: int, now_ns: int | None = None) -> bool:
+    """Whether a change made now could get this same timestamp, and so go unnoticed."""
+    # A whole second suggests a filesystem that keeps no fractions; FAT counts in twos.
+    tick = _TICK if ctime_ns % _SECOND else 2 * _SECOND
+    return abs((now_ns or time.time_ns()) - ctime_ns) < tick
+
+
+class Resolver:
+    """Follows links one name at a time, so that it can stop before an off-limits directory.
+
+    A filesystem that touched a path inside its own mount would wait for itself for ever, and the
+    kernel's own resolution cannot be told to stop short of one. Directories are remembered, so a
+    resolver should live no longer than the freshness that its user promises.
+    """
+
+    __slots__ = ("_directories", "off_limits")
+
+    def __init__(self, off_limits: frozenset[str] = frozenset()) -> None:
+        self.off_limits = off_limits
+        self._directories = {"": ""}
+
+    def resolve(self, path: str, *, follow: bool = True) -> tuple[str, os.stat_result]:
+        """The link-free form of the absolute `path`, and its status."""
+        return self._resolve(path, follow, 0)
+
+    def directory(self, path: str, links: int = 0) -> str:
+        """The link-free form of a directory. The root is '', so that '/name' can follow."""
+        real = self._directories.get(path)
+        if real is None:
+            missing = []
+            while path not in self._directories:
+                missing.append(path)
+                path = path.rpartition("/")[0]
+            for path in reversed(missing):
+                real, status = self._resolve(path, True, links)
+                if not stat.S_ISDIR(status.st_mode):
+                    raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
+                self._directories[path] = real.rstrip("/")
+            real = self._directories[path]
+        return real
+
+    def _resolve(self, path: str, follow: bool, links: int) -> tuple[str, os.stat_result]:
+        while True:
+            above, _, name = path.rpartition("/")
+            parent = self.directory(above, links)
+            if name in ("", ".", ".."):
+                real = (parent.rpartition("/")[0] if name == ".." else parent) or "/"
+            else:
+                real = path if parent == above else f"{parent}/{name}"
+            if real in self.off_limits:
+                raise OSError(errno.EDEADLK, "inside spawnfs's own mounts or state", real)
+            status = os.lstat(real)
+            if not follow or not stat.S_ISLNK(status.st_mode):
+                return real, status
+            links += 1
+            if links > _MAX_LINKS:
+                raise refuse(errno.ELOOP)
+            target = os.readlink(real)
+            path = target if target.startswith("/") else f"{parent}/{target}"

@@ -1,0 +1,1 @@
+"""`fuse-cached`: a read-only filesystem that keeps the kernel's caches warm between spawns."""

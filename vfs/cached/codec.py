@@ -1,0 +1,161 @@
+"""The part of Linux's FUSE protocol (7.31) that a read-only filesystem needs. No I/O here."""
+
+import enum
+import os
+import struct
+from collections.abc import Iterator
+
+
+class Op(enum.IntEnum):
+    LOOKUP = 1
+    FORGET = 2
+    GETATTR = 3
+    READLINK = 5
+    OPEN = 14
+    READ = 15
+    STATFS = 17
+    GETXATTR = 22
+    LISTXATTR = 23
+    FLUSH = 25
+    INIT = 26
+    OPENDIR = 27
+    ACCESS = 34
+    INTERRUPT = 36
+    DESTROY = 38
+    IOCTL = 39
+    BATCH_FORGET = 42
+    READDIRPLUS = 44
+    STATX = 52
+
+
+class ProtocolError(Exception):
+    """The kernel's side sent something that the protocol does not allow."""
+
+
+FOREVER = 10 * 365 * 24 * 3600
+MAX_READ = 1 << 20
+REQUEST_BUFFER = 1 << 17
+
+_ASYNC_READ = 1 << 0
+_DO_READDIRPLUS = 1 << 13
+_NO_OPEN_SUPPORT = 1 << 17
+_PARALLEL_DIROPS = 1 << 18
+_MAX_PAGES = 1 << 22
+_CACHE_SYMLINKS = 1 << 23
+_NO_OPENDIR_SUPPORT = 1 << 24
+_NEEDED = _DO_READDIRPLUS | _NO_OPEN_SUPPORT | _NO_OPENDIR_SUPPORT
+_WANTED = _ASYNC_READ | _DO_READDIRPLUS | _PARALLEL_DIROPS | _MAX_PAGES | _CACHE_SYMLINKS
+
+_IN = struct.Struct("<IIQQ16x")
+_OUT = struct.Struct("<IiQ")
+_ATTRIBUTES = "QQQqqqIIIIIIIIII"
+_ENTRY = struct.Struct("<QQQQ8x" + _ATTRIBUTES)
+_DIRENT = struct.Struct("<QQII")
+_READ = struct.Struct("<8xQI")
+_COUNT = struct.Struct("<Q")
+_BATCH = struct.Struct("<I4x")
+_PAIR = struct.Struct("<QQ")
+_INIT_IN = struct.Struct("<IIII")
+_INIT_OUT = struct.Struct("<IIIIHHIIH34x")
+_ATTRIBUTES_AT = 40
+_OWNER = (os.getuid(), os.getgid())
+
+NO_ENTRY = bytes(_ENTRY.size)
+"""In a listing, a name for the kernel to show but not to cache."""
+MISSING = _ENTRY.pack(0, 0, FOREVER, *[0] * 17)
+"""In reply to LOOKUP, a name for the kernel to cache as missing."""
+
+
+def parse_request(message: bytes) -> tuple[int, int, int, bytes]:
+    """The operation, the request's id, the inode and the body."""
+    if len(message) < _IN.size:
+        raise ProtocolError("a request is shorter than its header")
+    length, operation, unique, inode = _IN.unpack_from(message)
+    if length != len(message):
+        raise ProtocolError(f"a request of {len(message)} bytes claims {length}")
+    return operation, unique, inode, message[_IN.size :]
+
+
+def _fields(layout: struct.Struct, body: bytes) -> tuple[int, ...]:
+    if len(body) < layout.size:
+        raise ProtocolError("a request's body is cut short")
+    return layout.unpack_from(body)
+
+
+def parse_name(body: bytes) -> str:
+    if len(body) < 2 or body[-1]:
+        raise ProtocolError("a name is empty or has no end")
+    return body[:-1].decode("utf-8", "surrogateescape")
+
+
+def parse_read(body: bytes) -> tuple[int, ...]:
+    """The offset and size of READ or READDIRPLUS."""
+    return _fields(_READ, body)
+
+
+def parse_forget(body: bytes) -> int:
+    return _fields(_COUNT, body)[0]
+
+
+def parse_batch_forget(body: bytes) -> Iterator[tuple[int, int]]:
+    size = _fields(_BATCH, body)[0] * _PAIR.size
+    pairs = body[_BATCH.size : _BATCH.size + size]
+    if len(pairs) != size:
+        raise ProtocolError("a batch of inodes to forget is cut short")
+    return _PAIR.iter_unpack(pairs)
+
+
+def negotiate(body: bytes) -> bytes:
+    """The reply to INIT."""
+    major, minor, readahead, offered = _fields(_INIT_IN, body)
+    if major != 7 or offered & _NEEDED != _NEEDED:
+        raise ProtocolError(f"this kernel's FUSE {major}.{minor} cannot skip open requests")
+    return _INIT_OUT.pack(7, 31, readahead, offered & _WANTED, 64, 48, 4096, 1, MAX_READ // 4096)
+
+
+def reply(unique: int, body: bytes) -> bytes:
+    return _OUT.pack(_OUT.size + len(body), 0, unique) + body
+
+
+def failure(unique: int, code: int) -> bytes:
+    return _OUT.pack(_OUT.size, -code, unique)
+
+
+def entry(inode: int, mode: int, size: int, mtime_ns: int) -> bytes:
+    """A name's inode and attributes, for the kernel to keep until told otherwise."""
+    seconds, nanos = divmod(mtime_ns, 1_000_000_000)
+    return _ENTRY.pack(
+        inode, 0, FOREVER, FOREVER,
+        inode, size, (size + 511) >> 9, seconds, seconds, seconds, nanos, nanos, nanos,
+        mode, 1, *_OWNER, 0, 4096, 0,
+    )  # fmt: skip
+
+
+def attributes(packed_entry: bytes) -> bytes:
+    """The reply to GETATTR."""
+    return struct.pack("<Q8x", FOREVER) + packed_entry[_ATTRIBUTES_AT:]
+
+
+def listed(packed_entry: bytes, inode: int, mode: int, name: str, next_offset: int) -> bytes:
+    """One record of the reply to READDIRPLUS."""
+    raw = name.encode("utf-8", "surrogateescape")
+    head = _DIRENT.pack(inode, next_offset, len(raw), mode >> 12)
+    return packed_entry + head + raw + bytes(-len(raw) % 8)
+
+
+def statfs() -> bytes:
+    return struct.pack("<40xIII28x", 4096, 255, 4096)
+
+
+def _notification(code: int, body: bytes) -> bytes:
+    return _OUT.pack(_OUT.size + len(body), code, 0) + body
+
+
+def invalidate_inode(inode: int) -> bytes:
+    """Drops an inode's attributes and pages; for a directory, its listing."""
+    return _notification(2, struct.pack("<Qqq", inode, 0, 0))
+
+
+def invalidate_entry(parent: int, name: str) -> bytes:
+    raw = name.encode("utf-8", "surrogateescape")
+    return _notification(3, struct.pack("<QI4x", parent, len(raw)) + raw + b"\0")

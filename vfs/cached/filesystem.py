@@ -1,0 +1,176 @@
+"""Answers the kernel's requests for `fuse-cached`: bytes in, bytes out."""
+
+import collections
+import errno
+import logging
+import os
+import stat
+import time
+from collections.abc import Callable
+
+from spawnfs.vfs.cached import codec
+from spawnfs.vfs.cached.codec import Op
+from spawnfs.vfs.cached.pool import SlotPool
+from spawnfs.vfs.cached.slot import Directory
+from spawnfs.vfs.errors import refuse
+from spawnfs.vfs.folder import BackingError
+from spawnfs.vfs.inodes import ROOT_INODE, Inline, Inode, InodeTable, Leaf, Version
+
+_log = logging.getLogger(__name__)
+_DIRECTORY_MODE = stat.S_IFDIR | 0o755
+_DOTS = (".", "..")
+
+
+def _entry(inode: Directory | Leaf) -> bytes:
+    if isinstance(inode, Leaf):
+        return codec.entry(inode.number, inode.mode, inode.size, inode.mtime_ns)
+    return codec.entry(inode.number, _DIRECTORY_MODE, 4096, inode.mtime_ns)
+
+
+class CachedFilesystem:
+    """Every operation left out gets ENOSYS, after which the kernel stops sending it.
+
+    That goes for OPEN, OPENDIR and FLUSH too, and is why a warm file costs no request at all.
+    """
+
+    def __init__(self, slots: SlotPool) -> None:
+        self._slots = slots
+        self.inodes = InodeTable()
+        self._counts: collections.defaultdict[int, int] = collections.defaultdict(int)
+        self._root = codec.entry(ROOT_INODE, stat.S_IFDIR | 0o500, 4096, time.time_ns())
+        self._handlers: dict[int, Callable[[int, bytes], bytes | None]] = {
+            Op.INIT: lambda _, body: codec.negotiate(body),
+            Op.LOOKUP: self._lookup,
+            Op.GETATTR: self._getattr,
+            Op.READ: self._read,
+            Op.READLINK: self._readlink,
+            Op.READDIRPLUS: self._readdirplus,
+            Op.STATFS: lambda _, __: codec.statfs(),
+            Op.FORGET: self._forget,
+            Op.BATCH_FORGET: self._batch_forget,
+            Op.INTERRUPT: lambda _, __: None,
+            Op.DESTROY: lambda _, __: b"",
+        }
+
+    def request_counts(self) -> dict[str, int]:
+        known = {op.value: op.name.lower() for op in Op}
+        return {known.get(op, f"op{op}"): count for op, count in dict(self._counts).items()}
+
+    def answer(self, message: bytes) -> bytes | None:
+        """The reply to one request, or None for those that take no reply."""
+        operation, unique, inode, body = codec.parse_request(message)
+        self._counts[operation] += 1
+        handler = self._handlers.get(operation)
+        if handler is None:
+            return codec.failure(unique, errno.ENOSYS)
+        try:
+            result = handler(inode, body)
+        except OSError as error:
+            return codec.failure(unique, error.errno or errno.EIO)
+        except BackingError:
+            # Not ENOENT: an overlay would cache that, and a compiler would try the next directory.
+            return codec.failure(unique, errno.EIO)
+        except codec.ProtocolError as error:
+            _log.error("%s", error)
+            return codec.failure(unique, errno.EPROTO)
+        return None if result is None else codec.reply(unique, result)
+
+    def _inode(self, number: int) -> Inode:
+        inode = self.inodes.get(number)
+        if inode is None:
+            raise refuse(errno.ESTALE)
+        return inode
+
+    def _directory(self, number: int) -> Directory:
+        inode = self._inode(number)
+        if not isinstance(inode, Directory):
+            raise refuse(errno.ENOTDIR)
+        return inode
+
+    def _lookup(self, parent: int, body: bytes) -> bytes:
+        name = codec.parse_name(body)
+        child: Directory | Leaf | None
+        if parent == ROOT_INODE:
+            slot = self._slots.named.get(name)
+            if slot is None:
+                raise refuse(errno.ENOENT)
+            child = slot.root
+        else:
+            directory = self._directory(parent)
+            slot = directory.slot
+            with slot.lock:
+                child = slot.child(directory, name)
+            if slot.report.auditing:
+                slot.report.looked_up(directory.prefix + name, child is not None)
+            if child is None:
+                return codec.MISSING
+        self.inodes.remember(child)
+        return _entry(child)
+
+    def _getattr(self, number: int, _: bytes) -> bytes:
+        inode = None if number == ROOT_INODE else self._inode(number)
+        packed = _entry(inode) if isinstance(inode, Directory | Leaf) else self._root
+        return codec.attributes(packed)
+
+    def _read(self, number: int, body: bytes) -> bytes:
+        offset, size = codec.parse_read(body)
+        inode = self._inode(number)
+        if isinstance(inode, Inline):
+            return inode.data[offset : offset + size]
+        if not isinstance(inode, Version):
+            raise refuse(errno.EISDIR)
+        if offset >= inode.size:
+            return b""
+        try:
+            descriptor = inode.open()
+            try:
+                return inode.read(descriptor, offset, size)
+            finally:
+                os.close(descriptor)
+        except BackingError as error:
+            self._slots.fault(inode, error)
+            raise
+
+    def _readlink(self, number: int, _: bytes) -> bytes:
+        inode = self._inode(number)
+        if not isinstance(inode, Inline):
+            raise refuse(errno.EINVAL)
+        return inode.data
+
+    def _readdirplus(self, number: int, body: bytes) -> bytes:
+        start, room = codec.parse_read(body)
+        if number == ROOT_INODE:
+            return b""
+        directory = self._directory(number)
+        slot, records = directory.slot, []
+        with slot.lock:
+            listing = slot.listing(directory)
+            for index in range(start, len(listing) + len(_DOTS)):
+                child: Directory | Leaf | None = directory
+                name = _DOTS[index] if index < len(_DOTS) else listing[index - len(_DOTS)]
+                if index >= len(_DOTS):
+                    try:
+                        child = slot.child(directory, name)
+                    except BackingError:
+                        continue  # Already in the slot's report.
+                if child is None:
+                    continue
+                # Under audit, a listed name must still be looked up before it is used.
+                cache = child is not directory and not slot.report.auditing
+                mode = child.mode if isinstance(child, Leaf) else _DIRECTORY_MODE
+                entry = _entry(child) if cache else codec.NO_ENTRY
+                record = codec.listed(entry, child.number, mode, name, index + 1)
+                room -= len(record)
+                if room < 0:
+                    break
+                records.append(record)
+                if cache:
+                    self.inodes.remember(child)
+        return b"".join(records)
+
+    def _forget(self, number: int, body: bytes) -> None:
+        self.inodes.forget(number, codec.parse_forget(body))
+
+    def _batch_forget(self, _: int, body: bytes) -> None:
+        for number, count in codec.parse_batch_forget(body):
+            self.inodes.forget(number, count)

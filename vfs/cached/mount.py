@@ -1,0 +1,74 @@
+"""The `fuse-cached` mount and the thread that serves it."""
+
+import contextlib
+import errno
+import logging
+import os
+import threading
+from collections.abc import Iterable
+
+from spawnfs.vfs import mounting
+from spawnfs.vfs.cached import codec
+from spawnfs.vfs.cached.filesystem import CachedFilesystem
+from spawnfs.vfs.cached.pool import SlotPool
+from spawnfs.vfs.errors import UnavailableError
+
+_log = logging.getLogger(__name__)
+_OPTIONS = ("ro", "default_permissions", "fsname=spawnfs", "subtype=spawnfs-cached")
+
+
+class CachedMount:
+    def __init__(self, path: str, off_limits: frozenset[str]) -> None:
+        self.path = path
+        self.slots = SlotPool(self._notify, off_limits)
+        self._filesystem = CachedFilesystem(self.slots)
+        # Unbuffered, and closed only once nothing can write to it: when this object goes.
+        self._device = open(mounting.mount(path, _OPTIONS), "r+b", buffering=0)  # noqa: SIM115
+        self._thread = threading.Thread(target=self._serve, name="fuse-cached", daemon=True)
+        self._thread.start()
+        try:
+            os.statvfs(path)
+        except OSError:
+            self.close()
+            raise UnavailableError(
+                "this kernel's FUSE cannot skip open requests", "use Linux 5.11 or later"
+            ) from None
+
+    def is_serving(self) -> bool:
+        return self._thread.is_alive() and os.path.ismount(self.path)
+
+    def request_counts(self) -> dict[str, int]:
+        return self._filesystem.request_counts()
+
+    def inode_count(self) -> int:
+        return len(self._filesystem.inodes)
+
+    def close(self) -> None:
+        mounting.unmount(self.path)
+
+    def _serve(self) -> None:
+        device, answer = self._device.fileno(), self._filesystem.answer
+        while True:
+            try:
+                request = os.read(device, codec.REQUEST_BUFFER)
+            except OSError as error:
+                if error.errno in (errno.ENOENT, errno.EAGAIN):
+                    continue  # The request was withdrawn.
+                return
+            try:
+                reply = answer(request)
+            except Exception:
+                # A request with no reply would hang its process for ever.
+                _log.exception("fuse-cached failed on a request")
+                reply = codec.failure(codec.parse_request(request)[1], errno.EIO)
+            if reply is not None:
+                try:  # noqa: SIM105 (this loop is too hot for a context manager)
+                    os.write(device, reply)
+                except OSError:
+                    pass  # The process that asked was killed.
+
+    def _notify(self, notices: Iterable[bytes]) -> None:
+        for notice in notices:
+            # ENOENT: the kernel had dropped that from its cache by itself.
+            with contextlib.suppress(FileNotFoundError):
+                os.write(self._device.fileno(), notice)

@@ -1,0 +1,185 @@
+"""A slot: one view's directories, and a record of all that the kernel was told about them.
+
+A directory inode cannot have two parents, so directories cannot be shared the way files are.
+Instead a finished spawn's slot goes to the next spawn, and only what differs is invalidated. The
+work follows what the kernel has cached, never what was declared.
+"""
+
+import itertools
+import threading
+import time
+
+from spawnfs.vfs.backing import Resolver
+from spawnfs.vfs.cached import codec
+from spawnfs.vfs.folder import BackingError, Folder, find, names, open_folder
+from spawnfs.vfs.inodes import Inode, Leaf, Leaves, Version
+from spawnfs.vfs.report import Report
+from spawnfs.vfs.tree import BASE, EMPTY, Dir, Shared
+
+# Each spawn probes names of its own, and each one kept must be checked for every later spawn.
+_MAX_MISSING = 512
+
+
+class Directory(Inode):
+    __slots__ = (
+        "checked_at", "children", "folder", "listing", "missing", "mtime_ns", "prefix", "slot",
+        "weight",
+    )  # fmt: skip
+
+    def __init__(self, slot: "Slot", prefix: str, folder: Folder) -> None:
+        super().__init__()
+        self.slot = slot
+        self.prefix = prefix
+        self.folder = folder
+        self.children: dict[str, Directory | Leaf] = {}
+        self.missing: set[str] = set()
+        self.listing: list[str] | None = None
+        self.mtime_ns = time.time_ns()
+        self.checked_at = slot.checked_at
+        self.weight = 0
+        """Names cached below, as of the last check."""
+
+
+class Slot:
+    def __init__(self, name: str, leaves: Leaves, off_limits: frozenset[str]) -> None:
+        self.name = name
+        self._leaves = leaves
+        self._resolver = Resolver(off_limits)
+        self.report = Report()
+        self.checked_at = 0
+        self.root = Directory(self, "", Folder(EMPTY))
+        # Guards the directories. Never held while writing to the kernel: an invalidation waits
+        # for lookups in flight, and those wait for this lock.
+        self.lock = threading.Lock()
+
+    def child(self, directory: Directory, name: str) -> Directory | Leaf | None:
+        """The inode for a name that the kernel is about to cache. Call with the lock held."""
+        child = directory.children.get(name)
+        if child is not None or name in directory.missing:
+            return child
+        try:
+            found = find(directory.folder, name, self._resolver)
+        except BackingError as error:
+            self.report.fault(error.at(directory.prefix + name))
+            raise
+        if found is None:
+            directory.missing.add(name)
+            return None
+        if isinstance(found, Folder):
+            child = Directory(self, f"{directory.prefix}{name}/", found)
+        else:
+            child = self._leaves.get(directory.prefix + name, found)
+        directory.children[name] = child
+        return child
+
+    def listing(self, directory: Directory) -> list[str]:
+        """The names for a listing that the kernel is about to cache. Call with the lock held."""
+        if directory.listing is None:
+            try:
+                directory.listing = names(directory.folder)
+            except BackingError as error:
+                self.report.fault(error.at(directory.prefix[:-1]))
+                raise
+        return directory.listing
+
+    def holds(self, leaf: Leaf) -> bool:
+        node: Directory | Leaf | None = self.root
+        for name in leaf.view_path.split("/"):
+            node = node.children.get(name) if isinstance(node, Directory) else None
+        return node is leaf
+
+    def retarget(self, tree: Dir, fresh_since: int, report: Report) -> list[bytes]:
+        """Makes the slot show `tree`, and returns the invalidations that the kernel must get first.
+
+        Input sets that were checked after `fresh_since`, on the monotonic clock, are skipped.
+        """
+        resolver = Resolver(self._resolver.off_limits)
+        checked_at = time.monotonic_ns()
+        folder = open_folder(tree, resolver)
+        notices: list[bytes] = []
+        with self.lock:
+            self._resolver, self.report, self.checked_at = resolver, report, checked_at
+            self._check(self.root, folder, fresh_since, notices)
+        return notices
+
+    def _check(
+        self, directory: Directory, folder: Folder, since: int, notices: list[bytes]
+    ) -> None:
+        old, directory.folder = directory.folder, folder
+        same = folder.entries is old.entries and folder.disk == old.disk
+        if same and folder.is_shared and directory.checked_at >= since:
+            return
+        directory.checked_at = self.checked_at
+
+        stale, weight = [], 0
+        for name, child in directory.children.items():
+            if isinstance(child, Version) and child.has_digest and child.trusted:
+                if folder.entries.get(name) != child.source:
+                    stale.append(name)
+                continue
+            found = self._find(folder, name)
+            if isinstance(child, Directory) and isinstance(found, Folder):
+                self._check(child, found, since, notices)
+                weight += child.weight
+            elif isinstance(child, Directory) or not child.shows(found):
+                stale.append(name)
+        for name in stale:
+            del directory.children[name]
+        directory.weight = weight + len(directory.children)
+
+        appeared = list(directory.missing)
+        if len(appeared) <= _MAX_MISSING:
+            appeared = [name for name in appeared if self._find(folder, name) is not None]
+        directory.missing.difference_update(appeared)
+        stale += appeared
+        notices += [codec.invalidate_entry(directory.number, name) for name in stale]
+
+        if directory.listing is not None and (stale or not self._lists_the_same(directory)):
+            directory.listing = None
+            directory.mtime_ns = time.time_ns()
+            notices.append(codec.invalidate_inode(directory.number))
+
+    def _find(self, folder: Folder, name: str) -> object:
+        try:
+            return find(folder, name, self._resolver)
+        except BackingError as error:
+            # Matches nothing, so the name is dropped, and reported if the command asks for it.
+            return error
+
+    def _lists_the_same(self, directory: Directory) -> bool:
+        listing = directory.listing or []
+        # A name that is neither cached nor missing had a fault, or the listing stopped short of it.
+        if any(n not in directory.children and n not in directory.missing for n in listing):
+            return False
+        try:
+            return listing == names(directory.folder)
+        except BackingError:
+            return False
+
+    def overlap(self, tree: Dir) -> tuple[float, float]:
+        """Estimates of how many cached names would stay, and how many go, if it showed `tree`."""
+        with self.lock:
+            return _overlap(self.root, tree, 16)
+
+
+def _overlap(directory: Directory, entries: Dir, width: int) -> tuple[float, float]:
+    old, children = directory.folder.entries, directory.children
+    if not children or (entries is old and type(entries) is Shared and directory.weight):
+        return directory.weight, 0
+    same_disk = entries.get(BASE) == old.get(BASE)
+    sample = list(itertools.islice(children, 0, None, max(1, len(children) // width)))
+    kept = lost = 0.0
+    for name in sample:
+        child, node = children[name], entries.get(name)
+        stays = (node is old.get(name) or isinstance(node, dict) or node == old.get(name)) and (
+            node is not None or same_disk
+        )
+        below = (0.0, 0.0)
+        if isinstance(child, Directory):
+            below = _overlap(child, node if isinstance(node, dict) else EMPTY, max(1, width // 4))
+        if stays:
+            kept, lost = kept + 1 + below[0], lost + below[1]
+        else:
+            lost += 1 + sum(below)
+    scale = len(children) / len(sample)
+    return kept * scale, lost * scale

@@ -1,0 +1,41 @@
+"""The errors that users see. Each message names its cause and needs no traceback."""
+
+import os
+
+
+class SpawnfsError(Exception):
+    """Something that spawnfs refused or failed at."""
+
+
+class InputError(SpawnfsError):
+    """The caller's fault: a malformed spawn file, manifest, option or request."""
+
+
+class UnavailableError(SpawnfsError):
+    """A stager or backend that cannot work on this host."""
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__(f"{reason}. Remedy: {remedy}" if remedy else reason)
+        self.reason = reason
+        self.remedy = remedy
+
+
+def describe(error: BaseException) -> str:
+    """One line for a person, without the `[Errno N]` that OSError prints."""
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error) or type(error).__name__
+    paths = [p for p in (error.filename, error.filename2) if isinstance(p, str | bytes)]
+    return ": ".join([*(os.fsdecode(p) for p in paths), error.strerror])
+
+
+def quote(value: object) -> str:
+    """A repr that stays short, whatever the input held."""
+    if isinstance(value, dict | list | tuple):
+        return "an object" if isinstance(value, dict) else "an array"
+    text = repr(value[:400] if isinstance(value, str | bytes) else value)
+    return text if len(text) <= 300 else f"{text[:300]}…"
+
+
+def refuse(code: int) -> OSError:
+    """The OSError that makes a filesystem request fail with `code`."""
+    return OSError(code, os.strerror(code))

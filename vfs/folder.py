@@ -1,0 +1,127 @@
+"""What one directory of a view holds right now: its declared entries over a directory on disk.
+
+Every stager reads input trees through this module, which is what makes their views agree.
+"""
+
+import errno
+import os
+import stat
+from typing import NamedTuple, TypeAlias
+
+from spawnfs.vfs.backing import Resolver
+from spawnfs.vfs.errors import InputError
+from spawnfs.vfs.tree import BASE, EMPTY, Absent, Content, Dir, File, Shared, Symlink, Tree
+
+
+class Folder(NamedTuple):
+    entries: Dir
+    disk: str | None = None
+    """The link-free directory that shows through `entries` ('' for the host's root)."""
+    steady: bool = True
+    """False if `disk` belongs to a spawn's own inputs, and so is checked at each spawn."""
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether all that lies below comes from input sets."""
+        return self.steady and type(self.entries) is Shared
+
+
+class OnDisk(NamedTuple):
+    source: str | File
+    path: str
+    status: os.stat_result
+
+
+Found: TypeAlias = Folder | OnDisk | Symlink | Content
+
+
+class BackingError(InputError):
+    """A declared input whose backing path is missing or of the wrong kind."""
+
+    def __init__(self, path: str, cause: OSError | str) -> None:
+        if isinstance(cause, OSError):
+            missing = cause.errno == errno.ENOENT
+            cause = "it is missing" if missing else str(cause.strerror)
+        super().__init__(f"backing path {path!r}: {cause}")
+
+    def at(self, view_path: str) -> str:
+        return f"input {view_path or BASE!r}: {self}"
+
+
+def open_folder(entries: Dir, resolver: Resolver) -> Folder:
+    """The folder for a declared directory, whatever its parent has on disk."""
+    base = entries.get(BASE)
+    if not isinstance(base, Tree):
+        return Folder(entries)
+    try:
+        return Folder(entries, resolver.directory(base.path.rstrip("/")), base.shared)
+    except OSError as error:
+        raise BackingError(base.path, error) from None
+
+
+def find(folder: Folder, name: str, resolver: Resolver) -> Found | None:
+    """What `name` is in `folder`. A declared entry wins over the disk; directories merge."""
+    node = folder.entries.get(name)
+    if node is None:
+        return None if folder.disk is None else _on_disk(folder, name, resolver)
+    if isinstance(node, str | File):
+        return _declared(folder, node, resolver)
+    if isinstance(node, dict):
+        if BASE in node or folder.disk is None:
+            return open_folder(node, resolver)
+        below = _on_disk(folder, name, resolver)
+        return Folder(node, below.disk, below.steady) if isinstance(below, Folder) else Folder(node)
+    return None if isinstance(node, Absent | Tree) else node
+
+
+def names(folder: Folder) -> list[str]:
+    """Every name that `find` might answer, sorted so that listings repeat."""
+    found = folder.entries.keys() - {BASE}
+    if folder.disk is not None:
+        try:
+            found.update(os.listdir(folder.disk or "/"))
+        except OSError as error:
+            raise BackingError(folder.disk, error) from None
+    return sorted(found)
+
+
+def _declared(folder: Folder, node: str | File, resolver: Resolver) -> Found:
+    path = node if isinstance(node, str) else node.path
+    try:
+        real, status = resolver.resolve(path)
+    except OSError as error:
+        raise BackingError(path, error) from None
+    if stat.S_ISREG(status.st_mode):
+        return OnDisk(node, real, status)
+    if stat.S_ISDIR(status.st_mode) and isinstance(node, str):
+        return Folder(EMPTY, real.rstrip("/"), type(folder.entries) is Shared)
+    raise BackingError(path, "it is not a regular file")
+
+
+def _on_disk(folder: Folder, name: str, resolver: Resolver) -> Found | None:
+    path = f"{folder.disk}/{name}"
+    if path in resolver.off_limits:
+        return None
+    try:
+        status = os.lstat(path)
+        if stat.S_ISREG(status.st_mode):
+            return OnDisk(path, path, status)
+        if stat.S_ISLNK(status.st_mode):
+            return Symlink(os.readlink(path))
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR) or len(os.fsencode(name)) > 255:
+            return None
+        raise BackingError(path, error) from None
+    # Sockets, pipes and devices are left out: no stager could show the same one.
+    return Folder(EMPTY, path, folder.steady) if stat.S_ISDIR(status.st_mode) else None
+
+
+def input_mode(found: OnDisk | Content) -> int:
+    """The permission bits of an input: readable, never writable."""
+    if isinstance(found, Content):
+        executable = found.executable
+    elif isinstance(found.source, File) and found.source.executable is not None:
+        executable = found.source.executable
+    else:
+        executable = bool(found.status.st_mode & 0o111)
+    return 0o555 if executable else 0o444

@@ -1,0 +1,174 @@
+"""From a manifest (the `inputs` map of a spawn file) to an input tree."""
+
+import difflib
+from collections.abc import Collection, Iterable, Mapping
+
+from spawnfs.vfs import limits
+from spawnfs.vfs.errors import InputError, quote
+from spawnfs.vfs.paths import all_tidy, encoded, host_path, view_path
+from spawnfs.vfs.tree import (
+    BASE,
+    Content,
+    Dir,
+    File,
+    Node,
+    Shared,
+    Symlink,
+    Tree,
+    as_directory,
+    combine,
+    directories,
+)
+
+_OPTIONS = {
+    "file": ("digest", "executable", "writable"),
+    "tree": ("writable",),
+    "symlink": (),
+    "empty": ("executable",),
+    "content": ("executable",),
+}
+_FIELDS = {*_OPTIONS, "digest", "executable", "writable"}
+
+
+def check_fields(given: Iterable[object], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            near = difflib.get_close_matches(str(name)[:100], known, n=1)
+            hint = f"did you mean {near[0]!r}?" if near else f"known: {', '.join(sorted(known))}"
+            raise InputError(f"unknown field {quote(name)} ({hint})")
+
+
+def text(value: object, what: str) -> str:
+    """`value` as a string that can go to the kernel. msgpack may carry it as raw bytes."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="surrogateescape")
+    if not isinstance(value, str):
+        raise InputError(f"{what} must be a string, not {quote(value)}")
+    encoded(value)
+    return value
+
+
+def build_tree(manifest: object, root: str, *, shared: bool = False, writable: bool = False) -> Dir:
+    """The tree for `manifest`, whose relative backing paths start at `root`.
+
+    `shared` makes it an input set. `writable` permits writable mappings.
+    """
+    if isinstance(manifest, Mapping):
+        paths, sources = list(manifest), list(manifest.values())
+    elif isinstance(manifest, list | tuple):
+        paths = sources = list(manifest)
+    else:
+        raise InputError(f"must be an object or an array of paths, not {quote(manifest)}")
+    if len(paths) > limits.INPUTS:
+        raise InputError(f"has {len(paths):,} entries; the limit is {limits.INPUTS:,}")
+
+    if not (set(map(type, paths)) <= {str} and all_tidy(paths) and _all_relative(paths)):
+        paths = [view_path(text(path, "a view path")) for path in paths]
+    prefix = root.rstrip("/") + "/"
+    nodes: list[Node]
+    if set(map(type, sources)) <= {str} and all_tidy(sources):
+        nodes = [source if source[0] == "/" else prefix + source for source in sources]
+    else:
+        nodes = [_node(p, s, root, writable) for p, s in zip(paths, sources, strict=True)]
+
+    builder = TreeBuilder()
+    builder.add(zip(paths, nodes, strict=True))
+    return _share(builder.tree) if shared else builder.tree
+
+
+def _all_relative(paths: list[str]) -> bool:
+    return "\0/" not in "\0" + "\0".join(paths)
+
+
+class TreeBuilder:
+    """Collects tidy view paths and their nodes into `tree`."""
+
+    def __init__(self) -> None:
+        self.tree: Dir = {}
+        self._directories = {"": self.tree}
+
+    def add(self, inputs: Iterable[tuple[str, Node]]) -> None:
+        known = self._directories
+        for path, node in inputs:
+            parent, _, name = path.rpartition("/")
+            if not name or type(node) is Tree or path in known:
+                entries, name = self.directory(path), BASE
+                if not isinstance(node, Tree):
+                    node = as_directory(node, path or BASE, probe=True)[BASE]
+            else:
+                entries = known.get(parent) or self.directory(parent)
+            if entries.setdefault(name, node) is not node:
+                entries[name] = combine(entries[name], node, path or BASE, probe=True)
+
+    def directory(self, path: str) -> Dir:
+        entries = self._directories.get(path)
+        if entries is None:
+            above, _, name = path.rpartition("/")
+            parent = self.directory(above)
+            entries = as_directory(parent.get(name, {}), path, probe=True)
+            parent[name] = self._directories[path] = entries
+        return entries
+
+
+def _share(tree: Dir) -> Shared:
+    root = Shared(tree)
+    for _, entries in directories(root):
+        for name, node in entries.items():
+            if type(node) is dict:
+                entries[name] = Shared(node)
+            elif type(node) is Tree:
+                entries[name] = Tree(node.path, shared=True)
+    return root
+
+
+def _node(path: str, source: object, root: str, may_write: bool) -> Node:
+    try:
+        if isinstance(source, str | bytes):
+            return host_path(text(source, "a backing path"), root)
+        if not isinstance(source, Mapping):
+            raise InputError(f"must be a backing path or an object, not {quote(source)}")
+        return _described(source, root, may_write)
+    except InputError as error:
+        raise InputError(f"{quote(path or BASE)}: {error}") from None
+
+
+def _described(source: Mapping[object, object], root: str, may_write: bool) -> Node:
+    check_fields(source, _FIELDS)
+    kinds = [kind for kind in _OPTIONS if kind in source]
+    if len(kinds) != 1:
+        raise InputError(f"needs exactly one of {', '.join(map(repr, _OPTIONS))}")
+    kind, value = kinds[0], source[kinds[0]]
+    for name in source:
+        if name != kind and name not in _OPTIONS[kind]:
+            raise InputError(f"{name!r} does not go with {kind!r}")
+    executable, writable = _flag(source, "executable"), bool(_flag(source, "writable"))
+    if writable and not may_write:
+        raise InputError("'writable' is for `spawnfs view`; a spawn never writes to its sources")
+
+    if kind == "file":
+        digest = source.get("digest")
+        digest = None if digest is None else text(digest, "'digest'") or None
+        return File(host_path(text(value, "'file'"), root), digest, executable, writable)
+    if kind == "tree":
+        return Tree(host_path(text(value, "'tree'"), root), writable)
+    if kind == "symlink":
+        target = text(value, "'symlink'")
+        if not 0 < len(encoded(target)) <= limits.PATH_BYTES:
+            raise InputError(f"'symlink' must be 1 to {limits.PATH_BYTES} bytes long")
+        return Symlink(target)
+    if kind == "empty":
+        if value is not True:
+            raise InputError("'empty' must be true")
+        return Content(b"", bool(executable))
+    if isinstance(value, str):
+        value = b"\0".join(map(encoded, value.split("\0")))
+    if not isinstance(value, bytes):
+        raise InputError(f"'content' must be a string, not {quote(value)}")
+    return Content(value, bool(executable))
+
+
+def _flag(source: Mapping[object, object], name: str) -> bool | None:
+    value = source.get(name)
+    if value is not None and not isinstance(value, bool):
+        raise InputError(f"{name!r} must be true or false, not {quote(value)}")
+    return value

@@ -1,0 +1,218 @@
+"""A directory of the mapped filesystem: declared entries merged with a real directory."""
+
+import errno
+import os
+import stat
+import time
+import weakref
+from typing import TypeAlias
+
+from spawnfs.vfs.errors import refuse
+from spawnfs.vfs.folder import BackingError, Folder, Found, find, names, open_folder
+from spawnfs.vfs.inodes import Leaf
+from spawnfs.vfs.mapped.real import Real, RealFile, identity, twins_of
+from spawnfs.vfs.mapped.view import Attributes, View, synthetic
+from spawnfs.vfs.tree import BASE, EMPTY, Dir, File, Tree
+from spawnfs.vfs.tree import Node as TreeNode
+
+Node: TypeAlias = "Directory | RealFile | Leaf"
+NOTHING = Folder(EMPTY)
+
+
+class Directory(Real):
+    """Declared entries (`folder`) come first, then those of the real directory, if there is one.
+
+    The real directory is `anchor`, or else the one of this name in the parent's. In a private view
+    it is made on the first write; elsewhere, a directory without one is read-only.
+    """
+
+    def __init__(self, view: View, parent: "Directory | None", name: str, folder: Folder) -> None:
+        super().__init__(view, parent is not None and parent.writable)
+        self.parent = parent
+        self.name = name
+        self.prefix = f"{parent.prefix}{name}/" if parent else ""
+        self.folder = folder
+        self.anchor: str | None = None
+        self.identity: tuple[int, int, int] | None = None
+        """That of the real directory, or None if there is none."""
+        self.hidden: set[str] = set()
+        self.subdirectories: weakref.WeakValueDictionary[str, Directory] = (
+            weakref.WeakValueDictionary()
+        )
+        self._mtime_ns = time.time_ns()
+        if view.private:
+            view.held.add(self)
+
+    @classmethod
+    def root(cls, view: View, tree: Dir, scratch: str | None = None) -> "Directory":
+        root = cls(view, None, "", NOTHING)
+        root.show(tree)
+        if scratch is not None:
+            root._anchor(scratch, writable=True)
+        return root
+
+    def show(self, entries: Dir) -> None:
+        base = entries.get(BASE)
+        if isinstance(base, Tree) and self._passes_through(base):
+            self.folder = Folder(entries)
+            self._anchor(base.path, writable=base.writable)
+        else:
+            self.folder = open_folder(entries, self.view.resolver())
+
+    def _anchor(self, path: str, *, writable: bool) -> None:
+        try:
+            self.anchor = self.view.resolver().directory(path.rstrip("/"))
+        except OSError as error:
+            raise BackingError(path, error) from None
+        self.writable = writable
+        self.attach(os.lstat(self.anchor or "/"))
+
+    def attach(self, status: os.stat_result) -> None:
+        self.identity = identity(status)
+        self.twins = twins_of(self.view, status)
+        self.twins.add(self)
+
+    def _passes_through(self, node: TreeNode | None) -> bool:
+        if isinstance(node, File | Tree):
+            return node.writable or self.view.verbatim
+        return isinstance(node, str) and self.view.verbatim
+
+    def disk_path(self) -> str:
+        if not self.view.alive or self.identity is None:
+            raise refuse(errno.ENOENT)
+        if self.anchor is not None:
+            return self.anchor
+        if self.parent is None:
+            raise refuse(errno.ENOENT)
+        return f"{self.parent.disk_path()}/{self.name}"
+
+    def locate(self) -> str:
+        return self.disk_path() or "/"
+
+    def locate_to_change(self) -> str:
+        if self.identity is None and self.view.private and self.parent is not None:
+            path = f"{self.parent.locate_to_change()}/{self.name}"
+            os.mkdir(path, 0o755)
+            self.attach(os.lstat(path))
+        if self.identity is None or not self.writable:
+            raise refuse(errno.EPERM)
+        return self.locate()
+
+    def attributes(self) -> os.stat_result | Attributes:
+        if self.identity is not None and self.view.alive:
+            try:
+                return os.lstat(self.locate())
+            except (FileNotFoundError, NotADirectoryError):
+                if self.parent is not None:
+                    raise refuse(errno.ESTALE) from None
+        mode = 0o755 if self.view.private else 0o555
+        return synthetic(stat.S_IFDIR | mode, 4096, self._mtime_ns)
+
+    def touch(self) -> None:
+        """Tells programs that cache a listing by its mtime to list again."""
+        os.utime(self.locate())
+
+    def declared(self, name: str) -> Found | None:
+        """The read-only input at `name`, unless the command has deleted it."""
+        if name in self.hidden or self._passes_through(self.folder.entries.get(name)):
+            return None
+        return find(self.folder, name, self.view.resolver())
+
+    def is_mapped(self, name: str) -> bool:
+        if self._passes_through(self.folder.entries.get(name)):
+            return True
+        return self.declared(name) is not None
+
+    def real_status(self, name: str) -> os.stat_result | None:
+        if self.identity is None:
+            return None
+        try:
+            path = f"{self.disk_path()}/{name}"
+            return None if path in self.view.shared.off_limits else os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def lookup(self, name: str) -> "Node | None":
+        if not self.view.alive:
+            return None
+        if self.view.private and self.parent is None:
+            self.view.top_names.add(name)
+        try:
+            return self._lookup(name)
+        except BackingError as error:
+            self.view.report.fault(error.at(self.prefix + name))
+            if self.view.private:
+                raise refuse(errno.EIO) from None
+            return None
+
+    def _lookup(self, name: str) -> "Node | None":
+        source = self.folder.entries.get(name)
+        if isinstance(source, str | File) and self._passes_through(source):
+            return self._mapping(name, source)
+        found = self.declared(name)
+        if isinstance(found, Folder):
+            return self._subdirectory(name, found, self.real_status(name))
+        if found is not None:
+            leaf = self.view.shared.leaves.get(self.prefix + name, found)
+            if self.view.private:
+                self.view.held.add(leaf)
+            return leaf
+        status = self.real_status(name)
+        if status is None:
+            return None
+        if stat.S_ISDIR(status.st_mode):
+            return self._subdirectory(name, NOTHING, status)
+        return RealFile.at(self.view, self.writable, (self, name), status)
+
+    def _mapping(self, name: str, source: str | File) -> "Node":
+        path, writable = (
+            (source, False) if isinstance(source, str) else (source.path, source.writable)
+        )
+        try:
+            real, status = self.view.resolver().resolve(path, follow=not self.view.verbatim)
+        except OSError as error:
+            raise BackingError(path, error) from None
+        if not stat.S_ISDIR(status.st_mode):
+            return RealFile.at(self.view, writable, (None, real), status)
+        return self._subdirectory(name, Folder({BASE: Tree(real, writable)}), None)
+
+    def _subdirectory(
+        self, name: str, folder: Folder, status: os.stat_result | None
+    ) -> "Directory":
+        child = self.subdirectories.get(name)
+        base = folder.entries.get(BASE)
+        if isinstance(base, Tree) and self._passes_through(base):
+            child = child or Directory(self.view, self, name, NOTHING)
+            child.show(folder.entries)
+        else:
+            if status is not None and not stat.S_ISDIR(status.st_mode):
+                status = None
+            if base is not None and not self.view.private:
+                status = None  # A read-only mapping covers what the parent has on disk.
+            now = None if status is None else identity(status)
+            if child is None or child.identity not in (None, now):
+                child = Directory(self.view, self, name, folder)
+            child.folder = folder
+            if status is not None and child.identity is None:
+                child.attach(status)
+        self.subdirectories[name] = child
+        return child
+
+    def names(self) -> list[str]:
+        """Every name that `lookup` might answer."""
+        if not self.view.alive:
+            return []
+        try:
+            found = [name for name in names(self.folder) if name not in self.hidden]
+        except BackingError as error:
+            self.view.report.fault(error.at(self.prefix[:-1]))
+            raise refuse(errno.EIO) from None
+        if self.identity is None:
+            return found
+        return sorted({*found, *os.listdir(self.locate())})
+
+    def entry_changed(self, name: str) -> None:
+        """Keeps the other mappings of the same directory coherent."""
+        self.changed()
+        for twin in self.others():
+            self.view.shared.kernel.drop_entry_soon(twin, name)

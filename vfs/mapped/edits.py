@@ -1,0 +1,173 @@
+"""Changes to a directory's entries.
+
+A private view lets a command delete, replace or move its inputs, as it could in a forest: the input
+is hidden, or copied to scratch, and its source is never touched. Other views refuse with EPERM.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Callable
+from typing import TypeAlias
+
+from spawnfs.vfs.errors import refuse
+from spawnfs.vfs.folder import BackingError
+from spawnfs.vfs.inodes import Inline, Leaf, Version
+from spawnfs.vfs.mapped.directory import NOTHING, Directory, Node
+from spawnfs.vfs.mapped.real import RealFile, open_flags
+
+Owner: TypeAlias = tuple[int, int]
+_CHUNK = 1 << 20
+
+
+def make(parent: Directory, name: str, maker: Callable[[str], object], owner: Owner | None) -> Node:
+    """Adds the entry that `maker` creates at the path that it is given."""
+    directory = parent.locate_to_change()
+    if parent.is_mapped(name):
+        raise refuse(errno.EEXIST)
+    path = f"{directory}/{name}"
+    maker(path)
+    if owner is not None and os.geteuid() == 0 and owner != (0, os.getegid()):
+        inherits_group = os.lstat(directory).st_mode & stat.S_ISGID
+        os.lchown(path, owner[0], -1 if inherits_group else owner[1])
+    parent.entry_changed(name)
+    node = parent.lookup(name)
+    if node is None:
+        raise refuse(errno.ENOENT)
+    return node
+
+
+def create(
+    parent: Directory, name: str, mode: int, flags: int, owner: Owner
+) -> tuple[RealFile, int]:
+    opened: list[int] = []
+    how = open_flags(flags) | os.O_CREAT | os.O_NOFOLLOW | flags & os.O_EXCL
+    try:
+        node = make(parent, name, lambda path: opened.append(os.open(path, how, mode)), owner)
+        if not isinstance(node, RealFile):
+            raise refuse(errno.EEXIST)
+    except BaseException:
+        for descriptor in opened:
+            os.close(descriptor)
+        raise
+    node.opened(opened[0], flags)
+    return node, opened[0]
+
+
+def link(node: Node, parent: Directory, name: str) -> Node:
+    if isinstance(node, Leaf) and parent.view.private:
+        return make(parent, name, lambda path: _copy(parent, node, path), None)
+    if not isinstance(node, RealFile):
+        raise refuse(errno.EPERM)
+    # Linking a read-only mapping into a writable one would open its source to writes.
+    source = node.locate_to_change()
+    if isinstance(source, int):
+        raise refuse(errno.ENOENT)
+    made = make(parent, name, lambda path: os.link(source, path, follow_symlinks=False), None)
+    node.changed()
+    return made
+
+
+def remove(parent: Directory, name: str) -> None:
+    """Both unlink and rmdir: the kernel has checked that the kind is right."""
+    node, mapped = _removable(parent, name)
+    status = parent.real_status(name)
+    if status is not None:
+        path = f"{parent.locate_to_change()}/{name}"
+        (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(path)
+    _removed(parent, name, node, status, hide=mapped)
+
+
+def rename(parent: Directory, name: str, to: Directory, new_name: str, *, replace: bool) -> None:
+    if parent.view is not to.view:
+        raise refuse(errno.EXDEV)
+    copied = parent.is_mapped(name)
+    if copied:
+        if not parent.view.private:
+            raise refuse(errno.EPERM)
+        _copy_up(parent, name)
+    node, old = parent.lookup(name), to.lookup(new_name)
+    if old is not None and not replace:
+        raise refuse(errno.EEXIST)
+    if old is node is not None:
+        return
+    hide = old is not None and _removable(to, new_name)[1]
+    old_status = to.real_status(new_name)
+    os.rename(f"{parent.locate_to_change()}/{name}", f"{to.locate_to_change()}/{new_name}")
+    if old is not None:
+        _removed(to, new_name, old, old_status, hide=hide)
+    if isinstance(node, Directory):
+        del parent.subdirectories[name]
+        node.parent, node.name = to, new_name
+        to.subdirectories[new_name] = node
+    elif isinstance(node, RealFile):
+        node.places.pop((parent, name), None)
+        node.places[to, new_name] = None
+    parent.entry_changed(name)
+    to.entry_changed(new_name)
+    if copied and not isinstance(node, Directory):
+        # The kernel has moved the shared input's inode to the new name, not the copy's.
+        to.view.shared.kernel.drop_entry_soon(to, new_name)
+
+
+def _removable(parent: Directory, name: str) -> tuple[Node, bool]:
+    """The node at `name`, and whether it is an input."""
+    node = parent.lookup(name)
+    if node is None:
+        raise refuse(errno.ENOENT)
+    mapped = parent.is_mapped(name)
+    if mapped and not parent.view.private:
+        raise refuse(errno.EPERM)
+    if mapped and isinstance(node, Directory) and any(map(node.lookup, node.names())):
+        raise refuse(errno.ENOTEMPTY)
+    return node, mapped
+
+
+def _removed(
+    parent: Directory, name: str, node: Node, status: os.stat_result | None, *, hide: bool
+) -> None:
+    if hide:
+        parent.hidden.add(name)
+    if isinstance(node, Directory):
+        parent.subdirectories.pop(name, None)
+        node.parent, node.identity, node.folder = None, None, NOTHING
+    elif isinstance(node, RealFile) and status is not None:
+        node.unlinked((parent, name), status)
+    parent.entry_changed(name)
+
+
+def _copy_up(parent: Directory, name: str) -> None:
+    """Turns an input, and all the inputs below it, into the command's own files."""
+    node = parent.lookup(name)
+    if isinstance(node, Directory):
+        node.locate_to_change()
+        for below in node.names():
+            if node.is_mapped(below):
+                _copy_up(node, below)
+        node.folder = NOTHING
+    elif isinstance(node, Leaf):
+        _copy(parent, node, f"{parent.locate_to_change()}/{name}")
+        parent.view.shared.moved.add(node)
+    parent.hidden.add(name)
+
+
+def _copy(parent: Directory, leaf: Leaf, path: str) -> None:
+    if isinstance(leaf, Inline) and stat.S_ISLNK(leaf.mode):
+        os.symlink(leaf.data, os.fsencode(path))
+        return
+    try:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, leaf.mode), "wb") as copy:
+            if isinstance(leaf, Inline):
+                copy.write(leaf.data)
+            elif isinstance(leaf, Version):
+                with open(leaf.open(), "rb", buffering=0) as source:
+                    for offset in range(0, leaf.size, _CHUNK):
+                        copy.write(leaf.read(source.fileno(), offset, _CHUNK))
+    except (BackingError, OSError) as error:
+        if not isinstance(error, FileExistsError):
+            os.unlink(path)
+        if isinstance(error, OSError):
+            raise
+        parent.view.report.fault(error.at(leaf.view_path))
+        raise refuse(errno.EIO) from None
+    os.utime(path, ns=(leaf.mtime_ns, leaf.mtime_ns))

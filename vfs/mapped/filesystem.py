@@ -1,0 +1,205 @@
+"""The mapped filesystem as its adapters see it: a root of views, and operations on nodes."""
+
+import collections
+import errno
+import os
+import stat
+import sys
+import tempfile
+from typing import NamedTuple
+
+from spawnfs.vfs.errors import InputError, refuse
+from spawnfs.vfs.folder import BackingError
+from spawnfs.vfs.inodes import ROOT_INODE, Inline, Leaf, Version
+from spawnfs.vfs.mapped.directory import NOTHING, Directory, Node
+from spawnfs.vfs.mapped.real import Change, Real, RealFile
+from spawnfs.vfs.mapped.view import Attributes, Shared, View, synthetic
+from spawnfs.vfs.report import Report
+from spawnfs.vfs.tree import Dir
+
+# The kernel drops an inode, pages and all, with its last name. Leaving it the names of the last few
+# views keeps their files warm for the next; it asks about a view's root at each use, so they are
+# out of reach all the same.
+_LINGERING_VIEWS = 4
+
+
+class Handle(NamedTuple):
+    node: RealFile | Leaf
+    descriptor: int = -1
+    keep_cache: bool = True
+
+
+class Root(Directory):
+    """The mount point: any static mappings, and beside them the views."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view, None, "", NOTHING)
+        self.number = ROOT_INODE
+        self.views: dict[str, Directory] = {}
+
+    def lookup(self, name: str) -> "Node | None":
+        return self.views.get(name) or super().lookup(name)
+
+    def is_mapped(self, name: str) -> bool:
+        return name in self.views or super().is_mapped(name)
+
+    def names(self) -> list[str]:
+        return sorted({*super().names(), *self.views.copy()})
+
+
+class MappedFilesystem:
+    """Views are added, changed and removed from any thread but the one that serves requests."""
+
+    def __init__(self, off_limits: frozenset[str], *, ttl: float = 0, xattrs: bool = False) -> None:
+        self.shared = Shared(off_limits)
+        self.root = Root(View(self.shared, ttl, verbatim=True))
+        self.xattrs = xattrs
+        self.requests: collections.Counter[str] = collections.Counter()
+        self._lingering: collections.deque[str] = collections.deque()
+
+    def add_view(self, name: str, view: View, tree: Dir, scratch: str | None = None) -> None:
+        root = Directory.root(view, tree, scratch)
+        if self.root.is_mapped(name) or self.root.real_status(name) is not None:
+            raise InputError(f"{name!r} already exists")
+        if self.root.views.setdefault(name, root) is not root:
+            raise InputError(f"{name!r} already exists")
+
+    def change_view(self, name: str, tree: Dir) -> Report:
+        """Makes a private view show `tree`, under a process that stays in its root."""
+        root = self.root.views[name]
+        old = root.view
+        root.view = View(self.shared, old.ttl, private=True)
+        root.hidden = set()
+        root.subdirectories.clear()
+        root.show(tree)
+        root.touch()
+        self._retire(old)
+        for entry in old.top_names.copy():
+            self.shared.kernel.drop_entry(root, entry)
+        self.shared.kernel.drop_attributes(root)
+        return old.report
+
+    def remove_view(self, name: str) -> Report:
+        root = self.root.views.pop(name, None)
+        if root is None:
+            raise InputError(f"there is no view {name!r}")
+        self._retire(root.view)
+        root.folder = NOTHING
+        if root.view.private:
+            self._lingering.append(name)
+            if len(self._lingering) <= _LINGERING_VIEWS:
+                return root.view.report
+            name = self._lingering.popleft()
+        self.shared.kernel.drop_entry(self.root, name)
+        return root.view.report
+
+    @staticmethod
+    def _retire(view: View) -> None:
+        view.alive = False
+        held, view.held = view.held, set()
+        for inode in tuple(held):
+            if isinstance(inode, Directory) and inode.view is view:
+                inode.folder = NOTHING
+
+    def lookup(self, parent: Directory, name: str) -> "Node | None":
+        """A lookup by a process, as opposed to one that fills a listing."""
+        node = parent.lookup(name)
+        if parent.view.report.auditing:
+            parent.view.report.looked_up(parent.prefix + name, node is not None)
+        return node
+
+    @staticmethod
+    def attributes(node: Node) -> os.stat_result | Attributes:
+        if isinstance(node, Leaf):
+            return synthetic(node.mode, node.size, node.mtime_ns)
+        return node.attributes()
+
+    def change(self, node: Node, change: Change, handle: Handle | None = None) -> None:
+        if isinstance(node, Leaf):
+            raise self._read_only(node)
+        usable = handle is not None and node.writable
+        node.change(change, handle.descriptor if handle and usable else None)
+
+    @staticmethod
+    def readlink(node: Node) -> bytes:
+        if isinstance(node, Inline) and stat.S_ISLNK(node.mode):
+            return node.data
+        path = node.locate() if isinstance(node, RealFile) else None
+        if not isinstance(path, str):
+            raise refuse(errno.EINVAL)
+        return os.readlink(os.fsencode(path))
+
+    def open(self, node: Node, flags: int) -> Handle:
+        if isinstance(node, Directory):
+            raise refuse(errno.EISDIR)
+        if isinstance(node, RealFile):
+            return Handle(node, *node.open(flags))
+        if flags & (os.O_ACCMODE | os.O_TRUNC) != os.O_RDONLY:
+            raise self._read_only(node)
+        try:
+            return Handle(node, node.open()) if isinstance(node, Version) else Handle(node)
+        except BackingError as error:
+            raise self._fault(node, error) from None
+
+    def read(self, handle: Handle, offset: int, size: int) -> bytes:
+        node = handle.node
+        if isinstance(node, Inline):
+            return node.data[offset : offset + size]
+        if not isinstance(node, Version):
+            return os.pread(handle.descriptor, size, offset)
+        try:
+            return node.read(handle.descriptor, offset, size)
+        except BackingError as error:
+            raise self._fault(node, error) from None
+
+    @staticmethod
+    def write(handle: Handle, offset: int, data: bytes) -> int:
+        written = os.pwrite(handle.descriptor, data, offset)
+        if isinstance(handle.node, RealFile):
+            handle.node.changed()
+        return written
+
+    @staticmethod
+    def sync(handle: Handle) -> None:
+        if isinstance(handle.node, RealFile):
+            os.fsync(handle.descriptor)
+
+    @staticmethod
+    def close(handle: Handle) -> None:
+        if isinstance(handle.node, RealFile):
+            handle.node.close(handle.descriptor)
+        elif handle.descriptor >= 0:
+            os.close(handle.descriptor)
+
+    def statfs(self) -> os.statvfs_result:
+        """That of a disk that writes may land on: some tools check for room first."""
+        for root in (self.root, *self.root.views.copy().values()):
+            if root.anchor is not None and root.writable:
+                return os.statvfs(root.anchor or "/")
+        return os.statvfs(tempfile.gettempdir())
+
+    def xattr(self, call: str, node: Node, *arguments: object) -> object:
+        """Passes `os.getxattr` or one of its kin through to the disk."""
+        if not self.xattrs or sys.platform != "linux":
+            raise refuse(errno.ENOSYS)
+        changes = call in ("setxattr", "removexattr")
+        if not isinstance(node, Real) or (isinstance(node, Directory) and node.identity is None):
+            if call == "listxattr":
+                return []
+            raise refuse(errno.EPERM if changes else errno.ENODATA)
+        target = node.locate_to_change() if changes else node.locate()
+        return getattr(os, call)(target, *arguments, follow_symlinks=isinstance(target, int))
+
+    def _read_only(self, leaf: Leaf) -> OSError:
+        if leaf in self.shared.moved:
+            # ESTALE makes the kernel look the name up again, and find the command's own copy.
+            self.shared.moved.discard(leaf)
+            return refuse(errno.ESTALE)
+        return refuse(errno.EPERM)
+
+    def _fault(self, leaf: Leaf, error: BackingError) -> OSError:
+        """Fails each spawn that was shown `leaf`. A request does not say which one asked."""
+        for root in self.root.views.copy().values():
+            if leaf in root.view.held:
+                root.view.report.fault(error.at(leaf.view_path))
+        return refuse(errno.EIO)

@@ -1,0 +1,218 @@
+"""Serves the mapped filesystem through mfusepy, which reaches macFUSE and FUSE-T.
+
+This binding speaks in paths and cannot invalidate, so the kernel is told to cache nothing.
+"""
+
+import errno
+import itertools
+import logging
+import os
+import stat
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import mfusepy
+
+from spawnfs.vfs import mounting
+from spawnfs.vfs.errors import UnavailableError, refuse
+from spawnfs.vfs.inodes import Inode
+from spawnfs.vfs.mapped import edits
+from spawnfs.vfs.mapped.directory import Directory, Node
+from spawnfs.vfs.mapped.filesystem import Handle, MappedFilesystem
+from spawnfs.vfs.mapped.real import Change
+
+_log = logging.getLogger(__name__)
+_HELD = 200_000
+# What `utimens` gets in place of a time: the kernel's UTIME_NOW and UTIME_OMIT, as nanoseconds.
+_NOW, _OMIT = ((1 << 30) - 1, (1 << 30) - 2) if sys.platform == "linux" else (-1, -2)
+_STATFS = ("bsize", "frsize", "blocks", "bfree", "bavail", "files", "ffree", "favail", "namemax")
+
+
+class _Operations:
+    use_ns = True
+
+    def __init__(self, fs: MappedFilesystem) -> None:
+        self.fs = fs
+        self.ready = threading.Event()
+        # Nodes live only while something holds them, and their numbers should outlast one call.
+        self.held: dict[Inode, None] = {}
+        self._numbers = itertools.count(1)
+        self._files: dict[int, Handle] = {}
+
+    def _hold(self, node: Node) -> Node:
+        self.held.pop(node, None)
+        self.held[node] = None
+        if len(self.held) > _HELD:
+            self.held = dict.fromkeys(list(self.held)[_HELD // 2 :])
+        return node
+
+    def _node(self, path: str) -> Node:
+        self.fs.requests["lookup"] += 1
+        node: Node | None = self.fs.root
+        for name in filter(None, path.split("/")):
+            if not isinstance(node, Directory):
+                raise refuse(errno.ENOTDIR)
+            node = self.fs.lookup(node, name)
+            if node is None:
+                break
+            self._hold(node)
+        if node is None:
+            raise refuse(errno.ENOENT)
+        return node
+
+    def _place(self, path: str) -> tuple[Directory, str]:
+        above, _, name = path.rpartition("/")
+        parent = self._node(above)
+        if not isinstance(parent, Directory):
+            raise refuse(errno.ENOTDIR)
+        return parent, name
+
+    def _make(self, path: str, maker: Callable[[str], object]) -> None:
+        edits.make(*self._place(path), maker, mfusepy.fuse_get_context()[:2])
+
+    def _opened(self, handle: Handle) -> int:
+        number = next(self._numbers)
+        self._files[number] = handle
+        return number
+
+    def init(self, path: str) -> None:
+        self.ready.set()
+
+    def getattr(self, path: str, fh: int | None = None) -> dict[str, int]:
+        node = self._files[fh].node if fh in self._files else self._node(path)
+        status = self.fs.attributes(node)
+        return {
+            "st_ino": node.number,
+            "st_mode": status.st_mode,
+            "st_nlink": status.st_nlink,
+            "st_uid": status.st_uid,
+            "st_gid": status.st_gid,
+            "st_rdev": status.st_rdev,
+            "st_size": status.st_size,
+            "st_blocks": status.st_blocks,
+            "st_atime": status.st_atime_ns,
+            "st_mtime": status.st_mtime_ns,
+            "st_ctime": status.st_ctime_ns,
+        }
+
+    def readdir(self, path: str, fh: int) -> Iterable[tuple[str, dict[str, int], int]]:
+        directory = self._node(path)
+        if not isinstance(directory, Directory):
+            raise refuse(errno.ENOTDIR)
+        for name in (".", "..", *directory.names()):
+            try:
+                node = directory if name in (".", "..") else directory.lookup(name)
+                if node is not None:
+                    mode = self.fs.attributes(self._hold(node)).st_mode
+                    yield name, {"st_ino": node.number, "st_mode": mode}, 0
+            except OSError:
+                continue  # It went away meanwhile, or its fault is in the view's report.
+
+    def readlink(self, path: str) -> str:
+        return os.fsdecode(self.fs.readlink(self._node(path)))
+
+    def mknod(self, path: str, mode: int, dev: int) -> None:
+        if stat.S_ISFIFO(mode):  # macOS keeps mknod for root.
+            self._make(path, lambda real: os.mkfifo(real, stat.S_IMODE(mode)))
+        else:
+            self._make(path, lambda real: os.mknod(real, mode, dev))
+
+    def mkdir(self, path: str, mode: int) -> None:
+        self._make(path, lambda real: os.mkdir(real, stat.S_IMODE(mode)))
+
+    def symlink(self, path: str, target: str) -> None:
+        self._make(path, lambda real: os.symlink(target, real))
+
+    def link(self, path: str, existing: str) -> None:
+        edits.link(self._node(existing), *self._place(path))
+
+    def unlink(self, path: str) -> None:
+        edits.remove(*self._place(path))
+
+    rmdir = unlink
+
+    def rename(self, old: str, new: str) -> None:
+        edits.rename(*self._place(old), *self._place(new), replace=True)
+
+    def chmod(self, path: str, mode: int) -> None:
+        self.fs.change(self._node(path), Change(mode=mode))
+
+    def chown(self, path: str, uid: int, gid: int) -> None:
+        self.fs.change(self._node(path), Change(uid=uid, gid=gid))
+
+    def truncate(self, path: str, length: int, fh: int | None = None) -> None:
+        self.fs.change(self._node(path), Change(size=length), self._files.get(fh or 0))
+
+    def utimens(self, path: str, times: tuple[int, int] | None = None) -> None:
+        special = {_NOW: time.time_ns(), _OMIT: None}
+        atime, mtime = (special.get(value, value) for value in times or (_NOW, _NOW))
+        self.fs.change(self._node(path), Change(atime_ns=atime, mtime_ns=mtime))
+
+    def create(self, path: str, mode: int, flags: int) -> int:
+        owner = mfusepy.fuse_get_context()[:2]
+        return self._opened(Handle(*edits.create(*self._place(path), mode, flags, owner)))
+
+    def open(self, path: str, flags: int) -> int:
+        return self._opened(self.fs.open(self._node(path), flags))
+
+    def read(self, path: str, size: int, offset: int, fh: int) -> bytes:
+        self.fs.requests["read"] += 1
+        return self.fs.read(self._files[fh], offset, size)
+
+    def write(self, path: str, data: bytes, offset: int, fh: int) -> int:
+        self.fs.requests["write"] += 1
+        return self.fs.write(self._files[fh], offset, data)
+
+    def fsync(self, path: str, datasync: int, fh: int) -> None:
+        self.fs.sync(self._files[fh])
+
+    def release(self, path: str, fh: int) -> None:
+        self.fs.close(self._files.pop(fh))
+
+    def statfs(self, path: str) -> dict[str, int]:
+        status = self.fs.statfs()
+        return {f"f_{name}": getattr(status, f"f_{name}") for name in _STATFS}
+
+
+class MfusepyMount:
+    def __init__(self, path: str, fs: MappedFilesystem, options: Iterable[str] = ()) -> None:
+        self.path = path
+        self.fs = fs
+        self._operations = _Operations(fs)
+        settings: dict[str, Any] = {"entry_timeout": 0, "attr_timeout": 0, "negative_timeout": 0}
+        for option in ("default_permissions", "use_ino", "fsname=spawnfs", *options):
+            name, _, value = option.partition("=")
+            settings[name] = value or True
+        if sys.platform == "darwin":
+            settings["noappledouble"] = True
+        self.thread = threading.Thread(
+            target=self._serve, args=[settings], name="fuse", daemon=True
+        )
+        self.thread.start()
+        while not self._operations.ready.wait(0.01):
+            if not self.thread.is_alive():
+                raise UnavailableError(
+                    f"mfusepy could not mount {path}", "install macFUSE or FUSE-T, and allow it"
+                )
+
+    def is_serving(self) -> bool:
+        return self.thread.is_alive() and os.path.ismount(self.path)
+
+    def request_counts(self) -> dict[str, int]:
+        return dict(self.fs.requests)
+
+    def inode_count(self) -> int:
+        return len(self._operations.held)
+
+    def close(self) -> None:
+        mounting.unmount(self.path)
+        self.thread.join(1)
+
+    def _serve(self, settings: dict[str, Any]) -> None:
+        try:
+            mfusepy.FUSE(self._operations, self.path, foreground=True, nothreads=True, **settings)
+        except RuntimeError:
+            _log.exception("fuse stopped serving")

@@ -1,0 +1,356 @@
+"""Serves the mapped filesystem through pyfuse3, on Linux."""
+
+import contextlib
+import errno
+import functools
+import itertools
+import logging
+import os
+import queue
+import stat
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, TypeVar, cast
+
+import pyfuse3
+import trio
+from pyfuse3 import EntryAttributes, FileInfo, FUSEError, RequestContext
+
+from spawnfs.vfs import mounting
+from spawnfs.vfs.errors import SpawnfsError, refuse
+from spawnfs.vfs.inodes import Inode, InodeTable, Leaf
+from spawnfs.vfs.mapped import edits
+from spawnfs.vfs.mapped.directory import Directory, Node
+from spawnfs.vfs.mapped.filesystem import Handle, MappedFilesystem
+from spawnfs.vfs.mapped.real import Change
+from spawnfs.vfs.mapped.view import FOREVER
+
+_log = logging.getLogger(__name__)
+_Handler = TypeVar("_Handler", bound=Callable[..., Awaitable[Any]])
+_DOTS = [".", ".."]
+
+
+def _request(handler: _Handler) -> _Handler:
+    """Counts the request and turns its exceptions into FUSEError: any other ends the mount."""
+    name = handler.__name__
+
+    @functools.wraps(handler)
+    async def guarded(self: "_Operations", *arguments: object) -> object:
+        self.fs.requests[name] += 1
+        try:
+            return await handler(self, *arguments)
+        except OSError as error:
+            raise FUSEError(error.errno or errno.EIO) from None
+        except SpawnfsError:
+            raise FUSEError(errno.EIO) from None
+        except Exception:
+            _log.exception("fuse failed on a %s request", name)
+            raise FUSEError(errno.EIO) from None
+
+    return cast("_Handler", guarded)
+
+
+class _Operations(pyfuse3.Operations):
+    supports_dot_lookup = False
+
+    def __init__(self, fs: MappedFilesystem) -> None:
+        super().__init__()
+        self.fs = fs
+        self.inodes = InodeTable({fs.root.number: fs.root})
+        self._numbers = itertools.count(1)
+        self._files: dict[int, Handle] = {}
+        self._listings: dict[int, tuple[Directory, list[str]]] = {}
+
+    def _node(self, number: int) -> Node:
+        if number not in self.inodes:
+            raise refuse(errno.ESTALE)
+        return cast("Node", self.inodes[number])
+
+    def _directory(self, number: int) -> Directory:
+        node = self._node(number)
+        if not isinstance(node, Directory):
+            raise refuse(errno.ENOTDIR)
+        return node
+
+    def _attributes(self, node: Node, parent: Directory | None = None) -> EntryAttributes:
+        status, entry = self.fs.attributes(node), EntryAttributes()
+        entry.st_ino = node.number
+        entry.st_mode, entry.st_nlink = status.st_mode, status.st_nlink
+        entry.st_uid, entry.st_gid, entry.st_rdev = status.st_uid, status.st_gid, status.st_rdev
+        entry.st_size, entry.st_blocks = status.st_size, status.st_blocks
+        entry.st_atime_ns, entry.st_mtime_ns = status.st_atime_ns, status.st_mtime_ns
+        entry.st_ctime_ns = status.st_ctime_ns
+        entry.attr_timeout = FOREVER if isinstance(node, Leaf) else node.view.ttl
+        if parent is not None:
+            is_view = isinstance(node, Directory) and node.view is not parent.view
+            uncached = is_view or parent.view.report.auditing
+            entry.entry_timeout = 0 if uncached else parent.view.ttl
+        return entry
+
+    def _entry(self, parent: Directory, node: Node) -> EntryAttributes:
+        entry = self._attributes(node, parent)
+        self.inodes.remember(node)
+        return entry
+
+    def _make(
+        self, number: int, name: bytes, maker: Callable[[str], object], ctx: RequestContext
+    ) -> EntryAttributes:
+        parent = self._directory(number)
+        return self._entry(parent, edits.make(parent, os.fsdecode(name), maker, (ctx.uid, ctx.gid)))
+
+    def _opened(self, handle: Handle) -> FileInfo:
+        number = next(self._numbers)
+        self._files[number] = handle
+        return FileInfo(fh=number, keep_cache=handle.keep_cache)
+
+    @_request
+    async def lookup(self, parent_inode: int, name: bytes, ctx: RequestContext) -> EntryAttributes:
+        parent = self._directory(parent_inode)
+        node = self.fs.lookup(parent, os.fsdecode(name))
+        if node is not None:
+            return self._entry(parent, node)
+        # Inode 0 caches the missing name, which is safe only where nothing else can make it.
+        missing = EntryAttributes()
+        missing.entry_timeout = parent.view.ttl if parent.view.private else 0
+        return missing
+
+    async def forget(self, inode_list: Sequence[tuple[int, int]]) -> None:
+        for number, count in inode_list:
+            self.inodes.forget(number, count)
+
+    @_request
+    async def getattr(self, inode: int, ctx: RequestContext) -> EntryAttributes:
+        return self._attributes(self._node(inode))
+
+    @_request
+    async def setattr(
+        self,
+        inode: int,
+        attr: EntryAttributes,
+        fields: pyfuse3.SetattrFields,
+        fh: int | None,
+        ctx: RequestContext,
+    ) -> EntryAttributes:
+        change = Change(
+            attr.st_mode if fields.update_mode else None,
+            attr.st_uid if fields.update_uid else None,
+            attr.st_gid if fields.update_gid else None,
+            attr.st_size if fields.update_size else None,
+            attr.st_atime_ns if fields.update_atime else None,
+            attr.st_mtime_ns if fields.update_mtime else None,
+        )
+        node = self._node(inode)
+        self.fs.change(node, change, None if fh is None else self._files.get(fh))
+        return self._attributes(node)
+
+    @_request
+    async def readlink(self, inode: int, ctx: RequestContext) -> bytes:
+        return self.fs.readlink(self._node(inode))
+
+    @_request
+    async def mknod(
+        self, parent_inode: int, name: bytes, mode: int, rdev: int, ctx: RequestContext
+    ) -> EntryAttributes:
+        return self._make(parent_inode, name, lambda path: os.mknod(path, mode, rdev), ctx)
+
+    @_request
+    async def mkdir(
+        self, parent_inode: int, name: bytes, mode: int, ctx: RequestContext
+    ) -> EntryAttributes:
+        return self._make(parent_inode, name, lambda path: os.mkdir(path, stat.S_IMODE(mode)), ctx)
+
+    @_request
+    async def symlink(
+        self, parent_inode: int, name: bytes, target: bytes, ctx: RequestContext
+    ) -> EntryAttributes:
+        return self._make(parent_inode, name, lambda p: os.symlink(os.fsdecode(target), p), ctx)
+
+    @_request
+    async def link(
+        self, inode: int, new_parent_inode: int, new_name: bytes, ctx: RequestContext
+    ) -> EntryAttributes:
+        parent = self._directory(new_parent_inode)
+        return self._entry(parent, edits.link(self._node(inode), parent, os.fsdecode(new_name)))
+
+    @_request
+    async def unlink(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
+        edits.remove(self._directory(parent_inode), os.fsdecode(name))
+
+    rmdir = unlink
+
+    @_request
+    async def rename(
+        self,
+        parent_inode_old: int,
+        name_old: bytes,
+        parent_inode_new: int,
+        name_new: bytes,
+        flags: int,
+        ctx: RequestContext,
+    ) -> None:
+        if flags & ~pyfuse3.RENAME_NOREPLACE:
+            raise refuse(errno.EINVAL)
+        old, new = self._directory(parent_inode_old), self._directory(parent_inode_new)
+        edits.rename(old, os.fsdecode(name_old), new, os.fsdecode(name_new), replace=not flags)
+
+    @_request
+    async def create(
+        self, parent_inode: int, name: bytes, mode: int, flags: int, ctx: RequestContext
+    ) -> tuple[FileInfo, EntryAttributes]:
+        parent = self._directory(parent_inode)
+        node, descriptor = edits.create(parent, os.fsdecode(name), mode, flags, (ctx.uid, ctx.gid))
+        return self._opened(Handle(node, descriptor, keep_cache=False)), self._entry(parent, node)
+
+    @_request
+    async def open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
+        return self._opened(self.fs.open(self._node(inode), flags))
+
+    @_request
+    async def read(self, fh: int, off: int, size: int) -> bytes:
+        return self.fs.read(self._files[fh], off, size)
+
+    @_request
+    async def write(self, fh: int, off: int, buf: bytes) -> int:
+        return self.fs.write(self._files[fh], off, buf)
+
+    @_request
+    async def fsync(self, fh: int, datasync: bool) -> None:
+        self.fs.sync(self._files[fh])
+
+    @_request
+    async def release(self, fh: int) -> None:
+        self.fs.close(self._files.pop(fh))
+
+    @_request
+    async def opendir(self, inode: int, ctx: RequestContext) -> int:
+        number = next(self._numbers)
+        self._listings[number] = (self._directory(inode), [])
+        return number
+
+    @_request
+    async def readdir(self, fh: int, start_id: int, token: pyfuse3.ReaddirToken) -> None:
+        directory, listing = self._listings[fh]
+        if start_id == 0 or not listing:
+            listing[:] = _DOTS + directory.names()
+        for index in range(start_id, len(listing)):
+            name, is_dot = listing[index], index < len(_DOTS)
+            try:
+                if is_dot:
+                    node = directory.parent or directory if index else directory
+                else:
+                    node = cast("Directory", directory.lookup(name))
+                if node is None:
+                    continue
+                entry = self._attributes(node, directory)
+            except OSError:
+                continue  # It went away meanwhile, or its fault is in the view's report.
+            if not pyfuse3.readdir_reply(token, os.fsencode(name), entry, index + 1):
+                return
+            if not is_dot:
+                self.inodes.remember(node)
+
+    @_request
+    async def releasedir(self, fh: int) -> None:
+        del self._listings[fh]
+
+    @_request
+    async def statfs(self, ctx: RequestContext) -> pyfuse3.StatvfsData:
+        status, data = self.fs.statfs(), pyfuse3.StatvfsData()
+        for name in "bsize frsize blocks bfree bavail files ffree favail namemax".split():  # noqa: SIM905
+            setattr(data, f"f_{name}", getattr(status, f"f_{name}"))
+        return data
+
+    @_request
+    async def getxattr(self, inode: int, name: bytes, ctx: RequestContext) -> bytes:
+        return cast("bytes", self.fs.xattr("getxattr", self._node(inode), name))
+
+    @_request
+    async def listxattr(self, inode: int, ctx: RequestContext) -> list[bytes]:
+        names = cast("list[str]", self.fs.xattr("listxattr", self._node(inode)))
+        return [os.fsencode(name) for name in names]
+
+    @_request
+    async def setxattr(self, inode: int, name: bytes, value: bytes, ctx: RequestContext) -> None:
+        self.fs.xattr("setxattr", self._node(inode), name, value)
+
+    @_request
+    async def removexattr(self, inode: int, name: bytes, ctx: RequestContext) -> None:
+        self.fs.xattr("removexattr", self._node(inode), name)
+
+
+class Pyfuse3Mount:
+    """pyfuse3 allows one mount per process. It is served on a thread with a trio loop of its own."""
+
+    def __init__(self, path: str, fs: MappedFilesystem, options: Iterable[str] = ()) -> None:
+        self.path = path
+        self.fs = fs
+        self._operations = _Operations(fs)
+        self._token: trio.lowlevel.TrioToken | None = None
+        self._soon: queue.SimpleQueue[tuple[Inode, str] | None] = queue.SimpleQueue()
+        # Held to write to the session, so that it is not closed under a writer.
+        self._session = threading.Lock()
+        self._open = True
+        device = mounting.mount(path, ["default_permissions", "fsname=spawnfs", *options])
+        # pyfuse3 reads with the GIL held. If a request is withdrawn between its poll and its read,
+        # a blocking read would freeze every thread until the next one came.
+        os.set_blocking(device, False)
+        pyfuse3.init(self._operations, f"/dev/fd/{device}", set())
+        fs.shared.kernel = self
+        self.thread = threading.Thread(target=self._serve, name="fuse", daemon=True)
+        self.thread.start()
+        threading.Thread(target=self._drop_entries, name="fuse-notify", daemon=True).start()
+
+    def is_serving(self) -> bool:
+        return self.thread.is_alive() and os.path.ismount(self.path)
+
+    def request_counts(self) -> dict[str, int]:
+        return dict(self.fs.requests)
+
+    def inode_count(self) -> int:
+        return len(self._operations.inodes)
+
+    def close(self) -> None:
+        mounting.unmount(self.path)
+        if self._token is not None:
+            with contextlib.suppress(trio.RunFinishedError):
+                self._token.run_sync_soon(pyfuse3.terminate)
+        self.thread.join(5)
+
+    def _serve(self) -> None:
+        try:
+            trio.run(self._loop)
+        except Exception:
+            _log.exception("fuse stopped serving")
+        self._soon.put(None)
+        with self._session:
+            self._open = False
+            pyfuse3.close(unmount=False)
+
+    async def _loop(self) -> None:
+        self._token = trio.lowlevel.current_trio_token()
+        again = True
+        while again:
+            again = False
+            try:
+                # One task is half as fast again as many. The price: a slow disk stalls all views.
+                await pyfuse3.main(1, 1)
+            except* (BlockingIOError, FileNotFoundError):
+                again = True
+
+    def drop_attributes(self, inode: Inode) -> None:
+        if inode.lookups and self._open:
+            with contextlib.suppress(OSError):
+                pyfuse3.invalidate_inode(inode.number, attr_only=True)
+
+    def drop_entry_soon(self, parent: Inode, name: str) -> None:
+        self._soon.put((parent, name))
+
+    def drop_entry(self, parent: Inode, name: str) -> None:
+        with self._session, contextlib.suppress(OSError):
+            if self._open:
+                pyfuse3.invalidate_entry(parent.number, os.fsencode(name))
+
+    def _drop_entries(self) -> None:
+        while entry := self._soon.get():
+            self.drop_entry(*entry)
+            del entry

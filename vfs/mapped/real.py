@@ -1,0 +1,203 @@
+"""Nodes that pass operations through to something on disk."""
+
+import errno
+import os
+import stat
+from typing import TYPE_CHECKING, NamedTuple
+
+from spawnfs.vfs.backing import Signature, is_racy, signature
+from spawnfs.vfs.errors import refuse
+from spawnfs.vfs.inodes import Inode
+from spawnfs.vfs.mapped.view import Attributes, Twins, View
+
+if TYPE_CHECKING:
+    from spawnfs.vfs.mapped.directory import Directory
+
+
+class Change(NamedTuple):
+    """The attributes to set; None leaves one alone."""
+
+    mode: int | None = None
+    uid: int | None = None
+    gid: int | None = None
+    size: int | None = None
+    atime_ns: int | None = None
+    mtime_ns: int | None = None
+
+
+def identity(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_dev, status.st_ino, stat.S_IFMT(status.st_mode)
+
+
+def twins_of(view: View, status: os.stat_result) -> Twins:
+    if view.private and stat.S_ISDIR(status.st_mode):
+        return Twins()
+    # A scratch file is kept apart: once collected, it may turn up in a view with other rules.
+    device, number, kind = identity(status)
+    key = (device, number, id(view) if view.private else kind)
+    return view.shared.on_disk.setdefault(key, Twins())
+
+
+class Real(Inode):
+    """What files and directories on disk have in common."""
+
+    def __init__(self, view: View, writable: bool) -> None:
+        super().__init__()
+        self.view = view
+        self.writable = writable
+        self.twins: Twins | None = None
+
+    def attributes(self) -> os.stat_result | Attributes:
+        raise NotImplementedError
+
+    def locate(self) -> str | int:
+        """A path or descriptor for the node on disk."""
+        raise NotImplementedError
+
+    def locate_to_change(self) -> str | int:
+        if not self.writable:
+            raise refuse(errno.EPERM)
+        return self.locate()
+
+    def others(self) -> list[Inode]:
+        return [twin for twin in self.twins or () if twin is not self]
+
+    def changed(self) -> None:
+        """Keeps the other mappings of the same file coherent."""
+        if self.twins is not None and len(self.twins) > 1:
+            for twin in self.others():
+                self.view.shared.kernel.drop_attributes(twin)
+
+    def change(self, change: Change, descriptor: int | None = None) -> None:
+        target = self.locate_to_change() if descriptor is None else descriptor
+        follow = isinstance(target, int)
+        if change.size is not None:
+            # The kernel has checked permission, and a descriptor that we hold may be read-only.
+            held = descriptor is None and isinstance(self, RealFile) and self.writers
+            os.truncate(next(iter(held)) if held else target, change.size)
+        if change.uid is not None or change.gid is not None:
+            uid, gid = (-1 if value is None else value for value in (change.uid, change.gid))
+            os.chown(target, uid, gid, follow_symlinks=follow)
+        if change.mode is not None:
+            if stat.S_ISLNK(self.attributes().st_mode):
+                raise refuse(errno.EOPNOTSUPP)
+            os.chmod(target, stat.S_IMODE(change.mode))
+        if change.atime_ns is not None or change.mtime_ns is not None:
+            now = self.attributes()
+            atime = now.st_atime_ns if change.atime_ns is None else change.atime_ns
+            mtime = now.st_mtime_ns if change.mtime_ns is None else change.mtime_ns
+            os.utime(target, ns=(atime, mtime), follow_symlinks=follow)
+        self.changed()
+
+
+class RealFile(Real):
+    """Anything on disk but a directory. Its hard links are one node.
+
+    It remembers where it was seen instead of holding a descriptor, which would cost one for each
+    inode in the kernel's cache. A place is a directory node and a name, so it follows renames.
+    """
+
+    def __init__(self, view: View, writable: bool, status: os.stat_result) -> None:
+        super().__init__(view, writable)
+        self.identity = identity(status)
+        self.places: dict[tuple[Directory | None, str], None] = {}
+        self.descriptors: set[int] = set()
+        self.writers: set[int] = set()
+        self._cached: Signature | None = None
+
+    @classmethod
+    def at(
+        cls,
+        view: View,
+        writable: bool,
+        place: "tuple[Directory | None, str]",
+        status: os.stat_result,
+    ) -> "RealFile":
+        twins = twins_of(view, status)
+        for twin in twins:
+            same = isinstance(twin, RealFile) and twin.identity == identity(status)
+            if same and isinstance(twin, RealFile) and twin.writable == writable:
+                node = twin
+                break
+        else:
+            node = cls(view, writable, status)
+            node.twins = twins
+            twins.add(node)
+        if place not in node.places:
+            if node.places:
+                node.places = {p: None for p in node.places if p[0] is None or p[0].view.alive}
+            node.places[place] = None
+        return node
+
+    def _found(self) -> tuple[str, os.stat_result] | None:
+        for directory, name in self.places:
+            try:
+                path = name if directory is None else f"{directory.disk_path()}/{name}"
+                status = os.lstat(path)
+            except OSError:
+                continue
+            if identity(status) == self.identity:
+                return path, status
+        return None
+
+    def locate(self) -> str | int:
+        found = self._found()
+        if found is not None:
+            return found[0]
+        if self.descriptors:
+            return next(iter(self.descriptors))
+        # Makes the kernel look the name up again.
+        raise refuse(errno.ESTALE)
+
+    def attributes(self) -> os.stat_result:
+        if self.descriptors:
+            return os.fstat(next(iter(self.descriptors)))
+        found = self._found()
+        if found is None:
+            raise refuse(errno.ESTALE)
+        return found[1]
+
+    def unlinked(self, place: "tuple[Directory | None, str]", status: os.stat_result) -> None:
+        """`status` is from just before."""
+        self.places.pop(place, None)
+        self.changed()
+        if status.st_nlink <= 1 and self.twins is not None and not self.descriptors:
+            # The disk may give this inode number to the very next file.
+            self.twins.clear()
+
+    def open(self, flags: int) -> tuple[int, bool]:
+        """A descriptor, and whether the pages that the kernel holds are still good."""
+        writes = flags & (os.O_ACCMODE | os.O_TRUNC) != os.O_RDONLY
+        target = self.locate_to_change() if writes else self.locate()
+        if isinstance(target, int):
+            descriptor = os.open(f"/dev/fd/{target}", open_flags(flags))
+        else:
+            descriptor = os.open(target, open_flags(flags) | os.O_NOFOLLOW)
+        self.opened(descriptor, flags)
+        if flags & os.O_TRUNC:
+            self.changed()
+        if self.view.private:
+            return descriptor, True
+        status = os.fstat(descriptor)
+        unchanged = self._cached == signature(status)
+        self._cached = None if is_racy(status.st_ctime_ns) else signature(status)
+        if not unchanged:
+            self.view.shared.kernel.drop_attributes(self)
+        return descriptor, unchanged
+
+    def opened(self, descriptor: int, flags: int) -> None:
+        self.descriptors.add(descriptor)
+        if flags & os.O_ACCMODE != os.O_RDONLY:
+            self.writers.add(descriptor)
+
+    def close(self, descriptor: int) -> None:
+        self.descriptors.discard(descriptor)
+        self.writers.discard(descriptor)
+        if not self.places and not self.descriptors and self.twins is not None:
+            self.twins.discard(self)
+        os.close(descriptor)
+
+
+def open_flags(flags: int) -> int:
+    """The kernel gives each write its offset, and O_APPEND would make `pwrite` ignore it."""
+    return flags & (os.O_ACCMODE | os.O_TRUNC | os.O_SYNC) | os.O_NONBLOCK

@@ -1,0 +1,103 @@
+"""What all the nodes of one view have in common."""
+
+import os
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from spawnfs.vfs.backing import Resolver
+from spawnfs.vfs.inodes import Inode, Leaves
+from spawnfs.vfs.report import Report
+
+FOREVER = 1e8
+
+
+class Attributes(NamedTuple):
+    """The fields of `os.stat_result` that a filesystem reports."""
+
+    st_mode: int
+    st_nlink: int
+    st_uid: int
+    st_gid: int
+    st_rdev: int
+    st_size: int
+    st_blocks: int
+    st_atime_ns: int
+    st_mtime_ns: int
+    st_ctime_ns: int
+
+
+_OWNER = (os.getuid(), os.getgid())
+
+
+def synthetic(mode: int, size: int, mtime_ns: int) -> Attributes:
+    return Attributes(mode, 1, *_OWNER, 0, size, (size + 511) >> 9, mtime_ns, mtime_ns, mtime_ns)
+
+
+class KernelCache(Protocol):
+    """How nodes reach the kernel's caches, where the binding allows it."""
+
+    def drop_attributes(self, inode: Inode) -> None: ...
+
+    def drop_entry_soon(self, parent: Inode, name: str) -> None:
+        """Safe inside a request, whose caller may hold the lock that this needs."""
+
+    def drop_entry(self, parent: Inode, name: str) -> None:
+        """Finishes before it returns, so it would deadlock inside a request."""
+
+
+class Uncached:
+    """For a binding that lets the kernel cache nothing."""
+
+    def drop_attributes(self, inode: Inode) -> None:
+        pass
+
+    def drop_entry_soon(self, parent: Inode, name: str) -> None:
+        pass
+
+    def drop_entry(self, parent: Inode, name: str) -> None:
+        pass
+
+
+class Twins(weakref.WeakSet[Inode]):
+    """The inodes that show one file or directory on disk. Each member keeps the set alive."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+
+@dataclass
+class Shared:
+    """What all the views of one mount have in common."""
+
+    off_limits: frozenset[str]
+    kernel: KernelCache = field(default_factory=Uncached)
+    leaves: Leaves = field(default_factory=Leaves)
+    on_disk: weakref.WeakValueDictionary[tuple[int, int, int], Twins] = field(
+        default_factory=weakref.WeakValueDictionary
+    )
+    moved: weakref.WeakSet[Inode] = field(default_factory=weakref.WeakSet)
+    """Inputs that were renamed, and so stand in the kernel for a copy that may be written."""
+
+
+@dataclass(eq=False)
+class View:
+    shared: Shared
+    ttl: float
+    """How long the kernel may trust a name, or the attributes of something that can change."""
+    private: bool = False
+    """A spawn's view: nothing else writes to its scratch, and its inputs can be deleted."""
+    verbatim: bool = False
+    """Read-only mappings show the disk as it is: its modes, its links and its later changes."""
+    report: Report = field(default_factory=Report)
+    alive: bool = True
+    held: set[Inode] = field(default_factory=set)
+    """In a private view, each input that it served and each directory, with its deletions."""
+    top_names: set[str] = field(default_factory=set)
+    """In a private view, the names in its root that the kernel may have cached."""
+    resolver: Callable[[], Resolver] = field(init=False)
+
+    def __post_init__(self) -> None:
+        off_limits = self.shared.off_limits
+        one = Resolver(off_limits)
+        self.resolver = (lambda: one) if self.private else (lambda: Resolver(off_limits))

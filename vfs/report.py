@@ -1,0 +1,30 @@
+"""What a filesystem saw while it served a view."""
+
+from msgspec import Struct
+
+_MAX_FAULTS = 20
+
+
+class Report(Struct):
+    faults: list[str] = []
+    """Inputs that were missing or changed. The spawn's result cannot be trusted."""
+    found: set[str] | None = None
+    missed: set[str] | None = None
+    """Under audit, the view paths that were looked up: those that exist and those that do not."""
+
+    @classmethod
+    def start(cls, audit: bool) -> "Report":
+        return cls([], set(), set()) if audit else cls()
+
+    @property
+    def auditing(self) -> bool:
+        return self.found is not None
+
+    def fault(self, message: str) -> None:
+        if message not in self.faults and len(self.faults) < _MAX_FAULTS:
+            self.faults.append(message)
+
+    def looked_up(self, view_path: str, exists: bool) -> None:
+        paths = self.found if exists else self.missed
+        if paths is not None:
+            paths.add(view_path)

@@ -1,0 +1,158 @@
+"""Input trees: what a view shows, as plain nested dictionaries.
+
+A tree can hold millions of inputs, so the common input costs no object of its own: a `str` is an
+absolute backing path, to a file or a directory, whichever it turns out to be. Trees are never
+changed once built, so merging shares subtrees and `is` tells that two of them are equal.
+"""
+
+import os
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from spawnfs.vfs.errors import InputError
+
+
+class Source(Struct, frozen=True, gc=False, array_like=True, forbid_unknown_fields=True):
+    """An input that needs more than a path to describe it."""
+
+
+class File(Source, frozen=True, tag="file"):
+    """A regular file. A digest stands for its contents; `executable` overrides its mode."""
+
+    path: str
+    digest: str | None = None
+    executable: bool | None = None
+    writable: bool = False
+
+
+class Tree(Source, frozen=True, tag="tree"):
+    """The directory on disk that shows through a directory's own entries. Lives under `BASE`."""
+
+    path: str
+    writable: bool = False
+    shared: bool = False
+    """Part of an input set, so checked once per batch."""
+
+
+class Symlink(Source, frozen=True, tag="symlink"):
+    target: str
+
+
+class Content(Source, frozen=True, tag="content"):
+    data: bytes
+    executable: bool = False
+
+
+class Absent(Source, frozen=True, tag="absent"):
+    """Hides whatever else maps this path. An output's path is absent, so that it starts fresh."""
+
+
+Node: TypeAlias = "str | File | Tree | Symlink | Content | Absent | Dir"
+Dir: TypeAlias = dict[str, Node]
+
+BASE = "."
+ABSENT = Absent()
+
+
+class Shared(dict[str, Node]):
+    """A directory of an input set: the same object in every spawn that uses the set."""
+
+    __slots__ = ()
+
+
+EMPTY = Shared()
+
+
+def backing_path(node: Node) -> str | None:
+    if isinstance(node, str):
+        return node
+    return node.path if isinstance(node, File | Tree) else None
+
+
+def merge(first: Dir, second: Dir, *, probe: bool = False, prefix: str = "") -> Dir:
+    """Both trees in one, copying only the directories that they have in common.
+
+    With `probe`, a path that has to be a directory is checked on disk; without it, the mistake
+    shows when the view is used.
+    """
+    if not first or not second or first is second:
+        return first or second
+    large, small = (first, second) if len(first) >= len(second) else (second, first)
+    merged = {**large, **small}
+    for name in small.keys() & large.keys():
+        merged[name] = combine(first[name], second[name], prefix + name, probe=probe)
+    return merged
+
+
+def combine(first: Node, second: Node, where: str, *, probe: bool) -> Node:
+    """What one view path shows when two inputs map it."""
+    if isinstance(first, Absent) or isinstance(second, Absent):
+        return ABSENT
+    if isinstance(first, dict) or isinstance(second, dict):
+        first, second = (as_directory(node, where, probe=probe) for node in (first, second))
+        return merge(first, second, probe=probe, prefix=f"{where}/")
+    if first == second:
+        return first
+    path = backing_path(first)
+    if path is not None and path == backing_path(second):
+        if isinstance(first, str) or isinstance(second, str):
+            return second if isinstance(first, str) else first
+        if isinstance(first, Tree) and isinstance(second, Tree):
+            return Tree(path, first.writable and second.writable)
+    raise InputError(
+        f"two sources for {where.removesuffix('/' + BASE)!r}: {label(first)} and {label(second)}"
+    )
+
+
+def as_directory(node: Node, where: str, *, probe: bool) -> Dir:
+    """`node`, now that another path lies inside it."""
+    if isinstance(node, dict):
+        return node
+    if isinstance(node, str) and not (probe and os.path.isfile(node)):
+        return {BASE: Tree(node)}
+    raise InputError(f"two sources for {where!r}: {label(node)}, and a directory for what is in it")
+
+
+def label(node: Node) -> str:
+    if isinstance(node, Symlink):
+        return f"a link to {node.target!r}"
+    if isinstance(node, Content):
+        return "inline content" if node.data else "an empty file"
+    return repr(backing_path(node))
+
+
+def directories(tree: Dir, prefix: str = "") -> Iterator[tuple[str, Dir]]:
+    """Each directory with its prefix ('' or 'a/b/'), parents first."""
+    pending = [(prefix, tree)]
+    while pending:
+        prefix, entries = pending.pop()
+        yield prefix, entries
+        pending += [(f"{prefix}{n}/", v) for n, v in entries.items() if isinstance(v, dict)]
+
+
+def leaves(tree: Dir, prefix: str = "") -> Iterator[tuple[str, Node]]:
+    """Each input with its view path. A tree input has the path of its directory ('' for root)."""
+    for at, entries in directories(tree, prefix):
+        for name, node in entries.items():
+            if not isinstance(node, dict):
+                yield (at[:-1] if name == BASE else at + name), node
+
+
+def descend(tree: Dir, path: str) -> "Node | None":
+    """The node declared at exactly `path`."""
+    node: Node | None = tree
+    for name in path.split("/"):
+        if not isinstance(node, dict):
+            return None
+        node = node.get(name)
+    return node
+
+
+def nest(path: str, node: Node) -> Dir:
+    """A tree that holds `node` at `path` and nothing else."""
+    first, *rest = path.split("/")
+    for name in reversed(rest):
+        node = {name: node}
+    return {first: node}
