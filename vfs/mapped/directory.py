@@ -30,7 +30,7 @@ class Directory(Real):
         super().__init__(view, parent is not None and parent.writable)
         self.parent = parent
         self.name = name
-        self.prefix = f"{parent.prefix}{name}/" if parent else ""
+        self.prefix: str = f"{parent.prefix}{name}/" if parent else ""
         self.folder = folder
         self.anchor: str | None = None
         self.identity: tuple[int, int, int] | None = None
@@ -72,7 +72,7 @@ class Directory(Real):
         self.twins = twins_of(self.view, status)
         self.twins.add(self)
 
-    def _passes_through(self, node: TreeNode | None) -> bool:
+    def _passes_through(self, node: "TreeNode | None") -> bool:
         if isinstance(node, File | Tree):
             return node.writable or self.view.verbatim
         return isinstance(node, str) and self.view.verbatim
@@ -92,7 +92,8 @@ class Directory(Real):
     def locate_to_change(self) -> str:
         if self.identity is None and self.view.private and self.parent is not None:
             path = f"{self.parent.locate_to_change()}/{self.name}"
-            os.mkdir(path, 0o755)
+            os.mkdir(path)
+            os.chmod(path, 0o755)
             self.attach(os.lstat(path))
         if self.identity is None or not self.writable:
             raise refuse(errno.EPERM)
@@ -210,6 +211,16 @@ class Directory(Real):
         if self.identity is None:
             return found
         return sorted({*found, *os.listdir(self.locate())})
+
+    def entry_ttl(self, child: "Node") -> float:
+        """How long the kernel may trust that `child` has its name here."""
+        if isinstance(child, Directory) and child.view is not self.view and child.view.private:
+            return 0  # The name outlives the view, to keep its files warm.
+        if self.view.report.auditing:
+            return 0
+        if any(isinstance(twin, Real) and twin.writable for twin in self.others()):
+            return 0  # A rename through the other mapping cannot wait for this name to be dropped.
+        return self.view.ttl
 
     def entry_changed(self, name: str) -> None:
         """Keeps the other mappings of the same directory coherent."""

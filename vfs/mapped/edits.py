@@ -17,18 +17,45 @@ from spawnfs.vfs.mapped.directory import NOTHING, Directory, Node
 from spawnfs.vfs.mapped.real import RealFile, open_flags
 
 Owner: TypeAlias = tuple[int, int]
+Maker: TypeAlias = Callable[[str], object]
 _CHUNK = 1 << 20
 
 
-def make(parent: Directory, name: str, maker: Callable[[str], object], owner: Owner | None) -> Node:
+def directory(mode: int) -> Maker:
+    def maker(path: str) -> None:
+        os.mkdir(path, stat.S_IMODE(mode))
+        _undo_umask(path, mode)
+
+    return maker
+
+
+def special_file(mode: int, device: int) -> Maker:
+    def maker(path: str) -> None:
+        if stat.S_ISFIFO(mode):  # macOS keeps mknod for root.
+            os.mkfifo(path, stat.S_IMODE(mode))
+        else:
+            os.mknod(path, mode, device)
+        _undo_umask(path, mode)
+
+    return maker
+
+
+def _undo_umask(made: str | int, mode: int) -> None:
+    """The kernel has applied the caller's umask. Ours is shared with other threads, so it stays."""
+    has = stat.S_IMODE(os.stat(made).st_mode)
+    if mode & 0o777 & ~has:
+        os.chmod(made, has | mode & 0o777)
+
+
+def make(parent: Directory, name: str, maker: Maker, owner: Owner | None) -> Node:
     """Adds the entry that `maker` creates at the path that it is given."""
-    directory = parent.locate_to_change()
+    above = parent.locate_to_change()
     if parent.is_mapped(name):
         raise refuse(errno.EEXIST)
-    path = f"{directory}/{name}"
+    path = f"{above}/{name}"
     maker(path)
     if owner is not None and os.geteuid() == 0 and owner != (0, os.getegid()):
-        inherits_group = os.lstat(directory).st_mode & stat.S_ISGID
+        inherits_group = os.lstat(above).st_mode & stat.S_ISGID
         os.lchown(path, owner[0], -1 if inherits_group else owner[1])
     parent.entry_changed(name)
     node = parent.lookup(name)
@@ -41,14 +68,21 @@ def create(
     parent: Directory, name: str, mode: int, flags: int, owner: Owner
 ) -> tuple[RealFile, int]:
     opened: list[int] = []
-    how = open_flags(flags) | os.O_CREAT | os.O_NOFOLLOW | flags & os.O_EXCL
+
+    def maker(path: str) -> None:
+        opened.append(os.open(path, open_flags(flags) | os.O_CREAT | os.O_EXCL, mode))
+        _undo_umask(opened[0], mode)
+
     try:
-        node = make(parent, name, lambda path: opened.append(os.open(path, how, mode)), owner)
+        node = make(parent, name, maker, owner)
         if not isinstance(node, RealFile):
             raise refuse(errno.EEXIST)
-    except BaseException:
+    except BaseException as error:
         for descriptor in opened:
             os.close(descriptor)
+        if isinstance(error, FileExistsError) and not flags & os.O_EXCL:
+            # It appeared on disk since the lookup. The kernel looks again, and checks its mode.
+            raise refuse(errno.ESTALE) from None
         raise
     node.opened(opened[0], flags)
     return node, opened[0]
@@ -133,6 +167,9 @@ def _removed(
         node.parent, node.identity, node.folder = None, None, NOTHING
     elif isinstance(node, RealFile) and status is not None:
         node.unlinked((parent, name), status)
+    elif isinstance(node, Leaf):
+        # The kernel is about to count the link as gone, in the other views too.
+        parent.view.shared.kernel.drop_attributes(node)
     parent.entry_changed(name)
 
 
@@ -144,6 +181,8 @@ def _copy_up(parent: Directory, name: str) -> None:
         for below in node.names():
             if node.is_mapped(below):
                 _copy_up(node, below)
+                if below not in node.subdirectories:
+                    node.view.shared.kernel.drop_entry_soon(node, below)
         node.folder = NOTHING
     elif isinstance(node, Leaf):
         _copy(parent, node, f"{parent.locate_to_change()}/{name}")
@@ -157,6 +196,7 @@ def _copy(parent: Directory, leaf: Leaf, path: str) -> None:
         return
     try:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, leaf.mode), "wb") as copy:
+            _undo_umask(copy.fileno(), leaf.mode)
             if isinstance(leaf, Inline):
                 copy.write(leaf.data)
             elif isinstance(leaf, Version):

@@ -1,6 +1,7 @@
 """The mapped filesystem as its adapters see it: a root of views, and operations on nodes."""
 
 import collections
+import contextlib
 import errno
 import os
 import stat
@@ -69,6 +70,7 @@ class MappedFilesystem:
         root = self.root.views[name]
         old = root.view
         root.view = View(self.shared, old.ttl, private=True)
+        root.view.report = Report.start(old.report.auditing)
         root.hidden = set()
         root.subdirectories.clear()
         root.show(tree)
@@ -90,6 +92,8 @@ class MappedFilesystem:
             if len(self._lingering) <= _LINGERING_VIEWS:
                 return root.view.report
             name = self._lingering.popleft()
+            if name in self.root.views:
+                return root.view.report  # The name has been given to a new view.
         self.shared.kernel.drop_entry(self.root, name)
         return root.view.report
 
@@ -175,7 +179,8 @@ class MappedFilesystem:
         """That of a disk that writes may land on: some tools check for room first."""
         for root in (self.root, *self.root.views.copy().values()):
             if root.anchor is not None and root.writable:
-                return os.statvfs(root.anchor or "/")
+                with contextlib.suppress(FileNotFoundError):
+                    return os.statvfs(root.anchor or "/")
         return os.statvfs(tempfile.gettempdir())
 
     def xattr(self, call: str, node: Node, *arguments: object) -> object:

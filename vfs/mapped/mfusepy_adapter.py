@@ -7,11 +7,10 @@ import errno
 import itertools
 import logging
 import os
-import stat
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import mfusepy
@@ -33,6 +32,7 @@ _STATFS = ("bsize", "frsize", "blocks", "bfree", "bavail", "files", "ffree", "fa
 
 class _Operations:
     use_ns = True
+    flag_utime_omit_ok = True  # Or libfuse 2 ignores a request that sets only one of the times.
 
     def __init__(self, fs: MappedFilesystem) -> None:
         self.fs = fs
@@ -70,7 +70,7 @@ class _Operations:
             raise refuse(errno.ENOTDIR)
         return parent, name
 
-    def _make(self, path: str, maker: Callable[[str], object]) -> None:
+    def _make(self, path: str, maker: edits.Maker) -> None:
         edits.make(*self._place(path), maker, mfusepy.fuse_get_context()[:2])
 
     def _opened(self, handle: Handle) -> int:
@@ -115,13 +115,10 @@ class _Operations:
         return os.fsdecode(self.fs.readlink(self._node(path)))
 
     def mknod(self, path: str, mode: int, dev: int) -> None:
-        if stat.S_ISFIFO(mode):  # macOS keeps mknod for root.
-            self._make(path, lambda real: os.mkfifo(real, stat.S_IMODE(mode)))
-        else:
-            self._make(path, lambda real: os.mknod(real, mode, dev))
+        self._make(path, edits.special_file(mode, dev))
 
     def mkdir(self, path: str, mode: int) -> None:
-        self._make(path, lambda real: os.mkdir(real, stat.S_IMODE(mode)))
+        self._make(path, edits.directory(mode))
 
     def symlink(self, path: str, target: str) -> None:
         self._make(path, lambda real: os.symlink(target, real))

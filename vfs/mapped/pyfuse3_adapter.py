@@ -7,7 +7,6 @@ import itertools
 import logging
 import os
 import queue
-import stat
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
@@ -82,9 +81,7 @@ class _Operations(pyfuse3.Operations):
         entry.st_ctime_ns = status.st_ctime_ns
         entry.attr_timeout = FOREVER if isinstance(node, Leaf) else node.view.ttl
         if parent is not None:
-            is_view = isinstance(node, Directory) and node.view is not parent.view
-            uncached = is_view or parent.view.report.auditing
-            entry.entry_timeout = 0 if uncached else parent.view.ttl
+            entry.entry_timeout = parent.entry_ttl(node)
         return entry
 
     def _entry(self, parent: Directory, node: Node) -> EntryAttributes:
@@ -93,7 +90,7 @@ class _Operations(pyfuse3.Operations):
         return entry
 
     def _make(
-        self, number: int, name: bytes, maker: Callable[[str], object], ctx: RequestContext
+        self, number: int, name: bytes, maker: edits.Maker, ctx: RequestContext
     ) -> EntryAttributes:
         parent = self._directory(number)
         return self._entry(parent, edits.make(parent, os.fsdecode(name), maker, (ctx.uid, ctx.gid)))
@@ -151,13 +148,13 @@ class _Operations(pyfuse3.Operations):
     async def mknod(
         self, parent_inode: int, name: bytes, mode: int, rdev: int, ctx: RequestContext
     ) -> EntryAttributes:
-        return self._make(parent_inode, name, lambda path: os.mknod(path, mode, rdev), ctx)
+        return self._make(parent_inode, name, edits.special_file(mode, rdev), ctx)
 
     @_request
     async def mkdir(
         self, parent_inode: int, name: bytes, mode: int, ctx: RequestContext
     ) -> EntryAttributes:
-        return self._make(parent_inode, name, lambda path: os.mkdir(path, stat.S_IMODE(mode)), ctx)
+        return self._make(parent_inode, name, edits.directory(mode), ctx)
 
     @_request
     async def symlink(
@@ -279,7 +276,7 @@ class _Operations(pyfuse3.Operations):
 
 
 class Pyfuse3Mount:
-    """pyfuse3 allows one mount per process. It is served on a thread with a trio loop of its own."""
+    """pyfuse3 allows one mount per process. A thread with its own trio loop serves it."""
 
     def __init__(self, path: str, fs: MappedFilesystem, options: Iterable[str] = ()) -> None:
         self.path = path
@@ -290,11 +287,14 @@ class Pyfuse3Mount:
         # Held to write to the session, so that it is not closed under a writer.
         self._session = threading.Lock()
         self._open = True
-        device = mounting.mount(path, ["default_permissions", "fsname=spawnfs", *options])
+        # The kernel knows no allow_root: it lets everyone in, and libfuse turns the others away.
+        options = list(options)
+        for_kernel = ["allow_other" if option == "allow_root" else option for option in options]
+        device = mounting.mount(path, ["default_permissions", "fsname=spawnfs", *for_kernel])
         # pyfuse3 reads with the GIL held. If a request is withdrawn between its poll and its read,
         # a blocking read would freeze every thread until the next one came.
         os.set_blocking(device, False)
-        pyfuse3.init(self._operations, f"/dev/fd/{device}", set())
+        pyfuse3.init(self._operations, f"/dev/fd/{device}", {"allow_root"} & set(options))
         fs.shared.kernel = self
         self.thread = threading.Thread(target=self._serve, name="fuse", daemon=True)
         self.thread.start()

@@ -60,13 +60,14 @@ class Real(Inode):
         return self.locate()
 
     def others(self) -> list[Inode]:
-        return [twin for twin in self.twins or () if twin is not self]
+        if self.twins is None or len(self.twins) < 2:
+            return []
+        return [twin for twin in self.twins.members() if twin is not self]
 
     def changed(self) -> None:
         """Keeps the other mappings of the same file coherent."""
-        if self.twins is not None and len(self.twins) > 1:
-            for twin in self.others():
-                self.view.shared.kernel.drop_attributes(twin)
+        for twin in self.others():
+            self.view.shared.kernel.drop_attributes(twin)
 
     def change(self, change: Change, descriptor: int | None = None) -> None:
         target = self.locate_to_change() if descriptor is None else descriptor
@@ -114,9 +115,9 @@ class RealFile(Real):
         status: os.stat_result,
     ) -> "RealFile":
         twins = twins_of(view, status)
-        for twin in twins:
-            same = isinstance(twin, RealFile) and twin.identity == identity(status)
-            if same and isinstance(twin, RealFile) and twin.writable == writable:
+        key = (identity(status), writable, view.ttl)
+        for twin in twins.members():
+            if isinstance(twin, RealFile) and (twin.identity, twin.writable, twin.view.ttl) == key:
                 node = twin
                 break
         else:

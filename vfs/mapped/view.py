@@ -1,5 +1,6 @@
 """What all the nodes of one view have in common."""
 
+import contextlib
 import os
 import weakref
 from collections.abc import Callable
@@ -64,6 +65,12 @@ class Twins(weakref.WeakSet[Inode]):
     """The inodes that show one file or directory on disk. Each member keeps the set alive."""
 
     __hash__ = object.__hash__  # type: ignore[assignment]
+
+    def members(self) -> list[Inode]:
+        while True:
+            # A view that is being added, on another thread, may join during the walk.
+            with contextlib.suppress(RuntimeError):
+                return list(self)
 
 
 @dataclass
