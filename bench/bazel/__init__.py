@@ -1,0 +1,1 @@
+"""Real Bazel, offline, and the benchmarks that drive it."""

@@ -1,0 +1,142 @@
+"""A real Bazel that needs no network and can leave nothing behind.
+
+It runs in network, mount and PID namespaces of its own, so its server and any mount end with them.
+"""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from spawnfs.bench.bazel.modules import write_stand_ins
+from spawnfs.vfs.errors import SpawnfsError, UnavailableError
+
+VERSIONS = {6: "6.6.0", 9: "9.0.0"}
+_OFFLINE = {
+    6: "--experimental_repository_disable_download",
+    9: "--repository_disable_download --registry=file://%workspace%/stubs/registry"
+    " --lockfile_mode=off",
+}
+
+
+@dataclass(frozen=True)
+class Bazel:
+    workspace: Path
+    """Starts with only what keeps Bazel offline; the caller adds the rest."""
+    scratch: Path
+    """An empty directory for the caller, which Bazel's sandboxes do not hide."""
+    _enter: list[str]
+    _bazel: list[str]
+
+    def command(self, *argv: str | Path) -> list[str]:
+        """The command line that runs `argv` in the workspace, inside Bazel's namespaces."""
+        return [*self._enter, "env", "-C", str(self.workspace), *map(str, argv)]
+
+    def run(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(
+            self.command(*self._bazel, *arguments),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        if check and done.returncode:
+            raise SpawnfsError(f"bazel {' '.join(arguments)} failed:\n{done.stderr[-4000:]}")
+        return done
+
+    def mounts(self) -> list[str]:
+        """The lines of its mount table that mention its own directories."""
+        table = subprocess.check_output(self.command("cat", "/proc/self/mounts"), text=True)
+        return [line for line in table.splitlines() if str(self.workspace.parent) in line]
+
+
+@contextlib.contextmanager
+def offline_bazel(major: int) -> Iterator[Bazel]:
+    """Bazel 6 or 9 with a new workspace. Raises UnavailableError if this host cannot have one."""
+    # Not in /tmp, which Bazel's linux-sandbox replaces with an empty one.
+    with tempfile.TemporaryDirectory(prefix="spawnfs-bazel-", dir="/var/tmp") as temporary:
+        top = Path(temporary).resolve()
+        workspace, scratch = top / "workspace", top / "scratch"
+        workspace.mkdir()
+        scratch.mkdir()
+        (workspace / ".bazelrc").write_text(f"common --color=no --curses=no {_OFFLINE[major]}\n")
+        if major >= 7:
+            write_stand_ins(workspace)
+        with _namespaces() as enter:
+            prefix = _install(VERSIONS[major])
+            # conda-forge's `bazel` wrapper re-splits arguments and forces --batch, and its helper
+            # programs find their libraries only from the packaged install base.
+            install_base = next(p for p in (prefix / "share/bazel/install").iterdir() if p.is_dir())
+            bazel = [
+                f"JAVA_HOME={prefix}/lib/jvm",
+                f"{prefix}/bin/bazel-real",
+                "--nohome_rc",
+                "--nosystem_rc",
+                f"--install_base={install_base}",
+                f"--output_user_root={top}/out",
+            ]
+            yield Bazel(workspace, scratch, enter, bazel)
+
+
+def _install(version: str) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "offline-bazel"
+    prefix = cache / version
+    cache.mkdir(parents=True, exist_ok=True)
+    with open(cache / f"{version}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if os.access(prefix / "bin/bazel-real", os.X_OK):
+            return prefix
+        if shutil.which("micromamba") is None:
+            raise UnavailableError(
+                f"Bazel {version} is not in {cache}", "install micromamba, which fetches it"
+            )
+        create = ["micromamba", "create", "-yq", "-p", str(prefix), "-c", "conda-forge"]
+        done = subprocess.run(
+            [*create, f"bazel={version}"], capture_output=True, text=True, check=False
+        )
+        if done.returncode:
+            shutil.rmtree(prefix, ignore_errors=True)
+            raise UnavailableError(f"micromamba cannot install Bazel: {done.stderr.strip()[-500:]}")
+    return prefix
+
+
+@contextlib.contextmanager
+def _namespaces() -> Iterator[list[str]]:
+    """Gives the start of a command line that enters them."""
+    for program in "unshare", "nsenter", "ip":
+        if shutil.which(program) is None:
+            raise UnavailableError(
+                f"{program} is not on PATH", "use Linux, with util-linux and iproute2"
+            )
+    is_root = os.geteuid() == 0
+    unshare = ["unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    # The shell is process 1: it reaps orphans while it waits, and ends when we close its input.
+    script = "ip link set lo up && echo ready && cat; exit"
+    with subprocess.Popen(
+        [*unshare, *([] if is_root else ["--map-root-user"]), "sh", "-c", script],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as holder:
+        assert holder.stdout is not None
+        said = holder.stdout.readline().strip()
+        if said != "ready":
+            raise UnavailableError(
+                f"cannot make namespaces for Bazel: {said}", "run as root, or allow user namespaces"
+            )
+        ns = f"/proc/{holder.pid}/ns"
+        user = [] if is_root else [f"--user={ns}/user", "--preserve-credentials"]
+        yield [
+            "nsenter",
+            *user,
+            f"--net={ns}/net",
+            f"--mount={ns}/mnt",
+            f"--pid={ns}/pid_for_children",
+        ]
