@@ -104,7 +104,9 @@ class RealFile(Real):
         self.places: dict[tuple[Directory | None, str], None] = {}
         self.descriptors: set[int] = set()
         self.writers: set[int] = set()
+        # The versions that the kernel's pages and its attributes come from.
         self._cached: Signature | None = None
+        self._reported: Signature | None = None
 
     @classmethod
     def at(
@@ -152,11 +154,13 @@ class RealFile(Real):
 
     def attributes(self) -> os.stat_result:
         if self.descriptors:
-            return os.fstat(next(iter(self.descriptors)))
-        found = self._found()
-        if found is None:
+            status = os.fstat(next(iter(self.descriptors)))
+        elif found := self._found():
+            status = found[1]
+        else:
             raise refuse(errno.ESTALE)
-        return found[1]
+        self._reported = signature(status)
+        return status
 
     def unlinked(self, place: "tuple[Directory | None, str]", status: os.stat_result) -> None:
         """`status` is from just before."""
@@ -182,7 +186,7 @@ class RealFile(Real):
         status = os.fstat(descriptor)
         unchanged = self._cached == signature(status)
         self._cached = None if is_racy(status.st_ctime_ns) else signature(status)
-        if not unchanged:
+        if self._reported != signature(status):
             self.view.shared.kernel.drop_attributes(self)
         return descriptor, unchanged
 
