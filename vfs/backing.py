@@ -45,6 +45,10 @@ class Resolver:
         """The link-free form of the absolute `path`, and its status."""
         return self._resolve(path, follow, 0)
 
+    def admit(self, directory: str) -> None:
+        """Lets one link-free directory be used although it lies in an off-limits one."""
+        self._directories[directory] = directory
+
     def directory(self, path: str, links: int = 0) -> str:
         """The link-free form of a directory. The root is '', so that '/name' can follow."""
         real = self._directories.get(path)

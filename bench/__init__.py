@@ -1,0 +1,1 @@
+"""Workloads, A/B runs, replay and reports."""

@@ -1,0 +1,40 @@
+"""The daemon's process: `python -m spawnfs.daemon HOME [IDLE_SECONDS]`. Clients start it."""
+
+import contextlib
+import gc
+import os
+import resource
+import sys
+
+from spawnfs.daemon.client import daemon_service
+from spawnfs.daemon.home import Home
+
+IDLE_SECONDS = 30 * 60
+
+
+def main() -> None:
+    service = daemon_service(Home(sys.argv[1]))
+    idle = float(sys.argv[2]) if sys.argv[2:] else IDLE_SECONDS
+    listener = service.listen()
+    # The kernel has applied the caller's umask to the modes that it sends.
+    os.umask(0)
+    # `fuse` holds a descriptor for each file that any command has open.
+    with contextlib.suppress(ValueError, OSError):
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 20), hard))
+    # A filesystem request should not wait the default 5 ms for a thread that decodes a tree.
+    sys.setswitchinterval(0.0005)
+
+    import trio
+
+    from spawnfs.daemon.server import Server
+
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    trio.run(Server(service, idle).serve, listener)
+    # Threads may still be blocked on the kernel, and freeing millions of inputs is slow.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Lasting views, and starting and stopping the daemon."""
+
+import os
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from spawnfs.daemon import wire
+from spawnfs.daemon.client import Client, ConnectionLostError
+from spawnfs.daemon.home import Home
+from spawnfs.vfs.backing import Resolver
+from spawnfs.vfs.errors import InputError
+from spawnfs.vfs.folder import BackingError, Folder, find, open_folder
+from spawnfs.vfs.manifest import build_tree
+from spawnfs.vfs.tree import Dir, directories
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+
+
+def create_view(
+    id: str, inputs: object, *, execroot: AnyPath = ".", home: AnyPath | None = None
+) -> Path:
+    """Serves `inputs` until the view is destroyed, and returns its path."""
+    wire.check_name(id)
+    where = Home(home)
+    tree = build_tree(inputs, os.path.realpath(execroot), writable=True)
+    _check_backing(tree, Resolver(frozenset([where.state])))
+    with Client.open(where) as client:
+        return Path(client.call(wire.CreateView("fuse", tree, id=id))["path"])
+
+
+def _check_backing(tree: Dir, resolver: Resolver) -> None:
+    """A lasting view has no result to report a missing file in later."""
+    for prefix, entries in directories(tree):
+        name = ""
+        try:
+            open_folder(entries, resolver)
+            for name, node in entries.items():
+                if not isinstance(node, dict):
+                    find(Folder(entries), name, resolver)
+        except BackingError as error:
+            raise InputError(error.at((prefix + name).rstrip("/"))) from None
+
+
+def destroy_view(id: str, *, home: AnyPath | None = None) -> None:
+    if daemon_status(home=home) is None:
+        raise InputError(f"there is no view {id!r}")
+    with Client.open(Home(home)) as client:
+        client.call(wire.DestroyView(id))
+
+
+def list_views(*, home: AnyPath | None = None) -> dict[str, Path]:
+    """The lasting views, by id."""
+    if daemon_status(home=home) is None:
+        return {}
+    with Client.open(Home(home)) as client:
+        views = client.call(wire.ListViews())["views"]
+    return {name: Path(path) for name, path in sorted(views.items())}
+
+
+def start_daemon(*, home: AnyPath | None = None, idle_timeout: float | None = None) -> int:
+    """Starts the daemon unless it is running, and returns its process id."""
+    with Client.open(Home(home), [] if idle_timeout is None else [str(idle_timeout)]) as client:
+        return int(client.call(wire.Hello(wire.VERSION))["pid"])
+
+
+def stop_daemon(*, home: AnyPath | None = None) -> bool:
+    """Ends the daemon with its views and workers. False if it was not running."""
+    client = Client.running(Home(home))
+    if client is None:
+        return False
+    with client:
+        try:
+            return client.stop()
+        except ConnectionLostError:
+            return False
+
+
+def daemon_status(*, home: AnyPath | None = None) -> dict[str, Any] | None:
+    """What `spawnfs daemon status --json` prints, or None if the daemon is not running."""
+    client = Client.running(Home(home))
+    if client is None:
+        return None
+    with client:
+        try:
+            return client.call(wire.Status())
+        except ConnectionLostError:
+            return None

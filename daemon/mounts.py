@@ -1,0 +1,82 @@
+"""The daemon's two mounts, each made at first use and again if it is unmounted from outside."""
+
+import logging
+import os
+import sys
+import threading
+from typing import TYPE_CHECKING
+
+from spawnfs.daemon.home import Home
+from spawnfs.vfs import mounting
+from spawnfs.vfs.backing import Resolver
+from spawnfs.vfs.errors import InputError, UnavailableError
+
+if TYPE_CHECKING:
+    from spawnfs.vfs.cached.mount import CachedMount
+    from spawnfs.vfs.mapped.mount import MappedMount
+
+_log = logging.getLogger(__name__)
+
+
+class Mounts:
+    def __init__(self, home: Home) -> None:
+        self._off_limits = frozenset([home.state])
+        self._paths = {"fuse-cached": home.path("slots"), "fuse": home.path("views")}
+        self._cached: CachedMount | None = None
+        self._mapped: MappedMount | None = None
+        self._lock = threading.Lock()
+
+    def clear_leftovers(self) -> None:
+        """This process holds the home's lock, so any mount here is a dead daemon's."""
+        for path in self._paths.values():
+            try:
+                mounting.clear_dead_mount(path)
+            except UnavailableError as error:
+                _log.warning("%s", error)
+
+    def cached(self) -> "CachedMount":
+        if sys.platform != "linux":
+            raise UnavailableError("it needs Linux", "use --stager fuse")
+        from spawnfs.vfs.cached.mount import CachedMount
+
+        with self._lock:
+            if self._cached is None or not self._cached.is_serving():
+                old, self._cached = self._cached, None
+                self._cached = CachedMount(self._prepare("fuse-cached", old), self._off_limits)
+            return self._cached
+
+    def mapped(self) -> "MappedMount":
+        from spawnfs.vfs.mapped.filesystem import MappedFilesystem
+        from spawnfs.vfs.mapped.mount import mount_mapped
+
+        with self._lock:
+            if self._mapped is None or not self._mapped.is_serving():
+                old, self._mapped = self._mapped, None
+                path = self._prepare("fuse", old)
+                self._mapped = mount_mapped(path, MappedFilesystem(self._off_limits))
+            return self._mapped
+
+    def _prepare(self, name: str, old: "CachedMount | MappedMount | None") -> str:
+        path = self._paths[name]
+        if old is not None:
+            _log.warning("%s was unmounted from outside; mounting it again", path)
+            old.close()
+        if sys.platform == "linux":
+            mounting.require_fuse()
+        mounting.clear_dead_mount(path)
+        os.makedirs(path, 0o700, exist_ok=True)
+        return path
+
+    def outside(self, directory: str) -> str:
+        """`directory`, if it is free of links and in neither mount."""
+        if Resolver(frozenset(self._paths.values())).resolve(directory)[0] != directory:
+            raise InputError(f"the scratch {directory!r} must be a path with no link in it")
+        return directory
+
+    def current(self) -> "dict[str, CachedMount | MappedMount]":
+        both = {"fuse-cached": self._cached, "fuse": self._mapped}
+        return {name: mount for name, mount in both.items() if mount is not None}
+
+    def close(self) -> None:
+        for mount in self.current().values():
+            mount.close()

@@ -1,0 +1,157 @@
+"""A background process, one for each home, that starts on first use and listens on a socket."""
+
+import contextlib
+import fcntl
+import os
+import select
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+from spawnfs.daemon.home import Home
+from spawnfs.vfs.errors import SpawnfsError, describe
+
+_PATIENCE = 60
+_LOG_BYTES = 1 << 20
+_LONGEST_ADDRESS = 100
+
+
+@contextlib.contextmanager
+def short_address(path: str) -> Iterator[str]:
+    """A name for the socket at `path` that fits in `sockaddr_un`, however long `path` is."""
+    directory, name = os.path.split(path)
+    if len(os.fsencode(path)) <= _LONGEST_ADDRESS:
+        yield path
+    elif os.path.isdir("/proc/self/fd"):
+        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            yield f"/proc/self/fd/{descriptor}/{name}"
+        finally:
+            os.close(descriptor)
+    else:
+        with tempfile.TemporaryDirectory(dir="/tmp") as holder:
+            os.symlink(directory, f"{holder}/d")
+            yield f"{holder}/d/{name}"
+
+
+def python_command(module: str) -> tuple[list[str], dict[str, str]]:
+    """The arguments and extra environment that run `module` from this same installation."""
+    import spawnfs
+
+    parent = os.path.dirname(os.path.dirname(os.path.abspath(spawnfs.__file__)))
+    search = [parent, *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    extra = {"PYTHONPATH": os.pathsep.join(dict.fromkeys(map(os.path.abspath, search)))}
+    return [sys.executable, "-P", "-X", "utf8", "-m", module], extra
+
+
+class Service:
+    """`module` is run with the home's root as its first argument, and must call `listen`."""
+
+    def __init__(self, home: Home, name: str, module: str) -> None:
+        self.home = home
+        self.name = name
+        self._module = module
+        self.socket_path = home.path(f"{name}.sock")
+        self.log_path = home.path(f"{name}.log")
+        self._lock_path = home.path(f"{name}.lock")
+
+    def connect(self) -> socket.socket | None:
+        """A connection, or None if the service is not running."""
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            with short_address(self.socket_path) as address:
+                connection.connect(address)
+        except OSError as error:
+            connection.close()
+            if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+                return None
+            raise SpawnfsError(f"cannot reach {self.socket_path}: {describe(error)}") from None
+        return connection
+
+    def connect_or_start(
+        self, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None
+    ) -> socket.socket:
+        self.home.create()
+        connection = self.connect()
+        if connection is None:
+            with open(self.home.path(f"{self.name}.starting"), "ab") as turn:
+                fcntl.flock(turn, fcntl.LOCK_EX)
+                connection = self.connect() or self._start(arguments, env or {})
+        return connection
+
+    def _start(self, arguments: Sequence[str], env: Mapping[str, str]) -> socket.socket:
+        command, extra = python_command(self._module)
+        # Keeps a line that a broken installation prints before it can log.
+        with open(self.home.path(f"{self.name}.stderr"), "wb+") as errors:
+            with subprocess.Popen(
+                [*command, self.home.root, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                cwd="/",
+                env={**os.environ, **extra, **env},
+                start_new_session=True,
+            ) as starter:
+                # Standard output closes once the service listens, or when it dies.
+                waiting = select.poll()
+                waiting.register(starter.stdout or 0, select.POLLIN)
+                if not waiting.poll(_PATIENCE * 1000):
+                    starter.kill()
+            connection = self.connect()
+            if connection is None:
+                errors.seek(0)
+                said = errors.read(1 << 16).decode(errors="replace").strip().rpartition("\n")[2]
+                raise SpawnfsError(f"the {self.name} did not start: {said or 'it gave no reason'}")
+        return connection
+
+    def listen(self) -> socket.socket:
+        """In the service's process: detaches it, makes it the only one, and starts its log."""
+        if os.fork():
+            os._exit(0)
+        self.home.create()
+        # Never closed: the lock ends with the process, however that ends.
+        lock = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o600)
+        if not _lock_within(lock, _PATIENCE / 2):
+            sys.exit(f"another {self.name} holds {self._lock_path} and does not answer")
+        self._start_log()
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self.socket_path)
+        listener = socket.socket(socket.AF_UNIX)
+        with short_address(self.socket_path) as address:
+            listener.bind(address)
+        os.chmod(self.socket_path, 0o600)
+        listener.listen(1024)
+        os.dup2(0, 1)
+        return listener
+
+    def wait_until_gone(self) -> None:
+        with contextlib.suppress(FileNotFoundError), open(self._lock_path, "rb") as lock:
+            if not _lock_within(lock.fileno(), _PATIENCE):
+                raise SpawnfsError(f"the {self.name} did not stop; see {self.log_path}")
+
+    def _start_log(self) -> None:
+        import logging.handlers
+
+        handler = logging.handlers.RotatingFileHandler(
+            self.log_path, maxBytes=_LOG_BYTES, backupCount=1, errors="backslashreplace"
+        )
+        logging.raiseExceptions = False  # A full disk must not turn into noise on stderr.
+        logging.basicConfig(
+            level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[handler]
+        )
+
+
+def _lock_within(descriptor: int, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.005)
+        else:
+            return True

@@ -1,0 +1,171 @@
+"""The views that the daemon serves, and which connection owns each."""
+
+import contextlib
+import itertools
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from spawnfs.daemon import wire
+from spawnfs.daemon.mounts import Mounts
+from spawnfs.daemon.sets import Sets
+from spawnfs.vfs import limits
+from spawnfs.vfs.errors import InputError, SpawnfsError
+from spawnfs.vfs.report import Report
+from spawnfs.vfs.tree import merge
+
+if TYPE_CHECKING:
+    from spawnfs.vfs.cached.mount import CachedMount
+    from spawnfs.vfs.cached.slot import Slot
+    from spawnfs.vfs.mapped.mount import MappedMount
+
+
+@dataclass(eq=False)
+class Owner:
+    """One connection."""
+
+    views: set[str] = field(default_factory=set)
+    batch: str | None = None
+    batch_began: int = 0
+
+    def fresh_since(self, batch: str | None) -> int:
+        if batch is None or batch != self.batch:
+            self.batch, self.batch_began = batch, time.monotonic_ns()
+        return self.batch_began
+
+
+@dataclass
+class _InSlot:
+    mount: "CachedMount"
+    slot: "Slot"
+
+    @property
+    def path(self) -> str:
+        return f"{self.mount.path}/{self.slot.name}"
+
+    def report(self) -> Report:
+        return self.slot.report
+
+    def end(self, *, orderly: bool) -> Report:
+        return self.mount.slots.release(self.slot, reuse=orderly)
+
+
+@dataclass
+class _Mapped:
+    mount: "MappedMount"
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.mount.path}/{self.name}"
+
+    def report(self) -> Report:
+        return self.mount.fs.root.views[self.name].view.report
+
+    def end(self, *, orderly: bool) -> Report:
+        return self.mount.fs.remove_view(self.name)
+
+
+class Views:
+    """Every method may block, and runs on a worker thread."""
+
+    def __init__(self, mounts: Mounts, sets: Sets) -> None:
+        self._mounts = mounts
+        self._sets = sets
+        self._all: dict[str, _InSlot | _Mapped] = {}
+        # Names that start with a dot are the daemon's own; the rest are lasting views.
+        self._names = (f".{number}" for number in itertools.count())
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def lasting(self) -> dict[str, str]:
+        """The path of each lasting view. Those of a mount that has gone are forgotten."""
+        for name, view in self._all.copy().items():
+            if name[0] != "." and not view.mount.is_serving():
+                self._all.pop(name, None)
+        return {name: view.path for name, view in self._all.copy().items() if name[0] != "."}
+
+    def create(self, request: wire.CreateView, owner: Owner) -> wire.Message:
+        if len(self._all) >= limits.VIEWS:
+            raise InputError(f"the daemon already serves {limits.VIEWS:,} views, its limit")
+        lasting = request.id is not None
+        if request.id is not None:
+            self._check_lasting(request, request.id)
+        with self._lock:
+            name = request.id or next(self._names)
+        since = owner.fresh_since(request.batch)
+        shared = self._sets.merged(request.sets)
+        tree = merge(shared, wire.TreeDecoder(writable=lasting).decode(request.tree))
+
+        view: _InSlot | _Mapped
+        if request.filesystem == "fuse-cached":
+            cached = self._mounts.cached()
+            view = _InSlot(cached, cached.slots.acquire(tree, since, audit=request.audit))
+        else:
+            from spawnfs.vfs.mapped.view import FOREVER, View
+
+            view = _Mapped(self._mounts.mapped(), name)
+            fs, private = view.mount.fs, not lasting
+            if private and not (request.scratch or "").startswith("/"):
+                raise InputError("a `fuse` view needs an id, or the absolute path of a scratch")
+            rules = View(
+                fs.shared, FOREVER if private else 0, private, report=Report.start(request.audit)
+            )
+            if request.scratch is not None:
+                rules.resolver().admit(self._mounts.outside(request.scratch))
+            fs.add_view(name, rules, tree, request.scratch)
+        self._all[name] = view
+        if not lasting:
+            owner.views.add(name)
+        return {"view": name, "path": view.path}
+
+    def _check_lasting(self, request: wire.CreateView, name: str) -> None:
+        wire.check_name(name)
+        if name.startswith("."):
+            raise InputError(f"view id {name!r} starts with a dot")
+        if request.filesystem != "fuse" or request.scratch is not None:
+            raise InputError("a view with an id is served by `fuse`, and has no scratch")
+        if name in self._all and name in self.lasting():
+            raise InputError(f"view {name!r} already exists")
+
+    def _get(self, name: str, owner: Owner) -> "_InSlot | _Mapped":
+        view = self._all.get(name)
+        if view is None or (name[0] == "." and name not in owner.views):
+            raise InputError(f"there is no view {name!r}")
+        return view
+
+    def change(self, request: wire.ChangeView, owner: Owner) -> wire.Message:
+        view = self._get(request.view, owner)
+        if not isinstance(view, _Mapped) or request.view not in owner.views:
+            raise InputError("only a `fuse` view with a scratch can be changed")
+        tree = merge(self._sets.merged(request.sets), wire.TreeDecoder().decode(request.tree))
+        return _reported(view, view.mount.fs.change_view(view.name, tree))
+
+    def check(self, name: str, owner: Owner) -> wire.Message:
+        view = self._get(name, owner)
+        return _reported(view, view.report())
+
+    def destroy(self, name: str, owner: Owner, *, orderly: bool = True) -> wire.Message:
+        with self._lock:
+            view = self._get(name, owner)
+            del self._all[name]
+        owner.views.discard(name)
+        return _reported(view, view.end(orderly=orderly))
+
+    def abandon(self, owner: Owner) -> None:
+        """The connection has gone, and its commands may not have yet."""
+        for name in list(owner.views):
+            with contextlib.suppress(OSError, SpawnfsError):
+                self.destroy(name, owner, orderly=False)
+
+
+def _reported(view: _InSlot | _Mapped, report: Report) -> wire.Message:
+    faults = list(report.faults)
+    if not view.mount.is_serving():
+        faults.append(f"{view.mount.path} was unmounted while the view was in use")
+    if report.found is None or report.missed is None:
+        return {"faults": faults}
+    return {"faults": faults, "found": report.found.copy(), "missed": report.missed.copy()}

@@ -1,0 +1,240 @@
+"""The daemon's protocol, as docs/protocol.md gives it. No I/O here."""
+
+import struct
+from typing import Any, Literal, TypeAlias
+
+import msgpack
+import msgspec
+from msgspec import Struct
+
+from spawnfs.vfs import limits
+from spawnfs.vfs.errors import InputError, quote
+from spawnfs.vfs.paths import all_tidy, encoded, host_path
+from spawnfs.vfs.tree import BASE, Absent, Content, Dir, File, Shared, Source, Symlink, Tree
+
+VERSION = 1
+HEADER = struct.Struct(">I")
+Message: TypeAlias = dict[str, Any]
+Filesystem: TypeAlias = Literal["fuse-cached", "fuse"]
+
+
+class Request(Struct, tag_field="op", forbid_unknown_fields=True):
+    pass
+
+
+class Hello(Request, tag="hello", forbid_unknown_fields=False):
+    version: int
+    companion: bool = False
+    """The client lives as long as the daemon does, and does not keep it from going idle."""
+
+
+class Stop(Request, tag="stop", forbid_unknown_fields=False):
+    if_idle: bool = False
+
+
+class Status(Request, tag="status"):
+    pass
+
+
+class Mount(Request, tag="mount"):
+    filesystem: Filesystem
+
+
+class DefineSet(Request, tag="define_set"):
+    id: str
+    tree: Any = None
+    merkle: tuple[str, str] | None = None
+    """In place of `tree`: a directory of blobs, and the hash of a root directory among them."""
+
+
+class CreateView(Request, tag="create_view"):
+    filesystem: Filesystem
+    tree: Any
+    sets: tuple[str, ...] = ()
+    batch: str | None = None
+    scratch: str | None = None
+    audit: bool = False
+    id: str | None = None
+    """Names a view that outlasts its connection."""
+
+
+class ChangeView(Request, tag="change_view"):
+    view: str
+    tree: Any
+    sets: tuple[str, ...] = ()
+
+
+class CheckView(Request, tag="check_view"):
+    view: str
+
+
+class DestroyView(Request, tag="destroy_view"):
+    view: str
+
+
+class ListViews(Request, tag="list_views"):
+    pass
+
+
+AnyRequest: TypeAlias = (
+    Hello | Stop | Status | Mount | DefineSet
+    | CreateView | ChangeView | CheckView | DestroyView | ListViews
+)  # fmt: skip
+
+_REQUESTS = {kind.__struct_config__.tag: kind for kind in AnyRequest.__args__}
+_SOURCES = {kind.__struct_config__.tag: kind for kind in (File, Tree, Symlink, Content, Absent)}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Source):
+        return (value.__struct_config__.tag, *msgspec.structs.astuple(value))
+    if isinstance(value, Request):
+        return {"op": value.__struct_config__.tag, **msgspec.structs.asdict(value)}
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    raise TypeError(f"cannot send a {type(value).__name__}")
+
+
+def pack(value: object) -> bytes:
+    """File names are bytes, so strings may hold bytes that are not UTF-8."""
+    packed: bytes = msgpack.packb(value, default=_plain, unicode_errors="surrogateescape")
+    return packed
+
+
+def frame(message: Request | Message) -> bytes:
+    body = pack(message)
+    return HEADER.pack(_checked_size(len(body))) + body
+
+
+def body_size(header: bytes | bytearray) -> int:
+    return _checked_size(HEADER.unpack(header)[0])
+
+
+def _checked_size(size: int) -> int:
+    if size > limits.MESSAGE_BYTES:
+        raise InputError(f"a message of {size:,} bytes is over the limit, {limits.MESSAGE_BYTES:,}")
+    return size
+
+
+def unpack(body: bytes | bytearray, *, longest_array: int = limits.INPUTS) -> Message:
+    # One byte can stand for a whole container, so the size alone does not bound memory.
+    room = 2 * limits.INPUTS
+
+    def counted(container: Any) -> Any:
+        nonlocal room
+        room -= 1 + (len(container) if type(container) is dict else len(container) >> 3)
+        if room < 0:
+            raise InputError(f"a message holds more than {limits.INPUTS:,} inputs")
+        return container
+
+    try:
+        message = msgpack.unpackb(
+            body,
+            use_list=False,
+            unicode_errors="surrogateescape",
+            max_map_len=limits.INPUTS,
+            max_array_len=longest_array,
+            max_ext_len=0,
+            object_hook=counted,
+            list_hook=counted,
+        )
+    except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
+        raise InputError(f"a message is not valid msgpack: {str(error) or 'malformed'}") from None
+    if not isinstance(message, dict):
+        raise InputError("a message must be a map")
+    return message
+
+
+def decode_request(body: bytes | bytearray) -> AnyRequest:
+    message = unpack(body, longest_array=1 << 16)
+    op = message.get("op")
+    kind = _REQUESTS.get(op) if isinstance(op, str) else None
+    if kind is None:
+        raise InputError(f"unknown op {quote(op)}")
+    try:
+        request: AnyRequest = msgspec.convert(message, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"bad {op} request: {str(error)[:300]}") from None
+    return request
+
+
+def decode_source(value: object) -> Source:
+    tag = value[0] if isinstance(value, tuple) and value else None
+    kind = _SOURCES.get(tag) if isinstance(tag, str) else None
+    if kind is None:
+        raise InputError(f"{quote(value)} is not an input")
+    try:
+        return msgspec.convert(value, kind, builtin_types=(bytes,))
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"bad {tag} input: {str(error)[:300]}") from None
+
+
+class TreeDecoder:
+    """Checks a tree from the wire, with a few calls for each directory and none for a plain file."""
+
+    def __init__(self, *, shared: bool = False, writable: bool = False) -> None:
+        self._shared = shared
+        self._writable = writable
+        self.count = 0
+
+    def decode(self, value: object) -> Dir:
+        names: list[Any] = []
+        paths: list[str] = []
+        tree = self._directory(value, 0, names, paths)
+        if self.count > limits.INPUTS + limits.INPUTS // 2:
+            raise InputError(f"a tree holds more than {limits.INPUTS:,} inputs")
+        if not (set(map(type, names)) <= {str} and all_tidy(names) and "/" not in "".join(names)):
+            for name in names:
+                check_name(name)
+        if not (all_tidy(paths) and ("\0" + "\0".join(paths)).count("\0/") == len(paths)):
+            for path in paths:
+                if not path.startswith("/"):
+                    raise InputError(f"backing path {quote(path)} is not absolute")
+                host_path(path, "/")
+        return tree
+
+    def _directory(self, value: object, depth: int, names: list[Any], paths: list[str]) -> Dir:
+        if not isinstance(value, dict):
+            raise InputError("a tree must be a map")
+        if depth > limits.PATH_DEPTH:
+            raise InputError(f"a tree is deeper than {limits.PATH_DEPTH} levels")
+        entries = Shared(value) if self._shared else value
+        self.count += len(entries)
+        if BASE not in entries and set(map(type, entries.values())) == {str}:
+            names += entries
+            paths += value.values()
+            return entries
+        for name, node in entries.items():
+            if isinstance(node, dict):
+                node = self._directory(node, depth + 1, names, paths)
+            elif isinstance(node, str):
+                paths.append(node)
+            else:
+                node = self._source(node, paths)
+            if (name == BASE) != isinstance(node, Tree):
+                raise InputError(
+                    f"a tree input goes under the name {BASE!r}, and nothing else does"
+                )
+            if name != BASE:
+                names.append(name)
+            entries[name] = node
+        return entries
+
+    def _source(self, value: object, paths: list[str]) -> Source:
+        source = decode_source(value)
+        if isinstance(source, File | Tree):
+            paths.append(source.path)
+            if source.writable and not self._writable:
+                raise InputError("only a view with an id may have writable mappings")
+        if isinstance(source, Symlink) and not 0 < len(encoded(source.target)) <= limits.PATH_BYTES:
+            raise InputError(f"a link's target must be 1 to {limits.PATH_BYTES} bytes long")
+        if isinstance(source, Tree):
+            return Tree(source.path, source.writable, self._shared)
+        return source
+
+
+def check_name(name: object) -> None:
+    if not isinstance(name, str) or name in ("", ".", "..") or "/" in name:
+        raise InputError(f"{quote(name)} is not a file name")
+    if len(encoded(name)) > limits.NAME_BYTES:
+        raise InputError(f"{quote(name)} is longer than {limits.NAME_BYTES} bytes")

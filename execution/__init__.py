@@ -1,0 +1,1 @@
+"""Spawns and batches, sandbox backends, strategies, workers and remote execution."""

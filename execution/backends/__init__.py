@@ -1,0 +1,1 @@
+"""Backends: each decides what a command can reach, besides its view."""

@@ -1,0 +1,89 @@
+"""`darwin-sandbox`: a Seatbelt profile, applied by `sandbox-exec`."""
+
+import errno
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+
+from spawnfs.execution.backends.backend import Backend, Invocation
+from spawnfs.execution.backends.policy import Policy
+from spawnfs.execution.process import Command, Exit, cannot_start
+from spawnfs.staging.stager import Stager
+from spawnfs.vfs.errors import UnavailableError
+
+SANDBOX_EXEC = "/usr/bin/sandbox-exec"
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"})
+
+
+def _subpaths(paths: Iterable[str]) -> str:
+    return "".join(f'\n  (subpath "{path.translate(_ESCAPES)}")' for path in dict.fromkeys(paths))
+
+
+def profile(policy: Policy, own: Iterable[str], always_writable: Iterable[str]) -> str:
+    """`own` has the spawn's view and sandbox. The last rule that matches wins."""
+    rules = ["(version 1)", "(allow default)", "(deny file-write*)"]
+    rules.append(f"(allow file-write*{_subpaths([*always_writable, *policy.writable])})")
+    if policy.hidden:
+        # Not their metadata: a tool that resolves its own directory looks at each parent.
+        rules.append(f"(deny file-read-data file-write*{_subpaths(policy.hidden)})")
+    rules.append(f"(allow file-read-data file-write*{_subpaths(own)})")
+    if not policy.network:
+        rules += [
+            "(deny network*)",
+            '(allow network-inbound (local ip "localhost:*"))',
+            '(allow network-bind (local ip "localhost:*") (local unix-socket))',
+            '(allow network* (remote ip "localhost:*") (remote unix-socket))',
+        ]
+    if policy.blocked:
+        rules.append(f"(deny file-read*{_subpaths(policy.blocked)})")
+    return "\n".join(rules) + "\n"
+
+
+@functools.cache
+def always_writable() -> list[str]:
+    """What macOS's own tools write to, whatever they are told."""
+    paths = ["/dev", "/tmp", "/private/tmp", "/private/var/tmp"]
+    paths += [os.path.expanduser(f"~/Library/{name}") for name in ("Caches", "Logs", "Developer")]
+    getconf = shutil.which("getconf")
+    for name in ("DARWIN_USER_TEMP_DIR", "DARWIN_USER_CACHE_DIR") if getconf else ():
+        done = subprocess.run([str(getconf), name], capture_output=True, check=False)
+        if done.returncode == 0:
+            paths.append(os.fsdecode(done.stdout).rstrip("\n"))
+    return [os.path.realpath(path) for path in paths]
+
+
+class DarwinSandbox(Backend):
+    name = "darwin-sandbox"
+    enforces = frozenset(["a blocked network", "--sandbox_block_path"])
+    remedy = "run spawnfs outside any other sandbox: Seatbelt profiles do not nest"
+
+    def check_installed(self) -> None:
+        if sys.platform != "darwin" or not os.path.exists(SANDBOX_EXEC):
+            raise UnavailableError(
+                f"it needs macOS's {SANDBOX_EXEC}", "use --spawn_strategy=sandboxed"
+            )
+
+    def rejects(self, stager: type[Stager], policy: Policy) -> str | None:
+        if stager.needs_overlay:
+            return f"{stager.name} needs Linux's overlays, and {self.name} needs macOS"
+        return super().rejects(stager, policy)
+
+    def wrap(self, invocation: Invocation) -> Command:
+        view = invocation.view
+        path = f"{view.sandbox}/sandbox.sb"
+        text = profile(invocation.policy, [view.sandbox, view.root], always_writable())
+        with open(path, "wb") as file:
+            file.write(os.fsencode(text))
+        argv = [SANDBOX_EXEC, "-f", path, *invocation.argv]
+        interpret = functools.partial(_interpret, invocation.argv[0])
+        return Command(argv, invocation.environment(), view.root, interpret=interpret)
+
+
+def _interpret(program: str, ended: Exit, _report: bytes) -> Exit:
+    if ended.code == os.EX_OSERR and ended.stderr.startswith(b"sandbox-exec: execvp()"):
+        missing = os.strerror(errno.ENOENT).encode() in ended.stderr
+        return cannot_start(program, errno.ENOENT if missing else errno.EACCES)
+    return ended

@@ -1,0 +1,63 @@
+"""What the user allows a sandboxed command to reach."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from spawnfs.execution.options import Options
+from spawnfs.vfs.errors import InputError
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Host paths are resolved, since the kernel checks the resolved path."""
+
+    network: bool = True
+    hermetic: bool = False
+    writable: Sequence[str] = ()
+    blocked: Sequence[str] = ()
+    tmpfs: Sequence[str] = ()
+    mounts: Sequence[tuple[str, str]] = ()
+    hidden: Sequence[str] = ()
+    """spawnfs's own state, where other spawns' files are."""
+
+    @classmethod
+    def from_options(cls, options: Options, hidden: Sequence[str]) -> "Policy":
+        hermetic = options.sandbox_hermetic
+        mounts = []
+        for pair in options.sandbox_add_mount_pair:
+            # A path that exists is one path, even with a colon in it.
+            source, _, target = (pair, "", "") if os.path.exists(pair) else pair.partition(":")
+            target = target or os.path.abspath(source)
+            if not os.path.isabs(target):
+                raise InputError(f"--sandbox_add_mount_pair: the target {target} is not absolute")
+            target = os.path.normpath(target) if hermetic else os.path.realpath(target)
+            mounts.append((_existing(source, "add_mount_pair"), target))
+        return cls(
+            options.sandbox_default_allow_network,
+            hermetic,
+            [_existing(path, "writable_path") for path in options.sandbox_writable_path],
+            [os.path.realpath(path) for path in options.sandbox_block_path if os.path.exists(path)],
+            [os.path.realpath(path) for path in options.sandbox_tmpfs_path],
+            mounts,
+            hidden,
+        )
+
+    def for_spawn(self, requirements: Mapping[str, str]) -> "Policy":
+        allowed = self.network or "requires-network" in requirements
+        return replace(self, network=allowed and "block-network" not in requirements)
+
+    def asks_for(self) -> set[str]:
+        asked = {
+            "a blocked network": not self.network,
+            "--sandbox_block_path": self.blocked,
+            "--sandbox_tmpfs_path": self.tmpfs,
+            "--sandbox_add_mount_pair": self.mounts,
+        }
+        return {name for name, value in asked.items() if value}
+
+
+def _existing(path: str, option: str) -> str:
+    if not os.path.exists(path):
+        raise InputError(f"--sandbox_{option}: {path} does not exist")
+    return os.path.realpath(path)

@@ -1,0 +1,69 @@
+"""Trying each stager and backend for real."""
+
+import os
+from dataclasses import dataclass
+
+from spawnfs.execution.backends.registry import BACKENDS
+from spawnfs.execution.options import Options
+from spawnfs.execution.plan import plan
+from spawnfs.execution.scheduler import run_tasks
+from spawnfs.execution.session import Session
+from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.staging.registry import STAGERS
+from spawnfs.vfs.errors import SpawnfsError, UnavailableError, describe
+
+_WORDS = b"spawnfs\n"
+
+
+@dataclass
+class Finding:
+    ok: bool
+    reason: str | None = None
+    remedy: str | None = None
+
+
+@dataclass
+class Diagnosis:
+    stagers: dict[str, Finding]
+    backends: dict[str, Finding]
+    default: dict[str, str | None]
+    """The stager and strategy that `spawnfs run` would choose."""
+
+
+def diagnose(sandbox_base: str | None = None) -> Diagnosis:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="spawnfs-doctor-") as execroot:
+        with open(f"{execroot}/in", "wb") as file:
+            file.write(_WORDS)
+
+        def attempt(stager: str, strategy: str) -> tuple[Finding, dict[str, str | None]]:
+            options = Options(stager=stager, spawn_strategy=[strategy], sandbox_base=sandbox_base)
+            return _try(options, execroot)
+
+        return Diagnosis(
+            {name: attempt(name, "processwrapper-sandbox")[0] for name in STAGERS},
+            {name: attempt("copy", name)[0] for name in (*BACKENDS, "local")},
+            attempt("auto", "sandboxed")[1],
+        )
+
+
+def _try(options: Options, execroot: str) -> tuple[Finding, dict[str, str | None]]:
+    spawn = Spawn(["/bin/sh", "-c", "cat in > out"], inputs=["in"], outputs=["out"], timeout=60)
+    used: dict[str, str | None] = {"stager": None, "strategy": None}
+    try:
+        with Session(options, lambda _: None) as session:
+            result = run_tasks(session, plan(Batch([spawn]), execroot))[0].result
+        if result.status != "ok":
+            raise SpawnfsError(result.error or result.stderr.decode(errors="replace").strip())
+        with open(f"{execroot}/out", "rb") as file:
+            if file.read() != _WORDS:
+                raise SpawnfsError("a trial spawn gave the wrong output")
+        os.unlink(f"{execroot}/out")
+    except UnavailableError as error:
+        return Finding(False, error.reason.partition(" is unavailable: ")[2], error.remedy), used
+    except (SpawnfsError, OSError) as error:
+        return Finding(
+            False, describe(error), "check that SPAWNFS_HOME is writable, with room"
+        ), used
+    return Finding(True), {"stager": result.stager, "strategy": result.strategy}

@@ -1,0 +1,134 @@
+"""Reading JSON, JSON Lines or msgpack, in whichever encoding an editor saved it."""
+
+import codecs
+import json
+import os
+import re
+import sys
+from typing import Any
+
+import msgpack
+
+from spawnfs.vfs import limits
+from spawnfs.vfs.errors import InputError, describe, quote
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_MSGPACK_CONTAINERS = frozenset([*range(0x80, 0xA0), *range(0xDC, 0xE0)])
+_BETWEEN = re.compile(r"[\s\ufeff]*+(?:\x1a\s*\Z)?")
+_TOO_DEEP = f"it is nested more than {limits.NESTING} levels deep"
+
+
+def source_name(path: str | os.PathLike[str]) -> str:
+    return "standard input" if path == "-" else os.fspath(path)
+
+
+def read_documents(path: str | os.PathLike[str]) -> list[Any]:
+    """Every top-level value in the file, or in standard input for `-`."""
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            data = bytearray()
+            too_large = os.fstat(file.fileno()).st_size > limits.SPAWN_FILE_BYTES
+            while not too_large and (chunk := file.read(1 << 24)):
+                data += chunk
+                too_large = len(data) > limits.SPAWN_FILE_BYTES
+        if too_large:
+            raise InputError(f"it is larger than {limits.SPAWN_FILE_BYTES:,} bytes")
+        return decode_documents(data)
+    except (OSError, InputError) as error:
+        cause = error.strerror if isinstance(error, OSError) else None
+        raise InputError(f"{source_name(path)}: {cause or describe(error)}") from None
+
+
+def decode_documents(data: bytes | bytearray) -> list[Any]:
+    binary = bool(data) and data[0] in _MSGPACK_CONTAINERS
+    documents = _from_msgpack(data) if binary else _from_json(_decode_text(data))
+    if not documents:
+        raise InputError("it is empty")
+    return documents
+
+
+def _unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    mapping = dict(pairs)
+    if len(mapping) != len(pairs):
+        for key, value in pairs:
+            if mapping[key] != value:
+                raise InputError(f"{quote(key)} is given twice, with two sources or values")
+    return mapping
+
+
+def _decode_text(data: bytes | bytearray) -> str:
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
+    encoding = encoding or json.detect_encoding(bytes(data[:4]))
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"line {line}: byte 0x{data[error.start]:02x} is not valid {encoding.upper()}; save the "
+            "file as UTF-8, and write a raw byte 0xNN in a file name as \\udcNN"
+        ) from None
+
+
+def _from_json(text: str) -> list[Any]:
+    decoder, documents = json.JSONDecoder(object_pairs_hook=_unique), []
+    at = 0
+    try:
+        while (at := _skip(text, at)) < len(text):
+            document, at = decoder.raw_decode(text, at)
+            documents.append(document)
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {error.lineno}, column {error.colno}: {_cause(error)}") from None
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
+    except ValueError:
+        raise InputError("it holds a number with too many digits") from None
+    return documents
+
+
+def _skip(text: str, at: int) -> int:
+    match = _BETWEEN.match(text, at)
+    return match.end() if match else at
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[max(0, error.pos - 200) : error.pos], error.doc[error.pos :][:200]
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments; remove this one"
+    if re.match(r",\s*[\]}]", after) or (
+        after[:1] in "]}" and before.rstrip().endswith(",") and after
+    ):
+        return "JSON allows no trailing comma; remove it"
+    if after.startswith(("'", "\u201c", "\u201d", "\u2018")):
+        return "JSON strings need plain double quotes"
+    if not after:
+        return "the JSON ends too early"
+    return f"not valid JSON: {error.msg.removesuffix(' at')}"
+
+
+def _from_msgpack(data: bytes | bytearray) -> list[Any]:
+    unpacker = msgpack.Unpacker(
+        max_buffer_size=len(data),
+        max_array_len=min(len(data), limits.INPUTS),
+        max_map_len=min(len(data), limits.INPUTS),
+        unicode_errors="surrogateescape",
+        object_pairs_hook=_unique,
+    )
+    unpacker.feed(data)
+    documents, end = [], 0
+    try:
+        for document in unpacker:
+            documents.append(document)
+            end = unpacker.tell()
+    except (msgpack.StackError, RecursionError):
+        raise InputError(_TOO_DEEP) from None
+    except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
+        raise InputError(f"not valid msgpack after byte {end}: {error or 'malformed'}") from None
+    if end != len(data):
+        raise InputError(f"the msgpack ends too early, after byte {end}")
+    return documents

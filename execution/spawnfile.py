@@ -1,0 +1,132 @@
+"""The spawn file: from its documents to a batch, and the checks on each spawn's fields."""
+
+import contextlib
+import dataclasses
+import math
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from spawnfs.execution.documents import read_documents, source_name
+from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.vfs.errors import InputError, quote
+from spawnfs.vfs.manifest import check_fields, text
+from spawnfs.vfs.paths import view_path
+
+_FIELDS = [field.name for field in dataclasses.fields(Spawn)]
+_LONGEST_TIMEOUT = 1e9
+
+
+@contextlib.contextmanager
+def within(place: str) -> Iterator[None]:
+    """Puts `place` in front of any InputError, so that messages name file, spawn and field."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}" if place else str(error)) from None
+
+
+def spawn_label(spawn_id: object, index: int) -> str:
+    return f"spawn {quote(spawn_id)}" if isinstance(spawn_id, str) else f"spawn {index + 1}"
+
+
+def load(path: str | os.PathLike[str]) -> Batch:
+    """Reads a spawn file, or standard input for `-`."""
+    return parse(read_documents(path), source_name(path))
+
+
+def parse(documents: list[Any], source: str = "") -> Batch:
+    entries: list[object] = []
+    sets: dict[str, Any] = {}
+    with within(source):
+        for document in documents:
+            if _is_batch(document):
+                check_fields(document, ("input_sets", "spawns"))
+                _add_sets(sets, document.get("input_sets") or {})
+                document = document.get("spawns", [])
+                if not isinstance(document, list):
+                    raise InputError(f"'spawns' must be an array, not {quote(document)}")
+            entries += document if isinstance(document, list) else [document]
+        return Batch([_spawn(entry, index) for index, entry in enumerate(entries)], sets, source)
+
+
+def _is_batch(document: object) -> bool:
+    if not isinstance(document, dict) or "argv" in document:
+        return False
+    return "spawns" in document or isinstance(document.get("input_sets"), dict)
+
+
+def _add_sets(sets: dict[str, Any], more: object) -> None:
+    if not isinstance(more, dict):
+        raise InputError(f"'input_sets' must be an object, not {quote(more)}")
+    for name, inputs in more.items():
+        if sets.setdefault(text(name, "an input set's name"), inputs) is not inputs:
+            raise InputError(f"input set {quote(name)} is defined twice")
+
+
+def _spawn(entry: object, index: int) -> Spawn:
+    if not isinstance(entry, dict):
+        raise InputError(f"spawn {index + 1} must be an object, not {quote(entry)}")
+    with within(spawn_label(entry.get("id"), index)):
+        check_fields(entry, [*_FIELDS, *(() if "argv" in entry else ["spawns"])])
+        if entry.get("argv") is None:
+            raise InputError("'argv' is missing")
+        return checked(Spawn(**{key: value for key, value in entry.items() if value is not None}))
+
+
+def checked(spawn: Spawn) -> Spawn:
+    """`spawn` with its paths tidied. Its inputs are checked when their tree is built."""
+    argv = _strings(spawn.argv, "argv")
+    if not argv or not argv[0]:
+        raise InputError("'argv' must start with a command")
+    env = None if spawn.env is None else _pairs(spawn.env, "env")
+    for name in env or ():
+        if not name or "=" in name:
+            raise InputError(f"'env': {quote(name)} cannot be a variable's name")
+    timeout = spawn.timeout
+    if timeout is not None and not (
+        type(timeout) in (int, float)
+        and 0 <= timeout <= _LONGEST_TIMEOUT
+        and math.isfinite(timeout)
+    ):
+        raise InputError(f"'timeout' must be a number of seconds, not {quote(timeout)}")
+    output_dirs = _paths(spawn.output_dirs, "output_dirs")
+    return dataclasses.replace(
+        spawn,
+        argv=argv,
+        id=None if spawn.id is None else text(spawn.id, "'id'"),
+        mnemonic=text(spawn.mnemonic, "'mnemonic'"),
+        description=text(spawn.description, "'description'"),
+        env=env,
+        input_sets=tuple(dict.fromkeys(_strings(spawn.input_sets, "input_sets"))),
+        tools=_paths(spawn.tools, "tools"),
+        outputs=tuple(path for path in _paths(spawn.outputs, "outputs") if path not in output_dirs),
+        output_dirs=output_dirs,
+        writable_dirs=_paths(spawn.writable_dirs, "writable_dirs", root_ok=True),
+        timeout=timeout or None,
+        requirements=_pairs(spawn.requirements, "requirements"),
+    )
+
+
+def _strings(value: object, name: str) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        raise InputError(f"{name!r} must be an array of strings, not {quote(value)}")
+    return tuple(text(item, f"'{name}'[{index}]") for index, item in enumerate(value))
+
+
+def _paths(value: object, name: str, *, root_ok: bool = False) -> tuple[str, ...]:
+    paths = _strings(value, name)
+    with within(repr(name)):
+        tidy = dict.fromkeys(map(view_path, paths))
+        if "" in tidy and not root_ok:
+            raise InputError("the root of the view cannot be listed here")
+    return tuple(filter(None, tidy))
+
+
+def _pairs(value: object, name: str) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{name!r} must be an object of strings, not {quote(value)}")
+    return {
+        text(key, f"a name in {name!r}"): text(item, f"{name!r}: {quote(key)}")
+        for key, item in value.items()
+    }

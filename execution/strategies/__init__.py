@@ -1,0 +1,1 @@
+"""Strategies: each decides where and how a spawn's process runs."""

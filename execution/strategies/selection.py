@@ -1,0 +1,95 @@
+"""Every strategy, and Bazel's rules for which one runs a spawn."""
+
+import importlib
+import re
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from spawnfs.execution.backends.registry import BACKENDS
+from spawnfs.execution.plan import Task
+from spawnfs.execution.strategies.strategy import Strategy
+from spawnfs.vfs.errors import InputError
+
+if TYPE_CHECKING:
+    from spawnfs.execution.session import Session
+
+# A module of this package and a class in it, imported only if a spawn gets that far down its list.
+STRATEGIES = {
+    **dict.fromkeys(["sandboxed", *BACKENDS], "sandboxed.Sandboxed"),
+    "local": "local.Local",
+    "standalone": "local.Local",
+    "worker": "worker.Worker",
+    "remote": "remote.Remote",
+    "dynamic": "dynamic.Dynamic",
+}
+_WORKER_REQUIREMENTS = ("supports-workers", "supports-multiplex-workers")
+
+
+def _names(given: str | Sequence[str], option: str) -> list[str]:
+    names = [name for name in (given.split(",") if isinstance(given, str) else given) if name]
+    for name in names:
+        if name not in STRATEGIES:
+            raise InputError(
+                f"--{option}: unknown strategy {name!r} (known: {', '.join(STRATEGIES)})"
+            )
+    return names
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise InputError(f"--strategy_regexp: {text!r} is no regular expression: {error}") from None
+
+
+class Selector:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        options = session.options
+        self._general = _names(options.spawn_strategy, "spawn_strategy")
+        self._by_mnemonic = {key: _names(v, "strategy") for key, v in options.strategy.items()}
+        self._by_pattern = [
+            (_pattern(text), _names(names, "strategy_regexp"))
+            for text, names in options.strategy_regexp
+        ]
+        self._made: dict[str, Strategy] = {}
+        self._lock = threading.RLock()
+
+    def get(self, name: str) -> Strategy:
+        with self._lock:
+            if name not in self._made:
+                module, _, kind = STRATEGIES[name].partition(".")
+                maker = getattr(importlib.import_module(f"{__package__}.{module}"), kind)
+                self._made[name] = maker(name, self._session)
+            return self._made[name]
+
+    def candidates(self, task: Task) -> list[str]:
+        """The one list that applies."""
+        spawn = task.spawn
+        for pattern, names in reversed(self._by_pattern):
+            if names and pattern.search(spawn.description):
+                return names
+        if names := self._by_mnemonic.get(spawn.mnemonic) or self._general:
+            return names
+        remote = ["remote"] if self._session.options.remote_executor else []
+        worker = (
+            ["worker"] if any(key in spawn.requirements for key in _WORKER_REQUIREMENTS) else []
+        )
+        return [*remote, *worker, "sandboxed", "local"]
+
+    def select(self, task: Task) -> Strategy:
+        """The first that takes the task. A failure never moves on to the next."""
+        refusals = []
+        for name in self.candidates(task):
+            strategy = self.get(name)
+            reason = strategy.declines(task)
+            if reason is None:
+                strategy.prepare(task)
+                return strategy
+            refusals.append(f"{name} does not, as {reason}")
+        raise InputError(f"spawn {task.id!r}: no strategy takes it: {'; '.join(refusals)}")
+
+    def close(self) -> None:
+        for strategy in self._made.values():
+            strategy.close()

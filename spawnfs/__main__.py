@@ -1,0 +1,3 @@
+from spawnfs.cli import main
+
+main()

@@ -1,0 +1,124 @@
+"""The functions behind `spawnfs.__all__`."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from pathlib import Path
+
+from spawnfs.daemon.control import AnyPath
+from spawnfs.daemon.control import create_view as create_view
+from spawnfs.daemon.control import daemon_status as daemon_status
+from spawnfs.daemon.control import destroy_view as destroy_view
+from spawnfs.daemon.control import list_views as list_views
+from spawnfs.daemon.control import start_daemon as start_daemon
+from spawnfs.daemon.control import stop_daemon as stop_daemon
+from spawnfs.execution.cancel import Cancel
+from spawnfs.execution.options import Options as Options
+from spawnfs.execution.plan import plan
+from spawnfs.execution.result import Audit as Audit
+from spawnfs.execution.result import Result as Result
+from spawnfs.execution.scheduler import run_tasks
+from spawnfs.execution.session import Session
+from spawnfs.execution.spawn import Batch as Batch
+from spawnfs.execution.spawn import Inputs
+from spawnfs.execution.spawn import Spawn as Spawn
+from spawnfs.execution.spawnfile import load as load
+from spawnfs.vfs.errors import SpawnfsError as SpawnfsError
+from spawnfs.vfs.errors import describe
+
+Spawns = Batch | Spawn | Iterable[Spawn]
+
+
+def run(
+    spawns: Spawns,
+    options: Options | None = None,
+    *,
+    on_result: Callable[[Result], None] | None = None,
+) -> list[Result]:
+    """Runs the spawns, and returns their results in the same order once all is cleaned up.
+
+    A spawn that fails is a result. Bad input, or a stager or backend that cannot work, raises
+    SpawnfsError before anything runs. `on_result` is called as each spawn ends.
+    """
+    return _run(spawns, options, on_result, Cancel())
+
+
+def _run(
+    spawns: Spawns,
+    options: Options | None,
+    on_result: Callable[[Result], None] | None,
+    cancel: Cancel,
+) -> list[Result]:
+    options = options or Options()
+    if not isinstance(spawns, Batch):
+        spawns = Batch([spawns] if isinstance(spawns, Spawn) else list(spawns))
+    report = on_result or (lambda _: None)
+    tasks = plan(spawns, options.execroot)
+    try:
+        session = Session(options)
+    except OSError as error:
+        raise SpawnfsError(describe(error)) from error
+    with session:
+        attempts = run_tasks(session, tasks, cancel, lambda attempt: report(attempt.result))
+    return [attempt.result for attempt in attempts]
+
+
+async def run_async(
+    spawns: Spawns,
+    options: Options | None = None,
+    *,
+    on_result: Callable[[Result], None] | None = None,
+) -> list[Result]:
+    """`run` for trio. Cancelling it kills the commands and waits for the clean-up."""
+    import trio
+
+    cancel, finished = Cancel(), threading.Event()
+    token = trio.lowlevel.current_trio_token()
+    first = threading.Lock()
+
+    def report(result: Result) -> None:
+        if on_result is not None and not cancel.is_set():
+            trio.from_thread.run_sync(on_result, result, trio_token=token)
+
+    def work() -> list[Result]:
+        try:
+            return _run(spawns, options, report, cancel) if first.acquire(blocking=False) else []
+        finally:
+            finished.set()
+
+    try:
+        return await trio.to_thread.run_sync(work, abandon_on_cancel=True)
+    finally:
+        cancel.set()
+        if not first.acquire(blocking=False) and not finished.is_set():
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(finished.wait)
+
+
+@contextlib.contextmanager
+def view(inputs: Inputs, *, execroot: AnyPath = ".", home: AnyPath | None = None) -> Iterator[Path]:
+    """A view that lasts as long as the block."""
+    name = f"view-{os.urandom(8).hex()}"
+    path = create_view(name, inputs, execroot=execroot, home=home)
+    try:
+        yield path
+    finally:
+        destroy_view(name, home=home)
+
+
+@contextlib.asynccontextmanager
+async def view_async(
+    inputs: Inputs, *, execroot: AnyPath = ".", home: AnyPath | None = None
+) -> AsyncIterator[Path]:
+    """`view` for trio."""
+    import trio
+
+    stack = contextlib.ExitStack()
+    try:
+        enter = functools.partial(stack.enter_context, view(inputs, execroot=execroot, home=home))
+        yield await trio.to_thread.run_sync(enter)
+    finally:
+        with trio.CancelScope(shield=True):
+            await trio.to_thread.run_sync(stack.close)

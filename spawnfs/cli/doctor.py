@@ -1,0 +1,29 @@
+"""`spawnfs doctor`."""
+
+import dataclasses
+import json
+
+import click
+
+from spawnfs.execution.doctor import diagnose
+
+
+@click.command("doctor")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--sandbox_base", metavar="DIR", help="Where sandboxes are made.")
+def command(as_json: bool, sandbox_base: str | None) -> int:
+    """Try each stager and backend, and say how to mend those that do not work."""
+    diagnosis = diagnose(sandbox_base)
+    stager, strategy = diagnosis.default["stager"], diagnosis.default["strategy"]
+    if as_json:
+        print(json.dumps(dataclasses.asdict(diagnosis)))
+    else:
+        for title, findings in (("Stagers", diagnosis.stagers), ("Backends", diagnosis.backends)):
+            print(title)
+            for name, finding in findings.items():
+                print(f"  {name:<24}{'works' if finding.ok else f'no: {finding.reason}'}")
+                if finding.remedy:
+                    print(f"  {'':<24}remedy: {finding.remedy}")
+        if strategy:
+            print(f"`spawnfs run` will use {strategy} with {stager}.")
+    return 0 if strategy else 1

@@ -1,0 +1,117 @@
+"""The options that say how spawns run, for every command that runs them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from spawnfs.execution.options import Options
+from spawnfs.staging.registry import STAGERS
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_Decorator = Callable[[Any], Any]
+
+
+def _value(name: str, metavar: str, help: str, kind: Any = str, *more: str) -> _Decorator:
+    default = getattr(Options, name)
+    shown = f" [default: {default}]" if default else ""
+    return click.option(f"--{name}", *more, name, type=kind, metavar=metavar, help=help + shown)
+
+
+def _many(name: str, metavar: str, help: str) -> _Decorator:
+    return click.option(f"--{name}", metavar=metavar, multiple=True, help=f"{help} Repeatable.")
+
+
+def _switch(name: str, help: str, *more: str) -> _Decorator:
+    spellings = [f"--{name}/--no{name}", *more]
+    return click.option(*spellings, name, default=getattr(Options, name), help=help)
+
+
+_COUNT, _SECONDS = click.IntRange(min=1), click.FloatRange(min=0)
+
+GENERAL = [
+    _value("execroot", "DIR", "Where relative backing paths start, and outputs land."),
+    _value("jobs", "N", "Spawns to run at once. [default: one per processor]", _COUNT, "-j"),
+    _switch("keep_going", "After a failure, run all that does not depend on it.", "-k"),
+    _value("stager", "NAME", f"How views are built: auto, {', '.join(STAGERS)}."),
+    click.option("--audit", is_flag=True, help="Report used, unused and undeclared inputs."),
+    click.option("--spawn_strategy", metavar="LIST", help="Strategies to try, in order."),
+    _many("strategy", "MNEMONIC=LIST", "Strategies for one mnemonic."),
+    _many("strategy_regexp", "REGEXP=LIST", "Strategies for spawns whose description matches."),
+    _value(
+        "local_termination_grace_seconds", "S", "From SIGTERM to SIGKILL at a timeout.", _SECONDS
+    ),
+]
+SANDBOX = [
+    _value("sandbox_base", "DIR", "Where sandboxes are made."),
+    _switch("sandbox_debug", "Keep each sandbox, and print how to open a shell in it."),
+    _switch("sandbox_hermetic", "Show only the view and the paths that are mounted or writable."),
+    _switch("sandbox_default_allow_network", "Whether spawns reach the network, unless they say."),
+    _many("sandbox_writable_path", "PATH", "A host path that spawns may write."),
+    _many("sandbox_block_path", "PATH", "A host path that spawns may not read."),
+    _many("sandbox_tmpfs_path", "DIR", "A directory to cover with an empty, private one."),
+    _many("sandbox_add_mount_pair", "SOURCE[:TARGET]", "A host path to show at TARGET."),
+]
+WORKER = [
+    _switch("worker_sandboxing", "Show each worker request only its own inputs."),
+    _value("worker_max_instances", "N", "Workers of one kind.", _COUNT),
+    _value("worker_max_total", "N", "Workers of all kinds.", _COUNT),
+    _value("worker_memory_limit_mb", "MB", "Memory for all workers together.", _COUNT),
+    _value("worker_idle_timeout", "S", "Retire a worker that is idle this long.", _SECONDS),
+]
+REMOTE = [
+    _value("remote_executor", "URL", "A Remote Execution server: grpc://, grpcs:// or unix:."),
+    _value("remote_instance_name", "NAME", "The server's instance."),
+    _many("remote_header", "NAME=VALUE", "A header for every call."),
+    _many("remote_default_exec_properties", "NAME=VALUE", "A platform property."),
+    _switch("remote_accept_cached", "Whether a cached result will do."),
+    _value("remote_retries", "N", "Retries of a call that may pass later.", click.IntRange(min=0)),
+    _value("remote_timeout", "S", "The longest wait for a call other than Execute.", _SECONDS),
+    _value("tls_certificate", "FILE", "The authority to trust for the server."),
+    _value("tls_client_certificate", "FILE", "This client's certificate."),
+    _value("tls_client_key", "FILE", "This client's key."),
+]
+
+
+def with_flags(*groups: Sequence[_Decorator]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for option in reversed([option for group in groups for option in group]):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def to_options(flags: dict[str, Any]) -> Options:
+    given = {name: value for name, value in flags.items() if value is not None}
+    general = given.pop("spawn_strategy", "")
+    by_mnemonic = {}
+    for text in given.pop("strategy", ()):
+        mnemonic, _, names = text.rpartition("=")
+        if mnemonic:
+            by_mnemonic[mnemonic] = names.split(",")
+        else:
+            general = general or names
+    by_pattern = []
+    for text in given.pop("strategy_regexp", ()):
+        pattern, equals, names = text.rpartition("=")
+        if not equals:
+            raise click.BadParameter(f"{text!r} is not REGEXP=LIST", param_hint="--strategy_regexp")
+        by_pattern.append((pattern, names.split(",")))
+    return Options(
+        spawn_strategy=general.split(","), strategy=by_mnemonic, strategy_regexp=by_pattern, **given
+    )
+
+
+def expand_switch(word: str) -> str:
+    """Bazel's `--flag=false`, and the usual `--no-flag`, as `--noflag`."""
+    name, equals, value = word.removeprefix("--").replace("-", "_").partition("=")
+    if not word.startswith("--") or not isinstance(
+        getattr(Options, name.removeprefix("no_"), 0), bool
+    ):
+        return word
+    if name.startswith("no_") and not equals:
+        return f"--no{name[3:]}"
+    if value in ("true", "yes", "1", "false", "no", "0"):
+        return f"--{name}" if value in ("true", "yes", "1") else f"--no{name}"
+    return word

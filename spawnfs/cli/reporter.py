@@ -1,0 +1,78 @@
+"""What `spawnfs run` prints."""
+
+import collections
+import json
+import shutil
+import sys
+from collections.abc import Sequence
+
+from spawnfs.cli import say
+from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.result import Result
+
+_SHOWN = 20
+
+
+class Reporter:
+    def __init__(self, total: int, source: str, *, as_json: bool) -> None:
+        self._total = total
+        self._source = f"{source}: " if source else ""
+        self._as_json = as_json
+        self._done = 0
+        self._progress = sys.stderr.isatty() and total > 1 and not as_json
+        self._show("starting")
+
+    def _show(self, text: str) -> None:
+        if self._progress:
+            line = f"[{self._done}/{self._total}] {text}" if text else ""
+            line = "".join(c if c.isprintable() else "?" for c in line)
+            sys.stderr.write(f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}")
+            sys.stderr.flush()
+
+    def warn(self, message: str) -> None:
+        self._show("")
+        say(message)
+
+    def ended(self, attempt: Attempt) -> None:
+        result = attempt.result
+        self._done += 1
+        self._show("")
+        if self._as_json:
+            print(json.dumps(result.to_json()), flush=True)
+        else:
+            for stream, data in ((sys.stdout, result.stdout), (sys.stderr, result.stderr)):
+                stream.buffer.write(data)
+                stream.flush()
+            self._explain(result)
+        if result.status == "error":
+            say(f"{self._source}spawn {result.id!r}: {result.error}")
+        if shell := result.details.get("debug_shell"):
+            say(f"the sandbox of {result.id!r} is kept; to open a shell in it:\n  {shell}")
+        self._show(attempt.task.spawn.description or result.id)
+
+    @staticmethod
+    def _explain(result: Result) -> None:
+        if result.status in ("failed", "timeout"):
+            say(f"spawn {result.id!r} failed: {result.error or f'exit code {result.exit_code}'}")
+        if audit := result.audit:
+            say(
+                f"audit of {result.id!r}: {len(audit.used)} used, {len(audit.unused)} unused, "
+                f"{len(audit.undeclared)} undeclared"
+            )
+            for kind, paths in vars(audit).items():
+                for path in paths[:_SHOWN]:
+                    print(f"  {kind:<10} {path}", file=sys.stderr)
+                if len(paths) > _SHOWN:
+                    print(f"  {kind:<10} … --json lists all {len(paths)}", file=sys.stderr)
+
+    def summarise(self, results: Sequence[Result], seconds: float) -> None:
+        self._show("")
+        if self._as_json:
+            return
+        statuses = collections.Counter(result.status for result in results)
+        ways = collections.Counter(
+            " with ".join(filter(None, (result.strategy, result.stager))) for result in results
+        )
+        counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
+        how = ", ".join(f"{count} {way}" for way, count in ways.items() if way)
+        say(f"{counts or 'no spawns'} in {seconds:.2f} s" + (f" ({how})" if how else ""))

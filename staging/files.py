@@ -1,0 +1,94 @@
+"""Making files: inline ones, and copies that share blocks where the filesystem can."""
+
+import ctypes
+import fcntl
+import os
+import shutil
+import stat
+import sys
+
+from spawnfs.vfs.backing import signature
+from spawnfs.vfs.folder import BackingError, input_mode
+from spawnfs.vfs.tree import Content
+
+_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_FICLONE = 0x40049409
+_cannot_clone: set[tuple[int, int]] = set()
+
+
+def write_content(content: Content, path: str, directory: int | None = None) -> None:
+    with open(os.open(path, _NEW, 0o600, dir_fd=directory), "wb") as file:
+        file.write(content.data)
+        os.chmod(file.fileno(), input_mode(content))
+
+
+def copy_input(source: str, path: str, directory: int | None = None, mode: int = 0) -> None:
+    """A read-only copy, all of one version of `source`."""
+    try:
+        descriptor = os.open(source, os.O_RDONLY | os.O_NONBLOCK)
+    except (FileNotFoundError, PermissionError) as error:
+        raise BackingError(source, error) from None
+    try:
+        before = os.fstat(descriptor)
+        mode = mode or (0o555 if before.st_mode & 0o111 else 0o444)
+        _copy(descriptor, before, path, directory, mode)
+        after = os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
+    # Another spawn's hard link to the source moves ctime, and with it the link count.
+    relinked = before.st_nlink != after.st_nlink
+    if signature(before)[: 4 if relinked else 5] != signature(after)[: 4 if relinked else 5]:
+        raise BackingError(source, "it changed while it was being copied")
+
+
+def copy_output(source: str, path: str) -> None:
+    """A copy with the same mode and times."""
+    status = os.lstat(source)
+    mode = stat.S_IMODE(status.st_mode)
+    if not mode & stat.S_IRUSR:
+        os.chmod(source, mode | stat.S_IRUSR)
+    descriptor = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        _copy(descriptor, status, path, None, mode)
+    finally:
+        os.close(descriptor)
+
+
+def _copy(source: int, status: os.stat_result, path: str, directory: int | None, mode: int) -> None:
+    cloned = _clone_by_name(source, path, directory)
+    copy = os.open(path, os.O_RDONLY if cloned else _NEW, 0o600, dir_fd=directory)
+    try:
+        if not cloned and status.st_size:
+            _fill(source, copy, status)
+        os.chmod(copy, mode)
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+    finally:
+        os.close(copy)
+
+
+def _clone_by_name(source: int, path: str, directory: int | None) -> bool:
+    if sys.platform == "darwin":
+        at = -2 if directory is None else directory  # AT_FDCWD
+        return bool(ctypes.CDLL(None).fclonefileat(source, at, os.fsencode(path), 0) == 0)
+    return False
+
+
+def _fill(source: int, copy: int, status: os.stat_result) -> None:
+    if sys.platform == "linux":
+        devices = (status.st_dev, os.fstat(copy).st_dev)
+        if devices not in _cannot_clone:
+            try:
+                fcntl.ioctl(copy, _FICLONE, source)
+            except OSError:
+                _cannot_clone.add(devices)
+            else:
+                return
+        try:
+            while os.sendfile(copy, source, None, 1 << 30):
+                pass
+        except OSError:
+            pass  # The plain copy below carries on from here, or meets the same error.
+        else:
+            return
+    with open(source, "rb", closefd=False) as reader, open(copy, "wb", closefd=False) as writer:
+        shutil.copyfileobj(reader, writer)

@@ -1,0 +1,180 @@
+"""A forest that outlives its spawn, and the record that says what it holds."""
+
+import contextlib
+import itertools
+import os
+import stat
+import time
+from typing import Any
+
+from spawnfs.daemon import wire
+from spawnfs.staging.listing import Entries, Entry, Listing, open_directory, place
+from spawnfs.staging.removal import remove
+from spawnfs.staging.symlink import SymlinkStager
+from spawnfs.vfs.backing import is_racy
+from spawnfs.vfs.errors import InputError
+from spawnfs.vfs.tree import Content, File, Symlink
+
+Sample = list[tuple[str, str, Entry]]
+_RECORD_FORMAT = 1
+_SAMPLE_SIZE = 32
+_UNSURE = 0
+
+
+class KeptTree:
+    """Between spawns, `held` says exactly what is on disk.
+
+    A directory whose ctime has not moved still has the entries that it had. Inline files and copies
+    can change without moving it, so they are never kept.
+    """
+
+    def __init__(self, path: str, lock: int) -> None:
+        self.path = path
+        self.lock = lock
+        self.root = f"{path}/execroot"
+        self.held: dict[str, Entries] = {"": {}}
+        self._ctimes: dict[str, int] = {}
+        self._with_files: set[str] = set()
+
+    def size(self) -> int:
+        return sum(map(len, self.held.values()))
+
+    def sample(self) -> Sample:
+        """A few entries, spread over the tree, to judge how near it is to another."""
+        step = max(1, len(self.held) // _SAMPLE_SIZE)
+        chosen = list(itertools.islice(self.held.items(), 0, None, step))
+        each = max(1, _SAMPLE_SIZE // len(chosen))
+        return [
+            (prefix, name, entry)
+            for prefix, entries in chosen
+            for name, entry in itertools.islice(entries.items(), 0, None, len(entries) // each or 1)
+            if entry is None or isinstance(entry, str)
+        ]
+
+    def reconcile(self, listing: Listing) -> None:
+        """Makes the tree hold `listing`, touching only what differs."""
+        held, top = self.held, open_directory(self.root)
+        try:
+            for prefix, wanted in listing.directories.items():
+                have = held.get(prefix)
+                if have is not wanted:
+                    if have != wanted:
+                        self._edit(top, prefix, have or {}, wanted)
+                    held[prefix] = wanted
+        finally:
+            os.close(top)
+
+    def _edit(self, top: int, prefix: str, have: Entries, wanted: Entries) -> None:
+        directory = open_directory(prefix, top)
+        try:
+            for name, entry in have.items():
+                if wanted.get(name, False) != entry:
+                    if entry is None:
+                        self._drop(f"{prefix}{name}/")
+                        remove(f"{self.root}/{prefix}{name}")
+                    else:
+                        os.unlink(name, dir_fd=directory)
+            for name, entry in wanted.items():
+                if have.get(name, False) != entry:
+                    place(entry, name, directory, SymlinkStager.place_file)
+                    if isinstance(entry, Content | File):
+                        self._with_files.add(prefix)
+            self._ctimes[prefix] = _trusted_ctime(os.fstat(directory))
+        finally:
+            os.close(directory)
+
+    def _drop(self, prefix: str) -> None:
+        self._ctimes.pop(prefix, None)
+        for name, entry in self.held.pop(prefix, {}).items():
+            if entry is None:
+                self._drop(f"{prefix}{name}/")
+
+    def clean(self) -> None:
+        """Removes all that the command added or changed, and drops it from the record."""
+        status = os.lstat(self.root)
+        if not stat.S_ISDIR(status.st_mode):
+            raise NotADirectoryError(self.root)
+        if stat.S_IMODE(status.st_mode) != 0o755:
+            os.chmod(self.root, 0o755)
+        for prefix in self._with_files:
+            self._ctimes.pop(prefix, None)
+        self._with_files.clear()
+        ctimes, top = self._ctimes, open_directory(self.root)
+        try:
+            # Parents come first, so by now every directory on the way is known to be one.
+            for prefix in list(self.held):
+                if prefix in self.held:
+                    now = os.stat(prefix or ".", dir_fd=top).st_ctime_ns
+                    if now != ctimes.get(prefix):
+                        self._relist(top, prefix)
+        finally:
+            os.close(top)
+
+    def _relist(self, top: int, prefix: str) -> None:
+        path = f"{self.root}/{prefix}"
+        if stat.S_IMODE(os.stat(prefix or ".", dir_fd=top).st_mode) != 0o755:
+            os.chmod(prefix or ".", 0o755, dir_fd=top)
+        expected, intact = self.held[prefix], {}
+        directory = open_directory(prefix, top)
+        try:
+            with os.scandir(directory) as listing:
+                found = list(listing)
+            for item in found:
+                entry = expected.get(item.name, False)
+                if item.is_symlink():
+                    target = entry.target if isinstance(entry, Symlink) else entry
+                    good = os.readlink(item.name, dir_fd=directory) == target
+                else:
+                    good = entry is None and item.is_dir()
+                if good:
+                    intact[item.name] = expected[item.name]
+                else:
+                    remove(path + item.name)
+            self._ctimes[prefix] = _trusted_ctime(os.fstat(directory))
+        finally:
+            os.close(directory)
+        if len(intact) != len(expected):
+            for name in expected.keys() - intact.keys():
+                self._drop(f"{prefix}{name}/")
+            self.held[prefix] = intact
+
+    def save(self) -> None:
+        """The summary goes last: a tree without one is a leftover."""
+        _write(f"{self.path}/record", {"held": self.held, "ctimes": self._ctimes})
+        summary = {"size": self.size(), "sample": self.sample(), "used": time.time()}
+        _write(f"{self.path}/summary", summary)
+
+    def load(self) -> None:
+        os.unlink(f"{self.path}/summary")
+        record = _read(f"{self.path}/record")
+        self.held, self._ctimes = record["held"], record["ctimes"]
+        for entries in self.held.values():
+            if tuple in set(map(type, entries.values())):
+                for name, entry in entries.items():
+                    if isinstance(entry, tuple):
+                        entries[name] = wire.decode_source(entry)
+        self.clean()
+
+
+def read_summary(path: str) -> dict[str, Any] | None:
+    with contextlib.suppress(OSError, InputError):
+        return _read(f"{path}/summary")
+    return None
+
+
+def _trusted_ctime(status: os.stat_result) -> int:
+    usable = stat.S_IMODE(status.st_mode) == 0o755 and not is_racy(status.st_ctime_ns)
+    return status.st_ctime_ns if usable else _UNSURE
+
+
+def _write(path: str, fields: dict[str, Any]) -> None:
+    with open(path, "wb") as file:
+        file.write(wire.pack({"format": _RECORD_FORMAT, **fields}))
+
+
+def _read(path: str) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        fields = wire.unpack(file.read())
+    if fields.get("format") != _RECORD_FORMAT:
+        raise InputError(f"{path} is in another format")
+    return fields

@@ -1,0 +1,98 @@
+"""What a stager is asked to build: the inputs, and the places for the outputs."""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from spawnfs.daemon import wire
+from spawnfs.vfs.errors import InputError
+from spawnfs.vfs.paths import ancestors
+from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, label, merge, nest
+
+
+@dataclass(eq=False)
+class InputSet:
+    tree: Dir
+    merkle: tuple[str, str] | None = None
+    """Where the daemon can read the same tree by itself: a directory of blobs, and a root's hash."""
+
+    @functools.cached_property
+    def id(self) -> str:
+        return hashlib.sha256(wire.pack(self.merkle or self.tree)).hexdigest()
+
+
+@dataclass(eq=False)
+class Layout:
+    """Make one with `arrange`. Paths are tidy view paths."""
+
+    sets: Sequence[InputSet] = ()
+    own: Dir = field(default_factory=dict)
+    tree: Dir = field(default_factory=dict)
+    """The sets and `own`, merged."""
+    outputs: Sequence[str] = ()
+    output_dirs: Sequence[str] = ()
+    directories: Sequence[str] = ()
+    """Those that must exist when the command starts, parents first."""
+    seeds: Dir = field(default_factory=dict)
+    """Inputs at or inside an output. They are copied in, so that they can be collected."""
+    batch: str | None = None
+    """Input sets are checked against the disk once for each value; with None, every time."""
+    audit: bool = False
+    guard: bool = True
+    """False if the backend keeps the command from writing to the host."""
+
+
+def merge_sets(sets: Sequence[InputSet]) -> Dir:
+    tree: Dir = {}
+    for each in sets:
+        tree = merge(tree, each.tree, probe=True)
+    return tree
+
+
+def arrange(
+    own: Dir,
+    sets: Sequence[InputSet] = (),
+    outputs: Sequence[str] = (),
+    output_dirs: Sequence[str] = (),
+    writable_dirs: Sequence[str] = (),
+    *,
+    merged_sets: Dir | None = None,
+) -> Layout:
+    """Raises InputError where two inputs, or an input and an output, cannot both be."""
+    shared = merge_sets(sets) if merged_sets is None else merged_sets
+    tree = merge(shared, own, probe=True)
+    masks: Dir = {}
+    seeds: Dir = {}
+    for path in (*outputs, *output_dirs):
+        node, on_disk = _meet(tree, path)
+        if node is not None:
+            seeds = merge(seeds, nest(path, node))
+        # A tree input may hold an earlier run's output, which must not show, let alone be written.
+        if node is not None or on_disk:
+            masks = merge(masks, nest(path, ABSENT))
+    for path in writable_dirs:
+        node, on_disk = _meet(tree, path)
+        if node is not None or on_disk:
+            masks = merge(masks, nest(path, {}))
+    if masks:
+        own, tree = merge(own, masks, probe=True), merge(tree, masks, probe=True)
+    needed = {
+        above for path in (*outputs, *output_dirs, *writable_dirs) for above in ancestors(path)
+    }
+    directories = sorted(needed.union(output_dirs, writable_dirs))
+    return Layout(sets, own, tree, outputs, output_dirs, directories, seeds)
+
+
+def _meet(tree: Dir, path: str) -> "tuple[Node | None, bool]":
+    """The input declared at `path`, and whether a directory on disk reaches there."""
+    node: Node | None = tree
+    on_disk = False
+    for name in path.split("/"):
+        if node is None or isinstance(node, str):
+            return None, on_disk or node is not None
+        if not isinstance(node, dict):
+            raise InputError(f"{path!r} lies inside an input that is no directory: {label(node)}")
+        on_disk = on_disk or BASE in node
+        node = node.get(name)
+    return node, on_disk

@@ -1,0 +1,33 @@
+"""`symlink`: a fresh forest of links for each spawn."""
+
+import functools
+import os
+
+from spawnfs.staging.collect import Collector
+from spawnfs.staging.layout import Layout
+from spawnfs.staging.physical import Forest, PhysicalStager
+from spawnfs.staging.stager import View
+
+
+class SymlinkStager(PhysicalStager):
+    name = "symlink"
+    real_files = False
+
+    @staticmethod
+    def place_file(source: str, name: str, directory: int) -> None:
+        os.symlink(source, name, dir_fd=directory)
+
+    def exposes_sources(self, layout: Layout) -> bool:
+        return layout.guard
+
+    def collector(self, view: View) -> Collector:
+        assert isinstance(view, Forest)
+
+        @functools.cache
+        def targets() -> set[object]:
+            return {entry for _, entry in view.listing.entries()}
+
+        # `cp -a` or `mv` of an input gives a file under other stagers, so it must here.
+        collector = super().collector(view)
+        collector.is_staged_link = lambda target: target in targets()
+        return collector

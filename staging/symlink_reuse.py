@@ -1,0 +1,144 @@
+"""`symlink-reuse`: keeps finished forests, and reconciles the nearest one for the next spawn."""
+
+import contextlib
+import os
+import threading
+from dataclasses import dataclass
+
+from spawnfs.daemon.client import SharedClient
+from spawnfs.staging.area import Area, make_locked, try_lock
+from spawnfs.staging.kept_tree import KeptTree, Sample, read_summary
+from spawnfs.staging.layout import Layout
+from spawnfs.staging.listing import Listing
+from spawnfs.staging.physical import Forest
+from spawnfs.staging.removal import remove
+from spawnfs.staging.stager import View
+from spawnfs.staging.symlink import SymlinkStager
+from spawnfs.vfs.errors import InputError
+
+KEPT_TREES = 8
+KEPT_ENTRIES = 1_000_000
+# Tearing down this many links that another spawn may want is worse than starting a new tree.
+_WORTH_KEEPING = 500
+
+
+@dataclass(eq=False)
+class _Reused(Forest):
+    tree: KeptTree | None = None
+
+
+def _gain(sample: Sample, size: int, listing: Listing) -> float:
+    """Roughly how many entries reuse would save making, less those it would have to remove."""
+    wanted = listing.directories
+    same = sum(wanted.get(prefix, {}).get(name, False) == entry for prefix, name, entry in sample)
+    share = same / len(sample) if sample else 0
+    return size * share - (0 if share > 0.1 else size)
+
+
+class SymlinkReuseStager(SymlinkStager):
+    """A run locks the trees that it uses, holds their records in memory, and saves them at its end."""
+
+    name = "symlink-reuse"
+
+    def __init__(self, area: Area, daemon: SharedClient) -> None:
+        super().__init__(area, daemon)
+        self._idle: list[KeptTree] = []
+        self._lock = threading.Lock()
+
+    def create(self, layout: Layout) -> View:
+        if self.area.keep:
+            return super().create(layout)
+        listing = self.read(layout)
+        tree = self._nearest(listing)
+        forest = self.forest(layout, tree.path, listing)
+        view = _Reused(**vars(forest), tree=tree)
+        try:
+            tree.reconcile(listing)
+            self.prepare_outputs(view)
+        except BaseException:
+            self._scrap(tree)
+            raise
+        return view
+
+    def restage(self, view: View, layout: Layout) -> None:
+        if not isinstance(view, _Reused) or view.tree is None:
+            return super().restage(view, layout)
+        view.layout, view.listing = layout, self.read(layout)
+        view.link_targets = view.listing.source_directories
+        view.tree.clean()
+        view.tree.reconcile(view.listing)
+        return self.prepare_outputs(view)
+
+    def destroy(self, view: View) -> None:
+        if not isinstance(view, _Reused) or view.tree is None:
+            super().destroy(view)
+            return
+        try:
+            view.tree.clean()
+            for name in set(os.listdir(view.sandbox)) - {"execroot"}:
+                remove(f"{view.sandbox}/{name}")
+        except OSError:
+            self._scrap(view.tree)
+            return
+        with self._lock:
+            self._idle.append(view.tree)
+
+    def _nearest(self, listing: Listing) -> KeptTree:
+        with self._lock:
+            scored = [(_gain(t.sample(), t.size(), listing), t) for t in reversed(self._idle)]
+            if scored:
+                gain, tree = max(scored, key=lambda pair: pair[0])
+                if gain > -_WORTH_KEEPING or len(scored) >= KEPT_TREES:
+                    self._idle.remove(tree)
+                    return tree
+        return self._from_disk(listing) or self._new()
+
+    def _saved(self) -> list[str]:
+        base = self.area.base
+        return [f"{base}/{name}" for name in os.listdir(base) if name.startswith("tree-")]
+
+    def _from_disk(self, listing: Listing) -> KeptTree | None:
+        scored = [
+            (_gain(summary["sample"], summary["size"], listing), summary["used"], path)
+            for path in self._saved()
+            if (summary := read_summary(path))
+        ]
+        for gain, _, path in sorted(scored, reverse=True):
+            if gain > -_WORTH_KEEPING and (lock := try_lock(path)) is not None:
+                tree = KeptTree(path, lock)
+                try:
+                    tree.load()
+                except (OSError, InputError):
+                    self._scrap(tree)
+                else:
+                    return tree
+        return None
+
+    def _new(self) -> KeptTree:
+        tree = KeptTree(*make_locked(self.area.base, "tree"))
+        os.mkdir(tree.root, 0o755)
+        return tree
+
+    def _scrap(self, tree: KeptTree) -> None:
+        with contextlib.suppress(OSError):
+            doomed = f"{self.area.path}/{os.path.basename(tree.path)}"
+            os.rename(tree.path, doomed)
+            self.area.discard(doomed)
+        os.close(tree.lock)
+
+    def close(self) -> None:
+        if self.area.keep:
+            return
+        for tree in self._idle:
+            with contextlib.suppress(OSError):  # Without its summary, it is removed below.
+                tree.save()
+            os.close(tree.lock)
+        self._idle = []
+        summaries = [(read_summary(path), path) for path in self._saved()]
+        summaries.sort(key=lambda pair: -pair[0]["used"] if pair[0] else 0)
+        entries = 0
+        for rank, (summary, path) in enumerate(summaries):
+            entries += summary["size"] if summary else 0
+            wanted = summary and rank < KEPT_TREES and (rank == 0 or entries <= KEPT_ENTRIES)
+            if not wanted and (lock := try_lock(path)) is not None:
+                self._scrap(KeptTree(path, lock))

@@ -1,0 +1,60 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+import spawnfs
+from spawnfs.staging.removal import remove
+from tests.host import mounts_under
+from tests.project import Project, processes_of
+
+_QUIET = {"deadline": None, "database": None, "suppress_health_check": list(hypothesis.HealthCheck)}
+hypothesis.settings.register_profile("quick", derandomize=True, max_examples=100, **_QUIET)
+hypothesis.settings.register_profile("long", derandomize=False, max_examples=10_000, **_QUIET)
+hypothesis.settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_configure(config):
+    # pytest would keep its last few temporary directories, and hypothesis would make its own.
+    if not config.option.basetemp:
+        holder = tempfile.mkdtemp(prefix="spawnfs-tests-")
+        os.chmod(holder, 0o755)
+        config.option.basetemp = f"{holder}/t"
+        config.add_cleanup(lambda: remove(holder))
+    storage = tempfile.mkdtemp(prefix="spawnfs-hypothesis-")
+    hypothesis.configuration.set_hypothesis_home_dir(storage)
+    config.add_cleanup(lambda: shutil.rmtree(storage, ignore_errors=True))
+
+
+def _home(directory):
+    home = Path(directory).resolve() / "home"
+    yield home
+    spawnfs.stop_daemon(home=home)
+    assert mounts_under(home) == []
+    assert processes_of(home, patience=5) == []
+
+
+@pytest.fixture(scope="session")
+def shared_home(tmp_path_factory):
+    """One daemon for many tests, as users have it."""
+    yield from _home(tmp_path_factory.mktemp("shared"))
+
+
+@pytest.fixture
+def own_home(tmp_path):
+    """For tests that count, kill or stop."""
+    yield from _home(tmp_path)
+
+
+@pytest.fixture
+def project(tmp_path, shared_home):
+    return Project(tmp_path.resolve() / "execroot", shared_home)
+
+
+@pytest.fixture
+def alone(tmp_path, own_home):
+    """A project with a daemon of its own."""
+    return Project(tmp_path.resolve() / "execroot", own_home)
