@@ -7,7 +7,7 @@ import pytest
 from spawnfs.bench.bazel.sandboxfs import sandboxfs_flags
 from tests.bazel import example_workspace, outputs
 
-# Bazel 6 itself cannot stage a declared symlink, with or without sandboxfs.
+# Bazel 6 itself refuses to send a declared symlink to sandboxfs.
 TARGETS = ["//:all", "//:kind", "-//:use_link"]
 KIND = """
 genrule(

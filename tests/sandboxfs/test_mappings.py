@@ -1,5 +1,6 @@
 """What mappings show, and what they let through."""
 
+import contextlib
 import errno
 import os
 import shutil
@@ -39,6 +40,27 @@ def test_a_mapping_above_the_mount_point_leaves_it_out(start, source, tmp_path):
     inside = start("--mapping=ro:/:/").path / tmp_path.relative_to("/")
     assert os.listdir(inside) == ["source"]
     assert (inside / "source/file").read_text() == "text"
+
+
+def test_a_directory_swapped_for_a_link_into_the_mount_hangs_nothing(fs, source):
+    box = fs.create("box", mapping("/", source, writable=True))
+    assert (box / "dir/sub").is_dir()
+    shutil.rmtree(source / "dir")
+    (source / "dir").symlink_to(box)
+    with fails_with(errno.ENOENT, errno.ENOTDIR):
+        (box / "dir/sub/leaf").write_text("x")
+    assert (box / "file").read_text() == "text"
+
+
+def test_running_out_of_descriptors_fails_only_the_open(start, source):
+    fs = start(f"--mapping=rw:/:{source}")
+    fs.create("ready")
+    process = psutil.Process(fs.pid)
+    process.rlimit(psutil.RLIMIT_NOFILE, (process.num_fds() + 5,) * 2)
+    with contextlib.ExitStack() as files, fails_with(errno.EMFILE):
+        for _ in range(50):
+            files.enter_context(open(fs.path / "file"))
+    assert (fs.path / "file").read_text() == "text"
 
 
 def test_inputs_merge_with_scratch_as_bazel_lays_them_out(fs, source):
@@ -105,7 +127,7 @@ def test_a_file_mapped_twice_stays_coherent(fs, source):
         for turn, text in enumerate(["one", "two", "a longer one", "", "end"]):
             paths[turn % 2].write_text(text)
             assert [path.stat().st_size for path in paths] == [len(text)] * 3
-            assert os.pread(held.fileno(), 100, 0).decode() == text
+            eventually(lambda text=text: os.pread(held.fileno(), 100, 0).decode() == text)
             assert [path.read_text() for path in paths] == [text] * 3
 
 

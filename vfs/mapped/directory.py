@@ -80,11 +80,19 @@ class Directory(Real):
     def disk_path(self) -> str:
         if not self.view.alive or self.identity is None:
             raise refuse(errno.ENOENT)
-        if self.anchor is not None:
-            return self.anchor
-        if self.parent is None:
-            raise refuse(errno.ENOENT)
-        return f"{self.parent.disk_path()}/{self.name}"
+        top, steps = self, []
+        while top.anchor is None:
+            if top.parent is None:
+                raise refuse(errno.ENOENT)
+            steps.append(f"/{top.name}")
+            top = top.parent
+        path = ""
+        for step in (top.anchor, *reversed(steps)):
+            path += step
+            # A link put in a directory's place may lead anywhere, even into our own mount.
+            if not self.view.private and not stat.S_ISDIR(os.lstat(path or "/").st_mode):
+                raise refuse(errno.ENOTDIR)
+        return path
 
     def locate(self) -> str:
         return self.disk_path() or "/"

@@ -283,7 +283,7 @@ class Pyfuse3Mount:
         self.fs = fs
         self._operations = _Operations(fs)
         self._token: trio.lowlevel.TrioToken | None = None
-        self._soon: queue.SimpleQueue[tuple[Inode, str] | None] = queue.SimpleQueue()
+        self._soon: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         # Held to write to the session, so that it is not closed under a writer.
         self._session = threading.Lock()
         self._open = True
@@ -298,7 +298,7 @@ class Pyfuse3Mount:
         fs.shared.kernel = self
         self.thread = threading.Thread(target=self._serve, name="fuse", daemon=True)
         self.thread.start()
-        threading.Thread(target=self._drop_entries, name="fuse-notify", daemon=True).start()
+        threading.Thread(target=self._notify, name="fuse-notify", daemon=True).start()
 
     def is_serving(self) -> bool:
         return self.thread.is_alive() and os.path.ismount(self.path)
@@ -343,14 +343,22 @@ class Pyfuse3Mount:
                 pyfuse3.invalidate_inode(inode.number, attr_only=True)
 
     def drop_entry_soon(self, parent: Inode, name: str) -> None:
-        self._soon.put((parent, name))
+        self._soon.put(functools.partial(self.drop_entry, parent, name))
+
+    def drop_pages_soon(self, inode: Inode) -> None:
+        self._soon.put(functools.partial(self._drop_pages, inode))
 
     def drop_entry(self, parent: Inode, name: str) -> None:
         with self._session, contextlib.suppress(OSError):
             if self._open:
                 pyfuse3.invalidate_entry(parent.number, os.fsencode(name))
 
-    def _drop_entries(self) -> None:
-        while entry := self._soon.get():
-            self.drop_entry(*entry)
-            del entry
+    def _drop_pages(self, inode: Inode) -> None:
+        with self._session, contextlib.suppress(OSError):
+            if self._open:
+                pyfuse3.invalidate_inode(inode.number)
+
+    def _notify(self) -> None:
+        while drop := self._soon.get():
+            drop()
+            del drop

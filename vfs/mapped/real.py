@@ -132,6 +132,13 @@ class RealFile(Real):
             node.places[place] = None
         return node
 
+    def changed(self) -> None:
+        super().changed()
+        # The kernel drops pages by itself on seeing a new mtime, but a coarse clock may show none.
+        for twin in self.others():
+            if isinstance(twin, RealFile) and twin.descriptors:
+                self.view.shared.kernel.drop_pages_soon(twin)
+
     def _found(self) -> tuple[str, os.stat_result] | None:
         for directory, name in self.places:
             try:

@@ -41,6 +41,9 @@ class KernelCache(Protocol):
 
     def drop_attributes(self, inode: Inode) -> None: ...
 
+    def drop_pages_soon(self, inode: Inode) -> None:
+        """Not at once: a page may be locked by a read that waits behind this request."""
+
     def drop_entry_soon(self, parent: Inode, name: str) -> None:
         """Safe inside a request, whose caller may hold the lock that this needs."""
 
@@ -52,6 +55,9 @@ class Uncached:
     """For a binding that lets the kernel cache nothing."""
 
     def drop_attributes(self, inode: Inode) -> None:
+        pass
+
+    def drop_pages_soon(self, inode: Inode) -> None:
         pass
 
     def drop_entry_soon(self, parent: Inode, name: str) -> None:
