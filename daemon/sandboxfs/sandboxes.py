@@ -1,5 +1,6 @@
 """Answers a stream of requests by adding and removing views."""
 
+import ctypes
 import logging
 import os
 import select
@@ -15,7 +16,8 @@ from spawnfs.vfs.mapped.view import View
 from spawnfs.vfs.paths import encoded
 
 _log = logging.getLogger(__name__)
-_CHUNK = 1 << 20
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+_CHUNK = 1 << 16
 _QUIET_SECONDS = 0.1
 # Waiting longer for a larger request keeps the checks a small part of the time spent waiting.
 _BYTES_PER_QUIET_SECOND = 4 << 20
@@ -68,6 +70,13 @@ class Sandboxes:
         if name not in self.fs.root.views:
             raise InputError(f"there is no sandbox {quote(name)}")
         self.fs.remove_view(name)
+        _return_freed_memory()
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what a large request freed, unless it is asked."""
+    if _malloc_trim is not None:
+        _malloc_trim(0)
 
 
 def _check_id(name: str) -> None:
