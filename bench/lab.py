@@ -1,0 +1,161 @@
+"""A whole benchmark run: which workloads under which designs, and the record of it."""
+
+import dataclasses
+import datetime
+import difflib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from spawnfs.bench import designs, targets
+from spawnfs.bench.compare import Step, compare
+from spawnfs.bench.designs import Design
+from spawnfs.bench.host import describe_host
+from spawnfs.bench.outputs import Referee
+from spawnfs.bench.peers import PEERS
+from spawnfs.bench.record import FORMAT, VERSION, Record, printable
+from spawnfs.bench.rig import rig, temporary_directory
+from spawnfs.bench.workloads import replay
+from spawnfs.bench.workloads.case import Case, Ground
+from spawnfs.bench.workloads.registry import DEFAULT, WORKLOADS
+from spawnfs.execution.options import Options
+from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.vfs.errors import InputError, UnavailableError, quote
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    workloads: Sequence[str] = ()
+    """Built-in names, or spawn files. Empty for the default choice."""
+    designs: Sequence[str] = ()
+    """Empty for all that can run here."""
+    targets_only: bool = False
+    repeats: int = 3
+    scale: float = 1
+    scratch: str | None = None
+    options: Options = field(default_factory=Options)
+    """What all designs share. `execroot` is for spawn files."""
+    command: str = ""
+
+
+def run(experiment: Experiment, step: Step = lambda *_: None) -> Record:
+    """What was named outright must work. Whatever else cannot run here is noted as skipped."""
+    started = time.monotonic()
+    names = list(dict.fromkeys(experiment.workloads)) or list(
+        targets.WORKLOADS if experiment.targets_only else DEFAULT
+    )
+    for design in experiment.designs:
+        designs.parse(design)
+    execroot = os.fspath(experiment.options.execroot)
+    files = {name: _read(name, execroot) for name in names if name not in WORKLOADS}
+    with temporary_directory(experiment.scratch, "spawnfs-bench-") as scratch:
+        lab = _Lab(experiment, scratch, files)
+        for index, name in enumerate(names):
+
+            def report(doing: str, share: float, index: int = index) -> None:
+                step(doing, (index + share) / len(names))
+
+            lab.measure(name, report)
+        step("cleaning up", 1)
+    record = lab.record
+    record.targets = [
+        outcome
+        for outcome in targets.judge(record.comparisons)
+        if outcome.measured or not experiment.designs
+    ]
+    record.seconds = round(time.monotonic() - started, 1)
+    return record
+
+
+def _read(name: str, execroot: str) -> Batch:
+    if name != "-" and not os.path.exists(name):
+        near = difflib.get_close_matches(name, WORKLOADS, n=1)
+        hint = f"did you mean {near[0]!r}?" if near else f"known: {', '.join(WORKLOADS)}"
+        raise InputError(f"{quote(name)} is neither a workload nor a file ({hint})")
+    return replay.read(name, execroot)
+
+
+class _Lab:
+    def __init__(self, experiment: Experiment, scratch: Path, files: dict[str, Batch]) -> None:
+        self._experiment = experiment
+        self._scratch = scratch
+        self._files = files
+        self._ground = Ground(scratch / "execroot", experiment.scale)
+        self._works: dict[str, bool] = {}
+        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        self.record = Record(
+            FORMAT, VERSION, now, printable(experiment.command), describe_host(scratch),
+            experiment.scale,
+        )  # fmt: skip
+
+    def measure(self, name: str, step: Step) -> None:
+        experiment = self._experiment
+        step(f"{printable(name)}: making its files", 0)
+        try:
+            cases = list(self._cases(name))
+        except UnavailableError as error:
+            if len(experiment.workloads) == 1:
+                raise UnavailableError(f"{name} cannot run: {error.reason}", error.remedy) from None
+            self.record.skipped[name] = printable(str(error))
+            return
+        if experiment.scale >= 1:
+            os.sync()  # Or writing back the new files would slow whichever design ran first.
+        for index, case in enumerate(cases):
+            chosen = [d for d in self._designs(name, case) if self._can_run(d)]
+            if not chosen:
+                raise InputError(f"{name}: none of the designs can run it")
+            cold_for = [design.name for design in chosen if not design.peer]
+            if experiment.targets_only:
+                cold_for = targets.designs_for(name, ["cold"])
+
+            def report(doing: str, share: float, index: int = index) -> None:
+                step(doing, (index + share) / len(cases))
+
+            comparison = compare(
+                case, chosen, experiment.options, self._scratch, experiment.repeats, report,
+                cold_for=cold_for if case.repeats_cold else (),
+            )  # fmt: skip
+            self.record.comparisons.append(comparison)
+
+    def _cases(self, name: str) -> Iterator[Case]:
+        if name in WORKLOADS:
+            yield from WORKLOADS[name].cases(self._ground)
+        else:
+            copy = self._scratch / f"copy-{list(self._files).index(name)}"
+            yield replay.replay(
+                self._files[name], os.fspath(self._experiment.options.execroot), copy
+            )
+
+    def _designs(self, workload: str, case: Case) -> list[Design]:
+        experiment = self._experiment
+        names = (
+            experiment.designs
+            or (experiment.targets_only and targets.designs_for(workload))
+            or (workload in WORKLOADS and WORKLOADS[workload].designs)
+            or [*designs.every_design(), *case.peers]
+        )
+        return [designs.parse(n) for n in dict.fromkeys(names) if n not in PEERS or n in case.peers]
+
+    def _can_run(self, design: Design) -> bool:
+        if design.name not in self._works:
+            try:
+                self._try(design)
+            except (UnavailableError, InputError) as error:
+                if self._experiment.designs:
+                    raise
+                self.record.skipped[design.name] = printable(str(error))
+            self._works[design.name] = design.name not in self.record.skipped
+        return self._works[design.name]
+
+    def _try(self, design: Design) -> None:
+        """This also loads the design's code, which would otherwise count against its cold spawn."""
+        if design.peer:
+            design.peer.program()
+        trial = Case("trial", "", self._ground.execroot, lambda _: Batch([Spawn(["true"])]), 1)
+        plain = dataclasses.replace(design, peer=None)
+        with rig(plain, trial, self._experiment.options, self._scratch) as fresh:
+            (strategy,) = fresh.sample(0, 1, Referee("trial")).strategies
+        if design.strategy == "sandboxed":
+            self.record.host["backend"] = strategy

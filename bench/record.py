@@ -1,0 +1,130 @@
+"""What a benchmark run found, and its stored form. docs/bench.md explains each field.
+
+Every release must open every earlier version. Add a field with a default; raise VERSION only when a
+field changes its meaning, and convert the older form in `load`.
+"""
+
+import os
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+
+from spawnfs.vfs.errors import InputError
+
+FORMAT = "spawnfs-bench"
+VERSION = 1
+PHASES = ("map", "stage", "run", "collect", "cleanup", "drain", "other")
+
+State: TypeAlias = Literal["warm", "cold"]
+_Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0)]
+
+
+class Series(msgspec.Struct, omit_defaults=True):
+    """The samples of one design in one state. Times and counts are per spawn."""
+
+    design: str
+    state: State
+    spawns: int
+    seconds: Annotated[list[_Positive], msgspec.Meta(min_length=1)]
+    phases: dict[str, float] = {}
+    later_stage_seconds: list[_Positive] = []
+    daemon_cpu_seconds: float | None = None
+    daemon_memory_bytes: int | None = None
+    requests: float | None = None
+
+
+class Comparison(msgspec.Struct, omit_defaults=True):
+    """One workload under several designs, all of which gave the same outputs."""
+
+    workload: str
+    title: str
+    series: list[Series]
+    jobs: int = 1
+    inputs: int | None = None
+    fraction_read: float | None = None
+    """Only the points of the sweep have it."""
+
+    def find(self, design: str, state: State = "warm") -> Series | None:
+        return next((s for s in self.series if (s.design, s.state) == (design, state)), None)
+
+    def in_state(self, state: State) -> list[Series]:
+        return [series for series in self.series if series.state == state]
+
+
+class Estimate(msgspec.Struct, omit_defaults=True):
+    """A figure and, given enough samples, its 95% confidence interval."""
+
+    value: float
+    interval: tuple[float, float] | None = None
+
+
+class Outcome(msgspec.Struct, omit_defaults=True):
+    """A target, beside what was measured. No `measured` means that a design could not run."""
+
+    workload: str
+    claim: str
+    bound: Literal["at least", "at most"]
+    target: float
+    measured: Estimate | None = None
+    unit: str = "x"
+
+    def holds_at(self, value: float) -> bool:
+        return value >= self.target if self.bound == "at least" else value <= self.target
+
+    @property
+    def status(self) -> str:
+        if self.measured is None:
+            return "not measured"
+        return "met" if self.holds_at(self.measured.value) else "missed"
+
+
+class Record(msgspec.Struct):
+    format: str
+    version: int
+    created: str
+    command: str
+    host: dict[str, str]
+    scale: float
+    seconds: float = 0
+    comparisons: list[Comparison] = []
+    targets: list[Outcome] = []
+    skipped: dict[str, str] = {}
+
+    @property
+    def workloads(self) -> list[Comparison]:
+        return [each for each in self.comparisons if each.fraction_read is None]
+
+    @property
+    def sweep(self) -> list[Comparison]:
+        return [each for each in self.comparisons if each.fraction_read is not None]
+
+
+class _Header(msgspec.Struct):
+    format: str
+    version: int
+
+
+def printable(text: str) -> str:
+    """`text` with undecodable bytes and control characters spelled out."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def dump(record: Record) -> str:
+    return msgspec.json.encode(record).decode() + "\n"
+
+
+def load(path: str | os.PathLike[str]) -> Record:
+    with open(path, "rb") as file:
+        data = file.read()
+    name = os.fspath(path)
+    try:
+        header = msgspec.json.decode(data, type=_Header)
+        if header.format != FORMAT:
+            raise msgspec.DecodeError(f"its format is not {FORMAT!r}")
+        if not 1 <= header.version <= VERSION:
+            raise InputError(
+                f"{name} has version {header.version}, and this spawnfs reads up to {VERSION}"
+            )
+        return msgspec.json.decode(data, type=Record)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{name} is not a result of `spawnfs bench --json`: {error}") from None

@@ -1,0 +1,170 @@
+"""One design with a home of its own, and the timing of one batch under it."""
+
+import contextlib
+import dataclasses
+import gc
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from spawnfs.bench import outputs
+from spawnfs.bench.designs import Design
+from spawnfs.bench.peers import Peer
+from spawnfs.bench.record import PHASES
+from spawnfs.bench.workloads.case import Case, Turn
+from spawnfs.daemon.control import daemon_status, start_daemon, stop_daemon
+from spawnfs.execution.backends.backend import DEFAULT_PATH
+from spawnfs.execution.options import Options
+from spawnfs.execution.plan import Task, plan
+from spawnfs.execution.result import Result
+from spawnfs.execution.scheduler import run_tasks
+from spawnfs.execution.session import Session
+from spawnfs.execution.spawn import Batch
+from spawnfs.staging.removal import remove
+from spawnfs.vfs.errors import SpawnfsError
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The daemon's."""
+
+    cpu_seconds: float
+    requests: float
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Times and counts are per spawn."""
+
+    spawns: int
+    seconds: float
+    phases: dict[str, float]
+    later_stage_seconds: float | None
+    """The median staging time of all spawns but the first, which makes the sets known."""
+    usage: Usage | None
+    strategies: frozenset[str]
+
+
+@contextlib.contextmanager
+def temporary_directory(parent: str | Path | None = None, prefix: str = "") -> Iterator[Path]:
+    path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
+    try:
+        yield path
+    finally:
+        remove(str(path))
+
+
+@contextlib.contextmanager
+def rig(design: Design, case: Case, base: Options, scratch: Path) -> Iterator["Rig"]:
+    """Starts a new daemon if the design needs one. Nothing of the rig outlasts the block."""
+    with contextlib.ExitStack() as stack:
+        place = stack.enter_context(temporary_directory(scratch))
+        home, shared = place / "home", place / "shared"
+        shared.mkdir()
+        writable = [*base.sandbox_writable_path]
+        if design.peer or case.keeps_cache:
+            writable.append(str(shared))
+        options = dataclasses.replace(
+            design.options(base), execroot=case.execroot, home=home, jobs=base.jobs or case.jobs,
+            sandbox_writable_path=writable, **case.options,
+        )  # fmt: skip
+        if base.sandbox_base:
+            sandboxes = stack.enter_context(temporary_directory(base.sandbox_base))
+            options = dataclasses.replace(options, sandbox_base=str(sandboxes))
+        stack.callback(stop_daemon, home=home)
+        if design.uses_daemon:
+            start_daemon(home=home)
+        peer = design.peer(case.execroot / case.tree, shared / case.tree) if design.peer else None
+        if peer:
+            stack.enter_context(peer.lasting())
+        yield Rig(design, case, options, shared, peer)
+
+
+@dataclass(frozen=True)
+class Rig:
+    design: Design
+    case: Case
+    options: Options
+    shared: Path
+    peer: Peer | None
+
+    def sample(self, round: int, spawns: int, referee: outputs.Referee) -> Sample:
+        """Times what `spawnfs run` does once it has read the file, then checks the outputs."""
+        batch = self.case.batch(Turn(round, spawns, str(self.shared)))
+        if self.peer:
+            env = {"PATH": DEFAULT_PATH, "INPUTS": str(self.shared)}
+            batch = Batch([dataclasses.replace(s, input_sets=(), env=env) for s in batch.spawns])
+        spent = dict.fromkeys(PHASES, 0.0)
+        before = self._usage()
+        gc.collect()
+        # As in `spawnfs run`, the collector leaves the input trees alone.
+        gc.disable()
+        try:
+            started = time.perf_counter()
+            tasks = plan(batch, self.case.execroot)
+            gc.freeze()
+            gc.enable()
+            with Session(self.options, lambda _: None) as session:
+                results = self._run(session, tasks, spent)
+                closing = time.perf_counter()
+            ended = time.perf_counter()
+        finally:
+            gc.enable()
+            gc.unfreeze()
+        after = self._usage()
+        self._require_success(results)
+        referee.check(self.design.name, tasks)
+        outputs.clear(tasks)
+
+        count, total = len(results), ended - started
+        for result in results:
+            for phase, seconds in result.timings.items():
+                spent[phase] += seconds
+        spent["drain"] = ended - closing
+        spent["other"] = max(0.0, total - sum(spent.values()))
+        later = [result.timings["stage"] for result in results[1:]]
+        usage = None
+        if before and after:
+            cpu, requests = after.cpu_seconds - before.cpu_seconds, after.requests - before.requests
+            usage = Usage(cpu / count, requests / count, after.memory_bytes)
+        return Sample(
+            count, total / count, {phase: seconds / count for phase, seconds in spent.items()},
+            statistics.median(later) if later and not self.peer else None, usage,
+            frozenset(result.strategy or "" for result in results),
+        )  # fmt: skip
+
+    def _run(
+        self, session: Session, tasks: Sequence[Task], spent: dict[str, float]
+    ) -> list[Result]:
+        if self.peer is None:
+            return [attempt.result for attempt in run_tasks(session, tasks)]
+        results = []
+        for task in tasks:
+            started = time.perf_counter()
+            with self.peer.for_spawn():
+                spent["stage"] += time.perf_counter() - started
+                results.append(run_tasks(session, [task])[0].result)
+                ran = time.perf_counter()
+            spent["cleanup"] += time.perf_counter() - ran
+        return results
+
+    def _usage(self) -> Usage | None:
+        status = daemon_status(home=self.options.home) if self.design.uses_daemon else None
+        if status is None:
+            return None
+        requests = sum(sum(counts.values()) for counts in status["requests"].values())
+        return Usage(status["cpu_seconds"], requests, status["memory_bytes"])
+
+    def _require_success(self, results: Sequence[Result]) -> None:
+        for result in sorted(results, key=lambda result: result.status == "skipped"):
+            if result.status != "ok":
+                said = result.stderr.decode(errors="replace").strip()[-1000:]
+                why = [result.error or f"exit code {result.exit_code}", said]
+                raise SpawnfsError(
+                    f"{self.case.name}: spawn {result.id!r} failed under {self.design.name}: "
+                    + ": ".join(filter(None, why))
+                )

@@ -1,0 +1,1 @@
+"""The spawns that the lab times. `registry` lists them."""

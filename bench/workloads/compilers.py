@@ -1,0 +1,163 @@
+"""Workloads that compile zlib's example programs, with the system's headers as an input set."""
+
+import dataclasses
+import gzip
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from spawnfs.bench.workloads.case import Case, Ground, Turn, program
+from spawnfs.bench.workloads.synthetic import repeated
+from spawnfs.execution.spawn import Batch, Inputs, Spawn
+from spawnfs.vfs.errors import UnavailableError
+
+# Minimal images leave out /usr/share/doc. scripts/system-packages then fills the second place.
+EXAMPLES = (Path("/usr/share/doc/zlib1g-dev/examples"), Path(sys.prefix, "share/zlib-examples"))
+_TOOLS = ("enough", "fitblk", "gun", "gzappend", "gzjoin", "minigzip", "zpipe")
+_LIBRARIES = ("gzlog", "zran")
+_HEADERS = 8_000
+_MAIN = """\
+#include <string.h>
+#define TOOLS {tools}
+#define TOOL(name) int name##_main(int, char **);
+TOOLS
+#undef TOOL
+#define TOOL(name) if (argc > 1 && !strcmp(argv[1], #name)) return name##_main(argc - 1, argv + 1);
+int main(int argc, char **argv) {{ TOOLS return 2; }}
+"""
+# Each spawn has a TMPDIR of its own, which goes with it.
+_CCACHE = 'CCACHE_DIR="${0:-$TMPDIR}" CCACHE_TEMPDIR="$TMPDIR" CCACHE_NOINODECACHE=1 exec "$@"'
+_ROUND_TRIP = """\
+set -e
+out/ztools minigzip <src/gun.c >out/gun.c.gz
+out/ztools gun <out/gun.c.gz >out/gun.c
+cmp src/gun.c out/gun.c
+out/ztools enough 30 6 9 >out/enough.txt
+"""
+
+
+def _example(name: str) -> str:
+    for directory in EXAMPLES:
+        if (directory / name).exists():
+            return (directory / name).read_text()
+        if (directory / f"{name}.gz").exists():
+            return gzip.decompress((directory / f"{name}.gz").read_bytes()).decode()
+    raise UnavailableError(
+        f"zlib's example {name} is not in {EXAMPLES[0]} or {EXAMPLES[1]}",
+        "install zlib1g-dev with its documentation, or run scripts/system-packages",
+    )
+
+
+class _Toolchain:
+    """gcc, made to find system headers in the view and nowhere else."""
+
+    def __init__(self, ground: Ground) -> None:
+        self._gcc = program("gcc", "gcc")
+        self._ground = ground
+        for name in (*_TOOLS, *_LIBRARIES):
+            ground.write(f"src/{name}.c", _example(f"{name}.c"))
+        self.own_headers = [ground.write(f"src/{n}.h", _example(f"{n}.h")) for n in _LIBRARIES]
+        ground.write("src/main.c", _MAIN.format(tools=" ".join(f"TOOL({n})" for n in _TOOLS)))
+        ground.link("usr", "/usr")
+        search = [
+            self._ask("-print-file-name=include"),
+            f"usr/include/{self._ask('-print-multiarch')}",
+            "usr/include",
+        ]
+        self._flags = ["-O2", "-w", "-nostdinc", *(f"-isystem{place}" for place in search)]
+        self.headers, self.count = self._declare()
+
+    def _ask(self, *arguments: str) -> str:
+        done = subprocess.run(
+            [self._gcc, *arguments], cwd=self._ground.execroot, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise UnavailableError(
+                f"gcc failed: {done.stderr.strip()[:300]}", "apt install libc6-dev zlib1g-dev"
+            )
+        return done.stdout.strip()
+
+    def _declare(self) -> tuple[Inputs, int]:
+        """All system headers (only those needed, below full scale), topped up to a known count."""
+        if self._ground.scale < 1:
+            sources = [f"src/{name}.c" for name in (*_TOOLS, *_LIBRARIES, "main")]
+            words = self._ask("-M", *self._flags, *sources).split()
+            paths = sorted({os.path.normpath(w) for w in words if w.startswith("usr/")})
+            count = len(paths)
+        else:
+            # Newer Debian makes the kernel's headers links into /usr/lib/linux.
+            paths = [p for p in ("usr/include", "usr/lib/linux") if os.path.isdir(f"/{p}")]
+            count = sum(len(files) for path in paths for _, _, files in os.walk(f"/{path}"))
+        wanted = self._ground.scaled(_HEADERS)
+        if count < wanted * 0.9:
+            self._ground.files("padding", wanted - count)
+            paths, count = [*paths, "padding"], wanted
+        return paths, count
+
+    def compiler(self, name: str) -> Spawn:
+        """It lacks the last argument: where to write."""
+        source = f"src/{name}.c"
+        rename = [f"-Dmain={name}_main"] if name in _TOOLS else []
+        return Spawn(
+            [self._gcc, *self._flags, *rename, "-c", source, "-o"],
+            mnemonic="CCompile", inputs=[source, *self.own_headers], input_sets=["shared"],
+        )  # fmt: skip
+
+    def build(self) -> Batch:
+        """Compiles every example, archives them, links one program of them all, and runs it."""
+        spawns = []
+        for name in (*_TOOLS, *_LIBRARIES, "main"):
+            spawn, output = self.compiler(name), f"out/{name}.o"
+            argv = [*spawn.argv, output]
+            spawns.append(dataclasses.replace(spawn, id=f"{name}.o", argv=argv, outputs=[output]))
+        *objects, main = (spawn.outputs[0] for spawn in spawns)
+        archive, tool = "out/libztools.a", "out/ztools"
+        spawns += [
+            Spawn(["ar", "rcsD", archive, *objects], id="archive", inputs=objects,
+                  outputs=[archive]),
+            Spawn([self._gcc, main, archive, "-lz", "-o", tool], id="link", inputs=[main, archive],
+                  outputs=[tool]),
+            Spawn(["sh", "-c", _ROUND_TRIP], id="run", inputs=[tool, "src/gun.c"],
+                  outputs=["out/gun.c.gz", "out/gun.c", "out/enough.txt"]),
+        ]  # fmt: skip
+        return Batch(spawns, {"shared": self.headers})
+
+
+def compile_one(ground: Ground) -> Iterator[Case]:
+    tools = _Toolchain(ground)
+    spawn = tools.compiler("minigzip")
+    yield Case(
+        "compile", f"one gcc compile, {tools.count:,} headers declared", ground.execroot,
+        lambda turn: repeated(spawn, turn, tools.headers, ".o"), ground.spawns(10),
+        inputs=tools.count,
+    )  # fmt: skip
+
+
+def build(ground: Ground) -> Iterator[Case]:
+    tools = _Toolchain(ground)
+    title = f"zlib's examples compiled, linked and run, {tools.count:,} headers declared"
+    yield Case(
+        "build", title, ground.execroot, lambda _: tools.build(), None, jobs=2, inputs=tools.count
+    )
+
+
+def cache(ground: Ground) -> Iterator[Case]:
+    ccache = program("ccache", "ccache")
+    tools = _Toolchain(ground)
+    compiler = tools.compiler("gun")
+
+    def case(name: str, title: str, *, kept: bool) -> Case:
+        def batch(turn: Turn) -> Batch:
+            argv = ["sh", "-c", _CCACHE, turn.cache if kept else "", ccache, *compiler.argv]
+            spawn = dataclasses.replace(compiler, argv=argv)
+            return repeated(spawn, turn, tools.headers, ".o")
+
+        return Case(
+            name, title, ground.execroot, batch, ground.spawns(4), inputs=tools.count,
+            keeps_cache=kept,
+        )  # fmt: skip
+
+    yield case("cache/lost", "ccache, its cache lost with each sandbox", kept=False)
+    yield case("cache/kept", "ccache, its cache kept in a writable path", kept=True)

@@ -1,0 +1,99 @@
+"""`spawnfs bench`."""
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from spawnfs.cli import flags
+from spawnfs.vfs.errors import InputError
+
+_SHARED = [option for option in flags.SANDBOX if option is not flags.SANDBOX[1]]
+
+
+class _Bench(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [flags.expand_switch(word) for word in args])
+
+
+@click.command("bench", cls=_Bench)
+@click.argument("workloads", nargs=-1, metavar="[WORKLOAD | SPAWNS.json]...")
+@click.option("--list", "list_them", is_flag=True, help="List the built-in workloads.")
+@click.option("--all", "everything", is_flag=True, help="Run every built-in workload.")
+@click.option("--targets", is_flag=True, help="Run just what the performance targets need.")
+@click.option(
+    "-d", "--design", "--stager", "designs", multiple=True, metavar="LIST",
+    help="What to compare: local, STAGER, STAGER@BACKEND or a peer. [default: all that work]",
+)  # fmt: skip
+@click.option(
+    "--repeats", type=click.IntRange(1, 1000), metavar="N",
+    help="Samples of each design. [default: 3, or 5 with --targets]",
+)  # fmt: skip
+@click.option("--scale", type=float, default=1.0, metavar="X", help="Multiply built-in sizes.")
+@click.option("--scratch", metavar="DIR", help="Where to work. [default: $TMPDIR]")
+@click.option("--json", "json_file", metavar="FILE", help="Write the results as JSON.")
+@click.option("--html", "html_file", metavar="FILE", help="Write a self-contained report.")
+@click.option("--svg", "svg_file", metavar="FILE", help="Write a chart of the headline ratios.")
+@click.option("--load", "stored", metavar="FILE", help="Report on stored JSON, and run nothing.")
+@click.option("--execroot", metavar="DIR", help="Where a spawn file's relative paths start.")
+@click.option(
+    "-j", "--jobs", type=click.IntRange(min=1), metavar="N",
+    help="Spawns to run at once. [default: 1, unless the workload says]",
+)  # fmt: skip
+@flags.with_flags(_SHARED)
+def command(
+    workloads: Sequence[str], list_them: bool, everything: bool, targets: bool,
+    designs: Sequence[str], repeats: int | None, scale: float, scratch: str | None,
+    json_file: str | None, html_file: str | None, svg_file: str | None, stored: str | None,
+    **given: Any,
+) -> None:  # fmt: skip
+    """Time the same spawns under each stager, and say which wins."""
+    from spawnfs.bench import lab, record, table
+    from spawnfs.bench.progress import progress
+    from spawnfs.bench.workloads.registry import DEFAULT, WORKLOADS
+
+    if list_them:
+        for name, workload in WORKLOADS.items():
+            click.echo(f"{name:10} {workload.summary}{' (default)' * (name in DEFAULT)}")
+        return
+    if not 0 < scale <= 10:
+        raise click.BadParameter("it must be above 0, and at most 10", param_hint="--scale")
+    if stored and (workloads or everything or targets or designs):
+        raise click.UsageError("--load runs nothing, so it takes no workloads or designs")
+    if scratch and not os.path.isdir(scratch):
+        raise InputError(f"--scratch: {scratch} is not a directory")
+    reports = [(json_file, record.dump)]
+    for path, _ in reports:
+        _check_writable(path, workloads)
+
+    if stored:
+        results = record.load(stored)
+    else:
+        experiment = lab.Experiment(
+            workloads=[*(WORKLOADS if everything else ()), *workloads],
+            designs=[name for listed in designs for name in listed.split(",")],
+            targets_only=targets, repeats=repeats or (5 if targets else 3), scale=scale,
+            scratch=scratch, options=flags.to_options(given),
+            command=shlex.join(["spawnfs", *sys.argv[1:]]),
+        )  # fmt: skip
+        with progress() as step:
+            results = lab.run(experiment, step)
+    for path, render in reports:
+        if path:
+            with open(path, "w", encoding="utf-8") as file:
+                file.write(render(results))
+    table.show(results, table.terminal())
+
+
+def _check_writable(path: str | None, workloads: Sequence[str]) -> None:
+    """Before the run, which takes minutes."""
+    if not path:
+        return
+    place = path if os.path.exists(path) else os.path.dirname(path) or "."
+    if os.path.isdir(path) or not os.access(place, os.W_OK):
+        raise InputError(f"cannot write a report to {path}")
+    if any(os.path.isfile(w) and os.path.realpath(w) == os.path.realpath(path) for w in workloads):
+        raise InputError(f"a report would overwrite the spawn file {path}")
