@@ -1,7 +1,7 @@
 """The daemon's protocol, as docs/protocol.md gives it. No I/O here."""
 
 import struct
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import msgpack
 import msgspec
@@ -10,7 +10,7 @@ from msgspec import Struct
 from spawnfs.vfs import limits
 from spawnfs.vfs.errors import InputError, quote
 from spawnfs.vfs.paths import all_tidy, encoded, host_path
-from spawnfs.vfs.tree import BASE, Absent, Content, Dir, File, Shared, Source, Symlink, Tree
+from spawnfs.vfs.tree import BASE, Absent, Content, Dir, File, Node, Shared, Source, Symlink, Tree
 
 VERSION = 1
 HEADER = struct.Struct(">I")
@@ -158,19 +158,19 @@ def decode_request(body: bytes | bytearray) -> AnyRequest:
     return request
 
 
-def decode_source(value: object) -> Source:
+def decode_source(value: object) -> File | Tree | Symlink | Content | Absent:
     tag = value[0] if isinstance(value, tuple) and value else None
     kind = _SOURCES.get(tag) if isinstance(tag, str) else None
     if kind is None:
         raise InputError(f"{quote(value)} is not an input")
     try:
-        return msgspec.convert(value, kind, builtin_types=(bytes,))
+        return cast("File", msgspec.convert(value, kind, builtin_types=(bytes,)))
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"bad {tag} input: {str(error)[:300]}") from None
 
 
 class TreeDecoder:
-    """Checks a tree from the wire, with a few calls for each directory and none for a plain file."""
+    """Checks a tree from the wire, with a few calls for each directory and none for each file."""
 
     def __init__(self, *, shared: bool = False, writable: bool = False) -> None:
         self._shared = shared
@@ -220,7 +220,7 @@ class TreeDecoder:
             entries[name] = node
         return entries
 
-    def _source(self, value: object, paths: list[str]) -> Source:
+    def _source(self, value: object, paths: list[str]) -> Node:
         source = decode_source(value)
         if isinstance(source, File | Tree):
             paths.append(source.path)

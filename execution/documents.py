@@ -70,8 +70,8 @@ def _decode_text(data: bytes | bytearray) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"line {line}: byte 0x{data[error.start]:02x} is not valid {encoding.upper()}; save the "
-            "file as UTF-8, and write a raw byte 0xNN in a file name as \\udcNN"
+            f"line {line}: byte 0x{data[error.start]:02x} is not valid {encoding.upper()}; save "
+            "the file as UTF-8, and write a raw byte 0xNN in a file name as \\udcNN"
         ) from None
 
 

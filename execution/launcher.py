@@ -156,7 +156,7 @@ class Launcher:
             options = (
                 b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d"
             )
-            # Without `volatile`, unmounting the overlay syncs the whole filesystem that holds upper.
+            # Without `volatile`, unmounting the overlay syncs all of the disk that holds upper.
             options = options % tuple(layers) + b",userxattr,volatile"
             call(libc.mount(b"spawnfs", upper, b"overlay", ctypes.c_ulong(0), options))
         finally:
@@ -189,7 +189,8 @@ class Launcher:
         raise OSError(failure, "")
 
     def wait(self, pid: int, settings: dict[str, Any]) -> tuple[int, bool]:
-        timeout, timed_out, watched = settings["timeout"], False, [self.wakeups, self.channel]
+        timeout, timed_out, channel = settings["timeout"], False, self.channel.fileno()
+        watched = [self.wakeups, channel]
         deadline = None if timeout is None else time.monotonic() + timeout
         while True:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -200,8 +201,8 @@ class Launcher:
             if self.wakeups in ready:
                 os.read(self.wakeups, 4096)
             overdue = deadline is not None and time.monotonic() >= deadline
-            if self.channel in ready or (overdue and timed_out):
-                if self.channel in ready and self.receive()[0] is None:
+            if channel in ready or (overdue and timed_out):
+                if channel in ready and self.receive()[0] is None:
                     watched.pop()
                 send_signal(-pid, signal.SIGKILL)
                 send_signal(pid, signal.SIGKILL)

@@ -65,7 +65,7 @@ class _Launcher:
             with theirs:
                 self.process = subprocess.Popen(
                     [sys.executable, "-I", "-S", _SCRIPT],
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     cwd="/",

@@ -18,6 +18,8 @@ from spawnfs.staging.area import Area
 from spawnfs.staging.registry import STAGERS
 from spawnfs.vfs.errors import InputError
 
+_log = logging.getLogger("spawnfs")
+
 
 class Session:
     """Closing it finishes all clean-up. `companion` is as in the daemon's hello."""
@@ -25,7 +27,7 @@ class Session:
     def __init__(
         self,
         options: Options,
-        warn: Callable[[str], None] = logging.getLogger("spawnfs").warning,
+        warn: Callable[[str], None] = _log.warning,
         *,
         companion: bool = False,
     ) -> None:
@@ -44,7 +46,7 @@ class Session:
         self.strategies = Selector(self)
         with contextlib.ExitStack() as stack:
             self.area = Area(self.home, options.sandbox_base, keep=options.sandbox_debug)
-            stack.callback(lambda: [self.warn(problem) for problem in self.area.problems])
+            stack.callback(self._report_leftovers)
             stack.callback(self.area.close)
             hidden = [self.home.state, *([self.area.base] if options.sandbox_base else [])]
             self.policy = Policy.from_options(options, hidden)
@@ -63,6 +65,10 @@ class Session:
             if message not in self._warned:
                 self._warned.add(message)
                 self._warn(message)
+
+    def _report_leftovers(self) -> None:
+        for problem in self.area.problems:
+            self.warn(problem)
 
     def close(self) -> None:
         self._resources.close()

@@ -118,8 +118,8 @@ class Area:
 
     def _sweep(self) -> None:
         names = sorted(os.listdir(self.base))
-        kept = [name for name in names if name.startswith("debug-")]
-        for name in [name for name in names if name.startswith("run-")] + kept[:-_KEPT_RUNS]:
+        kept = [name for name in names if name.startswith("debug-")][-_KEPT_RUNS:]
+        for name in [name for name in names if name.startswith(("run-", "debug-"))]:
             path = f"{self.base}/{name}"
             lock = try_lock(path)
             if lock is None:
@@ -130,6 +130,7 @@ class Area:
                         target = os.readlink(f"{path}/{note}")
                         if os.path.basename(target) == note:
                             self._remove(target)
-                self._remove(path)
+                if name not in kept:
+                    self._remove(path)
             finally:
                 os.close(lock)

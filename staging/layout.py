@@ -15,7 +15,7 @@ from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, label, merge, nest
 class InputSet:
     tree: Dir
     merkle: tuple[str, str] | None = None
-    """Where the daemon can read the same tree by itself: a directory of blobs, and a root's hash."""
+    """Where the daemon can read the same tree: a directory of blobs, and a root's hash."""
 
     @functools.cached_property
     def id(self) -> str:

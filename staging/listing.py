@@ -28,7 +28,7 @@ def file_state(status: os.stat_result) -> State:
 @dataclass
 class Listing:
     directories: dict[str, Entries] = field(default_factory=dict)
-    """By prefix ('' or 'a/b/'), parents first. Those of input sets are shared: do not change one."""
+    """By prefix ('' or 'a/b/'), parents first. Input sets' are shared: do not change one."""
     source_directories: set[str] = field(default_factory=set)
     states: list[dict[str, tuple[str, State]]] = field(default_factory=list)
     """If asked for: each file's view path and state, by real path."""

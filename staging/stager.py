@@ -36,7 +36,7 @@ class View:
 
 
 class Stager(abc.ABC):
-    """For each spawn: `create`, run the command, `check`, `collect`, `destroy`. Threads share one."""
+    """For each spawn: `create`, run, `check`, `collect`, `destroy`. Threads share one stager."""
 
     name: ClassVar[str]
     real_files: ClassVar[bool] = True

@@ -36,7 +36,7 @@ def _gain(sample: Sample, size: int, listing: Listing) -> float:
 
 
 class SymlinkReuseStager(SymlinkStager):
-    """A run locks the trees that it uses, holds their records in memory, and saves them at its end."""
+    """A run locks the trees that it uses, and holds their records in memory until its end."""
 
     name = "symlink-reuse"
 

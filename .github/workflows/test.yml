@@ -1,0 +1,29 @@
+name: test
+
+on: [push, pull_request]
+
+jobs:
+  linux:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2 # The tests install Bazel with it.
+      - name: Allow mounts in user namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      # As root, the suite also repeats its main paths as an ordinary user.
+      - run: sudo env CI=true "PATH=$PATH" .ci/run
+
+  macos:
+    runs-on: macos-14
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Install FUSE-T, which needs no kernel extension
+        run: brew install --cask macos-fuse-t/cask/fuse-t
+      - run: pip install --editable '.[dev,macos]'
+      - run: spawnfs doctor
+      - run: >-
+          pytest tests/test_conformance.py tests/test_freshness.py tests/test_backends.py
+          tests/test_selection.py tests/test_spawn_file.py tests/test_cli.py tests/test_fuzz.py

@@ -1,0 +1,166 @@
+"""Input trees from the Remote Execution API's Merkle trees, read straight from a store of blobs."""
+
+import collections
+import hashlib
+import re
+import threading
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+from google.protobuf.message import DecodeError
+
+from spawnfs.daemon.protobufs import declare
+from spawnfs.vfs import limits
+from spawnfs.vfs.errors import InputError, describe, quote
+from spawnfs.vfs.tree import Content, Dir, File, Shared, Symlink
+
+DIRECTORY_MESSAGES = {
+    "Digest": {1: "string hash", 2: "int64 size_bytes"},
+    "FileNode": {1: "string name", 2: "Digest digest", 4: "bool is_executable"},
+    "DirectoryNode": {1: "string name", 2: "Digest digest"},
+    "SymlinkNode": {1: "string name", 2: "string target"},
+    "Directory": {
+        1: "repeated FileNode files",
+        2: "repeated DirectoryNode directories",
+        3: "repeated SymlinkNode symlinks",
+    },
+}
+EMPTY_HASH = hashlib.sha256().hexdigest()
+_Directory = declare("merkle", DIRECTORY_MESSAGES).Directory
+_HASH = re.compile("[0-9a-f]{64}")
+_KEPT_ENTRIES = 1_000_000
+
+
+class Digest(NamedTuple):
+    hash: str
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.hash}/{self.size}"
+
+
+def checked_digest(message: Any) -> Digest:
+    """A hash becomes part of a path, so nothing else may pass for one."""
+    digest = Digest(message.hash, message.size_bytes)
+    possible = digest.size >= 0 and (digest.size == 0) == (digest.hash == EMPTY_HASH)
+    if not (possible and _HASH.fullmatch(digest.hash)):
+        raise InputError(f"{quote(str(digest))} is not a SHA-256 digest")
+    return digest
+
+
+def blob_path(blob_dir: str, blob_hash: str) -> str:
+    return f"{blob_dir}/{blob_hash[:2]}/{blob_hash[2:]}"
+
+
+def check_directory(directory: Any) -> None:
+    """Refuses a Directory message unless each entry has a name of its own, inside it."""
+    seen = set()
+    for node in (*directory.files, *directory.directories, *directory.symlinks):
+        name = node.name
+        if name in ("", ".", "..") or "/" in name or "\0" in name:
+            raise InputError(f"the entry {quote(name)} is not a name inside its directory")
+        if len(name.encode()) > limits.NAME_BYTES:
+            raise InputError(f"the name {quote(name)} is longer than {limits.NAME_BYTES} bytes")
+        if name in seen:
+            raise InputError(f"a directory has two entries named {quote(name)}")
+        seen.add(name)
+    for link in directory.symlinks:
+        check_link(link.name, link.target)
+
+
+def check_link(name: str, target: str) -> None:
+    if not 0 < len(target.encode()) <= limits.PATH_BYTES or "\0" in target:
+        raise InputError(f"the link {quote(name)} cannot have the target {quote(target)}")
+
+
+class _Parsed(NamedTuple):
+    tree: Dir
+    entries: int
+    """At any depth, counting a directory once for each place where it appears."""
+    depth: int
+
+
+class MerkleTrees:
+    """Parses each Directory once. A subtree that two trees share is one object in both."""
+
+    def __init__(self, capacity: int = _KEPT_ENTRIES) -> None:
+        self._capacity = capacity
+        self._known: collections.OrderedDict[tuple[str, str], _Parsed] = collections.OrderedDict()
+        self._held = 0
+        self._lock = threading.Lock()
+
+    def tree(
+        self,
+        blob_dir: str,
+        root_hash: str,
+        provide: Callable[[Collection[Digest]], None] = lambda _: None,
+    ) -> Dir:
+        """`provide` is given the blobs that new directories refer to, before any is read."""
+        if not blob_dir.startswith("/") or not _HASH.fullmatch(root_hash):
+            raise InputError("a Merkle tree needs an absolute directory and a SHA-256 hash")
+        with self._lock:
+            ready: dict[str, _Parsed] = {}
+            messages: dict[str, Any] = {}
+            level = {root_hash}
+            while level:
+                new = []
+                for name in level - ready.keys() - messages.keys():
+                    if known := self._known.get((blob_dir, name)):
+                        self._known.move_to_end((blob_dir, name))
+                        ready[name] = known
+                    else:
+                        messages[name] = _read(blob_dir, name)
+                        new.append(messages[name])
+                below = {checked_digest(n.digest) for each in new for n in each.directories}
+                provide(below | {checked_digest(n.digest) for each in new for n in each.files})
+                level = {digest.hash for digest in below}
+            return self._build(blob_dir, root_hash, messages, ready, 0).tree
+
+    def _build(
+        self, blob_dir: str, name: str, messages: dict[str, Any], ready: dict[str, _Parsed], at: int
+    ) -> _Parsed:
+        parsed = ready.get(name)
+        if at + (parsed.depth if parsed else 0) > limits.PATH_DEPTH:
+            raise InputError(f"the input tree is deeper than {limits.PATH_DEPTH} levels")
+        if parsed is not None:
+            return parsed
+        message, tree, entries, depth = messages[name], Shared(), 0, 0
+        for node in message.files:
+            blob_hash = node.digest.hash
+            if blob_hash == EMPTY_HASH:  # A store need not hold the empty blob.
+                tree[node.name] = Content(b"", node.is_executable)
+            else:
+                path = blob_path(blob_dir, blob_hash)
+                tree[node.name] = File(path, blob_hash, node.is_executable)
+        for node in message.symlinks:
+            tree[node.name] = Symlink(node.target)
+        for node in message.directories:
+            child = self._build(blob_dir, node.digest.hash, messages, ready, at + 1)
+            tree[node.name] = child.tree
+            entries, depth = entries + child.entries, max(depth, child.depth + 1)
+        if entries + len(tree) > limits.INPUTS:
+            raise InputError(f"the input tree has more than {limits.INPUTS:,} entries, the limit")
+        parsed = ready[name] = _Parsed(tree, entries + len(tree), depth)
+        self._known[blob_dir, name] = parsed
+        self._held += len(tree) + 1
+        while self._held > self._capacity:
+            self._held -= len(self._known.popitem(last=False)[1].tree) + 1
+        return parsed
+
+
+def _read(blob_dir: str, blob_hash: str) -> Any:
+    if blob_hash == EMPTY_HASH:
+        return _Directory()
+    try:
+        with open(blob_path(blob_dir, blob_hash), "rb") as file:
+            data = file.read(limits.MESSAGE_BYTES)
+    except OSError as error:
+        raise InputError(f"cannot read the directory blob {describe(error)}") from None
+    if hashlib.sha256(data).hexdigest() != blob_hash:
+        raise InputError(f"the directory blob {blob_path(blob_dir, blob_hash)} is corrupt")
+    try:
+        directory = _Directory.FromString(data)
+    except DecodeError:
+        raise InputError(f"the blob {blob_hash} is not a Directory message") from None
+    check_directory(directory)
+    return directory

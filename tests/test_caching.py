@@ -1,0 +1,146 @@
+"""What staging and reading cost, in requests and system calls."""
+
+import collections
+import os
+import re
+import shutil
+import sys
+import time
+
+import pytest
+
+from spawnfs import Batch
+from spawnfs.staging import area, symlink_reuse
+from tests.host import unavailable
+from tests.project import sh
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+NAMES = [f"inc/d{n % 10}/f{n}" for n in range(200)]
+READ_ALL = "cat inc/*/* link > /dev/null; test ! -e inc/d0/missing"
+FILE_REQUESTS = ("lookup", "read", "readlink", "readdirplus", "readdir", "open", "opendir")
+
+
+@pytest.fixture
+def headers(alone):
+    alone.write(dict.fromkeys(NAMES, "text"))
+    time.sleep(0.05)  # A file that is read in the clock tick of its last change is not trusted.
+    return alone
+
+
+def cost(project, stager, spawn, sets=None):
+    """The filesystem requests that one run makes."""
+
+    def counts():
+        status = project.status() or {"requests": {}}
+        return collections.Counter(status["requests"].get(stager, {}))
+
+    before = counts()
+    project.output(Batch([spawn], sets or {}), stager=stager)
+    return counts() - before
+
+
+@pytest.mark.user
+@pytest.mark.parametrize("inputs", [NAMES, ["inc"]], ids=["files", "tree"])
+def test_reading_a_warm_view_reaches_the_daemon_for_no_file(headers, inputs):
+    headers.needs("fuse-cached")
+    link = {"link": {"symlink": NAMES[0]}}
+    reader = sh(READ_ALL, input_sets=["s"], inputs=link)
+    cold = cost(headers, "fuse-cached", reader, {"s": inputs})
+    assert cold["read"] == len(NAMES)
+    warm = cost(headers, "fuse-cached", reader, {"s": inputs})
+    # Each run's probe mounts an empty slot, which takes one lookup.
+    assert {op: warm[op] for op in FILE_REQUESTS if warm[op]} == {"lookup": 1}
+    assert warm["getattr"] < 10
+
+
+def test_an_edit_costs_only_the_file_that_changed(headers):
+    headers.needs("fuse-cached")
+    reader = sh("cat inc/*/* > /dev/null", inputs=NAMES)
+    cost(headers, "fuse-cached", reader)
+    headers.write({NAMES[7]: "edit"})
+    assert cost(headers, "fuse-cached", reader)["read"] == 1
+
+
+def test_a_probe_or_an_unrelated_spawn_leaves_a_large_slot_warm(alone):
+    alone.needs("fuse-cached")
+    alone.write({f"big/{n}": "x" for n in range(700)})
+    time.sleep(0.05)
+    reader = sh("cat big/* > /dev/null", inputs=["big"])
+    cost(alone, "fuse-cached", reader)
+    cost(alone, "fuse-cached", sh("cat other", inputs={"other": {"content": "x"}}))
+    assert cost(alone, "fuse-cached", reader)["read"] == 0
+
+
+def test_fuse_shares_pages_between_views(headers):
+    headers.needs("fuse")
+    reader = sh("cat inc/*/* > /dev/null", inputs=NAMES)
+    assert cost(headers, "fuse", reader)["read"] == len(NAMES)
+    assert cost(headers, "fuse", reader)["read"] == 0
+
+
+@pytest.mark.parametrize("stager", ["fuse-cached", "fuse"])
+def test_what_is_declared_and_not_read_costs_nothing(alone, stager):
+    alone.needs(stager)
+    alone.write({"f": "x"})
+    # None of these backing files exists, so even a stat of one would fail the spawn.
+    declared = {f"d{n % 100}/f{n}": f"nowhere/{n}" for n in range(20_000)}
+    spent = cost(alone, stager, sh("cat f", inputs=["f"], input_sets=["s"]), {"s": declared})
+    assert spent["lookup"] < 10
+    cost(alone, stager, sh("cat f", inputs=["f"], input_sets=["s"]), {"s": declared})
+    assert alone.status()["sets"] == 1
+
+
+def traced(project, stager, batch):
+    """How often a run makes each of the system calls that build a forest."""
+    strace = shutil.which("strace") or unavailable("strace is not installed")
+    log = project.root.parent / "trace"
+    prefix = [strace, "-fqo", str(log), "-e", "trace=symlinkat,unlinkat"]
+    options = ["--stager", stager, "--spawn_strategy=processwrapper-sandbox", "-j1"]
+    assert project.cli("run", *options, "-", stdin=batch, prefix=prefix).returncode == 0
+    return collections.Counter(re.findall(r"^\d+ +(\w+)\(", log.read_text(), re.MULTILINE))
+
+
+def test_symlink_reuse_makes_only_the_links_that_differ_even_in_a_later_run(headers):
+    spawn = {"argv": ["true"], "inputs": NAMES}
+    assert traced(headers, "symlink-reuse", [spawn] * 3)["symlinkat"] == len(NAMES)
+    changed = {"argv": ["true"], "inputs": {**{n: n for n in NAMES[1:]}, "new": NAMES[0]}}
+    assert traced(headers, "symlink-reuse", changed)["symlinkat"] == 1
+    assert traced(headers, "symlink", [spawn] * 3)["symlinkat"] == 3 * len(NAMES)
+
+
+def test_symlink_reuse_picks_the_nearest_tree(alone):
+    alone.write({"f": ""})
+    one, other = ({"argv": ["true"], "inputs": {f"{d}/{n}": "f" for n in range(600)}} for d in "ab")
+    assert traced(alone, "symlink-reuse", [one, other, one, other])["symlinkat"] == 1200
+
+
+def test_symlink_reuse_notices_tampering_between_runs(headers):
+    spawn = sh(f"cat {NAMES[0]}; ls inc/d0 | wc -l", inputs=NAMES)
+    assert headers.output(spawn, stager="symlink-reuse").split() == ["text20"]
+    (tree,) = (headers.home / "state/sandboxes").glob("tree-*/execroot")
+    (tree / NAMES[0]).unlink()
+    (tree / NAMES[0]).symlink_to("/etc/hosts")
+    (tree / "inc/d0/junk").touch()
+    assert headers.output(spawn, stager="symlink-reuse").split() == ["text20"]
+
+
+def test_kept_trees_and_debug_sandboxes_are_bounded(alone, monkeypatch):
+    monkeypatch.setattr(symlink_reuse, "KEPT_ENTRIES", 1500)
+    monkeypatch.setattr(area, "_KEPT_RUNS", 2)
+    alone.write({"f": ""})
+    for number in range(5):
+        spawn = sh("echo litter > litter", inputs={f"{number}/{n}": "f" for n in range(600)})
+        alone.output(spawn, stager="symlink-reuse")
+        alone.output(sh("true"), stager="copy", sandbox_debug=True)
+    kinds = [name.partition("-")[0] for name in os.listdir(alone.home / "state/sandboxes")]
+    assert collections.Counter(kinds) == {"tree": 2, "debug": 2}
+    assert not list(alone.home.rglob("litter"))
+
+
+def test_hardlink_links_and_copy_clones_or_copies(alone):
+    alone.write({"f": "x"})
+    inode = str((alone.root / "f").stat().st_ino)
+    listed = sh("ls -i f", inputs=["f"])
+    assert alone.output(listed, stager="hardlink").split()[0] == inode
+    assert alone.output(listed, stager="copy").split()[0] != inode

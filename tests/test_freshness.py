@@ -1,0 +1,135 @@
+"""Random manifests and edits, through recycled views, against a plain model."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from spawnfs import Batch
+from spawnfs.execution.plan import plan
+from spawnfs.execution.scheduler import run_tasks
+from spawnfs.execution.session import Session
+from spawnfs.staging.registry import STAGERS
+from tests.project import sh
+
+FILES = ["f0", "f1", "f2"]
+IN_TREE = ["t/a", "t/b", "t/c/a"]
+PATHS = ["a", "b", "c", "a/a", "a/b", "a/c/a", "b/a", "b/c", "c/a", "c/c/a"]
+
+source = st.one_of(
+    st.sampled_from(FILES),
+    st.sampled_from([{"tree": "t"}, {"empty": True}, {"content": "i"}, {"content": "j"}]),
+    st.sampled_from([{"symlink": "nowhere"}, {"symlink": "void"}]),
+)
+manifest = st.dictionaries(st.sampled_from(PATHS), source, max_size=4)
+edit = st.tuples(
+    st.sampled_from(["in place", "replace", "grow", "chmod", "delete"]),
+    st.sampled_from(FILES + IN_TREE),
+)
+litter = st.sampled_from(["", "rm -rf a", "rm -rf b; echo x > b", "mkdir -p junk/x; chmod 0 junk"])
+step = st.tuples(st.lists(edit, max_size=2), manifest, st.booleans(), st.booleans(), litter)
+
+# Lists what is there, then asks for every name, so that the kernel caches the missing ones too.
+DESCRIBE = f"""
+show() {{
+  if [ -d "$1" ]; then echo "$1 dir"
+  elif [ -f "$1" ]; then read -r text < "$1" || true; [ -x "$1" ] && x=x || x=-; echo "$1 $x$text"
+  elif [ -L "$1" ]; then echo "$1 link $(readlink "$1")"; fi
+}}
+if [ "$LIST" ]; then for path in * */* */*/* */*/*/* */*/*/*/*; do show "$path"; done; fi
+for path in {" ".join(PATHS)}; do show "$path"; done
+"""
+
+
+def apply(root, how, name, counter):
+    path = root / name
+    text = f"{counter:04}"
+    if not path.exists():
+        path.write_text(text)
+        return
+    before = path.stat()
+    if how == "in place":
+        with path.open("r+") as file:
+            file.write(text)
+    elif how == "replace":
+        (root / "new").write_text(text.ljust(before.st_size, "+"))
+        (root / "new").rename(path)
+    elif how == "grow":
+        path.write_text(path.read_text() + "+")
+    elif how == "chmod":
+        path.chmod(before.st_mode ^ 0o111)
+    elif name in IN_TREE:
+        path.unlink()
+        return
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def without_conflicts(inputs):
+    solid = [path for path, value in inputs.items() if value != {"tree": "t"}]
+    return {p: v for p, v in inputs.items() if not any(p.startswith(f"{s}/") for s in solid)}
+
+
+def model(root, inputs):
+    def on_disk(path):
+        return (
+            "dir" if path.is_dir() else "-x"[bool(path.stat().st_mode & 0o100)] + path.read_text()
+        )
+
+    view = {}
+    for path, value in sorted(inputs.items()):
+        view = {p: v for p, v in view.items() if not f"{p}/".startswith(f"{path}/")}
+        view |= {str(parent): "dir" for parent in Path(path).parents[:-1]}
+        if isinstance(value, str):
+            view[path] = on_disk(root / value)
+        elif "tree" in value:
+            view[path] = "dir"
+            view |= {
+                f"{path}/{p.relative_to(root / 't')}": on_disk(p) for p in (root / "t").rglob("*")
+            }
+        elif "symlink" in value:
+            view[path] = f"link {value['symlink']}"
+        else:
+            view[path] = "-" + value.get("content", "")
+    return view
+
+
+@pytest.mark.parametrize("stager", STAGERS)
+def test_every_view_equals_the_model(project, stager):
+    if STAGERS[stager].needs_overlay and sys.platform != "linux":
+        pytest.skip("needs Linux")
+    project.using(stager, "processwrapper-sandbox")
+    recycles = stager in ("fuse-cached", "fuse", "symlink-reuse")
+
+    @settings(max_examples=settings().max_examples // (2 if recycles else 8))
+    @given(st.lists(step, min_size=2, max_size=6))
+    def check(steps):
+        with tempfile.TemporaryDirectory(dir=project.root) as directory:
+            root = Path(directory)
+            (root / "t/c").mkdir(parents=True)
+            for name in FILES + IN_TREE:
+                (root / name).write_text("0000")
+            inputs = {}
+            for number, (edits, fresh, as_set, listing, mess) in enumerate(steps):
+                for how, name in edits:
+                    apply(root, how, name, number + 1)
+                inputs = without_conflicts(fresh) or inputs
+                own = {} if as_set else inputs
+                env = {"LIST": "1" if listing else "", "PATH": "/usr/bin:/bin"}
+                spawns = [
+                    sh(DESCRIBE + after, env=env, inputs=own, input_sets=["s"] * as_set)
+                    for after in (mess, "")
+                ]
+                expected = model(root, inputs)
+                if not listing:
+                    expected = {path: expected[path] for path in PATHS if path in expected}
+                for attempt in run_tasks(session, plan(Batch(spawns, {"s": inputs}), root)):
+                    assert attempt.result.status == "ok", attempt.result
+                    lines = attempt.result.stdout.decode().splitlines()
+                    assert dict(line.split(" ", 1) for line in lines) == expected
+
+    with Session(project.options(jobs=1)) as session:
+        check()
