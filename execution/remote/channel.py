@@ -1,0 +1,198 @@
+"""Calls to one server: its address and credentials, deadlines, cancellation and retries."""
+
+import contextlib
+import os
+import random
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import grpc
+
+import spawnfs
+from spawnfs.execution.cancel import Cancel
+from spawnfs.execution.remote.messages import METHODS, Code, StatusError, parse, pb, seconds_of
+from spawnfs.vfs import limits
+from spawnfs.vfs.errors import InputError, describe
+
+_T = TypeVar("_T")
+_RETRYABLE = {
+    Code.UNAVAILABLE, Code.ABORTED, Code.RESOURCE_EXHAUSTED, Code.INTERNAL, Code.UNKNOWN,
+    Code.DEADLINE_EXCEEDED,
+}  # fmt: skip
+_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED_PAUSE = 0.1, 5, 60
+_SETTINGS = {
+    "grpc.max_receive_message_length": limits.MESSAGE_BYTES,
+    # gRPC's own pause before it reconnects would outlast our retries.
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 1000,
+    "grpc.use_local_subchannel_pool": 1,
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    instance: str = ""
+    headers: tuple[tuple[str, str], ...] = ()
+    authority: str | None = None
+    certificate: str | None = None
+    key: str | None = None
+    retries: int = 5
+    timeout: float = 60
+
+    def target(self) -> tuple[str, bool]:
+        """gRPC's name for the server, and whether to use TLS. As in Bazel, TLS is the default."""
+        if path := self.socket_path():
+            return f"unix:{path}", False
+        found = re.fullmatch(
+            r"(?:(grpcs?|https?)://)?([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?/?", self.url
+        )
+        if found is None:
+            raise InputError(
+                f"{self.url!r} is not grpc://HOST:PORT, grpcs://HOST:PORT or unix:PATH"
+            )
+        secure = found[1] not in ("grpc", "http")
+        return f"dns:///{found[2]}{found[3] or (':443' if secure else ':80')}", secure
+
+    def socket_path(self) -> str | None:
+        found = re.fullmatch("unix:(?://)?(.+)", self.url)
+        return os.path.abspath(found[1]) if found else None
+
+
+class Channel:
+    """Threads share one. It connects at the first call."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        about = pb.RequestMetadata(
+            tool_details={"name": "spawnfs", "value": spawnfs.__version__},
+            tool_invocation_id=str(uuid.uuid4()),
+        )
+        self._metadata = (
+            *(_header(*pair) for pair in endpoint.headers),
+            ("build.bazel.remote.execution.v2.requestmetadata-bin", about.SerializeToString()),
+        )
+        target, secure = endpoint.target()
+        files = (endpoint.authority, endpoint.key, endpoint.certificate)
+        if any(files) and not secure:
+            raise InputError(f"a TLS certificate or key is given, but {endpoint.url} has no TLS")
+        if bool(endpoint.key) != bool(endpoint.certificate):
+            raise InputError("a TLS client needs both its certificate and its key")
+        if secure:
+            credentials = grpc.ssl_channel_credentials(*map(_pem, files))
+            self._grpc = grpc.secure_channel(target, credentials, list(_SETTINGS.items()))
+        else:
+            self._grpc = grpc.insecure_channel(target, list(_SETTINGS.items()))
+
+    def start(self, shape: str, method: str, request: Any, timeout: float | None) -> Any:
+        """A call in flight: a future, or an iterator for the shape `unary_stream`."""
+        service, response = METHODS[method]
+        stub = getattr(self._grpc, shape)(
+            f"/{service}/{method}", lambda each: each.SerializeToString(), response.FromString
+        )
+        begin = stub if shape == "unary_stream" else stub.future
+        return begin(request, timeout=timeout or None, metadata=self._metadata)
+
+    def close(self) -> None:
+        self._grpc.close()
+
+
+def _header(name: str, value: str) -> tuple[str, str | bytes]:
+    name = name.lower()
+    if not re.fullmatch(r"[a-z0-9_.-]+", name):
+        raise InputError(f"{name!r} cannot be the name of a header")
+    if name.endswith("-bin"):
+        return name, os.fsencode(value)
+    if not (value.isascii() and value.isprintable()):
+        raise InputError(f"the value of the header {name!r} is not printable ASCII")
+    return name, value
+
+
+def _pem(path: str | None) -> bytes | None:
+    if not path:
+        return None
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limits.MIB)
+    except OSError as error:
+        raise InputError(f"cannot read the TLS file {describe(error)}") from None
+    if b"-----BEGIN " not in data:
+        raise InputError(f"the TLS file {path} is not in PEM format")
+    return data
+
+
+@dataclass
+class Caller:
+    """The calls made for one action."""
+
+    channel: Channel
+    cancel: Cancel = field(default_factory=Cancel)
+    warn: Callable[[str], None] = lambda _: None
+    attempts: list[dict[str, str]] = field(default_factory=list)
+    """Each execution, and each other call that failed in a way that may pass."""
+
+    @property
+    def instance(self) -> str:
+        return self.channel.endpoint.instance
+
+    def call(self, method: str, request: Any) -> Any:
+        return self.retrying(method, lambda: self.once(method, request))
+
+    def once(self, method: str, request: Any) -> Any:
+        self.cancel.check()
+        future = self.channel.start("unary_unary", method, request, self.channel.endpoint.timeout)
+        with self.watching(future):
+            return future.result()
+
+    @contextlib.contextmanager
+    def watching(self, call: Any, stop: Callable[[], object] | None = None) -> Iterator[None]:
+        """Ends `call` on cancellation or with the block, and turns its errors into ours."""
+        try:
+            with self.cancel.calling(stop or call.cancel):
+                yield
+        except grpc.FutureCancelledError:
+            self.cancel.check()
+            raise StatusError(Code.CANCELLED, "the call was cancelled") from None
+        except grpc.RpcError as error:
+            self.cancel.check()
+            rich = dict(error.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
+            details = parse("Status", rich).details
+            raise StatusError(error.code().value[0], error.details() or "", details) from None
+        finally:
+            call.cancel()
+
+    def retrying(
+        self,
+        method: str,
+        attempt: Callable[[], _T],
+        also: Callable[[StatusError], bool] = lambda _: False,
+    ) -> _T:
+        """`also` picks the errors to retry beyond those that always may pass."""
+        endpoint, tries = self.channel.endpoint, 0
+        while True:
+            try:
+                return attempt()
+            except FinalError:
+                raise
+            except StatusError as error:
+                tries += 1
+                retryable = error.code in _RETRYABLE or also(error)
+                if retryable:
+                    self.attempts.append(
+                        {"call": method, "status": error.code.name, "error": str(error)}
+                    )
+                said = f"{method} at {endpoint.url} failed with {error.code.name}"
+                if not retryable or tries > endpoint.retries:
+                    times = f" after {tries} attempts" if tries > 1 else ""
+                    raise FinalError(error.code, f"{said}{times}: {error}", error.details) from None
+                self.warn(f"{said}; retry {tries} of {endpoint.retries}")
+                asked = seconds_of(error.detail("RetryInfo").retry_delay)
+            pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(tries - 1, 10))
+            self.cancel.sleep(max(pause * random.uniform(1, 1.2), min(asked, _LONGEST_ASKED_PAUSE)))
+
+
+class FinalError(StatusError):
+    """A call's last failure, which the retries of an enclosing call must not multiply."""

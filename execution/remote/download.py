@@ -1,0 +1,106 @@
+"""Turning an ActionResult into files, trusting none of its paths."""
+
+import os
+import shutil
+from collections.abc import Collection
+from typing import Any
+
+from spawnfs.daemon.merkle import Digest, check_directory, check_link, checked_digest
+from spawnfs.execution.remote.blobs import Transfer
+from spawnfs.execution.remote.messages import digest_of, parse
+from spawnfs.vfs import limits
+from spawnfs.vfs.errors import InputError, quote
+from spawnfs.vfs.paths import ancestors
+
+
+def links_of(result: Any) -> list[Any]:
+    return [*result.output_symlinks] or [
+        *result.output_file_symlinks,
+        *result.output_directory_symlinks,
+    ]
+
+
+def paths_of(result: Any) -> list[str]:
+    return [o.path for o in (*result.output_files, *result.output_directories, *links_of(result))]
+
+
+def download_streams(transfer: Transfer, result: Any) -> tuple[bytes, bytes]:
+    def stream(raw: bytes, digest: Any) -> bytes:
+        if raw or not digest.size_bytes:
+            return raw
+        return transfer.read(checked_digest(digest), limits.CAPTURED_BYTES)
+
+    return (
+        stream(result.stdout_raw, result.stdout_digest),
+        stream(result.stderr_raw, result.stderr_digest),
+    )
+
+
+def download_outputs(transfer: Transfer, result: Any, declared: Collection[str], to: str) -> None:
+    """Fills the empty directory `to`, which must be thrown away after an error."""
+    paths = paths_of(result)
+    distinct = set(paths)
+    for path in paths:
+        if path not in declared:
+            raise InputError(f"{quote(path)} is not a declared output")
+        if not distinct.isdisjoint(ancestors(path)):
+            raise InputError(f"{quote(path)} lies inside another output")
+    if len(distinct) != len(paths):
+        raise InputError("an output is listed twice")
+    download = _Download(transfer)
+    for path in paths:
+        os.makedirs(os.path.dirname(f"{to}/{path}"), exist_ok=True)
+    for file in result.output_files:
+        download.file(f"{to}/{file.path}", file)
+    for link in links_of(result):
+        check_link(link.path, link.target)
+        os.symlink(link.target, f"{to}/{link.path}")
+    for directory in result.output_directories:
+        download.tree(f"{to}/{directory.path}", checked_digest(directory.tree_digest))
+    download.finish()
+
+
+class _Download:
+    """Nothing is made under a name twice, so nothing is written through a link."""
+
+    def __init__(self, transfer: Transfer) -> None:
+        self._transfer = transfer
+        self._files: dict[Digest, list[tuple[str, bool]]] = {}
+        self._entries = 0
+
+    def file(self, path: str, node: Any) -> None:
+        self._files.setdefault(checked_digest(node.digest), []).append((path, node.is_executable))
+
+    def tree(self, path: str, digest: Digest) -> None:
+        tree = parse("Tree", self._transfer.read(digest))
+        known = {digest_of(data): data for data in (b"", *tree.children)}
+        pending = [(path, tree.root, 0)]
+        while pending:
+            self._transfer.caller.cancel.check()
+            path, data, depth = pending.pop()
+            directory = parse("Directory", data)
+            check_directory(directory)
+            self._entries += 1 + len(directory.files) + len(directory.symlinks)
+            if depth > limits.PATH_DEPTH or self._entries > limits.INPUTS:
+                raise InputError(
+                    f"an output has over {limits.PATH_DEPTH} levels or {limits.INPUTS:,} entries"
+                )
+            os.mkdir(path, 0o755)
+            for node in directory.files:
+                self.file(f"{path}/{node.name}", node)
+            for node in directory.symlinks:
+                os.symlink(node.target, f"{path}/{node.name}")
+            for node in directory.directories:
+                child = known.get(checked_digest(node.digest))
+                if child is None:
+                    raise InputError(f"the tree {digest} lacks its directory {quote(node.name)}")
+                pending.append((f"{path}/{node.name}", child, depth + 1))
+
+    def finish(self) -> None:
+        self._transfer.download(self._files, lambda digest: self._files[digest][0][0])
+        for places in self._files.values():
+            for path, _ in places[1:]:
+                with open(places[0][0], "rb") as source, open(path, "xb") as copy:
+                    shutil.copyfileobj(source, copy)
+            for path, executable in places:
+                os.chmod(path, 0o755 if executable else 0o644)

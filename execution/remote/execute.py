@@ -1,0 +1,109 @@
+"""Having a server run an action, through broken streams and lost blobs."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from spawnfs.daemon.merkle import Digest
+from spawnfs.execution.remote.channel import Caller
+from spawnfs.execution.remote.messages import (
+    Code,
+    StatusError,
+    check_status,
+    digest_field,
+    lacks_blobs,
+    parse,
+    pb,
+)
+
+_CANCEL_SECONDS = 2
+
+
+def cached_result(caller: Caller, action: Digest) -> Any:
+    """The action cache's ActionResult, or None."""
+    request = pb.GetActionResultRequest(
+        instance_name=caller.instance, action_digest=digest_field(action)
+    )
+    try:
+        return caller.call("GetActionResult", request)
+    except StatusError as error:
+        if error.code != Code.NOT_FOUND:
+            raise
+        return None
+
+
+class Execution:
+    """`upload_again` is called when the server turns out to lack an input."""
+
+    def __init__(
+        self, caller: Caller, action: Digest, upload_again: Callable[[], None], *, fresh: bool
+    ) -> None:
+        self._caller = caller
+        self._upload_again = upload_again
+        self._request = pb.ExecuteRequest(
+            instance_name=caller.instance,
+            action_digest=digest_field(action),
+            skip_cache_lookup=fresh,
+        )
+        self._running = ""
+        """The name of the operation, while it may be running."""
+        self._lacking = False
+
+    def run(self) -> Any:
+        """The ExecuteResponse, whose status is OK, or DEADLINE_EXCEEDED for a timeout."""
+        try:
+            response = self._caller.retrying("Execute", self._attempt, self._can_mend)
+        finally:
+            if self._running:
+                self._cancel_operation()
+        self._caller.attempts.append({"call": "Execute", "status": Code(response.status.code).name})
+        return response
+
+    def _can_mend(self, error: StatusError) -> bool:
+        self._lacking = lacks_blobs(error)
+        forgotten = error.code == Code.NOT_FOUND and bool(self._running)
+        if forgotten or self._lacking:
+            self._running = ""
+        return forgotten or self._lacking
+
+    def _attempt(self) -> Any:
+        if self._lacking:
+            self._upload_again()
+            self._lacking = False
+        operation = self._follow()
+        check_status(operation.error)
+        response = parse("ExecuteResponse", operation.response.value)
+        if response.status.code != Code.DEADLINE_EXCEEDED:
+            check_status(response.status)
+            if not response.HasField("result"):
+                raise StatusError(Code.INTERNAL, "the operation ended without a result")
+        return response
+
+    def _follow(self) -> Any:
+        caller = self._caller
+        caller.cancel.check()
+        if self._running:
+            method, request = "WaitExecution", pb.Named(name=self._running)
+        else:
+            method, request = "Execute", self._request
+        call = caller.channel.start("unary_stream", method, request, None)
+        # Dropping the stream does not stop the action. That takes its name, so wait a little.
+        timer = threading.Timer(_CANCEL_SECONDS, call.cancel)
+        try:
+            with caller.watching(call, lambda: call.cancel() if self._running else timer.start()):
+                for operation in call:
+                    self._running = "" if operation.done else operation.name
+                    caller.cancel.check()
+                    if operation.done:
+                        return operation
+        finally:
+            timer.cancel()
+        raise StatusError(Code.UNAVAILABLE, "the stream ended before the action did")
+
+    def _cancel_operation(self) -> None:
+        channel, request = self._caller.channel, pb.Named(name=self._running)
+        call = channel.start("unary_unary", "CancelOperation", request, _CANCEL_SECONDS)
+        # Servers need not support it.
+        with contextlib.suppress(StatusError), Caller(channel).watching(call):
+            call.result()

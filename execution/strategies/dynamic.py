@@ -1,0 +1,93 @@
+"""`dynamic`: the sandbox here and the server race, and only the winner's outputs land."""
+
+import dataclasses
+import functools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.plan import Task
+from spawnfs.execution.result import Result
+from spawnfs.execution.scheduler import run_attempt
+from spawnfs.execution.strategies.strategy import Strategy
+from spawnfs.vfs.errors import SpawnfsError
+
+# Not `local`, which writes in place and so could not lose.
+_BRANCHES = ("sandboxed", "remote")
+
+
+class _Race:
+    """A branch wins by having a command's outcome ready to land, be it success or failure."""
+
+    def __init__(self, attempt: Attempt, names: list[str]) -> None:
+        self._attempt = attempt
+        self._lock = threading.Lock()
+        self.winner: str | None = None
+        self.branches = {
+            name: Attempt(
+                attempt.task, Result(attempt.task.id), may_land=functools.partial(self._claim, name)
+            )
+            for name in names
+        }
+
+    def _claim(self, name: str) -> bool:
+        with self._lock:
+            if self.winner is not None or not self._attempt.may_land():
+                return False
+            self.winner = name
+        self.cancel(but_for=name)
+        return True
+
+    def cancel(self, but_for: str | None = None) -> None:
+        for name, branch in self.branches.items():
+            if name != but_for:
+                branch.cancel.set()
+
+    def run(self, name: str, strategy: Strategy) -> None:
+        try:
+            run_attempt(strategy, self.branches[name])
+        except BaseException:
+            self.cancel()
+            raise
+
+
+class Dynamic(Strategy):
+    def _takers(self, task: Task) -> dict[str, Strategy]:
+        every = {name: self.session.strategies.get(name) for name in _BRANCHES}
+        return {name: each for name, each in every.items() if each.declines(task) is None}
+
+    def declines(self, task: Task) -> str | None:
+        if not self.session.options.remote_executor:
+            return "--remote_executor is not set"
+        return None if self._takers(task) else "the spawn may run neither sandboxed nor remotely"
+
+    def prepare(self, task: Task) -> None:
+        for strategy in self._takers(task).values():
+            strategy.prepare(task)
+
+    def run(self, attempt: Attempt) -> None:
+        takers = self._takers(attempt.task)
+        race = _Race(attempt, list(takers))
+        with attempt.cancel.calling(race.cancel), ThreadPoolExecutor(len(takers)) as pool:
+            for running in [pool.submit(race.run, *taker) for taker in takers.items()]:
+                running.result()
+        errors = {
+            name: branch.result.error
+            for name, branch in race.branches.items()
+            if branch.result.status == "error"
+        }
+        if race.winner is None:
+            attempt.cancel.check()
+            attempt.result.strategy = "dynamic"
+            raise SpawnfsError("; ".join(f"{name}: {error}" for name, error in errors.items()))
+        for name in errors.keys() - {race.winner}:
+            self.session.warn(f"the {name} branch of dynamic dropped out: {errors[name]}")
+        winner = race.branches[race.winner]
+        winner.result.timings["map"] = attempt.result.timings["map"]
+        winner.result.details["race"] = {
+            name: "won" if name == race.winner else errors.get(name, "cancelled")
+            for name in race.branches
+        }
+        for field in dataclasses.fields(Result):
+            setattr(attempt.result, field.name, getattr(winner.result, field.name))
+        attempt.spans += winner.spans

@@ -1,0 +1,43 @@
+"""`remote`: a Remote Execution server runs the spawn."""
+
+from typing import TYPE_CHECKING
+
+from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.plan import Task
+from spawnfs.execution.remote.extra import require_grpc
+from spawnfs.execution.strategies.strategy import Strategy
+
+if TYPE_CHECKING:
+    from spawnfs.execution.remote.client import RemoteClient
+
+
+class Remote(Strategy):
+    _client: "RemoteClient | None" = None
+
+    def declines(self, task: Task) -> str | None:
+        for requirement in ("no-remote", "no-remote-exec", "local"):
+            if requirement in task.spawn.requirements:
+                return f"the spawn requires {requirement!r}"
+        return None if self.session.options.remote_executor else "--remote_executor is not set"
+
+    def prepare(self, task: Task) -> None:
+        session, options = self.session, self.session.options
+        if self._client is None:
+            require_grpc()
+            from spawnfs.execution.remote.client import RemoteClient
+
+            self._client = RemoteClient(options, session.area, session.warn)
+        asked = session.policy.for_spawn(task.spawn.requirements).asks_for()
+        asked |= {"--audit"} if options.audit else set()
+        asked |= {"--sandbox_hermetic"} if options.sandbox_hermetic else set()
+        for feature in sorted(asked):
+            session.warn(f"the remote strategy does not enforce {feature}")
+
+    def run(self, attempt: Attempt) -> None:
+        assert self._client is not None
+        attempt.result.strategy = "remote"
+        self._client.run(attempt)
+
+    def close(self) -> None:
+        if self._client is not None:
+            self._client.close()
