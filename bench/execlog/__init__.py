@@ -1,0 +1,1 @@
+"""Bazel's execution logs: reading both formats, and turning them into a spawn file."""

@@ -1,0 +1,116 @@
+"""`spawnfs import-execlog`."""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from spawnfs.bench.execlog.convert import Conversion
+from spawnfs.bench.execlog.digests import algorithm, differences
+from spawnfs.bench.execlog.reading import read_log
+from spawnfs.cli import say
+from spawnfs.execution.spawnfile import parse, within
+from spawnfs.vfs.errors import InputError
+
+
+@click.command("import-execlog")
+@click.argument("path", metavar="LOG")
+@click.option("--execroot", default=".", metavar="DIR", help="Bazel's, as the build left it.")
+@click.option(
+    "-o", "--output", default="-", metavar="SPAWNS.json", help="[default: standard output]"
+)
+@click.option(
+    "--mnemonic", "mnemonics", multiple=True, metavar="NAME", help="Only these. Repeatable."
+)
+@click.option("--include_failed", is_flag=True, help="Keep spawns that failed in the build.")
+@click.option("--check/--nocheck", default=True, help="Compare the inputs with their digests.")
+@click.option("--strict", is_flag=True, help="Exit 1 if the replay would read a changed input.")
+@click.option("--compare_outputs", metavar="DIR", help="Instead, check a replay's outputs in DIR.")
+def command(
+    path: str,
+    execroot: str,
+    output: str,
+    mnemonics: Sequence[str],
+    include_failed: bool,
+    check: bool,
+    strict: bool,
+    compare_outputs: str | None,
+) -> int:
+    """Turn Bazel's JSON or compact execution log into a spawn file."""
+    for option, directory in (("execroot", execroot), ("compare_outputs", compare_outputs)):
+        if directory is not None and not os.path.isdir(directory):
+            raise InputError(f"--{option}: {directory} is not a directory")
+    if output != "-" and not os.path.isdir(os.path.dirname(output) or "."):
+        raise InputError(f"-o: there is no directory for {output}")
+    if os.path.realpath(output) == os.path.realpath(path):
+        raise InputError(f"-o: {output} is the log itself")
+    with open(path, "rb") as file, within(path):
+        log = read_log(file, execroot)
+    spawns = [each for each in log.spawns if not mnemonics or each.mnemonic in mnemonics]
+    if not log.spawns:
+        say(f"{path} has no spawns; Bazel logs only what it runs, so try `bazel clean` first")
+    elif not spawns:
+        known = ", ".join(sorted({each.mnemonic for each in log.spawns}))
+        raise InputError(f"--mnemonic: no spawn matches (the log has {known})")
+    if not include_failed and (failed := sum(each.failed for each in spawns)):
+        say(f"spawns left out because they failed in the build: {failed} (see --include_failed)")
+        spawns = [each for each in spawns if not each.failed]
+    if algorithm(log.hash_function) is None:
+        say(f"cannot compute {log.hash_function!r} digests, so only sizes are compared")
+    conversion = Conversion(log, spawns, execroot)
+    if compare_outputs is not None:
+        return _compare_outputs(conversion, compare_outputs)
+    document = conversion.document()
+    parse([document], path)
+    _write(json.dumps(document, indent=1) + "\n", output)
+    stale = (check or strict) and _check_inputs(conversion)
+    say(f"spawns imported: {len(spawns):,}; shared input sets: {len(document['input_sets']):,}")
+    return int(strict and stale)
+
+
+def _write(text: str, path: str) -> None:
+    if path == "-":
+        sys.stdout.write(text)
+        return
+    path = os.path.realpath(path) if os.path.isfile(path) else path
+    is_device = os.path.exists(path) and not os.path.isfile(path)
+    partial = path if is_device else f"{path}.partial-{os.getpid()}"
+    try:
+        with open(partial, "w", encoding="ascii") as file:
+            file.write(text)
+        if not is_device:
+            os.replace(partial, path)
+    finally:
+        if not is_device:
+            with contextlib.suppress(OSError):
+                os.unlink(partial)
+
+
+def _list(how: str, path: str, note: str = "") -> None:
+    print(f"  {how:<10} {path if path.isprintable() else ascii(path)}{note}", file=sys.stderr)
+
+
+def _check_inputs(conversion: Conversion) -> bool:
+    """Whether the replay would read something that the build did not."""
+    on_disk = [each for each in conversion.inputs() if each.kind in ("file", "empty-directory")]
+    found = differences(on_disk, conversion.execroot, conversion.log.hash_function)
+    if not found:
+        say("every input matches its digest")
+        return False
+    say(f"inputs that no longer match their digests: {len(found):,}")
+    remade = set(filter(conversion.remade_at, found))
+    for path, how in found.items():
+        _list(how, path, " (the replay makes it again)" if path in remade else "")
+    return len(remade) < len(found)
+
+
+def _compare_outputs(conversion: Conversion, directory: str) -> int:
+    outputs = conversion.outputs()
+    found = differences(outputs, directory, conversion.log.hash_function)
+    say(f"{len(outputs) - len(found):,} of {len(outputs):,} outputs match their digests")
+    for path, how in found.items():
+        _list(how, path)
+    return int(bool(found))

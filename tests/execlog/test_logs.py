@@ -1,0 +1,183 @@
+"""Logs made by hand: odd builds, bad input, and the command's options."""
+
+import contextlib
+import hashlib
+import io
+import json
+
+import pytest
+import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spawnfs.bench.execlog import json_log
+from spawnfs.bench.execlog.compact_log import MESSAGES
+from spawnfs.bench.execlog.convert import Conversion
+from spawnfs.bench.execlog.reading import read_log
+from spawnfs.bench.execlog.sharing import shared_sets
+from spawnfs.execution.workers.varint import delimited
+from spawnfs.vfs.errors import InputError
+
+NOWHERE = "/nonexistent"
+
+
+def file(path, text, function="SHA-256"):
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return {
+        "path": path,
+        "digest": {"hash": digest, "sizeBytes": str(len(text)), "hashFunctionName": function},
+    }
+
+
+def spawn(script, inputs=(), outputs=(), **more):
+    return json.dumps(
+        {
+            "commandArgs": ["/bin/sh", "-c", script],
+            "inputs": list(inputs),
+            "listedOutputs": [output["path"] for output in outputs],
+            "actualOutputs": list(outputs),
+            **more,
+        },
+        indent=1,
+    )
+
+
+def entries(*fields):
+    return b"".join(delimited(MESSAGES.Entry(**each).SerializeToString()) for each in fields)
+
+
+def read(data):
+    return read_log(io.BufferedReader(io.BytesIO(data)), NOWHERE)
+
+
+CHAIN = spawn("cat a a > o/b", [file("a", "x")], [file("o/b", "xx")], mnemonic="First") + spawn(
+    "cat o/b o/b > o/c", [file("o/b", "xx")], [file("o/c", "xxxx")], mnemonic="Second"
+)
+COMPACT = entries(
+    {"invocation": {"hash_function_name": "SHA-256", "workspace": "ws"}},
+    {"id": 1, "file": {"path": "a"}},
+    {"id": 2, "directory": {"path": "bazel-out/k8/bin/d", "files": [{"path": "f"}]}},
+    {"id": 3, "input_set": {"input_ids": [1]}},
+    {"id": 4, "input_set": {"input_ids": [2], "transitive_set_ids": [3]}},
+    {"id": 5, "runfiles": {"path": "t.runfiles", "input_set_id": 4, "empty_files": ["../r/i.py"]}},
+    {"id": 6, "input_set": {"input_ids": [5]}},
+    {"spawn": {"args": ["t"], "input_set_id": 6, "outputs": [{"invalid_output_path": "o/x"}]}},
+)
+
+
+@pytest.mark.user
+def test_import_replay_and_compare(project):
+    project.write({"a": "x", "log": CHAIN})
+    done = project.cli("import-execlog", "log", "-o", "spawns.json", "--strict")
+    assert done.returncode == 0
+    assert "missing    o/b (the replay makes it again)" in done.stderr
+    assert project.cli("run", "spawns.json").returncode == 0
+    compared = project.cli("import-execlog", "log", "--compare_outputs", ".")
+    assert compared.returncode == 0 and "2 of 2 outputs match" in compared.stderr
+    project.write({"o/c": "yyyy"})
+    compared = project.cli("import-execlog", "log", "--compare_outputs", ".")
+    assert compared.returncode == 1 and "changed    o/c" in compared.stderr
+
+
+def test_a_mnemonic_alone_reads_what_the_others_left(project):
+    project.write({"o/b": "xx", "log": CHAIN})
+    (only,) = json.loads(project.cli("import-execlog", "log", "--mnemonic=Second").stdout)["spawns"]
+    assert only["inputs"] == {"o/b": f"{project.root}/o/b"}
+
+
+def test_a_retried_action_lands_its_last_outputs(project):
+    failed = spawn("echo 1 > o/x; exit 1", [], [file("o/x", "1\n")], exitCode=1)
+    project.write({"log": failed + spawn("echo 2 > o/x", [], [file("o/x", "2\n")])})
+    done = project.cli("import-execlog", "log")
+    assert len(json.loads(done.stdout)["spawns"]) == 1 and "failed in the build: 1" in done.stderr
+    both = project.cli("import-execlog", "log", "--include_failed").stdout
+    assert "1 failed, 1 ok" in project.cli("run", "-kj1", "-", stdin=both).stderr
+    assert project.read("o/x") == "2\n"
+
+
+def test_an_unknown_hash_function_compares_sizes(project):
+    inputs = [file("a", "x", "BLAKE3"), file("b", "x", "BLAKE3")]
+    project.write({"a": "y", "b": "yy", "log": spawn(":", inputs)})
+    said = project.cli("import-execlog", "log").stderr
+    assert "only sizes" in said and "changed    b" in said and "changed    a" not in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["absent"], "absent: No such file"),
+        (["log", "--execroot", "absent"], "not a directory"),
+        (["log", "-o", "log"], "the log itself"),
+        (["log", "--mnemonic", "Third"], "First, Second"),
+        (["cut", "-o", "kept"], "cut: line"),
+    ],
+)
+def test_refusals_leave_files_alone(project, arguments, cause):
+    project.write({"log": CHAIN, "cut": CHAIN[:-9], "kept": "mine"})
+    done = project.cli("import-execlog", *arguments)
+    assert done.returncode == 125 and cause in done.stderr
+    assert (project.read("log"), project.read("kept")) == (CHAIN, "mine")
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"\x08binary", "--execution_log_compact_file"),
+        (b'{"argv": []}', "spawn 1: .*commandArgs"),
+        (b'{\n"commandArgs": nonsense' + b" " * 99 + b"}", "line 2: not valid JSON"),
+        (b'{"a":' + b"[" * 100_000, "nested too deeply"),
+        (spawn(":", [file("../repo/x", "")]).encode(), "sibling_repository_layout"),
+        (spawn(":", [], [file("o/../../x", "")]).encode(), "'..' component"),
+        (zstandard.compress(COMPACT)[:-3], "ends too early"),
+        (zstandard.compress(COMPACT[:-3]), "middle of an entry"),
+        (zstandard.compress(bytes(1 << 20)), "entry is empty"),
+        (zstandard.compress(b"\xff" * 9), "claims to be"),
+        (zstandard.compress(entries({"spawn": {"input_set_id": 9}})), "entry 1: .* id 9"),
+        (zstandard.compress(entries({"id": 1, "input_set": {"old_file_ids": [1]}})), "Bazel 8"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_logs_name_their_fault(data, cause):
+    with pytest.raises(InputError, match=cause):
+        read(data)
+
+
+def test_runfiles_are_laid_out_from_several_frames():
+    log = read(zstandard.compress(COMPACT[:30]) + zstandard.compress(COMPACT[30:]))
+    (only,) = Conversion(log, log.spawns, NOWHERE).document()["spawns"]
+    assert only["writable_dirs"] == ["o"]
+    assert only["inputs"] == {
+        "t.runfiles/ws/a": f"{NOWHERE}/a",
+        "t.runfiles/ws/d/f": f"{NOWHERE}/bazel-out/k8/bin/d/f",
+        "t.runfiles/r/i.py": {"empty": True},
+    }
+
+
+@given(st.integers(1, 300))
+def test_json_reads_the_same_in_any_chunks(size):
+    data = (CHAIN + spawn("é" * 99, remotable=True)).encode()
+    whole = read(data)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_log, "_CHUNK", size)
+        assert read(data) == whole and len(whole.spawns) == 3
+
+
+@given(st.booleans(), st.lists(st.tuples(st.integers(0, 2000), st.binary(max_size=3)), max_size=4))
+def test_damaged_logs_convert_or_are_refused(compact, edits):
+    data = bytearray(COMPACT if compact else CHAIN.encode())
+    for at, patch in edits:
+        at %= len(data)
+        data[at : at + 1] = patch
+    with contextlib.suppress(InputError):
+        log = read(zstandard.compress(data) if compact else bytes(data))
+        assert len(Conversion(log, log.spawns, NOWHERE).document()["spawns"]) == len(log.spawns)
+
+
+@given(st.lists(st.lists(st.integers(0, 99)), max_size=12))
+def test_a_spawn_reads_all_of_a_set_or_none(readers):
+    sets = shared_sets(readers, [2] * 100)
+    for number in set(sets.values()):
+        members = {group for group in sets if sets[group] == number}
+        shares = [len(members.intersection(groups)) for groups in readers]
+        assert set(shares) <= {0, len(members)} and shares.count(len(members)) > 1
+    assert all(len({sets[g] for g in groups if g in sets}) <= 32 for groups in readers)
