@@ -2,7 +2,7 @@
 
     shared   messages, channel (calls and retries), blobs (transfer), merkle (building trees)
     client   client -> uploads, execute, download
-    worker   runner (started for each action) -> host (stays warm) -> request, action, store, capture
+    worker   runner (one for each action) -> host (warm) -> request, action, store, capture
     serve    engine, extra
 
 Every runner imports this file, so it imports nothing.

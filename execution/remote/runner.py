@@ -60,7 +60,10 @@ def main() -> int:
     if "--capabilities" in arguments:
         print("no-logs-capture\nplatform:network")
         return 0
-    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    # buildbox-casd starts a runner with these blocked, yet cancels an action by sending one.
+    for number in (_signal.SIGINT, _signal.SIGTERM):
+        _signal.signal(number, _signal.SIG_DFL)
+        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [number])
     try:
         reply = _forward(arguments) or b"\1the host process ended before the action did"
     except Exception as error:

@@ -110,10 +110,15 @@ class Store:
 
 
 def _have_engine_fetch(transfer: Transfer, digests: Collection[Digest]) -> None:
-    for reply in transfer.ask_about("FetchMissingBlobs", digests):
-        for each in reply.responses:
-            if each.status.code != Code.NOT_FOUND:
-                check_status(each.status, f"cannot fetch the blob {each.digest.hash}: ")
+    try:
+        replies = list(transfer.ask_about("FetchMissingBlobs", digests))
+    except StatusError as error:
+        if error.code != Code.UNIMPLEMENTED:  # The answer of an engine with no upstream.
+            raise
+        return
+    for each in (each for reply in replies for each in reply.responses):
+        if each.status.code != Code.NOT_FOUND:
+            check_status(each.status, f"cannot fetch the blob {each.digest.hash}: ")
 
 
 def _engines_directory(caller: Caller) -> str | None:

@@ -1,0 +1,22 @@
+"""Merkle trees written out by the tests, so that they can be wrong."""
+
+from spawnfs.execution.remote.messages import digest_field, digest_of, pb
+
+
+class Blobs(dict):
+    def add(self, data):
+        data = data if isinstance(data, bytes) else data.SerializeToString()
+        self[digest_of(data)] = data
+        return digest_field(digest_of(data))
+
+    def tree(self, entries):
+        """Bytes are a file, text is a link and a dictionary is a directory."""
+        directory = pb.Directory()
+        for name, entry in entries.items():
+            if isinstance(entry, bytes):
+                directory.files.add(name=name, digest=self.add(entry))
+            elif isinstance(entry, str):
+                directory.symlinks.add(name=name, target=entry)
+            else:
+                directory.directories.add(name=name, digest=self.tree(entry))
+        return self.add(directory)
