@@ -1,0 +1,63 @@
+"""Finding single inputs in a tree, as the command would, without staging a view."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+from spawnfs.vfs.backing import Resolver
+from spawnfs.vfs.errors import InputError, quote
+from spawnfs.vfs.folder import BackingError, Folder, Found, OnDisk, find, open_folder
+from spawnfs.vfs.tree import BASE, Dir, Node, Symlink, Tree, merge, nest
+
+_MOST_LINKS = 40
+
+
+def trace(tree: Dir, path: str, resolver: Resolver) -> list[tuple[str, Found]]:
+    """The links on the way to `path`, then what is there, by view path. Empty if nothing is."""
+    steps: list[tuple[str, Found]] = []
+    while len(steps) <= _MOST_LINKS:
+        names = os.path.normpath(path).split("/")
+        if names[0] in ("", ".", ".."):
+            return steps
+        try:
+            found: Found | None = open_folder(tree, resolver)
+            depth = 0
+            while depth < len(names) and isinstance(found, Folder):
+                found, depth = find(found, names[depth], resolver), depth + 1
+        except BackingError as error:
+            raise InputError(error.at(path)) from None
+        if found is None or (depth < len(names) and not isinstance(found, Symlink)):
+            return steps
+        steps.append(("/".join(names[:depth]), found))
+        if not isinstance(found, Symlink):
+            break
+        path = os.path.join(*names[: depth - 1], found.target, *names[depth:])
+    return steps
+
+
+def find_tools(
+    tree: Dir, declared: Iterable[str], argv: Sequence[str], resolver: Resolver
+) -> dict[str, Found]:
+    """The declared tools, and any input file that the worker's own command line names."""
+    tools: dict[str, Found] = {}
+    for path in declared:
+        steps = trace(tree, path, resolver)
+        if not steps:
+            raise InputError(f"'tools': {quote(path)} is not among the inputs")
+        tools.update(steps)
+    for word in argv:
+        steps = trace(tree, word, resolver)
+        if steps and not isinstance(steps[-1][1], Folder):
+            tools.update(steps)
+    return tools
+
+
+def tree_of(tools: dict[str, Found]) -> Dir:
+    tree: Dir = {}
+    for path, found in tools.items():
+        node: Node
+        if isinstance(found, Folder):
+            node = {**found.entries, **({} if found.disk is None else {BASE: Tree(found.disk)})}
+        else:
+            node = found.source if isinstance(found, OnDisk) else found
+        tree = merge(tree, nest(path, node))
+    return tree
