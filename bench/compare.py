@@ -15,11 +15,9 @@ from spawnfs.execution.options import Options
 from spawnfs.execution.plan import plan
 
 # A shorter batch spreads its start-up over fewer spawns. So a design gets one only if it is this
-# many times slower than the fastest sandbox, and a whole batch would take longer than this.
+# many times slower than the fastest sandbox, and a whole batch would take this many seconds.
 _FAR_BEHIND = 3
-_SAMPLE_SECONDS = 1.5
-# Only in a batch of two or more can a forest be deleted while the next spawn runs.
-_TOO_SLOW_FOR_TWO = 3.0
+_LONG_SAMPLE = 3.0
 
 Step = Callable[[str, float], None]
 """Told what is about to run, and the share of the work that is done."""
@@ -57,7 +55,7 @@ def compare(
         # A cold spawn says little about a design that keeps something for the next one.
         pace = {design: _pace(cold[design][-1]) for design in designs}
         for design in designs:
-            if case.spawns and design.keeps_state:
+            if (case.spawns or 0) > 2 and design.keeps_state and len(designs) > 1:
                 pace[design] = _pace(rigs[design].sample(repeats + 1, 2, referee))
         counts = spawn_counts(case.spawns or 1, pace)
         for round in range(1, repeats + 1):
@@ -80,12 +78,15 @@ def _pace(sample: Sample) -> float:
 
 def spawn_counts(full: int, pace: dict[Design, float]) -> dict[Design, int]:
     fastest = min((seconds for d, seconds in pace.items() if d.name != LOCAL), default=0)
-    return {
-        design: min(full, max(1 + (seconds < _TOO_SLOW_FOR_TWO), round(_SAMPLE_SECONDS / seconds)))
-        if seconds > _FAR_BEHIND * fastest
-        else full
-        for design, seconds in pace.items()
-    }
+
+    def count(seconds: float) -> int:
+        if seconds <= _FAR_BEHIND * fastest or seconds * full <= _LONG_SAMPLE:
+            return full
+        # Only in a batch of two or more can a forest be deleted while the next spawn runs.
+        fewest = 2 if seconds < _LONG_SAMPLE else 1
+        return min(full, max(fewest, int(_LONG_SAMPLE / 2 / seconds)))
+
+    return {design: count(seconds) for design, seconds in pace.items()}
 
 
 def _rotated(designs: Sequence[Design], by: int) -> list[Design]:

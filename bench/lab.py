@@ -82,7 +82,8 @@ class _Lab:
         self._experiment = experiment
         self._scratch = scratch
         self._files = files
-        self._ground = Ground(scratch / "execroot", experiment.scale)
+        # A short name is a forest's best case: ext4 keeps a link of under 60 bytes in its inode.
+        self._ground = Ground(scratch / "x", experiment.scale)
         self._works: dict[str, bool] = {}
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         self.record = Record(

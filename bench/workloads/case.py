@@ -70,7 +70,7 @@ class Ground:
             directory = f"{tree}/d{number // 1000}/d{number // 100 % 10}/d{number // 10 % 10}"
             if number % 10 == 0:
                 (self.execroot / directory).mkdir(parents=True)
-            paths.append(f"{directory}/file{number}.h")
+            paths.append(f"{directory}/f{number}.h")
             size = typical_bytes * min(chance.lognormvariate(0, 1.3), 100)
             with open(f"{self.execroot}/{paths[-1]}", "wb") as file:
                 file.write(b"%15d\n" % number * (1 + int(size) // 16))

@@ -18,6 +18,8 @@ EXAMPLES = (Path("/usr/share/doc/zlib1g-dev/examples"), Path(sys.prefix, "share/
 _TOOLS = ("enough", "fitblk", "gun", "gzappend", "gzjoin", "minigzip", "zpipe")
 _LIBRARIES = ("gzlog", "zran")
 _HEADERS = 8_000
+# Below this scale a run only shows that things work, so compiles may as well be quick.
+_TRIAL_SCALE = 0.01
 _MAIN = """\
 #include <string.h>
 #define TOOLS {tools}
@@ -66,7 +68,8 @@ class _Toolchain:
             f"usr/include/{self._ask('-print-multiarch')}",
             "usr/include",
         ]
-        self._flags = ["-O2", "-w", "-nostdinc", *(f"-isystem{place}" for place in search)]
+        level = "-O0" if ground.scale < _TRIAL_SCALE else "-O2"
+        self._flags = [level, "-w", "-nostdinc", *(f"-isystem{place}" for place in search)]
         self.headers, self.count = self._declare()
 
     def _ask(self, *arguments: str) -> str:
@@ -146,7 +149,7 @@ def build(ground: Ground) -> Iterator[Case]:
 def cache(ground: Ground) -> Iterator[Case]:
     ccache = program("ccache", "ccache")
     tools = _Toolchain(ground)
-    compiler = tools.compiler("gun")
+    compiler = tools.compiler("minigzip")
 
     def case(name: str, title: str, *, kept: bool) -> Case:
         def batch(turn: Turn) -> Batch:

@@ -51,7 +51,7 @@ def command(
     **given: Any,
 ) -> None:  # fmt: skip
     """Time the same spawns under each stager, and say which wins."""
-    from spawnfs.bench import lab, record, table
+    from spawnfs.bench import chart, lab, record, report, table
     from spawnfs.bench.progress import progress
     from spawnfs.bench.workloads.registry import DEFAULT, WORKLOADS
 
@@ -65,7 +65,7 @@ def command(
         raise click.UsageError("--load runs nothing, so it takes no workloads or designs")
     if scratch and not os.path.isdir(scratch):
         raise InputError(f"--scratch: {scratch} is not a directory")
-    reports = [(json_file, record.dump)]
+    reports = [(json_file, record.dump), (html_file, report.page), (svg_file, chart.chart)]
     for path, _ in reports:
         _check_writable(path, workloads)
 

@@ -1,0 +1,139 @@
+"""Statistics, verdicts and reports, from known figures."""
+
+import io
+import json
+import xml.etree.ElementTree as ElementTree
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from spawnfs.bench import chart, designs, figures, record, report, stats, table, targets, verdict
+from spawnfs.bench.compare import spawn_counts
+from spawnfs.bench.record import Comparison, Estimate, Record, Series
+from spawnfs.vfs.errors import InputError
+
+# Written by the release that introduced each version. Never regenerate one.
+STORED = Path(__file__).with_name("stored")
+
+
+def comparison(name, times, **fields):
+    series = [Series(design, "warm", 1, seconds, {"run": 1}) for design, seconds in times.items()]
+    return Comparison(name, name, series, **fields)
+
+
+def results(*comparisons, **fields):
+    return Record(record.FORMAT, 1, "", "", {}, 1, comparisons=list(comparisons), **fields)
+
+
+def shown(results, width=200):
+    console = Console(file=io.StringIO(), width=width)
+    table.show(results, console)
+    return console.file.getvalue()
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_version_1_still_opens():
+    stored = record.load(STORED / "version-1.json")
+    assert [each.workload for each in stored.workloads] == ["all-read"]
+    assert stored.workloads[0].find("fuse-cached", "cold").requests > 0
+    assert len(stored.sweep) == 6
+    assert stored.targets[0].claim == "fuse-cached: faster than symlink"
+    assert "break-even" in shown(stored) and "break-even" in shown(stored, width=80)
+    page = Page(report.page(stored))
+    assert "Break-even map" in page.text
+    assert not {"script", "link", "img"} & page.tags
+
+
+def test_later_fields_are_ignored_and_later_versions_refused(tmp_path):
+    data = json.loads((STORED / "version-1.json").read_text())
+    path = tmp_path / "r.json"
+    path.write_text(json.dumps({**data, "new": 1}))
+    assert record.load(path) == record.load(STORED / "version-1.json")
+    path.write_text(json.dumps({**data, "version": record.VERSION + 1}))
+    with pytest.raises(InputError, match=f"has version {record.VERSION + 1}"):
+        record.load(path)
+    data["comparisons"][0]["series"][0]["seconds"] = [0]
+    path.write_text(json.dumps(data))
+    with pytest.raises(InputError, match=r"series\[0\].seconds"):
+        record.load(path)
+
+
+def test_names_stay_text():
+    name = "<img/src=x>\"'&[bold]"
+    hostile = results(
+        comparison(name, {name: [1], "fuse-cached": [2]}), skipped={name: "\x1b[2J\udcff"}
+    )
+    hostile.command, hostile.host = name, {name: name}
+    page = Page(report.page(hostile))
+    assert "img" not in page.tags and "src" not in page.attributes
+    assert f"{name} wins" in page.text
+    assert name in "".join(ElementTree.fromstring(chart.chart(hostile)).itertext())
+    assert f"{name} wins" in shown(hostile)
+    assert r"\x1b[2J\udcff" in shown(hostile)
+
+
+def test_an_empty_record_can_be_reported():
+    assert "Verdict" in Page(report.page(results())).text
+    assert "No two designs" in chart.chart(results())
+
+
+def test_ratios_are_of_medians_and_need_three_samples_for_an_interval():
+    assert stats.ratio([4, 6], [1, 1]) == Estimate(5)
+    estimate = stats.ratio([9, 10, 10, 11, 500], [2, 2, 2, 2, 2])
+    assert estimate.value == 5
+    assert estimate.interval[0] == 4.5 and estimate.interval[1] >= 5.5
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        ({"fuse-cached": [1] * 3, "copy": [3] * 3}, "fuse-cached wins, 3.00x faster than copy."),
+        ({"fuse": [1, 2, 3], "copy": [1.5, 2.5, 3]}, "fuse and copy are too close to call."),
+        ({"fuse": [1], "copy": [2]}, "too few samples to be sure"),
+        ({"fuse-cached": [8], "fuse": [4], "copy": [2]}, "fuse-cached takes 4.00x as long"),
+        ({"local": [1], "bindfs": [1], "fuse": [2]}, "fuse takes 2.00x the time of no sandbox"),
+    ],
+)
+def test_verdicts(times, expected):
+    assert expected in verdict.verdict(comparison("w", times))
+
+
+def test_the_break_even_point_lies_between_a_loss_and_a_win():
+    sweep = [
+        comparison("s", {"fuse": [ours], "symlink": [2]}, inputs=inputs, fraction_read=share)
+        for inputs, share, ours in [(100, 0.1, 4), (10_000, 0.1, 1), (100, 1, 8), (10_000, 1, 3)]
+    ]
+    (found,) = verdict.maps(sweep)
+    assert found.break_even(0.1) == "wins above about 1,000 inputs"
+    assert found.break_even(1) == "loses throughout"
+
+
+def test_targets_are_judged_in_their_own_direction():
+    times = {"fuse-cached": [1.1, 1.3, 1.4], "local": [1] * 3, "symlink": [13] * 3}
+    rows = [figures.target_cells(each) for each in targets.judge([comparison("compile", times)])]
+    assert [(row[2][:5], row[3], row[4]) for row in rows] == [
+        ("10.0x", "at least 4x", "met"),
+        ("1.30x", "at most 1.2x", "missed, within noise"),
+        ("", "at least 2x", "not measured"),
+    ]
+
+
+def test_only_a_design_far_behind_gets_a_shorter_batch():
+    pace = {"local": 0.001, "fuse-cached": 0.3, "symlink-reuse": 0.6, "fuse": 2, "symlink": 9}
+    counts = spawn_counts(10, {designs.parse(name): seconds for name, seconds in pace.items()})
+    assert list(counts.values()) == [10, 10, 10, 2, 1]

@@ -1,0 +1,132 @@
+"""The built-in workloads and the demo, tiny, on real mounts."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from spawnfs.bench import lab, record, targets
+from spawnfs.bench.workloads.case import Ground
+from spawnfs.bench.workloads.registry import WORKLOADS
+from spawnfs.staging.registry import STAGERS
+from spawnfs.vfs.errors import UnavailableError
+from tests.host import mounts_under, unavailable
+from tests.project import eventually
+
+TINY = 0.002
+
+
+@pytest.fixture(autouse=True)
+def _fuse(project):
+    project.needs("fuse-cached", "sandboxed")
+
+
+def measure(scratch, workload, **how):
+    how = {"repeats": 1, "scale": TINY, **how}
+    try:
+        return lab.run(lab.Experiment(workloads=[workload], scratch=str(scratch), **how))
+    except UnavailableError as error:
+        unavailable(str(error))
+
+
+@pytest.mark.parametrize("workload", [w for w in targets.WORKLOADS if w != "build"])
+def test_each_target_is_measured(scratch, workload):
+    results = measure(scratch, workload, targets_only=True)
+    # Not every platform has a build of buildbox-fuse.
+    if reason := results.skipped.get("bindfs") or results.skipped.get("cp-rs"):
+        unavailable(reason)
+    expected = sum(target.workload == workload for target in targets.TARGETS) or 2
+    assert len(results.targets) == expected
+    for outcome in results.targets:
+        assert outcome.measured or any(name in outcome.claim for name in results.skipped)
+
+
+@pytest.mark.parametrize("workload", ["cache", "python", "node", "walk"])
+def test_other_workloads_agree_with_no_sandbox(scratch, workload):
+    results = measure(scratch, workload, designs=["local", "fuse-cached"])
+    assert results.comparisons
+    for comparison in results.comparisons:
+        cold, warm = (comparison.find("fuse-cached", state) for state in ("cold", "warm"))
+        assert cold.requests > warm.requests
+        assert warm.daemon_memory_bytes > 0
+        assert comparison.find("local").requests is None
+
+
+def test_the_sweep_covers_its_grid(scratch):
+    results = measure(scratch, "sweep", designs=["local", "symlink"])
+    points = {(point.inputs, point.fraction_read) for point in results.sweep}
+    assert points == {(count, share) for count in (10, 20) for share in (0.01, 0.1, 1)}
+    assert results.workloads == []
+
+
+def test_synthetic_trees_have_ten_files_to_a_directory(tmp_path):
+    ground = Ground(tmp_path / "ground", 1)
+    first = ground.files("pool", 15)
+    assert ground.files("pool", 40)[:15] == first
+    counts = [len(files) for _, _, files in os.walk(ground.execroot) if files]
+    assert counts == [10] * 4
+
+
+def test_the_command_writes_every_report(bench, project):
+    done = bench(
+        "all-read", "--scale", TINY, "--repeats", 3, "-d", "local,copy@processwrapper-sandbox",
+        "--json", "r.json", "--html", "r.html", "--svg", "r.svg",
+    )  # fmt: skip
+    assert done.returncode == 0, done.stderr
+    assert "all-read" in done.stderr
+    (comparison,) = record.load(project.root / "r.json").comparisons
+    shapes = [(s.design, s.state, len(s.seconds)) for s in comparison.series]
+    assert shapes == [
+        (design, state, 3)
+        for state in ("warm", "cold")
+        for design in ("local", "copy@processwrapper-sandbox")
+    ]
+    assert all(tuple(series.phases) == record.PHASES for series in comparison.series)
+    for text in (done.stdout, project.read("r.html"), project.read("r.svg")):
+        assert "copy@processwrapper-sandbox" in text
+    assert bench("--load", "r.json").stdout == done.stdout
+
+
+def test_what_cannot_run_is_skipped_unless_it_was_named(scratch, monkeypatch):
+    def missing(_):
+        raise UnavailableError("no such tool")
+        yield
+
+    monkeypatch.setitem(WORKLOADS, "node", WORKLOADS["node"]._replace(cases=missing))
+    how = {"scratch": str(scratch), "scale": TINY, "repeats": 1, "designs": ["local"]}
+    results = lab.run(lab.Experiment(workloads=["node", "walk"], **how))
+    assert results.skipped == {"node": "no such tool"}
+    assert [each.workload for each in results.comparisons] == ["walk"]
+    with pytest.raises(UnavailableError, match="node cannot run: no such tool"):
+        lab.run(lab.Experiment(workloads=["node"], **how))
+
+
+def test_ctrl_c_leaves_nothing(project, scratch):
+    words = ["all-read", "--scale", TINY, "--repeats", 1000, "--targets", "-d", "fuse,bindfs"]
+    measure(scratch, "all-read", designs=["bindfs"])
+    with project.start("bench", "--scratch", scratch, *words, start_new_session=True) as process:
+        try:
+            eventually(lambda: len(mounts_under(scratch)) == 2)
+        finally:
+            os.killpg(process.pid, signal.SIGINT)
+        _, errors = process.communicate()
+    assert (process.returncode, errors.splitlines()[-1]) == (130, "spawnfs: interrupted")
+
+
+def test_the_demo(scratch, tmp_path):
+    try:
+        next(WORKLOADS["build"].cases(Ground(tmp_path / "trial", TINY)))
+    except UnavailableError as error:
+        unavailable(str(error))
+    done = subprocess.run(
+        [sys.executable, "-m", "spawnfs.bench.demo", "--scale", str(TINY)],
+        env={**os.environ, "TMPDIR": str(scratch)}, capture_output=True, text=True,
+    )  # fmt: skip
+    assert done.returncode == 0, done.stderr
+    lines = [line.split() for line in done.stdout.splitlines() if line]
+    assert [words[0] for words in lines if words[2:3] == ["s"]] == ["local", *STAGERS]
+    assert "outputs are identical" in done.stdout
+    verdicts = {words[0]: words[1] for words in lines if words[1] in ("escaped:", "stopped:")}
+    assert verdicts == {"symlink": "escaped:", "fuse-cached": "stopped:", "fuse": "stopped:"}
