@@ -1,39 +1,40 @@
 BIN := .venv/bin
 
-.PHONY: demo test lint bench fuzz setup
+# The distribution's Python comes first, as it is the one that its python3-dev fits.
+PYTHON ?= $(shell for p in /usr/bin/python3 python3 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 
-demo: setup
+.PHONY: demo test lint bench fuzz system-packages
+
+demo: .venv/installed
 	$(BIN)/python -m spawnfs.bench.demo
 
 test: lint
 	scripts/system-packages test
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
-lint: setup
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p spawnfs
 	$(BIN)/mypy -p spawnfs --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports
 
-bench: setup
+bench: .venv/installed-dev
 	$(BIN)/spawnfs bench
 
-fuzz: setup
-	HYPOTHESIS_PROFILE=long $(BIN)/pytest --timeout 0 tests/test_fuzz.py tests/sandboxfs/test_stream.py tests/test_freshness.py
+fuzz: .venv/installed-dev
+	HYPOTHESIS_PROFILE=long $(BIN)/pytest --timeout 0 -m hypothesis
 
-setup: .venv/installed
-
-# The distribution's Python comes first, as it is the one that its python3-dev fits.
-PYTHON ?= $(shell for p in /usr/bin/python3 python3 python3.13 python3.12 python3.11; do \
-	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+system-packages:
+	@scripts/system-packages
 
 .venv/installed: pyproject.toml | system-packages
 	@test -n "$(PYTHON)" || { echo "spawnfs needs Python 3.11 or later: set PYTHON" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev,macos,remote]'
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.PHONY: system-packages
-system-packages:
-	@scripts/system-packages
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev,macos,remote]'
+	touch $@

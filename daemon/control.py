@@ -41,8 +41,15 @@ def _check_backing(tree: Dir, resolver: Resolver) -> None:
             raise InputError(error.at((prefix + name).rstrip("/"))) from None
 
 
+def _is_running(home: AnyPath | None) -> bool:
+    client = Client.running(Home(home))
+    if client is not None:
+        client.close()
+    return client is not None
+
+
 def destroy_view(id: str, *, home: AnyPath | None = None) -> None:
-    if daemon_status(home=home) is None:
+    if not _is_running(home):
         raise InputError(f"there is no view {id!r}")
     with Client.open(Home(home)) as client:
         client.call(wire.DestroyView(id))
@@ -50,7 +57,7 @@ def destroy_view(id: str, *, home: AnyPath | None = None) -> None:
 
 def list_views(*, home: AnyPath | None = None) -> dict[str, Path]:
     """The lasting views, by id."""
-    if daemon_status(home=home) is None:
+    if not _is_running(home):
         return {}
     with Client.open(Home(home)) as client:
         views = client.call(wire.ListViews())["views"]

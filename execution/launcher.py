@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import _signal as signal  # type: ignore[import-not-found]
 import _socket
+import _thread
 import ctypes
 import errno
 import marshal
@@ -133,8 +134,8 @@ class Launcher:
             self.kill_the_rest(pid)
             self.send("exited", code, timed_out)
         if mounted:
-            # After the reply, so that the client collects the outputs meanwhile.
-            libc.umount2(settings["overlay"][1], _DETACH)
+            # This frees a name and an inode for each file that was used, so nobody waits for it.
+            _thread.start_new_thread(libc.umount2, (settings["overlay"][1], _DETACH))
 
     def enter_namespace(self) -> None:
         if self.in_namespace:

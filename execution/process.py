@@ -139,8 +139,9 @@ class Launchers:
 
     def _take(self, namespaced: bool) -> _Launcher:
         with self._lock:
-            while self._idle[namespaced]:
-                launcher = self._idle[namespaced].pop()
+            # A launcher enters its namespace at its first overlay, and cannot leave it again.
+            while idle := self._idle[namespaced] or self._idle[False]:
+                launcher = idle.pop()
                 if launcher.process.poll() is None:
                     return launcher
                 launcher.close()

@@ -241,6 +241,11 @@ class TestLinuxPolicy:
             )
         assert (host / "cache").read_text() == "x\nx\n"
 
+    def test_a_write_through_a_link_into_a_writable_execroot_is_named(self, project):
+        project.write({"in": "source"})
+        options = {"stager": "symlink", "sandbox_writable_path": [str(project.root)]}
+        assert "input 'in'" in project.one(sh("echo x >> in", inputs=["in"]), **options).error
+
     @pytest.mark.parametrize("blocked", ["", "file"])
     def test_a_blocked_path_cannot_be_read(self, project, host, blocked):
         result = project.one(sh(f"cat {host}/file"), sandbox_block_path=[str(host / blocked)])

@@ -223,9 +223,10 @@ def test_read_only_outputs_keep_their_modes_and_times(p, across, request):
     script = """mkdir d/s; echo 1 > d/s/f; ln -s s/f d/l; chmod 500 d/s/f
         TZ=UTC touch -t 200109090146.40 d/s/f; chmod 555 d/s d"""
     if across and p.stager.needs_overlay:
-        if p.cli(
+        trial = p.cli(
             "run", "--stager=fuse-cached", "--sandbox_base", *options.values(), "--", "true"
-        ).returncode:
+        )
+        if trial.returncode:
             pytest.skip("this kernel's tmpfs cannot hold an overlay's upper directory")
     for _ in range(2):
         p.output(sh(script, output_dirs=["d"]), **options)

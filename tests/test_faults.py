@@ -24,7 +24,8 @@ SIZE = 8 << 20
 PAUSED = """
 import importlib, os, sys, time
 module, owner, name, gate = sys.argv[1:5]
-owner = importlib.import_module(module) if not owner else getattr(importlib.import_module(module), owner)
+module = importlib.import_module(module)
+owner = getattr(module, owner) if owner else module
 step = getattr(owner, name)
 def paused(*arguments):
     layout = getattr(arguments[1], "layout", arguments[1])

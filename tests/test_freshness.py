@@ -97,6 +97,7 @@ def model(root, inputs):
     return view
 
 
+@pytest.mark.hypothesis
 @pytest.mark.parametrize("stager", STAGERS)
 def test_every_view_equals_the_model(project, stager):
     if STAGERS[stager].needs_overlay and sys.platform != "linux":

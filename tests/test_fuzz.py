@@ -1,4 +1,4 @@
-"""The decoders that we wrote: any input gives a value or their own error. `make fuzz` runs longer."""
+"""Our decoders give a value or their own error, whatever the input. `make fuzz` runs longer."""
 
 import contextlib
 import json

@@ -22,6 +22,11 @@ class Invocation:
     policy: Policy
     execroot: str
     interactive: bool = False
+    directory: str = ""
+    """Where in the view the command starts."""
+
+    def start(self, root: str) -> str:
+        return f"{root}/{self.directory}" if self.directory else root
 
     def environment(self, private_tmp: str | None = None) -> Mapping[str, str]:
         if self.env is not None:

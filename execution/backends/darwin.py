@@ -79,7 +79,9 @@ class DarwinSandbox(Backend):
             file.write(os.fsencode(text))
         argv = [SANDBOX_EXEC, "-f", path, *invocation.argv]
         interpret = functools.partial(_interpret, invocation.argv[0])
-        return Command(argv, invocation.environment(), view.root, interpret=interpret)
+        return Command(
+            argv, invocation.environment(), invocation.start(view.root), interpret=interpret
+        )
 
 
 def _interpret(program: str, ended: Exit, _report: bytes) -> Exit:

@@ -64,7 +64,7 @@ class LinuxSandbox(Backend):
         argv += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", *_mounts(invocation)]
         shares_tmp = "/tmp" in (*policy.writable, *(target for _, target in policy.mounts))
         seen_at = view.root if shares_tmp else VIEW
-        argv += ["--bind", view.root, seen_at, "--chdir", seen_at]
+        argv += ["--bind", view.root, seen_at, "--chdir", invocation.start(seen_at)]
         if policy.hermetic:
             argv += ["--remount-ro", "/"]
         # Set inside, so that LD_PRELOAD and its kin act on the command and not on bubblewrap.

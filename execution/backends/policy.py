@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from spawnfs.execution.options import Options
 from spawnfs.vfs.errors import InputError
+from spawnfs.vfs.paths import is_within
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ class Policy:
     def for_spawn(self, requirements: Mapping[str, str]) -> "Policy":
         allowed = self.network or "requires-network" in requirements
         return replace(self, network=allowed and "block-network" not in requirements)
+
+    def opens(self, directory: str) -> bool:
+        """Whether a writable path reaches into `directory`."""
+        return any(is_within(directory, p) or is_within(p, directory) for p in self.writable)
 
     def asks_for(self) -> set[str]:
         asked = {

@@ -9,4 +9,6 @@ class ProcessWrapper(Backend):
     protects_host = False
 
     def wrap(self, invocation: Invocation) -> Command:
-        return Command(invocation.argv, invocation.environment(), invocation.view.root)
+        return Command(
+            invocation.argv, invocation.environment(), invocation.start(invocation.view.root)
+        )

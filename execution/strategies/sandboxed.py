@@ -37,10 +37,9 @@ class Sandboxed(Strategy):
         session, task, result = self.session, attempt.task, attempt.result
         backend, stager = self.pair
         result.strategy, result.stager = backend.name, stager.name
-        layout = dataclasses.replace(
-            task.layout, audit=session.options.audit, guard=not backend.protects_host
-        )
         policy = session.policy.for_spawn(task.spawn.requirements)
+        guard = not backend.protects_host or policy.opens(task.execroot)
+        layout = dataclasses.replace(task.layout, audit=session.options.audit, guard=guard)
         with attempt.phase("stage"):
             view = stager.create(layout)
         try:

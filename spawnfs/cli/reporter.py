@@ -44,6 +44,7 @@ class Reporter:
                 stream.buffer.write(data)
                 stream.flush()
             self._explain(result)
+        result.stdout = result.stderr = b""  # A long batch must not hold on to all of it.
         if result.status == "error":
             say(f"{self._source}spawn {result.id!r}: {result.error}")
         if shell := result.details.get("debug_shell"):

@@ -21,6 +21,7 @@ from spawnfs.vfs.inodes import Inode, InodeTable, Leaf
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import Directory, Node
 from spawnfs.vfs.mapped.filesystem import Handle, MappedFilesystem
+from spawnfs.vfs.mapped.pyfuse3_loop import serve_without_yielding
 from spawnfs.vfs.mapped.real import Change
 from spawnfs.vfs.mapped.view import FOREVER
 
@@ -295,6 +296,7 @@ class Pyfuse3Mount:
         # a blocking read would freeze every thread until the next one came.
         os.set_blocking(device, False)
         pyfuse3.init(self._operations, f"/dev/fd/{device}", {"allow_root"} & set(options))
+        serve_without_yielding(device)
         fs.shared.kernel = self
         self.thread = threading.Thread(target=self._serve, name="fuse", daemon=True)
         self.thread.start()
