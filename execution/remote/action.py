@@ -10,7 +10,7 @@ from typing import Any
 from spawnfs.daemon.merkle import checked_digest
 from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.process import Command, Exit
+from spawnfs.execution.process import Exit
 from spawnfs.execution.remote.blobs import Transfer
 from spawnfs.execution.remote.capture import Capture
 from spawnfs.execution.remote.messages import Code, StatusError, parse, seconds_of, time_field
@@ -136,10 +136,10 @@ class ActionRun:
         except InputError as error:
             raise _InputsLostError(str(error)) from None
         try:
-            invocation = Invocation(spawn.argv, spawn.env, view, self._policy(), "/")
+            invocation = Invocation(
+                spawn.argv, spawn.env, view, self._policy(), "/", directory=self._directory
+            )
             command = self._sandbox.backend.command(invocation)
-            if self._directory:
-                _start_in(command, self._directory)
             self._times["input_fetch_completed"] = self._times["execution_start"] = time.time()
             ended = session.launchers.run(command, self._transfer.caller.cancel, spawn.timeout)
             self._times["execution_completed"] = self._times["output_upload_start"] = time.time()
@@ -172,13 +172,3 @@ class ActionRun:
             type(result)(execution_metadata={"worker": socket.gethostname(), **metadata})
         )
         return result
-
-
-def _start_in(command: Command, directory: str) -> None:
-    """Backends start a command at the root of its view."""
-    if command.seen_at:
-        argv = list(command.argv)
-        argv[argv.index("--chdir") + 1] += f"/{directory}"
-        command.argv = argv
-    else:
-        command.cwd += f"/{directory}"

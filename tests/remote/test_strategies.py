@@ -27,7 +27,7 @@ def batch(salt):
         find . -path ./out -prune -o -printf '%y %p %l\\n' | sort > out/listing
         mkdir -p out/tree/void out/tree/deep/er; cp src/a out/tree/deep/er/1; cp src/a out/tree/2
         ln -s ../joined out/tree/link; ln -s nowhere out/link; : > out/zero; mkdir out/plain
-        echo more >> seeded; echo "$SALT"; echo err >&2
+        chmod u+w seeded; echo more >> seeded; echo "$SALT"; echo err >&2
     """
     inputs = {
         "src": {"tree": "src"},
@@ -39,7 +39,7 @@ def batch(salt):
     outputs = ["out/joined", "out/tool", "out/listing", "out/link", "out/zero", "out/plain"]
     env = {"PATH": "/usr/bin:/bin", "SALT": salt}
     first = sh(
-        make.replace("echo more", "chmod u+w seeded; echo more"),
+        make,
         env=env,
         inputs=inputs,
         input_sets=["lib"],
