@@ -57,6 +57,9 @@ class Instance:
         self._policy = Policy(**recipe.policy)
         self._free: list[Stage] = []
         self._root: View | None = None
+        self._tools: Stage | None = None
+        self._links: Dir = {}
+        self._batch: str | None = None
         self._link_targets: set[str] = set()
         self._command: Command | None = None
         self._channel: Channel | None = None
@@ -74,7 +77,11 @@ class Instance:
         try:
             with self._lock:
                 if self._root is None:
-                    self._open(tools, layout.guard)
+                    self._open(tools, layout)
+                elif self._tools and layout.batch != self._batch and self._is_idle():
+                    # The contents are the same, but the files that hold them may be new ones.
+                    self._tools.show(self._tools_layout(tools, layout))
+                    self._batch = layout.batch
                 stage = self._free.pop() if self.recipe.stager else None
             if stage is not None:
                 stage.show(layout)
@@ -99,7 +106,14 @@ class Instance:
                 self.spoiled = True
         self._free.append(stage)
 
-    def _open(self, tools: dict[str, Found], guard: bool) -> None:
+    def _is_idle(self) -> bool:
+        return len(self._free) == self.capacity
+
+    def _tools_layout(self, tools: dict[str, Found], request: Layout) -> Layout:
+        tree = merge(tree_of(tools), {_SANDBOXES: self._links})
+        return Layout(own=tree, tree=tree, guard=request.guard)
+
+    def _open(self, tools: dict[str, Found], request: Layout) -> None:
         recipe, resources = self.recipe, self._resources
         area = Area(self._home, recipe.sandbox_base)
         resources.callback(area.close)
@@ -123,9 +137,9 @@ class Instance:
         names = [str(number) for number in range(self.capacity, 0, -1)]
         self._free = [new_stage(Layout(), f"{_SANDBOXES}/{name}") for name in names]
         roots = [stage.view.root for stage in self._free]
-        links: Dir = {name: Symlink(root) for name, root in zip(names, roots, strict=True)}
-        tree = merge(tree_of(tools), {_SANDBOXES: links})
-        self._root = new_stage(Layout(own=tree, tree=tree, guard=guard)).view
+        self._links = {name: Symlink(root) for name, root in zip(names, roots, strict=True)}
+        self._tools, self._batch = new_stage(self._tools_layout(tools, request)), request.batch
+        self._root = self._tools.view
         # Without mounts, a backend cannot open up these views inside a directory that it hides.
         mounts = "--sandbox_add_mount_pair" in self._backend.enforces
         self._policy = dataclasses.replace(
