@@ -46,6 +46,13 @@ def test_exit_codes(project, arguments, code):
     assert project.cli("run", *arguments).returncode == code
 
 
+def test_names_are_utf8_whatever_the_locale(project):
+    project.write({"é": "1"})
+    spawn = {"argv": ["cat", "é", "ü"], "inputs": {"é": "é", "ü": {"content": "ß"}}}
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert project.cli("run", "-", stdin=spawn, env=locale).stdout == "1ß"
+
+
 def test_json_has_one_line_for_each_spawn(project):
     spawns = [
         {"id": "bad", "argv": ["sh", "-c", "echo no >&2; exit 2"], "outputs": ["x"]},

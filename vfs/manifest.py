@@ -161,7 +161,10 @@ def _described(source: Mapping[object, object], root: str, may_write: bool) -> N
             raise InputError("'empty' must be true")
         return Content(b"", bool(executable))
     if isinstance(value, str):
-        value = b"\0".join(map(encoded, value.split("\0")))
+        try:
+            value = value.encode("utf-8", "surrogateescape")
+        except UnicodeEncodeError:
+            raise InputError("'content' holds half of a surrogate pair") from None
     if not isinstance(value, bytes):
         raise InputError(f"'content' must be a string, not {quote(value)}")
     return Content(value, bool(executable))

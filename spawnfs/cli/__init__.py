@@ -61,6 +61,11 @@ def say(message: str) -> None:
 
 def main() -> NoReturn:
     """A command returns its exit code, or None for 0."""
+    if sys.getfilesystemencoding() != "utf-8":
+        # A spawn file's names are UTF-8 whatever the locale, and the daemon takes them so.
+        os.execv(
+            sys.executable, [sys.executable, "-X", "utf8", "-P", "-m", "spawnfs", *sys.argv[1:]]
+        )
     for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors=errors)
