@@ -43,12 +43,14 @@ def test_passes_with_the_outputs_of_a_local_build(bazel):
         (["--config=ours", "--remote_download_all"], "remote cache hit"),
     ]:
         bazel.run("clean")
-        done = bazel.run("test", *flags, "//:all")
+        done = bazel.run("test", "--materialize_param_files", *flags, "//:all")
         assert "1 test passes" in done.stdout
         # The action that writes test.xml has the test's duration in its arguments.
         assert runner in runners(done) <= {runner, "remote"}
         made.append(outputs(bazel))
     assert made[0]["hello"].startswith(b"\x7fELF")
+    # The result has this empty directory, but Bazel downloads only a tree's files.
+    assert made[0].pop("tree/void") is None
     assert made[1:] == [made[0]] * 2
 
 
