@@ -13,6 +13,7 @@ import psutil
 import spawnfs
 from spawnfs import Options, Spawn, SpawnfsError
 from spawnfs.execution.session import Session
+from spawnfs.staging.area import try_lock
 from tests.host import unavailable
 
 SPAWNFS = [sys.executable, "-m", "spawnfs"]
@@ -114,6 +115,15 @@ class Project:
         result = self.one(spawn, **options)
         assert result.status == "ok", result
         return os.fsdecode(result.stdout)
+
+    def leftovers(self):
+        """The directories of runs that have ended. A worker pool's, still in use, do not count."""
+        found = []
+        for path in self.home.glob("state/sandboxes/run-*"):
+            if (lock := try_lock(str(path))) is not None:
+                os.close(lock)
+                found.append(path)
+        return found
 
     def status(self):
         return spawnfs.daemon_status(home=self.home)

@@ -53,7 +53,7 @@ async def test_cancelling_kills_the_command_and_cleans_up(project):
             await trio.sleep(0.01)
         nursery.cancel_scope.cancel()
     assert processes_of(mark) == []
-    assert not list((project.home / "state/sandboxes").glob("run-*"))
+    assert project.leftovers() == []
 
 
 def test_the_physical_stagers_run_without_fuse_bindings_or_extras(project):

@@ -180,7 +180,7 @@ def test_an_interrupt_leaves_nothing_behind(each, number):
         assert run.wait() == 128 + number
         assert "Traceback" not in run.stderr.read()
     assert processes_of(mark) == []
-    assert not list((each.home / "state/sandboxes").glob("run-*"))
+    assert each.leftovers() == []
 
 
 @linux

@@ -214,7 +214,7 @@ def test_what_a_command_leaves_never_reaches_the_next(p):
     assert (first.status, second.stdout) == ("ok", b"./d/f\n./inline\ni")
     assert stat.S_IMODE((p.root / "precious").stat().st_mode) == 0o500
     assert p.read("precious/keep") == "k"
-    assert not list((p.home / "state/sandboxes").glob("run-*"))
+    assert p.leftovers() == []
 
 
 @pytest.mark.parametrize("across", [False, True])

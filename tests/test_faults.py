@@ -87,7 +87,7 @@ class Scene:
         assert done.returncode == 0, done.stderr
         whole = {n: v == (self.data, False) for n, v in snapshot(self.project.root).items()}
         assert whole == {"in": True, "out": True}
-        assert not list(self.project.home.glob("state/sandboxes/run-*"))
+        assert self.project.leftovers() == []
         eventually(lambda: (self.project.status() or {"views": 0})["views"] == 0)
 
 
@@ -231,7 +231,7 @@ def test_the_client_runs_out_of_descriptors(project, limit):
         value == (f"{name}\n".encode(), False) for name, value in snapshot(project.root).items()
     )
     assert project.cli("run", "-j8", "-", stdin=spawns).returncode == 0
-    assert not list(project.home.glob("state/sandboxes/run-*"))
+    assert project.leftovers() == []
 
 
 @pytest.mark.user
