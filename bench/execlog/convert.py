@@ -69,23 +69,23 @@ class Conversion:
     def document(self) -> dict[str, Any]:
         groups = self.log.groups
         sources = {entry: self._source(entry) for entry in set(self.inputs())}
-        sets = shared_sets([spawn.inputs for spawn in self.spawns], list(map(len, groups)))
+        sets, used = shared_sets([spawn.inputs for spawn in self.spawns], list(map(len, groups)))
         input_sets: dict[int, dict[str, object]] = {n: {} for n in sorted(set(sets.values()))}
         for group, number in sets.items():
             input_sets[number].update((entry.path, sources[entry]) for entry in groups[group])
         spawns, names = [], collections.Counter[str]()
-        for spawn in self.spawns:
+        for spawn, mine in zip(self.spawns, used, strict=True):
             description = f"{spawn.mnemonic or 'Spawn'} {spawn.label}".strip()
             name = next(iter([*spawn.outputs, *spawn.output_dirs]), description)
             names[name] += 1
-            own = (entry for group in spawn.inputs if group not in sets for entry in groups[group])
+            own = (
+                e for group in spawn.inputs if sets.get(group) not in mine for e in groups[group]
+            )
             fields = {
                 "id": name if names[name] == 1 else f"{name} #{names[name]}",
                 "mnemonic": spawn.mnemonic,
                 "description": description,
-                "input_sets": [
-                    f"shared-{n}" for n in sorted({sets[g] for g in spawn.inputs if g in sets})
-                ],
+                "input_sets": [f"shared-{n}" for n in sorted(mine)],
                 "inputs": {entry.path: sources[entry] for entry in own},
                 "tools": spawn.tools,
                 **self._places(spawn),

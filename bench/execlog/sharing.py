@@ -5,6 +5,7 @@ groups of inputs that exactly the same spawns read are joined, and the large one
 """
 
 import collections
+import heapq
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -12,7 +13,7 @@ from typing import TypeVar
 from spawnfs.bench.execlog.model import Entry, Log
 
 _SMALLEST = 2
-_MOST_PER_SPAWN = 32
+MOST_PER_SPAWN = 512
 _T = TypeVar("_T")
 
 
@@ -38,10 +39,13 @@ def separate_groups(log: Log) -> None:
         spawn.inputs = sorted({part for group in spawn.inputs for part in parts[group]})
 
 
-def shared_sets(readers: Sequence[Sequence[int]], sizes: Sequence[int]) -> dict[int, int]:
-    """The number of the input set for each group that belongs in one.
+def shared_sets(
+    readers: Sequence[Sequence[int]], sizes: Sequence[int]
+) -> tuple[dict[int, int], list[set[int]]]:
+    """The number of the input set for each group that is in one, and the sets of each spawn.
 
-    `readers` has the groups of each spawn, and `sizes` the number of inputs in each group.
+    `readers` has the groups of each spawn, and `sizes` the number of inputs in each group. A spawn
+    that would have too many sets is not given its smallest, and must list their inputs itself.
     """
     classes = _classes(readers)
     size = collections.Counter[int]()
@@ -49,9 +53,8 @@ def shared_sets(readers: Sequence[Sequence[int]], sizes: Sequence[int]) -> dict[
         size[each] += sizes[group]
     read = [{classes[group] for group in groups} for groups in readers]
     users = collections.Counter(itertools.chain.from_iterable(read))
-    kept = {each for each, count in users.items() if count > 1 and size[each] >= _SMALLEST}
-    for mine in read:
-        by_saving = sorted(mine & kept, key=lambda each: (-size[each] * users[each], each))
-        kept.difference_update(by_saving[_MOST_PER_SPAWN:])
-    numbers = {each: number for number, each in enumerate(sorted(kept), 1)}
-    return {group: numbers[each] for group, each in classes.items() if each in kept}
+    worthy = {each for each, count in users.items() if count > 1 and size[each] >= _SMALLEST}
+    read = [set(heapq.nlargest(MOST_PER_SPAWN, mine & worthy, size.__getitem__)) for mine in read]
+    numbers = {each: number for number, each in enumerate(sorted(set().union(*read)), 1)}
+    sets = {group: numbers[each] for group, each in classes.items() if each in numbers}
+    return sets, [{numbers[each] for each in mine} for mine in read]

@@ -102,7 +102,7 @@ class Conversation:
     def _run(self, job: Job, layout: Layout) -> None:
         recipe, resolver = job.recipe, Resolver(frozenset([self._state]))
         with self._phase("map"):
-            inputs = self._digests.of(layout.tree, layout.batch, resolver)
+            inputs = self._digests.of(layout, resolver)
             tools = find_tools(layout.tree, recipe.tools, recipe.argv, resolver)
             version = (digest_of_tools(tools, inputs), _places(recipe))
         while True:

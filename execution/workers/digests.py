@@ -6,14 +6,15 @@ import threading
 import time
 from typing import TypeAlias
 
+from spawnfs.staging.layout import Layout
 from spawnfs.vfs import limits
 from spawnfs.vfs.backing import Resolver, Signature, is_racy, signature
 from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.folder import BackingError, Folder, Found, OnDisk, find, names, open_folder
-from spawnfs.vfs.tree import Content, Dir, File, Symlink
+from spawnfs.vfs.tree import BASE, Content, File, Node, Symlink
 
 Inputs: TypeAlias = list[tuple[str, bytes]]
-_Known: TypeAlias = dict[tuple[str, int, str | None], tuple[Folder, Inputs]]
+_Known: TypeAlias = dict[tuple[str, int, str | None], tuple["Node | None", Inputs]]
 _MOST_FILES = 500_000
 _MOST_BATCHES = 4
 
@@ -33,35 +34,43 @@ class Digests:
         self._batches: dict[str | None, _Known] = {}
         self._lock = threading.Lock()
 
-    def of(self, tree: Dir, batch: str | None, resolver: Resolver) -> Inputs:
+    def of(self, layout: Layout, resolver: Resolver) -> Inputs:
+        batch = layout.batch
         with self._lock:
             known = self._batches[batch] = self._batches.pop(batch, {}) if batch else {}
             if len(self._batches) > _MOST_BATCHES:
                 del self._batches[next(iter(self._batches))]
         try:
-            folder = open_folder(tree, resolver)
+            folder = open_folder(layout.tree, resolver)
         except BackingError as error:
             raise InputError(error.at("")) from None
-        return self._below("", folder, resolver, known)
+        return self._below("", folder, layout.own, resolver, known)
 
     def _below(
-        self, prefix: str, folder: Folder, resolver: Resolver, known: _Known | None
+        self, prefix: str, folder: Folder, own: "Node | None", resolver: Resolver, known: _Known
     ) -> Inputs:
-        if known is not None and folder.is_shared:
-            key = (prefix, id(folder.entries), folder.disk)
-            if key not in known:  # The folder is kept so that its id is not reused.
-                known[key] = (folder, self._below(prefix, folder, resolver, None))
-            return known[key][1]
+        """`own` has the spawn's own inputs here. What they do not touch comes from its sets."""
         if prefix.count("/") > 2 * limits.PATH_DEPTH:
             raise InputError(f"input {prefix[:200]!r}… is too deep")
+        mine = own if isinstance(own, dict) and BASE not in own else None
         inputs, name = Inputs(), ""
+
+        def listed(name: str, own: "Node | None") -> Inputs:
+            found = find(folder, name, resolver)
+            if isinstance(found, Folder):
+                return self._below(f"{prefix}{name}/", found, own, resolver, known)
+            return [] if found is None else [(prefix + name, self._digest(found))]
+
         try:
             for name in names(folder):
-                found = find(folder, name, resolver)
-                if isinstance(found, Folder):
-                    inputs += self._below(f"{prefix}{name}/", found, resolver, known)
-                elif found is not None:
-                    inputs.append((prefix + name, self._digest(found)))
+                if mine is None or name in mine:
+                    inputs += listed(name, mine[name] if mine else None)
+                    continue
+                node = folder.entries.get(name)
+                key = (prefix + name, id(node), folder.disk)
+                if key not in known:  # The node is kept so that its id is not reused.
+                    known[key] = (node, listed(name, None))
+                inputs += known[key][1]
         except BackingError as error:
             raise InputError(error.at((prefix + name).rstrip("/"))) from None
         return inputs

@@ -4,7 +4,8 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import click
 
@@ -65,22 +66,33 @@ def command(
         return _compare_outputs(conversion, compare_outputs)
     document = conversion.document()
     parse([document], path)
-    _write(json.dumps(document, indent=1) + "\n", output)
+    _write(_lines(document), output)
     stale = (check or strict) and _check_inputs(conversion)
     say(f"spawns imported: {len(spawns):,}; shared input sets: {len(document['input_sets']):,}")
     return int(strict and stale)
 
 
-def _write(text: str, path: str) -> None:
+def _lines(document: dict[str, Any]) -> Iterator[str]:
+    """One line for each set and each spawn: indenting would be several times slower."""
+    yield '{"input_sets": {'
+    for at, (name, inputs) in enumerate(document["input_sets"].items()):
+        yield f"{',' * bool(at)}\n {json.dumps(name)}: {json.dumps(inputs)}"
+    yield '\n}, "spawns": ['
+    for at, spawn in enumerate(document["spawns"]):
+        yield f"{',' * bool(at)}\n {json.dumps(spawn)}"
+    yield "\n]}\n"
+
+
+def _write(lines: Iterator[str], path: str) -> None:
     if path == "-":
-        sys.stdout.write(text)
+        sys.stdout.writelines(lines)
         return
     path = os.path.realpath(path) if os.path.isfile(path) else path
     is_device = os.path.exists(path) and not os.path.isfile(path)
     partial = path if is_device else f"{path}.partial-{os.getpid()}"
     try:
         with open(partial, "w", encoding="ascii") as file:
-            file.write(text)
+            file.writelines(lines)
         if not is_device:
             os.replace(partial, path)
     finally:

@@ -10,7 +10,7 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spawnfs.bench.execlog import json_log
+from spawnfs.bench.execlog import json_log, sharing
 from spawnfs.bench.execlog.compact_log import MESSAGES
 from spawnfs.bench.execlog.convert import Conversion
 from spawnfs.bench.execlog.reading import read_log
@@ -175,9 +175,19 @@ def test_damaged_logs_convert_or_are_refused(compact, edits):
 
 @given(st.lists(st.lists(st.integers(0, 99)), max_size=12))
 def test_a_spawn_reads_all_of_a_set_or_none(readers):
-    sets = shared_sets(readers, [2] * 100)
+    sets, used = shared_sets(readers, [2] * 100)
     for number in set(sets.values()):
         members = {group for group in sets if sets[group] == number}
         shares = [len(members.intersection(groups)) for groups in readers]
-        assert set(shares) <= {0, len(members)} and shares.count(len(members)) > 1
-    assert all(len({sets[g] for g in groups if g in sets}) <= 32 for groups in readers)
+        assert shares == [len(members) * (number in mine) for mine in used]
+        assert shares.count(len(members)) > 1
+
+
+def test_a_spawn_with_too_many_sets_lists_the_smallest_itself(monkeypatch):
+    monkeypatch.setattr(sharing, "MOST_PER_SPAWN", 1)
+    small, large = ([file(name, "") for name in names] for names in ("ab", "cde"))
+    log = read((spawn(":", small) + spawn(":", large) + spawn(":", small + large)).encode())
+    document = Conversion(log, log.spawns, NOWHERE).document()
+    first, second, both = document["spawns"]
+    assert both["input_sets"] == second["input_sets"] and list(both["inputs"]) == ["a", "b"]
+    assert list(document["input_sets"][first["input_sets"][0]]) == ["a", "b"]

@@ -22,13 +22,13 @@ HANG = "sleep 600"
         (f"kill -9 $WORKER; {HANG}", "failed", 137, "exited with code 137"),
         ("echo Picked up options >&$OUT", "failed", 1, "Picked up options"),
         (f"echo hi >&$OUT; {HANG}", "failed", 1, "held:\n  hi"),
-        (f"kill -STOP $WORKER; {HANG}", "timeout", 142, "timed out after 0.5 s"),
+        (f"kill -STOP $WORKER; {HANG}", "timeout", 142, "timed out after 1 s"),
     ],
     ids=["dies", "noise", "noise alone", "hangs"],
 )
 def test_a_fault_fails_one_request(project, protocol, sandboxed, script, status, code, shown):
     good = request("echo fine", protocol=protocol)
-    limit = 0.5 if status == "timeout" else None
+    limit = 1 if status == "timeout" else None
     bad = request(f"echo 1 > o; {LOG}; {script}", protocol=protocol, timeout=limit, outputs=["o"])
     before, failed, after = project.run(
         [good, bad, good], jobs=1, keep_going=True, worker_sandboxing=sandboxed

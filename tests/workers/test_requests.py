@@ -112,3 +112,16 @@ def test_other_spawns_go_to_the_next_strategy(project, caplog):
     results = project.run(spawns, spawn_strategy=["worker", "local"])
     assert [result.strategy for result in results] == ["local", "local"]
     assert "no flag file" in caplog.text
+
+
+def test_a_set_is_listed_anew_only_where_a_spawn_touches_it(project):
+    project.write({"lib/a": "1", "lib/old.o": "stale", "lib/d/b": "2"})
+    spawns = [
+        request(SHOW, input_sets=["s"]),
+        request(SHOW, input_sets=["s"], inputs={"lib/d/own": {"content": "3"}}),
+        request(f"{SHOW}; echo > lib/old.o", input_sets=["s"], outputs=["lib/old.o"]),
+    ]
+    results = project.run(Batch(spawns, {"s": ["lib"]}), jobs=1, worker_sandboxing=True)
+    always = {"tool.py", "flags", "lib/a", "lib/d/b"}
+    extra = [json.loads(said(result))["inputs"].keys() ^ always for result in results]
+    assert extra == [{"lib/old.o"}, {"lib/old.o", "lib/d/own"}, set()]
