@@ -8,7 +8,7 @@ import click
 from rich.console import Console
 from rich.table import Table
 
-from spawnfs.bench import designs, figures, lab, table
+from spawnfs.bench import designs, figures, interrupts, lab, table
 from spawnfs.bench.progress import progress
 from spawnfs.bench.record import Comparison
 from spawnfs.bench.rig import rig, temporary_directory
@@ -74,7 +74,7 @@ def demo(console: Console, scale: float) -> None:
 
     console.print("\n2. Try to read a file that was not declared", style="bold")
     console.print(f"   The only input is src/main.c. The command is: {_ESCAPE}\n", markup=False)
-    with temporary_directory(prefix="spawnfs-demo-") as scratch:
+    with interrupts.deferred(), temporary_directory(prefix="spawnfs-demo-") as scratch:
         for stager in ("symlink", "fuse-cached", "fuse"):
             if build.find(stager) is None:
                 continue

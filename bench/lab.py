@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from spawnfs.bench import designs, targets
+from spawnfs.bench import designs, interrupts, targets, workers
 from spawnfs.bench.compare import Step, compare
 from spawnfs.bench.designs import Design
 from spawnfs.bench.host import describe_host
@@ -47,10 +47,13 @@ def run(experiment: Experiment, step: Step = lambda *_: None) -> Record:
         targets.WORKLOADS if experiment.targets_only else DEFAULT
     )
     for design in experiment.designs:
-        designs.parse(design)
+        _design(design)
     execroot = os.fspath(experiment.options.execroot)
     files = {name: _read(name, execroot) for name in names if name not in WORKLOADS}
-    with temporary_directory(experiment.scratch, "spawnfs-bench-") as scratch:
+    with (
+        interrupts.deferred(),
+        temporary_directory(experiment.scratch, "spawnfs-bench-") as scratch,
+    ):
         lab = _Lab(experiment, scratch, files)
         for index, name in enumerate(names):
 
@@ -67,6 +70,10 @@ def run(experiment: Experiment, step: Step = lambda *_: None) -> Record:
     ]
     record.seconds = round(time.monotonic() - started, 1)
     return record
+
+
+def _design(name: str) -> Design:
+    return workers.DESIGNS.get(name) or designs.parse(name)
 
 
 def _read(name: str, execroot: str) -> Batch:
@@ -137,7 +144,7 @@ class _Lab:
             or (workload in WORKLOADS and WORKLOADS[workload].designs)
             or [*designs.every_design(), *case.peers]
         )
-        return [designs.parse(n) for n in dict.fromkeys(names) if n not in PEERS or n in case.peers]
+        return [_design(n) for n in dict.fromkeys(names) if n not in PEERS or n in case.peers]
 
     def _can_run(self, design: Design) -> bool:
         if design.name not in self._works:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from spawnfs.bench import outputs
+from spawnfs.bench import interrupts, outputs
 from spawnfs.bench.designs import Design
 from spawnfs.bench.peers import Peer
 from spawnfs.bench.record import PHASES
@@ -94,6 +94,7 @@ class Rig:
 
     def sample(self, round: int, spawns: int, referee: outputs.Referee) -> Sample:
         """Times what `spawnfs run` does once it has read the file, then checks the outputs."""
+        interrupts.current().check()
         batch = self.case.batch(Turn(round, spawns, str(self.shared)))
         if self.peer:
             env = {"PATH": DEFAULT_PATH, "INPUTS": str(self.shared)}
@@ -140,14 +141,16 @@ class Rig:
     def _run(
         self, session: Session, tasks: Sequence[Task], spent: dict[str, float]
     ) -> list[Result]:
+        cancel = interrupts.current()
         if self.peer is None:
-            return [attempt.result for attempt in run_tasks(session, tasks)]
+            return [attempt.result for attempt in run_tasks(session, tasks, cancel)]
         results = []
         for task in tasks:
+            cancel.check()
             started = time.perf_counter()
             with self.peer.for_spawn():
                 spent["stage"] += time.perf_counter() - started
-                results.append(run_tasks(session, [task])[0].result)
+                results.append(run_tasks(session, [task], cancel)[0].result)
                 ran = time.perf_counter()
             spent["cleanup"] += time.perf_counter() - ran
         return results

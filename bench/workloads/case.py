@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from spawnfs.bench import interrupts
 from spawnfs.execution.backends.backend import DEFAULT_PATH
 from spawnfs.execution.spawn import Batch
 from spawnfs.vfs.errors import UnavailableError
@@ -69,6 +70,7 @@ class Ground:
         for number in range(len(paths), count):
             directory = f"{tree}/d{number // 1000}/d{number // 100 % 10}/d{number // 10 % 10}"
             if number % 10 == 0:
+                interrupts.current().check()
                 (self.execroot / directory).mkdir(parents=True)
             paths.append(f"{directory}/f{number}.h")
             size = typical_bytes * min(chance.lognormvariate(0, 1.3), 100)

@@ -54,6 +54,12 @@ def test_other_workloads_agree_with_no_sandbox(scratch, workload):
         assert comparison.find("local").requests is None
 
 
+def test_workers_agree_with_processes(scratch):
+    (comparison,) = measure(scratch, "workers").comparisons
+    ran = [series.design for series in comparison.in_state("warm")]
+    assert ran == ["process", "worker", "sandboxed-worker"]
+
+
 def test_the_sweep_covers_its_grid(scratch):
     results = measure(scratch, "sweep", designs=["local", "symlink"])
     points = {(point.inputs, point.fraction_read) for point in results.sweep}
