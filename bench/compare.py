@@ -2,6 +2,7 @@
 
 import contextlib
 import statistics
+import time
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from spawnfs.execution.plan import plan
 # many times slower than the fastest sandbox, and a whole batch would take this many seconds.
 _FAR_BEHIND = 3
 _LONG_SAMPLE = 3.0
+# A host may reclaim a design's caches while the others take their turns. After this many idle
+# seconds, it gets one untimed spawn.
+_LONG_WAIT = 5.0
 
 Step = Callable[[str, float], None]
 """Told what is about to run, and the share of the work that is done."""
@@ -47,7 +51,7 @@ def compare(
             with rig(design, case, base, scratch) as fresh:
                 cold[design].append(fresh.sample(0, 1, referee))
     with contextlib.ExitStack() as stack:
-        rigs = {}
+        rigs, began = {}, time.monotonic()
         for design in designs:
             announce(design, "cold")
             rigs[design] = stack.enter_context(rig(design, case, base, scratch))
@@ -58,10 +62,15 @@ def compare(
             if (case.spawns or 0) > 2 and design.keeps_state and len(designs) > 1:
                 pace[design] = _pace(rigs[design].sample(repeats + 1, 2, referee))
         counts = spawn_counts(case.spawns or 1, pace)
+        last_ran = dict.fromkeys(designs, began)
         for round in range(1, repeats + 1):
             for design in _rotated(designs, round):
                 announce(design, f"warm {round}/{repeats}")
+                waited = time.monotonic() - last_ran[design]
+                if design.keeps_state and case.spawns and waited > _LONG_WAIT:
+                    rigs[design].sample(repeats + 1 + round, 1, referee)
                 warm[design].append(rigs[design].sample(round, counts[design], referee))
+                last_ran[design] = time.monotonic()
     series = [_series(design, "warm", warm[design]) for design in designs]
     series += [_series(design, "cold", cold[design]) for design in designs]
     jobs = base.jobs or case.jobs

@@ -115,7 +115,7 @@ class _Lab:
             if not chosen:
                 raise InputError(f"{name}: none of the designs can run it")
             cold_for = [design.name for design in chosen if not design.peer]
-            if experiment.targets_only:
+            if experiment.targets_only or not experiment.workloads:
                 cold_for = targets.designs_for(name, ["cold"])
 
             def report(doing: str, share: float, index: int = index) -> None:

@@ -11,7 +11,7 @@ from spawnfs.bench import figures
 from spawnfs.bench.record import PHASES, Comparison, Record, printable
 from spawnfs.bench.verdict import caveats, maps, verdict
 
-_WIDE = 160
+_WIDE = 180
 _STYLES = {"met": "green", "missed": "red"}
 
 
@@ -52,7 +52,7 @@ def show(record: Record, console: Console) -> None:
     host = "; ".join(f"{key}: {value}" for key, value in record.host.items())
     footer = f"Medians, with 95% confidence intervals. The run took {record.seconds:.0f} s. {host}"
     for line in (*caveats(record), footer):
-        console.print(_text(line))
+        console.print(_text(line), soft_wrap=True)
 
 
 def show_comparison(comparison: Comparison, console: Console) -> None:
@@ -73,10 +73,11 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
         parts = [([*totals, *details], [[*total, *detail] for total, detail in rows])]
     else:
         parts = [
-            (totals + details[-3:], [total + detail[-3:] for total, detail in rows]),
+            (totals, [total for total, _ in rows]),
             (totals[:2] + details[:-3], [total[:2] + detail[:-3] for total, detail in rows]),
+            (totals[:2] + details[-3:], [t[:2] + d[-3:] for t, d in rows if any(d[-3:])]),
         ]
-    for columns, lines in parts:
+    for columns, lines in filter(lambda part: part[1], parts):
         table = _table(columns, left=2)
         for line in lines:
             table.add_row(*map(_text, line), style="dim" if line[1] == "cold" else "")

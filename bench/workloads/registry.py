@@ -17,6 +17,7 @@ class Workload(NamedTuple):
 
 
 _LARGE = ("local", "fuse-cached", "fuse", "symlink", "symlink-reuse")
+_SWEPT = ("fuse-cached", "symlink", "symlink-reuse")
 
 WORKLOADS = {
     "compile": Workload(compilers.compile_one, "one gcc compile, 8,000 headers declared"),
@@ -37,7 +38,7 @@ WORKLOADS = {
         synthetic.set_size, "a known set of 3,000 inputs, and one of 300,000", _LARGE[1:3]
     ),
     "sweep": Workload(
-        synthetic.sweep, "input count against share read: the break-even map", _LARGE[1:]
+        synthetic.sweep, "input count against share read: the break-even map", _SWEPT
     ),
 }
 DEFAULT = ("compile", "python", "all-read", "sweep")
