@@ -1,5 +1,6 @@
 """Which backend and stager to use, found by trying them. A fallback is always reported."""
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -12,6 +13,7 @@ from spawnfs.execution.backends.registry import BACKENDS, SANDBOXED
 from spawnfs.execution.cancel import Cancel
 from spawnfs.execution.process import Launchers
 from spawnfs.staging.area import Area
+from spawnfs.staging.in_place import InPlace
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.registry import AUTO, STAGERS
 from spawnfs.staging.removal import remove
@@ -63,6 +65,10 @@ class Chooser:
         stager = self._made(name)
         self._require(name, lambda: self._try_stager(stager))
         return stager
+
+    @functools.cached_property
+    def in_place(self) -> InPlace:
+        return InPlace(self._made("symlink-reuse"))
 
     def check_pair(self, stager: str, backend: Backend) -> None:
         if reason := backend.rejects(STAGERS[stager], self._policy):

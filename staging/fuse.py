@@ -1,10 +1,7 @@
 """`fuse`: a directory of the daemon's mapped filesystem, whose writes land in a scratch."""
 
-import os
-
 from spawnfs.daemon import wire
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.removal import remove
 from spawnfs.staging.stager import View
 from spawnfs.staging.virtual import Served, VirtualStager
 
@@ -19,10 +16,10 @@ class FuseStager(VirtualStager):
 
     def restage(self, view: View, layout: Layout) -> None:
         assert isinstance(view, Served) and view.client
-        os.chmod(view.written, 0o755)
-        for name in os.listdir(view.written):
-            remove(f"{view.written}/{name}")
-        view.layout = layout
-        self.prepare_outputs(view)
+        super().restage(view, layout)
         ids = tuple(each.id for each in layout.sets)
         self.ask(view.client, wire.ChangeView(view.name, layout.own, ids), layout)
+
+    def retarget(self, view: View, layout: Layout) -> None:
+        # The daemon is told last, so that the kernel caches nothing of a scratch half made.
+        view.layout = layout

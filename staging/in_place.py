@@ -4,69 +4,71 @@ An input that is renamed or inline is not in the execroot, and putting it there 
 Such a spawn runs in a mirror instead: its inputs, plus links to all else that the execroot holds.
 """
 
-import contextlib
+import dataclasses
 import os
 
-from spawnfs.staging.area import Area
-from spawnfs.staging.collect import Collected, Collector, destination_of
-from spawnfs.staging.files import copy_input
-from spawnfs.staging.layout import Layout
-from spawnfs.staging.listing import Lister, build
+from spawnfs.staging.collect import Collected, destination_of
+from spawnfs.staging.layout import InputSet, Layout
+from spawnfs.staging.listing import Entries
+from spawnfs.staging.physical import Forest
 from spawnfs.staging.removal import remove
-from spawnfs.staging.stager import View
-from spawnfs.staging.symlink import SymlinkStager
+from spawnfs.staging.stager import Stager, View
 from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.tree import Absent, Dir, File, Node, Symlink, Tree, backing_path, leaves
 
 
 class InPlace:
-    def __init__(self, area: Area) -> None:
-        self._area = area
-        self._lister = Lister(area.off_limits)
-        self._sets: dict[tuple[str, str | None], bool] = {}
+    """`forests` builds the mirrors."""
 
-    def create(self, layout: Layout, execroot: str) -> View:
+    def __init__(self, forests: Stager) -> None:
+        self._forests = forests
+        self._sets: dict[tuple[InputSet, str | None], bool] = {}
+
+    def suffices(self, layout: Layout, execroot: str) -> bool:
+        """Whether the execroot itself will do. Raises if an input is missing."""
         at_home = _at_home(layout.own, execroot) and not layout.seeds
         for each in layout.sets:
-            key = (each.id, layout.batch)
+            key = (each, layout.batch)
             if key not in self._sets:
                 self._sets[key] = _at_home(each.tree, execroot)
             at_home &= self._sets[key]
-        sandbox = self._area.new_sandbox()
-        if not at_home:
-            return self._mirror(layout, execroot, sandbox)
+        return at_home
+
+    def create(self, layout: Layout, execroot: str) -> View:
+        if not self.suffices(layout, execroot):
+            return self._mirror(layout, execroot)
         for output in (*layout.outputs, *layout.output_dirs):
             remove(destination_of(execroot, output))
         for directory in layout.directories:
             os.makedirs(destination_of(execroot, directory), exist_ok=True)
-        return View(layout, sandbox, execroot, execroot)
+        return View(layout, self._forests.area.new_sandbox(), execroot, execroot)
 
-    def _mirror(self, layout: Layout, execroot: str, sandbox: str) -> View:
-        root = f"{sandbox}/execroot"
-        os.mkdir(root, 0o755)
-        listing = self._lister.read(layout.tree, layout.batch)
-        build(listing, root, SymlinkStager.place_file)
-        for directory in layout.directories:
-            os.makedirs(f"{root}/{directory}", exist_ok=True)
-        build(Lister(self._area.off_limits).read(layout.seeds), root, copy_input)
+    def _mirror(self, layout: Layout, execroot: str) -> View:
+        view = self._forests.create(dataclasses.replace(layout, guard=False))
+        assert isinstance(view, Forest)
         outputs = tuple(f"{path}/" for path in (*layout.outputs, *layout.output_dirs))
-        for prefix in {*listing.directories, *(f"{path}/" for path in layout.directories)}:
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                for name in os.listdir(f"{execroot}/{prefix}"):
-                    if not f"{prefix}{name}/".startswith(outputs):
-                        with contextlib.suppress(FileExistsError):
-                            os.symlink(f"{execroot}/{prefix}{name}", f"{root}/{prefix}{name}")
-        return View(layout, sandbox, root, root, link_targets=listing.source_directories)
+        made: dict[str, Entries] = {f"{path}/": {} for path in layout.directories}
+        made.update(view.listing.directories)
+        pending = [""]
+        try:
+            while pending:
+                prefix = pending.pop()
+                for name in _names_in(f"{execroot}/{prefix}"):
+                    path = prefix + name
+                    if f"{path}/" in made:
+                        pending.append(f"{path}/")
+                    elif name not in made[prefix] and not f"{path}/".startswith(outputs):
+                        os.symlink(f"{execroot}/{path}", f"{view.root}/{path}")
+        except BaseException:
+            self.destroy(view)
+            raise
+        return view
 
     def collect(self, view: View, execroot: str) -> Collected:
+        if isinstance(view, Forest):
+            return self._forests.collect(view, execroot)
         layout = view.layout
-        if view.root != execroot:
-            collector = Collector(self._area, view.root, [view.root], [view.sandbox])
-            collector.is_staged_link = lambda target: (
-                os.path.dirname(target) in view.link_targets and os.path.isfile(target)
-            )
-            return collector.collect(layout.outputs, layout.output_dirs, execroot)
         collected = Collected()
         for output in (*layout.outputs, *layout.output_dirs):
             present = os.path.isdir if output in layout.output_dirs else os.path.lexists
@@ -77,7 +79,17 @@ class InPlace:
         return collected
 
     def destroy(self, view: View) -> None:
-        self._area.discard(view.sandbox)
+        if isinstance(view, Forest):
+            self._forests.destroy(view)
+        else:
+            self._forests.area.discard(view.sandbox)
+
+
+def _names_in(directory: str) -> list[str]:
+    try:
+        return os.listdir(directory)
+    except OSError:
+        return []
 
 
 def _at_home(tree: Dir, execroot: str) -> bool:

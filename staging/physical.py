@@ -44,6 +44,9 @@ class PhysicalStager(Stager):
         targets = () if self.real_files else listing.source_directories
         return Forest(layout, sandbox, root, root, None, targets, listing)
 
+    def retarget(self, view: View, layout: Layout) -> None:
+        vars(view).update(vars(self.open(layout, view.sandbox)))
+
     def fill(self, view: View) -> None:
         assert isinstance(view, Forest)
         build(view.listing, view.root, self.place_file)

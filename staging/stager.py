@@ -12,6 +12,7 @@ from spawnfs.staging.collect import Collected, Collector
 from spawnfs.staging.files import copy_input
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.listing import Lister, build
+from spawnfs.staging.removal import remove
 from spawnfs.vfs.errors import SpawnfsError
 from spawnfs.vfs.report import Report
 
@@ -87,6 +88,15 @@ class Stager(abc.ABC):
 
     def restage(self, view: View, layout: Layout) -> None:
         """Makes the view as new for `layout`, under an idle process that stays in its root."""
+        os.chmod(view.written, 0o755)
+        for name in os.listdir(view.written):
+            remove(f"{view.written}/{name}")
+        self.retarget(view, layout)
+        self.fill(view)
+        self.prepare_outputs(view)
+
+    def retarget(self, view: View, layout: Layout) -> None:
+        """The part of `restage` that `open` does for a new view."""
         raise SpawnfsError(f"the {self.name} stager cannot change a view that is in use")
 
     def check(self, view: View) -> Report:

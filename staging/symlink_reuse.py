@@ -63,8 +63,7 @@ class SymlinkReuseStager(SymlinkStager):
     def restage(self, view: View, layout: Layout) -> None:
         if not isinstance(view, _Reused) or view.tree is None:
             return super().restage(view, layout)
-        view.layout, view.listing = layout, self.read(layout)
-        view.link_targets = view.listing.source_directories
+        self.retarget(view, layout)
         view.tree.clean()
         view.tree.reconcile(view.listing)
         return self.prepare_outputs(view)

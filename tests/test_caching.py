@@ -91,11 +91,11 @@ def test_what_is_declared_and_not_read_costs_nothing(alone, stager):
     assert alone.status()["sets"] == 1
 
 
-def traced(project, stager, batch):
-    """How often a run makes each of the system calls that build a forest."""
+def traced(project, stager, batch, calls="symlinkat"):
+    """How often a run makes each of those system calls."""
     strace = shutil.which("strace") or unavailable("strace is not installed")
     log = project.root.parent / "trace"
-    prefix = [strace, "-fqo", str(log), "-e", "trace=symlinkat,unlinkat"]
+    prefix = [strace, "-fqo", str(log), "-e", f"trace={calls}"]
     options = ["--stager", stager, "--spawn_strategy=processwrapper-sandbox", "-j1"]
     assert project.cli("run", *options, "-", stdin=batch, prefix=prefix).returncode == 0
     return collections.Counter(re.findall(r"^\d+ +(\w+)\(", log.read_text(), re.MULTILINE))
@@ -107,6 +107,17 @@ def test_symlink_reuse_makes_only_the_links_that_differ_even_in_a_later_run(head
     changed = {"argv": ["true"], "inputs": {**{n: n for n in NAMES[1:]}, "new": NAMES[0]}}
     assert traced(headers, "symlink-reuse", changed)["symlinkat"] == 1
     assert traced(headers, "symlink", [spawn] * 3)["symlinkat"] == 3 * len(NAMES)
+
+
+def test_a_set_is_read_from_disk_once_per_batch_even_beside_own_inputs(headers):
+    spawns = [
+        {"argv": ["true"], "input_sets": ["s"], "inputs": {"own": {"empty": True}}}
+        for _ in range(5)
+    ]
+    batch = {"input_sets": {"s": ["inc"]}, "spawns": spawns}
+    traced(headers, "copy", batch, "openat")
+    log = (headers.root.parent / "trace").read_text()
+    assert log.count(f'"{headers.root}/inc/d3", O_RDONLY') == 1
 
 
 def test_symlink_reuse_picks_the_nearest_tree(alone):

@@ -10,7 +10,18 @@ from typing import NamedTuple, TypeAlias
 
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.errors import InputError
-from spawnfs.vfs.tree import BASE, EMPTY, Absent, Content, Dir, File, Shared, Symlink, Tree
+from spawnfs.vfs.tree import (
+    BASE,
+    EMPTY,
+    Absent,
+    Content,
+    Dir,
+    File,
+    Shared,
+    Symlink,
+    Tree,
+    is_from_set,
+)
 
 
 class Folder(NamedTuple):
@@ -65,7 +76,7 @@ def find(folder: Folder, name: str, resolver: Resolver) -> Found | None:
     if node is None:
         return None if folder.disk is None else _on_disk(folder, name, resolver)
     if isinstance(node, str | File):
-        return _declared(folder, node, resolver)
+        return _declared(folder, name, node, resolver)
     if isinstance(node, dict):
         if BASE in node or folder.disk is None:
             return open_folder(node, resolver)
@@ -85,7 +96,7 @@ def names(folder: Folder) -> list[str]:
     return sorted(found)
 
 
-def _declared(folder: Folder, node: str | File, resolver: Resolver) -> Found:
+def _declared(folder: Folder, name: str, node: str | File, resolver: Resolver) -> Found:
     path = node if isinstance(node, str) else node.path
     try:
         real, status = resolver.resolve(path)
@@ -94,7 +105,7 @@ def _declared(folder: Folder, node: str | File, resolver: Resolver) -> Found:
     if stat.S_ISREG(status.st_mode):
         return OnDisk(node, real, status)
     if stat.S_ISDIR(status.st_mode) and isinstance(node, str):
-        return Folder(EMPTY, real.rstrip("/"), type(folder.entries) is Shared)
+        return Folder(EMPTY, real.rstrip("/"), is_from_set(folder.entries, name))
     raise BackingError(path, "it is not a regular file")
 
 

@@ -6,7 +6,7 @@ changed once built, so merging shares subtrees and `is` tells that two of them a
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -62,7 +62,22 @@ class Shared(dict[str, Node]):
     __slots__ = ()
 
 
+class Mixed(dict[str, Node]):
+    """A directory that input sets and a spawn's own inputs both add to."""
+
+    __slots__ = ("own",)
+    own: set[str]
+
+
 EMPTY = Shared()
+
+
+def is_from_set(entries: Dir, name: str) -> bool:
+    return type(entries) is Shared or (type(entries) is Mixed and name not in entries.own)
+
+
+def _own_names(entries: Dir) -> Iterable[str]:
+    return entries.own if type(entries) is Mixed else () if type(entries) is Shared else entries
 
 
 def backing_path(node: Node) -> str | None:
@@ -80,9 +95,23 @@ def merge(first: Dir, second: Dir, *, probe: bool = False, prefix: str = "") -> 
     if not first or not second or first is second:
         return first or second
     large, small = (first, second) if len(first) >= len(second) else (second, first)
-    merged = {**large, **small}
+    merged = dict(large) if type(first) is type(second) is dict else Mixed(large)
+    merged.update(small)
+    if isinstance(merged, Mixed):
+        merged.own = {*_own_names(first), *_own_names(second)}
     for name in small.keys() & large.keys():
-        merged[name] = combine(first[name], second[name], prefix + name, probe=probe)
+        nodes = [first[name], second[name]]
+        for index, entries in enumerate((first, second)):
+            node = nodes[index]
+            # A set's path that proves to be a directory is still checked once per batch.
+            if (
+                type(node) is str
+                and isinstance(nodes[1 - index], dict)
+                and is_from_set(entries, name)
+            ):
+                as_directory(node, prefix + name, probe=probe)
+                nodes[index] = Shared({BASE: Tree(node, shared=True)})
+        merged[name] = combine(nodes[0], nodes[1], prefix + name, probe=probe)
     return merged
 
 

@@ -5,15 +5,10 @@ from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.processwrapper import ProcessWrapper
 from spawnfs.execution.plan import Task
 from spawnfs.execution.strategies.strategy import Strategy
-from spawnfs.staging.in_place import InPlace
 
 
 class Local(Strategy):
-    _in_place: InPlace
-
     def prepare(self, task: Task) -> None:
-        if not hasattr(self, "_in_place"):
-            self._in_place = InPlace(self.session.area)
         asked = self.session.policy.for_spawn(task.spawn.requirements).asks_for()
         options = self.session.options
         asked |= {"--audit"} if options.audit else set()
@@ -23,10 +18,10 @@ class Local(Strategy):
 
     def run(self, attempt: Attempt) -> None:
         session, task, result = self.session, attempt.task, attempt.result
-        result.strategy = "local"
+        result.strategy, in_place = "local", session.chooser.in_place
         with attempt.phase("stage"):
             attempt.claim_outputs()
-            view = self._in_place.create(task.layout, task.execroot)
+            view = in_place.create(task.layout, task.execroot)
         try:
             with attempt.phase("run"):
                 spawn = task.spawn
@@ -36,7 +31,7 @@ class Local(Strategy):
             result.stdout, result.stderr = ended.stdout, ended.stderr
             attempt.exited(ended.code, timed_out=ended.timed_out, error=ended.error)
             with attempt.phase("collect"):
-                attempt.collected(self._in_place.collect(view, task.execroot))
+                attempt.collected(in_place.collect(view, task.execroot))
         finally:
             with attempt.phase("cleanup"):
-                self._in_place.destroy(view)
+                in_place.destroy(view)

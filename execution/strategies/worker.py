@@ -1,6 +1,5 @@
 """`worker`: the spawn becomes a request to a process that outlives it."""
 
-import contextlib
 import dataclasses
 import functools
 import time
@@ -18,7 +17,6 @@ from spawnfs.execution.workers.job import Job, Limits, Outcome, Recipe, fields_o
 from spawnfs.execution.workers.protocol import CODECS
 from spawnfs.execution.workers.submit import submit
 from spawnfs.staging.collect import Collected
-from spawnfs.staging.in_place import InPlace
 from spawnfs.staging.registry import STAGERS
 from spawnfs.vfs import limits
 from spawnfs.vfs.backing import Resolver
@@ -92,10 +90,6 @@ class Worker(Strategy):
         backend = chooser.backend(named[0] if named else "sandboxed")
         return backend, chooser.stager(options.stager, backend, among=stage.AUTO).name
 
-    @functools.cached_property
-    def _in_place(self) -> InPlace:
-        return InPlace(self.session.area)
-
     def run(self, attempt: Attempt) -> None:
         task, sandboxed = attempt.task, self._is_sandboxed(attempt.task)
         attempt.result.strategy = "worker"
@@ -106,20 +100,26 @@ class Worker(Strategy):
         if sandboxed:
             self._submit(attempt, self._job(task, arguments, *self._sandbox), claimed=False)
             return
-        with contextlib.ExitStack() as stack:
-            with attempt.phase("stage"):
+        in_place = self.session.chooser.in_place
+        with attempt.phase("stage"):
+            # The request carries their lines, so flag files need not be in the execroot.
+            own = functools.reduce(_without, files.read, task.layout.own)
+            layout = dataclasses.replace(task.layout, own=own)
+            view = None
+            if in_place.suffices(layout, task.execroot):
                 attempt.claim_outputs()
-                # The request carries their lines, so flag files need not be in the execroot.
-                own = functools.reduce(_without, files.read, task.layout.own)
-                layout = dataclasses.replace(task.layout, own=own)
-                view = self._in_place.create(layout, task.execroot)
-                stack.callback(self._in_place.destroy, view)
+                view = in_place.create(layout, task.execroot)
+        if view is None:
             # Inputs that the execroot lacks need a view, though not a sandbox.
-            stager = None if view.root == task.execroot else self._plain_stager()
-            self._submit(attempt, self._job(task, arguments, None, stager), claimed=True)
-            if stager is None:
-                with attempt.phase("collect"):
-                    attempt.collected(self._in_place.collect(view, task.execroot))
+            job = self._job(task, arguments, None, self._plain_stager())
+            self._submit(attempt, job, claimed=False)
+            return
+        try:
+            self._submit(attempt, self._job(task, arguments, None, None), claimed=True)
+            with attempt.phase("collect"):
+                attempt.collected(in_place.collect(view, task.execroot))
+        finally:
+            in_place.destroy(view)
 
     def _plain_stager(self) -> str:
         name = self.session.options.stager
