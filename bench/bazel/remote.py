@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import random
+import signal
 import statistics
 import subprocess
 import time
@@ -73,11 +74,11 @@ def served(directory: Path) -> Iterator[list[str]]:
 
 
 def _write_workspace(workspace: Path, inputs: int, actions: int) -> dict[str, Reads]:
-    """Shared actions all declare half of the directories; the others, each a half of its own."""
+    """Each action declares two thirds of the directories: the same ones, or a choice of its own."""
     count = -(-inputs // _FILES_PER_DIRECTORY)
     files = {
         f"d{d}": [f"in/d{d}/{n}.h" for n in range(min(inputs, _FILES_PER_DIRECTORY))]
-        for d in range(2 * count)
+        for d in range(count + count // 2)
     }
     lines = ['load(":read.bzl", "read")']
     for name, paths in files.items():
@@ -86,12 +87,12 @@ def _write_workspace(workspace: Path, inputs: int, actions: int) -> dict[str, Re
             (workspace / path).write_text(path)
         lines.append(f'filegroup(name = "{name}", srcs = glob(["in/{name}/*"]))')
     chance = random.Random(0)
-    groups = {f"half{n}": chance.sample(list(files), count) for n in range(actions)}
+    groups = {f"group{n}": chance.sample(list(files), count) for n in range(actions)}
     lines += [f'filegroup(name = "{name}", srcs = {srcs})' for name, srcs in groups.items()]
     cases: dict[str, Reads] = {"shared": {}, "differing": {}}
     for case, reads in cases.items():
         for number in range(actions):
-            name, group = f"{case}{number}", f"half{0 if case == 'shared' else number}"
+            name, group = f"{case}{number}", f"group{0 if case == 'shared' else number}"
             reads[name] = [
                 chance.choice(files[chance.choice(groups[group])]) for _ in range(_READS)
             ]
@@ -107,6 +108,7 @@ def _build(bazel: Bazel, flags: list[str], runner: str, reads: Reads) -> float:
     seconds = time.perf_counter() - started
     if f" {len(reads)} {runner}." not in log:
         raise SpawnfsError(f"Bazel did not run every action with {runner}:\n{log[-2000:]}")
+    click.echo(f"{seconds:6.2f} s  {next(iter(reads))}…  {' '.join(flags[-2:])}", err=True)
     for name, paths in reads.items():
         output = bazel.workspace / f"bazel-bin/{name}.txt"
         if output.read_text() != "".join(paths):
@@ -135,10 +137,12 @@ def measure(inputs: int, actions: int, rounds: int) -> dict[str, Any]:
             )
             first[case] = warm_up[_OURS]
             seconds[case] = {name: [turn[name] for turn in turns] for name in variants}
-        # Last, since deleting them in the background would slow what came next; once, being slow.
-        for case, reads in cases.items():
-            fresh = [sandboxed, "--noreuse_sandbox_directories"]
-            seconds[case][_FRESH] = [_build(bazel, fresh, "linux-sandbox", reads)]
+        # Last, since deleting them in the background would slow what came next. Once, since they
+        # are slow, and cost the same whether or not actions share their inputs.
+        flags = [sandboxed, "--noreuse_sandbox_directories"]
+        fresh = _build(bazel, flags, "linux-sandbox", cases["shared"])
+        for times in seconds.values():
+            times[_FRESH] = [fresh]
     return {"inputs": inputs, "actions": actions, "seconds": seconds, "first_upload": first}
 
 
@@ -149,6 +153,7 @@ def measure(inputs: int, actions: int, rounds: int) -> dict[str, Any]:
 @click.option("--json", "json_file", type=click.File("w"), help="Write every timing here.")
 def main(inputs: int, actions: int, rounds: int, json_file: TextIO | None) -> None:
     """Times Bazel 9 builds with its own symlink forests and through `spawnfs serve`."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up.
     try:
         measured = measure(inputs, actions, rounds)
     except SpawnfsError as error:
