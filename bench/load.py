@@ -67,10 +67,14 @@ def _client(root: Path, seed: int, count: int, stager: str) -> int:
         spawns.append(Spawn(argv, inputs=own, input_sets=["lib"], outputs=[f"out/{index}"]))
         expected.append("".join((execroot / source).read_text() for source in read.values()))
     results = _run(Batch(spawns, {"lib": shared}), root, execroot, stager)
-    return sum(
-        result.status != "ok" or (execroot / result.outputs[0]).read_text() != text
+    wrong = [
+        result
         for result, text in zip(results, expected, strict=True)
-    )
+        if result.status != "ok" or (execroot / result.outputs[0]).read_text() != text
+    ]
+    for result in wrong:
+        print(f"wrong: {json.dumps(result.to_json())}", file=sys.stderr)
+    return len(wrong)
 
 
 def soak(spawns: int, clients: int, stager: str) -> dict[str, Any]:

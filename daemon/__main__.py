@@ -30,7 +30,6 @@ def main() -> None:
     from spawnfs.daemon.server import Server
 
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
     trio.run(Server(service, idle).serve, listener)
     # Threads may still be blocked on the kernel, and freeing millions of inputs is slow.
     os._exit(0)

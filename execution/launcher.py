@@ -32,6 +32,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 _NEW_USER_AND_MOUNT_NAMESPACES = 0x10000000 | 0x20000
 _SET_CHILD_SUBREAPER = 36
 _DETACH = 2
+_HOLD = getattr(os, "O_PATH", 0) | os.O_DIRECTORY
 _DEFAULT_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
@@ -110,14 +111,13 @@ class Launcher:
                 self.run(message[1], descriptors)
 
     def run(self, settings: dict[str, Any], descriptors: list[int]) -> None:
-        step, mounted = "namespace", False
+        step, mounted = "namespace", None
         try:
             try:
                 if settings["overlay"]:
                     self.enter_namespace()
                     step = "overlay"
-                    self.mount(*settings["overlay"])
-                    mounted = True
+                    mounted = self.mount(*settings["overlay"])
                 step = "directory"
                 os.chdir(settings["cwd"])
                 step = "exec"
@@ -133,9 +133,11 @@ class Launcher:
             code, timed_out = self.wait(pid, settings)
             self.kill_the_rest(pid)
             self.send("exited", code, timed_out)
-        if mounted:
-            # This frees a name and an inode for each file that was used, so nobody waits for it.
-            _thread.start_new_thread(libc.umount2, (settings["overlay"][1], _DETACH))
+        if mounted is not None:
+            # Detached now, or the next sandbox would copy the mount. The last close frees a name
+            # and an inode for each file that was used, and nobody need wait for that.
+            libc.umount2(settings["overlay"][1], _DETACH)
+            _thread.start_new_thread(os.close, (mounted,))
 
     def enter_namespace(self) -> None:
         if self.in_namespace:
@@ -148,12 +150,16 @@ class Launcher:
                 file.write(line.encode())
         self.in_namespace = True
 
-    def mount(self, lower: bytes, upper: bytes, work: bytes) -> None:
+    def mount(self, lower: bytes, upper: bytes, sandbox: bytes) -> int:
+        """Returns a descriptor that holds the overlay."""
+        # A volatile overlay marks its work directory as spent, so each mount needs a new one.
+        work = b"%s/work-%x" % (sandbox, time.time_ns())
+        os.mkdir(work, 0o700)
         # Naming the layers by descriptor spares escaping commas and colons, and bounds the length.
         layers = []
         try:
             for path in (lower, upper, work):
-                layers.append(os.open(path, getattr(os, "O_PATH", 0) | os.O_DIRECTORY))
+                layers.append(os.open(path, _HOLD))
             options = (
                 b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d"
             )
@@ -163,6 +169,7 @@ class Launcher:
         finally:
             for layer in layers:
                 os.close(layer)
+        return os.open(upper, _HOLD)
 
     def spawn(self, settings: dict[str, Any], descriptors: list[int]) -> int:
         """Starts the command as `execvp` would, but with the command's own PATH."""

@@ -25,6 +25,10 @@ USER_NAMESPACE_REMEDY = (
 _SCRIPT = os.path.join(os.path.dirname(__file__), "launcher.py")
 
 
+class SetupError(SpawnfsError):
+    """The sandbox failed before the command started."""
+
+
 @dataclass
 class Exit:
     code: int
@@ -41,7 +45,7 @@ class Command:
     env: Mapping[str, str]
     cwd: str
     overlay: tuple[str, str, str] | None = None
-    """The lower, upper and work directories of an overlay to mount over upper."""
+    """An overlay to mount over its upper: lower, upper, and where its work directory may go."""
     wrappers: int = 0
     """How many processes of the sandbox stand between the launcher and the command."""
     interpret: Callable[[Exit, bytes], Exit] | None = None
@@ -183,6 +187,13 @@ class Launchers:
 
     def run(self, command: Command, cancel: Cancel, timeout: float | None = None) -> Exit:
         """Runs to the end, with standard input closed. Nothing that it started is left."""
+        # bubblewrap fails if any mount on the host goes away while it is copying them.
+        for _ in range(2):
+            with contextlib.suppress(SetupError):
+                return self._run_once(command, cancel, timeout)
+        return self._run_once(command, cancel, timeout)
+
+    def _run_once(self, command: Command, cancel: Cancel, timeout: float | None) -> Exit:
         cancel.check()
         with contextlib.ExitStack() as ours:
             with contextlib.ExitStack() as theirs:

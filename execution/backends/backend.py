@@ -61,8 +61,5 @@ class Backend(abc.ABC):
         command, view = self.wrap(invocation), invocation.view
         command.new_session = not invocation.interactive
         if view.lower is not None:
-            # A volatile overlay marks its work directory as spent, so each mount needs a new one.
-            work = f"{view.sandbox}/work-{os.urandom(4).hex()}"
-            os.mkdir(work, 0o700)
-            command.overlay = (view.lower, view.root, work)
+            command.overlay = (view.lower, view.root, view.sandbox)
         return command

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 
 from spawnfs.execution.backends.backend import Backend, Invocation
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.process import USER_NAMESPACE_REMEDY, Command, Exit, cannot_start
+from spawnfs.execution.process import USER_NAMESPACE_REMEDY, Command, Exit, SetupError, cannot_start
 from spawnfs.staging.stager import Stager
-from spawnfs.vfs.errors import SpawnfsError, UnavailableError
+from spawnfs.vfs.errors import UnavailableError
 from spawnfs.vfs.paths import ancestors, is_within
 
 # One path for every spawn and stager, so that outputs which record it (debug information) repeat.
@@ -139,4 +139,4 @@ def _interpret(program: str, ended: Exit, report: bytes) -> Exit:
     if said.startswith("bwrap: execvp"):
         codes = (code for code in errno.errorcode if said.endswith(f": {os.strerror(code)}"))
         return cannot_start(program, next(codes, errno.EACCES))
-    raise SpawnfsError(f"the sandbox could not be set up: {said}")
+    raise SetupError(f"the sandbox could not be set up: {said}")

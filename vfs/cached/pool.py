@@ -1,12 +1,13 @@
 """The slots of one mount: which are in use, and which idle one suits a new view best."""
 
+import collections
 import itertools
 import threading
 import time
 from collections.abc import Callable, Iterable
 
 from spawnfs.vfs.cached import codec
-from spawnfs.vfs.cached.slot import Slot
+from spawnfs.vfs.cached.slot import Directory, Slot
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.inodes import ROOT_INODE, Leaves, Version
 from spawnfs.vfs.report import Report
@@ -16,6 +17,9 @@ _MAX_IDLE = 32
 # A slot with this much to lose, and little to offer, is left for the spawns that warmed it.
 _WORTH_KEEPING = 500
 _MAX_KEPT_APART = 6
+# Invalidating a directory frees what is below it, except what an overlay has yet to let go of. That
+# would stay until memory ran short, so it is evicted name by name after this many seconds.
+_EVICT_AFTER = 0.5
 
 
 class SlotPool:
@@ -30,6 +34,7 @@ class SlotPool:
         self.named: dict[str, Slot] = {}
         self._busy: set[Slot] = set()
         self._idle: list[Slot] = []
+        self._cut_off: collections.deque[tuple[float, list[Directory]]] = collections.deque()
         # Taken before a slot's lock, and never by the request loop.
         self._lock = threading.Lock()
 
@@ -52,8 +57,9 @@ class SlotPool:
 
     def release(self, slot: Slot, *, reuse: bool = True) -> Report:
         """`reuse` must be False if a process may still be using the slot."""
-        report, dropped = slot.report, None
+        report, dropped, now = slot.report, None, time.monotonic()
         with self._lock:
+            cut_off, slot.dropped = slot.dropped, []
             self._busy.discard(slot)
             if report.auditing or not reuse:
                 dropped = slot
@@ -61,9 +67,14 @@ class SlotPool:
                 self._idle.append(slot)
                 if len(self._idle) > _MAX_IDLE:
                     dropped = self._idle.pop(0)
+            self._cut_off.append((now, cut_off if dropped is None else [*cut_off, dropped.root]))
+            overdue: list[Directory] = []
+            while now - self._cut_off[0][0] > _EVICT_AFTER:
+                overdue += self._cut_off.popleft()[1]
         if dropped is not None:
             del self.named[dropped.name]
             self._notify([codec.invalidate_entry(ROOT_INODE, dropped.name)])
+        self._notify(notice for directory in overdue for notice in directory.evictions())
         return report
 
     def fault(self, version: Version, error: BackingError) -> None:

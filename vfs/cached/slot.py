@@ -39,6 +39,16 @@ class Directory(Inode):
         self.weight = 0
         """Names cached below, as of the last check."""
 
+    def evictions(self) -> list[bytes]:
+        """Invalidations for each name below that the kernel may still hold."""
+        notices = []
+        for name, child in self.children.copy().items() if self.lookups else ():
+            if isinstance(child, Directory):
+                notices += child.evictions()
+            notices.append(codec.invalidate_entry(self.number, name))
+        missing = self.missing.copy() if self.lookups else ()
+        return notices + [codec.invalidate_entry(self.number, name) for name in missing]
+
 
 class Slot:
     def __init__(self, name: str, leaves: Leaves, off_limits: frozenset[str]) -> None:
@@ -47,6 +57,8 @@ class Slot:
         self._resolver = Resolver(off_limits)
         self.report = Report()
         self.checked_at = 0
+        self.dropped: list[Directory] = []
+        """Directories that `retarget` cut off, for the pool to take."""
         self.root = Directory(self, "", Folder(EMPTY))
         # Guards the directories. Never held while writing to the kernel: an invalidation waits
         # for lookups in flight, and those wait for this lock.
@@ -124,7 +136,8 @@ class Slot:
             elif isinstance(child, Directory) or not child.shows(found):
                 stale.append(name)
         for name in stale:
-            del directory.children[name]
+            if isinstance(child := directory.children.pop(name), Directory):
+                self.dropped.append(child)
         directory.weight = weight + len(directory.children)
 
         appeared = list(directory.missing)
