@@ -8,6 +8,7 @@ import sys
 
 from spawnfs.daemon.client import daemon_service
 from spawnfs.daemon.home import Home
+from spawnfs.daemon.memory import use_one_arena
 
 IDLE_SECONDS = 30 * 60
 
@@ -18,6 +19,7 @@ def main() -> None:
     listener = service.listen()
     # The kernel has applied the caller's umask to the modes that it sends.
     os.umask(0)
+    use_one_arena()
     # `fuse` holds a descriptor for each file that any command has open.
     with contextlib.suppress(ValueError, OSError):
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -10,6 +10,7 @@ import time
 import trio
 
 from spawnfs.daemon import wire
+from spawnfs.daemon.memory import return_freed_memory
 from spawnfs.daemon.mounts import Mounts
 from spawnfs.daemon.service import Service
 from spawnfs.daemon.sets import Sets, UnknownSetsError
@@ -115,6 +116,7 @@ class Server:
             del self._peers[peer]
             if not self._peers or peer.batch is not None:
                 self._sets.rest()
+                return_freed_memory()
             self._last_used = time.monotonic()
 
     async def _answer(self, body: bytearray, peer: _Peer) -> tuple[bytes, bool]:

@@ -23,6 +23,10 @@ class Collected:
     """What the command got wrong: outputs that are missing, or that cannot last."""
 
 
+def not_created(output: str) -> str:
+    return f"output {output!r} was not created"
+
+
 class _RefusedError(Exception):
     pass
 
@@ -82,7 +86,7 @@ class Collector:
                     os.chmod(path, mode | 0o700)
             status = os.lstat(f"{self.source}/{output}")
         except FileNotFoundError:
-            raise _RefusedError(f"output {output!r} was not created") from None
+            raise _RefusedError(not_created(output)) from None
         if must_be_directory and not stat.S_ISDIR(status.st_mode):
             raise _RefusedError(f"output {output!r} is not a directory")
         return status

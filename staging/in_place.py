@@ -7,7 +7,7 @@ Such a spawn runs in a mirror instead: its inputs, plus links to all else that t
 import dataclasses
 import os
 
-from spawnfs.staging.collect import Collected, destination_of
+from spawnfs.staging.collect import Collected, destination_of, not_created
 from spawnfs.staging.layout import InputSet, Layout
 from spawnfs.staging.listing import Entries
 from spawnfs.staging.physical import Forest
@@ -75,7 +75,7 @@ class InPlace:
             if present(f"{execroot}/{output}"):
                 collected.outputs.append(output)
             else:
-                collected.problems.append(f"output {output!r} was not created")
+                collected.problems.append(not_created(output))
         return collected
 
     def destroy(self, view: View) -> None:

@@ -1,11 +1,11 @@
 """Answers a stream of requests by adding and removing views."""
 
-import ctypes
 import logging
 import os
 import select
 from collections.abc import Iterator, Sequence
 
+from spawnfs.daemon.memory import return_freed_memory
 from spawnfs.daemon.sandboxfs.mappings import Prefixes, build_tree
 from spawnfs.daemon.sandboxfs.protocol import Create, Destroy, Malformed, Mapping, decode, reply
 from spawnfs.daemon.sandboxfs.stream import Splitter, StreamError
@@ -16,7 +16,6 @@ from spawnfs.vfs.mapped.view import View
 from spawnfs.vfs.paths import encoded
 
 _log = logging.getLogger(__name__)
-_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
 _CHUNK = 1 << 16
 _QUIET_SECONDS = 0.1
 # Waiting longer for a larger request keeps the checks a small part of the time spent waiting.
@@ -70,13 +69,7 @@ class Sandboxes:
         if name not in self.fs.root.views:
             raise InputError(f"there is no sandbox {quote(name)}")
         self.fs.remove_view(name)
-        _return_freed_memory()
-
-
-def _return_freed_memory() -> None:
-    """glibc keeps what a large request freed, unless it is asked."""
-    if _malloc_trim is not None:
-        _malloc_trim(0)
+        return_freed_memory()
 
 
 def _check_id(name: str) -> None:

@@ -19,6 +19,7 @@ from spawnfs.execution.result import TIMEOUT_EXIT
 from spawnfs.execution.session import Session
 from spawnfs.execution.spawn import Spawn
 from spawnfs.execution.spawnfile import checked
+from spawnfs.staging.collect import not_created
 from spawnfs.staging.layout import InputSet, Layout, arrange
 from spawnfs.vfs.errors import InputError, SpawnfsError, quote
 from spawnfs.vfs.paths import ancestors, view_path
@@ -149,7 +150,8 @@ class ActionRun:
         finally:
             stager.destroy(view)
         # Whether a missing output is a failure is for the client to say.
-        problems = [each for each in problems if not each.endswith("was not created")]
+        missing = set(map(not_created, layout.outputs))
+        problems = [each for each in problems if each not in missing]
         if problems and not (ended.code or ended.timed_out):
             raise StatusError(Code.FAILED_PRECONDITION, "; ".join(problems[:10]))
         if ended.error:
