@@ -10,7 +10,7 @@ from spawnfs.bench import outputs
 from spawnfs.bench.designs import LOCAL, Design
 from spawnfs.bench.record import PHASES, Comparison, Series, State
 from spawnfs.bench.rig import Sample, rig
-from spawnfs.bench.stats import tidy
+from spawnfs.bench.stats import FEWEST_SAMPLES, tidy
 from spawnfs.bench.workloads.case import Case, Turn
 from spawnfs.execution.options import Options
 from spawnfs.execution.plan import plan
@@ -22,6 +22,9 @@ _LONG_SAMPLE = 3.0
 # A host may reclaim a design's caches while the others take their turns. After this many idle
 # seconds, it gets one untimed spawn.
 _LONG_WAIT = 5.0
+# A design whose shortened batch still takes this many seconds stops at the fewest samples that give
+# an interval.
+_SLOW_SPAWN = 5.0
 
 Step = Callable[[str, float], None]
 """Told what is about to run, and the share of the work that is done."""
@@ -66,6 +69,9 @@ def compare(
         for round in range(1, repeats + 1):
             for design in _rotated(designs, round):
                 announce(design, f"warm {round}/{repeats}")
+                cut_short = counts[design] < (case.spawns or 1)
+                if round > FEWEST_SAMPLES and cut_short and warm[design][-1].seconds > _SLOW_SPAWN:
+                    continue
                 waited = time.monotonic() - last_ran[design]
                 if design.keeps_state and case.spawns and waited > _LONG_WAIT:
                     rigs[design].sample(repeats + 1 + round, 1, referee)

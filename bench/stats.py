@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from spawnfs.bench.record import Estimate
 
 _RESAMPLES = 1000
-_FEWEST = 3
+FEWEST_SAMPLES = 3
 
 
 def median(samples: Sequence[float]) -> Estimate:
-    return ratio(samples, [1.0] * _FEWEST)
+    return ratio(samples, [1.0] * FEWEST_SAMPLES)
 
 
 def ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
     """The ratio of the medians. The same samples always give the same interval."""
     value = statistics.median(above) / statistics.median(below)
-    if min(len(above), len(below)) < _FEWEST:
+    if min(len(above), len(below)) < FEWEST_SAMPLES:
         return Estimate(value)
     chance = random.Random(0)
 
