@@ -93,6 +93,9 @@ class Area:
 
     def close(self) -> None:
         self._doomed.put(None)
+        if not self.keep:
+            with contextlib.suppress(OSError):  # The two may trip over each other where they meet.
+                remove(self.path, backwards=True)
         self._remover.join()
         if self.keep:
             with contextlib.suppress(OSError):

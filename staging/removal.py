@@ -1,17 +1,18 @@
 """Removing a tree that a command has had its way with."""
 
 import contextlib
-import itertools
 import os
 import stat
-from collections.abc import Iterator
 
 _FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DEEPEST = 32
 
 
-def remove(path: str) -> None:
-    """Removes `path` whatever its kind, its modes and its depth. Never follows a link."""
+def remove(path: str, *, backwards: bool = False) -> None:
+    """Removes `path` whatever its kind, its modes and its depth. Never follows a link.
+
+    `backwards` takes the entries in the other order, to meet another thread in the middle.
+    """
     try:
         status = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -21,8 +22,7 @@ def remove(path: str) -> None:
         return
     top = _enter(path, None)
     try:
-        names = (f".deep-{os.urandom(6).hex()}" for _ in itertools.count())
-        while _empty(top, top, 0, names):
+        while _empty(top, top, 0, backwards):
             pass
     finally:
         os.close(top)
@@ -41,12 +41,12 @@ def _enter(name: str, parent: int | None) -> int:
     return descriptor
 
 
-def _empty(directory: int, top: int, depth: int, names: Iterator[str]) -> bool:
+def _empty(directory: int, top: int, depth: int, backwards: bool) -> bool:
     """Whether it moved a deep subtree to `top`, which bounds both descriptors and recursion."""
     moved = False
     with os.scandir(directory) as listing:
         entries = [(entry.name, entry.is_dir(follow_symlinks=False)) for entry in listing]
-    for name, is_directory in entries:
+    for name, is_directory in reversed(entries) if backwards else entries:
         try:
             if not is_directory:
                 os.unlink(name, dir_fd=directory)
@@ -56,10 +56,10 @@ def _empty(directory: int, top: int, depth: int, names: Iterator[str]) -> bool:
             continue
         try:
             if depth == _DEEPEST:
-                os.rename(name, next(names), src_dir_fd=directory, dst_dir_fd=top)
+                os.rename(name, f".{os.urandom(8).hex()}", src_dir_fd=directory, dst_dir_fd=top)
                 moved = True
                 continue
-            moved |= _empty(below, top, depth + 1, names)
+            moved |= _empty(below, top, depth + 1, backwards)
         finally:
             os.close(below)
         with contextlib.suppress(FileNotFoundError):

@@ -12,6 +12,7 @@ from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
 from spawnfs.vfs.errors import UnavailableError
+from spawnfs.vfs.waiting import RequestWaiter
 
 _log = logging.getLogger(__name__)
 _OPTIONS = ("ro", "default_permissions", "fsname=spawnfs", "subtype=spawnfs-cached")
@@ -48,7 +49,8 @@ class CachedMount:
 
     def _serve(self) -> None:
         device, answer = self._device.fileno(), self._filesystem.answer
-        while True:
+        wait = RequestWaiter(device).wait
+        while wait():
             try:
                 request = os.read(device, codec.REQUEST_BUFFER)
             except OSError as error:

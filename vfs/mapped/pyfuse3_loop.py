@@ -6,12 +6,13 @@ in the same way.
 """
 
 import contextlib
-import select
 import types
 from typing import Any
 
 import pyfuse3
 import trio
+
+from spawnfs.vfs.waiting import RequestWaiter
 
 _LINGER_MS = 20
 
@@ -25,11 +26,10 @@ class _Except(types.SimpleNamespace):
 
 def serve_without_yielding(device: int) -> None:
     """trio gets a turn, and so can end the loop, whenever the mount has been quiet for a moment."""
-    waiting = select.poll()
-    waiting.register(device, select.POLLIN)
+    waiter = RequestWaiter(device)
 
     async def wait_readable(descriptor: int) -> None:
-        if not waiting.poll(_LINGER_MS):
+        if not waiter.wait(_LINGER_MS):
             await trio.lowlevel.wait_readable(descriptor)
 
     lowlevel = _Except(module=trio.lowlevel, wait_readable=wait_readable)
