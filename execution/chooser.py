@@ -1,5 +1,6 @@
 """Which backend and stager to use, found by trying them. A fallback is always reported."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Sequence
@@ -40,6 +41,21 @@ class Chooser:
         self._verdicts: dict[str, UnavailableError | None] = {}
         self._lock = threading.RLock()
 
+    def pair(self, backend: str, stager: str, *, audit: bool = False) -> tuple[Backend, Stager]:
+        """Both choices. Where the first of each works, as is usual, one trial shows it."""
+        if backend in BACKENDS and stager != "auto":
+            self._check_pair(stager, BACKENDS[backend]())
+        likely = BACKENDS[SANDBOXED[0] if backend == "sandboxed" else backend]()
+        name = AUTO[0] if stager == "auto" else stager
+        with self._lock, contextlib.suppress(SpawnfsError, OSError):
+            if STAGERS[name].needs_overlay and not self._verdicts.keys() & {likely.name, name}:
+                likely.check_installed()
+                self._made(name).probe()
+                self._run_nothing(likely, self._made(name))
+                self._verdicts.update({likely.name: None, name: None})
+        chosen = self.backend(backend)
+        return chosen, self.stager(stager, chosen, audit=audit)
+
     def backend(self, name: str) -> Backend:
         """`name` is a backend's, or `sandboxed`."""
         if name == "sandboxed" and self._policy.hermetic:
@@ -59,7 +75,7 @@ class Chooser:
             if len(usable) > 1 and backend.rejects(STAGERS[usable[0]], Policy()):
                 del usable[0]  # It belongs to another platform, which is not worth a warning.
             return self._first(usable, lambda each: self.stager(each, backend, audit=audit))
-        self.check_pair(name, backend)
+        self._check_pair(name, backend)
         if audit and not STAGERS[name].audits:
             raise InputError(f"--audit needs a FUSE stager: {name} cannot see what a command reads")
         stager = self._made(name)
@@ -70,7 +86,7 @@ class Chooser:
     def in_place(self) -> InPlace:
         return InPlace(self._made("symlink-reuse"))
 
-    def check_pair(self, stager: str, backend: Backend) -> None:
+    def _check_pair(self, stager: str, backend: Backend) -> None:
         if reason := backend.rejects(STAGERS[stager], self._policy):
             raise InputError(f"{stager} cannot be used with {backend.name}: {reason}")
 

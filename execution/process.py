@@ -141,6 +141,12 @@ class Launchers:
         self._idle: dict[bool, list[_Launcher]] = {False: [], True: []}
         self._lock = threading.Lock()
 
+    def warm_up(self, count: int) -> None:
+        """Starts launchers ahead of need, so that they load while this process works."""
+        with self._lock, contextlib.suppress(OSError):  # The spawn that needs one will say so.
+            while len(self._idle[False]) + len(self._idle[True]) < count:
+                self._idle[False].insert(0, _Launcher())
+
     def _take(self, namespaced: bool) -> _Launcher:
         with self._lock:
             # A launcher enters its namespace at its first overlay, and cannot leave it again.

@@ -14,6 +14,8 @@ from spawnfs.execution.session import Session
 from spawnfs.execution.strategies.strategy import Strategy
 from spawnfs.vfs.errors import SpawnfsError, describe
 
+_WARM_LAUNCHERS = 2
+
 
 def run_attempt(strategy: Strategy, attempt: Attempt) -> None:
     """Leaves the outcome in `attempt.result`, whatever it is."""
@@ -36,6 +38,7 @@ def run_tasks(
 
     Strategies are chosen and tried first, so what cannot work is raised before anything runs.
     """
+    session.launchers.warm_up(min(session.jobs, len(tasks), _WARM_LAUNCHERS))
     strategies = [session.strategies.select(task) for task in tasks]
     scheduler = _Scheduler(session, tasks, strategies)
     with (cancel or Cancel()).calling(scheduler.cancel.set):

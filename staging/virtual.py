@@ -20,6 +20,7 @@ from spawnfs.vfs.tree import Dir, merge, nest
 class Served(View):
     client: Client | None = None
     name: str = ""
+    released: bool = False
 
 
 class VirtualStager(Stager):
@@ -66,15 +67,18 @@ class VirtualStager(Stager):
 
     def check(self, view: View) -> Report:
         assert isinstance(view, Served) and view.client
-        reply = view.client.call(wire.CheckView(view.name))
+        # An overlay's view is never used again, so one request can also give up its slot.
+        view.released = self.needs_overlay
+        reply = view.client.call((wire.DestroyView if view.released else wire.CheckView)(view.name))
         if not view.layout.audit:
             return Report(list(reply["faults"]))
         return Report(list(reply["faults"]), set(reply["found"]), set(reply["missed"]))
 
     def release(self, view: View) -> None:
         assert isinstance(view, Served) and view.client
-        with contextlib.suppress(SpawnfsError):  # A lost connection takes its views with it.
-            view.client.call(wire.DestroyView(view.name))
+        if not view.released:
+            with contextlib.suppress(SpawnfsError):  # A lost connection takes its views with it.
+                view.client.call(wire.DestroyView(view.name))
 
 
 def _own_inputs(layout: Layout) -> Dir:

@@ -10,7 +10,6 @@ import random
 import signal
 import statistics
 import subprocess
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
@@ -18,30 +17,13 @@ from typing import Any, TextIO
 import click
 
 from spawnfs.bench.bazel.offline import VERSIONS, Bazel, offline_bazel
+from spawnfs.bench.bazel.reading import FILES_PER_DIRECTORY, READS, RULE, Reads, timed_build
 from spawnfs.daemon.client import Client
 from spawnfs.daemon.home import Home
 from spawnfs.daemon.service import python_command
 from spawnfs.vfs.errors import SpawnfsError
 
-_READS = 10
-_FILES_PER_DIRECTORY = 100
 _FRESH, _REUSED, _OURS = "fresh forests", "reused forests", "spawnfs serve"
-_RULE = """
-def _read(ctx):
-    out = ctx.actions.declare_file(ctx.label.name + ".txt")
-    ctx.actions.run_shell(
-        inputs = ctx.attr.inputs.files,
-        outputs = [out],
-        arguments = [out.path] + ctx.attr.reads,
-        command = 'out=$1; shift; cat "$@" >"$out"',
-        env = {"PATH": "/usr/bin:/bin"},
-    )
-    return DefaultInfo(files = depset([out]))
-
-read = rule(_read, attrs = {"inputs": attr.label(), "reads": attr.string_list()})
-"""
-Reads = dict[str, list[str]]
-"""The paths that each action reads. A file holds its own path."""
 
 
 @contextlib.contextmanager
@@ -75,9 +57,9 @@ def served(directory: Path) -> Iterator[list[str]]:
 
 def _write_workspace(workspace: Path, inputs: int, actions: int) -> dict[str, Reads]:
     """Each action declares two thirds of the directories: the same ones, or a choice of its own."""
-    count = -(-inputs // _FILES_PER_DIRECTORY)
+    count = -(-inputs // FILES_PER_DIRECTORY)
     files = {
-        f"d{d}": [f"in/d{d}/{n}.h" for n in range(min(inputs, _FILES_PER_DIRECTORY))]
+        f"d{d}": [f"in/d{d}/{n}.h" for n in range(min(inputs, FILES_PER_DIRECTORY))]
         for d in range(count + count // 2)
     }
     lines = ['load(":read.bzl", "read")']
@@ -93,27 +75,18 @@ def _write_workspace(workspace: Path, inputs: int, actions: int) -> dict[str, Re
     for case, reads in cases.items():
         for number in range(actions):
             name, group = f"{case}{number}", f"group{0 if case == 'shared' else number}"
-            reads[name] = [
-                chance.choice(files[chance.choice(groups[group])]) for _ in range(_READS)
-            ]
+            reads[name] = [chance.choice(files[chance.choice(groups[group])]) for _ in range(READS)]
             lines.append(f'read(name = "{name}", inputs = ":{group}", reads = {reads[name]})')
     (workspace / "BUILD").write_text("\n".join(lines))
-    (workspace / "read.bzl").write_text(_RULE)
+    (workspace / "read.bzl").write_text(RULE)
     return cases
 
 
 def _build(bazel: Bazel, flags: list[str], runner: str, reads: Reads) -> float:
-    started = time.perf_counter()
-    log = bazel.run("build", "--jobs=1", *flags, *(f"//:{name}" for name in reads)).stderr
-    seconds = time.perf_counter() - started
+    seconds, log = timed_build(bazel, flags, reads)
     if f" {len(reads)} {runner}." not in log:
         raise SpawnfsError(f"Bazel did not run every action with {runner}:\n{log[-2000:]}")
     click.echo(f"{seconds:6.2f} s  {next(iter(reads))}…  {' '.join(flags[-2:])}", err=True)
-    for name, paths in reads.items():
-        output = bazel.workspace / f"bazel-bin/{name}.txt"
-        if output.read_text() != "".join(paths):
-            raise SpawnfsError(f"{output.name} is wrong after a build with {' '.join(flags)}")
-        output.unlink()  # Makes the next build run the action again.
     return seconds
 
 
@@ -159,7 +132,7 @@ def main(inputs: int, actions: int, rounds: int, json_file: TextIO | None) -> No
     except SpawnfsError as error:
         raise click.ClickException(str(error)) from None
     click.echo(
-        f"Bazel {VERSIONS[9]}, {actions} actions that declare {inputs:,} inputs and read {_READS}, "
+        f"Bazel {VERSIONS[9]}, {actions} actions that declare {inputs:,} inputs and read {READS}, "
         f"one job, warm server, no cache hits, median of {rounds} (fresh forests: one build)"
     )
     for case, variants in measured["seconds"].items():

@@ -8,31 +8,14 @@ import os
 import shutil
 import statistics
 import sysconfig
-import time
 from pathlib import Path
 from typing import TextIO
 
 import click
 
-from spawnfs.bench.bazel.offline import VERSIONS, Bazel, offline_bazel
+from spawnfs.bench.bazel.offline import VERSIONS, offline_bazel
+from spawnfs.bench.bazel.reading import FILES_PER_DIRECTORY, READS, RULE, Reads, timed_build
 from spawnfs.vfs.errors import SpawnfsError, UnavailableError
-
-_READS = 10
-_FILES_PER_DIRECTORY = 100
-_RULE = """
-def _read(ctx):
-    out = ctx.actions.declare_file(ctx.label.name + ".txt")
-    ctx.actions.run_shell(
-        inputs = ctx.attr.inputs.files,
-        outputs = [out],
-        arguments = [out.path] + ctx.attr.reads,
-        command = 'out=$1; shift; cat "$@" >"$out"',
-        env = {"PATH": "/usr/bin:/bin"},
-    )
-    return DefaultInfo(files = depset([out]))
-
-read = rule(_read, attrs = {"inputs": attr.label(), "reads": attr.string_list()})
-"""
 
 
 def sandboxfs_program() -> str:
@@ -40,7 +23,9 @@ def sandboxfs_program() -> str:
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     program = shutil.which("sandboxfs", path=path)
     if program is None:
-        raise UnavailableError("the sandboxfs command is not installed", "pip install spawnfs")
+        raise UnavailableError(
+            "the sandboxfs command is not installed", "run `pip install .` in the checkout"
+        )
     return program
 
 
@@ -67,18 +52,17 @@ def measure(inputs: int, actions: int, rounds: int) -> dict[str, list[float]]:
         reads = _write_workspace(bazel.workspace, inputs, actions)
         for _ in range(rounds + 1):
             for name, flags in variants.items():
-                seconds[name].append(_build(bazel, flags, reads))
+                seconds[name].append(timed_build(bazel, flags, reads)[0])
     return {name: times[1:] for name, times in seconds.items()}
 
 
-def _write_workspace(workspace: Path, inputs: int, actions: int) -> dict[str, list[str]]:
-    """Gives the paths that each action reads. A file holds its own path."""
-    paths = [f"in/{n // _FILES_PER_DIRECTORY}/{n}.h" for n in range(inputs)]
+def _write_workspace(workspace: Path, inputs: int, actions: int) -> Reads:
+    paths = [f"in/{n // FILES_PER_DIRECTORY}/{n}.h" for n in range(inputs)]
     for path in paths:
         (workspace / path).parent.mkdir(parents=True, exist_ok=True)
         (workspace / path).write_text(path)
     reads = {
-        f"a{action}": [paths[(action + n * inputs // _READS) % inputs] for n in range(_READS)]
+        f"a{action}": [paths[(action + n * inputs // READS) % inputs] for n in range(READS)]
         for action in range(actions)
     }
     lines = [
@@ -87,21 +71,9 @@ def _write_workspace(workspace: Path, inputs: int, actions: int) -> dict[str, li
         *(f'read(name = "{n}", inputs = ":inputs", reads = {r})' for n, r in reads.items()),
     ]
     (workspace / "BUILD").write_text("\n".join(lines))
-    (workspace / "read.bzl").write_text(_RULE)
+    (workspace / "read.bzl").write_text(RULE)
     (workspace / "WORKSPACE").write_text('workspace(name = "ws")\n')
     return reads
-
-
-def _build(bazel: Bazel, flags: list[str], reads: dict[str, list[str]]) -> float:
-    started = time.perf_counter()
-    bazel.run("build", "--jobs=1", *flags, *(f"//:{name}" for name in reads))
-    seconds = time.perf_counter() - started
-    for name, paths in reads.items():
-        output = bazel.workspace / f"bazel-bin/{name}.txt"
-        if output.read_text() != "".join(paths):
-            raise SpawnfsError(f"{output.name} is wrong after a build with {' '.join(flags)}")
-        output.unlink()  # Makes the next build run the action again.
-    return seconds
 
 
 @click.command()
@@ -116,7 +88,7 @@ def main(inputs: int, actions: int, rounds: int, json_file: TextIO | None) -> No
     except SpawnfsError as error:
         raise click.ClickException(str(error)) from None
     click.echo(
-        f"Bazel {VERSIONS[6]}, {actions} actions that declare {inputs:,} inputs and read {_READS}, "
+        f"Bazel {VERSIONS[6]}, {actions} actions that declare {inputs:,} inputs and read {READS}, "
         f"one job, warm server, median of {rounds}"
     )
     baseline = statistics.median(seconds["default forests"])

@@ -6,7 +6,7 @@ import shutil
 
 from spawnfs.vfs.errors import UnavailableError
 
-_INSTALL = "pip install 'spawnfs[remote]'"
+_INSTALL = "pip install '.[remote]' in a checkout of spawnfs"
 
 
 def require_grpc() -> None:

@@ -5,7 +5,6 @@ import functools
 
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Backend, Invocation
-from spawnfs.execution.backends.registry import BACKENDS
 from spawnfs.execution.plan import Task
 from spawnfs.execution.strategies.strategy import Strategy
 from spawnfs.staging.stager import Stager
@@ -21,11 +20,8 @@ class Sandboxed(Strategy):
 
     @functools.cached_property
     def pair(self) -> tuple[Backend, Stager]:
-        chooser, options = self.session.chooser, self.session.options
-        if self.name in BACKENDS and options.stager != "auto":
-            chooser.check_pair(options.stager, BACKENDS[self.name]())
-        backend = chooser.backend(self.name)
-        return backend, chooser.stager(options.stager, backend, audit=options.audit)
+        options = self.session.options
+        return self.session.chooser.pair(self.name, options.stager, audit=options.audit)
 
     def prepare(self, task: Task) -> None:
         backend, _ = self.pair

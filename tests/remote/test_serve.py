@@ -104,4 +104,4 @@ def test_without_the_extra(project, sockets, absent, arguments):
         text=True,
         check=False,
     )
-    assert done.returncode == 125 and "pip install 'spawnfs[remote]'" in done.stderr
+    assert done.returncode == 125 and "pip install '.[remote]'" in done.stderr
