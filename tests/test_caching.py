@@ -12,7 +12,7 @@ import pytest
 from spawnfs import Batch
 from spawnfs.staging import area, symlink_reuse
 from tests.host import unavailable
-from tests.project import sh
+from tests.project import processes_of, sh
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -52,6 +52,28 @@ def test_reading_a_warm_view_reaches_the_daemon_for_no_file(headers, inputs):
     # Each run's probe mounts an empty slot, which takes one lookup.
     assert {op: warm[op] for op in FILE_REQUESTS if warm[op]} == {"lookup": 1}
     assert warm["getattr"] < 10
+
+
+def test_reading_ahead_spares_lookups_and_fails_no_spawn_for_what_it_never_reads(alone):
+    alone.needs("fuse-cached")
+    names = [f"d/{n // 10:03}/{n % 10}" for n in range(600)]
+    alone.write({name: name for name in names})
+    declared = [*names, "d/010a/missing", "d/020a/missing"]
+    # Each pause lets the prefetch get ahead, however busy the machine is.
+    script = "; sleep 0.5; ".join(f"cat {' '.join(names[at : at + 200])}" for at in (0, 200, 400))
+    assert alone.output(sh(script, inputs=declared), stager="fuse-cached") == "".join(names)
+    assert alone.status()["requests"]["fuse-cached"]["lookup"] < len(names)
+    assert processes_of(f"{alone.home}/state/slots") == []
+    listed = alone.one(sh("ls d/010a", inputs=declared), stager="fuse-cached")
+    assert "d/010a/missing" in listed.error
+
+
+def test_sparse_reading_reads_nothing_ahead(headers):
+    headers.needs("fuse-cached")
+    assert (
+        cost(headers, "fuse-cached", sh(f"cat {' '.join(NAMES[:150])}", inputs=NAMES))["read"]
+        == 150
+    )
 
 
 def test_an_edit_costs_only_the_file_that_changed(headers):

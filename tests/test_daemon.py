@@ -16,6 +16,7 @@ import pytest
 
 import spawnfs
 from spawnfs.daemon import wire
+from spawnfs.daemon.client import daemon_service
 from spawnfs.daemon.home import Home
 from spawnfs.daemon.service import Service, short_address
 from spawnfs.vfs import limits
@@ -164,16 +165,23 @@ def test_meeting_a_daemon_of_another_version(alone, idle):
     listener.listen()
 
     def pretend():
-        with listener, listener.accept()[0] as connection:
-            for reply in ({"error": "no", "version": 99, "pid": 1}, {"stopping": idle}):
-                connection.recv(1000)
-                if reply.get("stopping"):
-                    listener.close()
-                connection.sendall(wire.frame(reply))
+        with listener:
+            while True:
+                with listener.accept()[0] as connection:
+                    for reply in ({"error": "no", "version": 99, "pid": 1}, {"stopping": idle}):
+                        if not connection.recv(1000):
+                            return
+                        if reply.get("stopping"):
+                            listener.close()
+                        connection.sendall(wire.frame(reply))
+                if idle:
+                    return
 
-    thread = threading.Thread(target=pretend)
+    thread = threading.Thread(target=pretend, daemon=True)
     thread.start()
     done = alone.cli("run", "--stager", CACHED, "--", "true")
+    if not idle:
+        daemon_service(Home(alone.home)).connect().close()
     thread.join()
     assert done.returncode == (0 if idle else 125)
     assert idle or "protocol version 99" in done.stderr

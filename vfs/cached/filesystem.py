@@ -11,7 +11,7 @@ from collections.abc import Callable
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.codec import Op
 from spawnfs.vfs.cached.pool import SlotPool
-from spawnfs.vfs.cached.slot import Directory
+from spawnfs.vfs.cached.slot import Directory, Slot
 from spawnfs.vfs.errors import refuse
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Inode, InodeTable, Leaf, Version
@@ -37,6 +37,8 @@ class CachedFilesystem:
         self._slots = slots
         self.inodes = InodeTable()
         self._counts: collections.defaultdict[int, int] = collections.defaultdict(int)
+        self._request = b""
+        self._looked_up: tuple[Directory, Directory | Leaf] | None = None
         self._root = codec.entry(ROOT_INODE, stat.S_IFDIR | 0o500, 4096, time.time_ns())
         self._handlers: dict[int, Callable[[int, bytes], bytes | None]] = {
             Op.INIT: lambda _, body: codec.negotiate(body),
@@ -59,6 +61,7 @@ class CachedFilesystem:
     def answer(self, message: bytes) -> bytes | None:
         """The reply to one request, or None for those that take no reply."""
         operation, unique, inode, body = codec.parse_request(message)
+        self._request = message
         self._counts[operation] += 1
         handler = self._handlers.get(operation)
         if handler is None:
@@ -87,6 +90,12 @@ class CachedFilesystem:
             raise refuse(errno.ENOTDIR)
         return inode
 
+    def _blame(self, slot: Slot, error: BackingError, view_path: str) -> None:
+        """Fails the spawn. What only a prefetch asked for is refused, and is nobody's fault."""
+        if self._slots.is_prefetcher(codec.caller(self._request)):
+            raise error
+        slot.report.fault(error.at(view_path))
+
     def _lookup(self, parent: int, body: bytes) -> bytes:
         name = codec.parse_name(body)
         child: Directory | Leaf | None
@@ -98,12 +107,17 @@ class CachedFilesystem:
         else:
             directory = self._directory(parent)
             slot = directory.slot
-            with slot.lock:
-                child = slot.child(directory, name)
+            try:
+                with slot.lock:
+                    child = slot.child(directory, name)
+            except BackingError as error:
+                self._blame(slot, error, directory.prefix + name)
+                raise
             if slot.report.auditing:
                 slot.report.looked_up(directory.prefix + name, child is not None)
             if child is None:
                 return codec.MISSING
+            self._looked_up = (directory, child)
         self.inodes.remember(child)
         return _entry(child)
 
@@ -121,6 +135,11 @@ class CachedFilesystem:
             raise refuse(errno.EISDIR)
         if offset >= inode.size:
             return b""
+        if self._looked_up is not None and self._looked_up[1] is inode:
+            directory, self._looked_up = self._looked_up[0], None
+            with directory.slot.lock:
+                if directory.slot.prefetch is not None:
+                    directory.slot.prefetch.read_cold(directory.prefix, directory.width)
         try:
             descriptor = inode.open()
             try:
@@ -128,7 +147,8 @@ class CachedFilesystem:
             finally:
                 os.close(descriptor)
         except BackingError as error:
-            self._slots.fault(inode, error)
+            if not self._slots.is_prefetcher(codec.caller(self._request)):
+                self._slots.fault(inode, error)
             raise
 
     def _readlink(self, number: int, _: bytes) -> bytes:
@@ -144,15 +164,21 @@ class CachedFilesystem:
         directory = self._directory(number)
         slot, records = directory.slot, []
         with slot.lock:
-            listing = slot.listing(directory)
+            try:
+                listing = slot.listing(directory)
+            except BackingError as error:
+                self._blame(slot, error, directory.prefix[:-1])
+                raise
+            cached: list[Inode] = []
             for index in range(start, len(listing) + len(_DOTS)):
                 child: Directory | Leaf | None = directory
                 name = _DOTS[index] if index < len(_DOTS) else listing[index - len(_DOTS)]
                 if index >= len(_DOTS):
                     try:
                         child = slot.child(directory, name)
-                    except BackingError:
-                        continue  # Already in the slot's report.
+                    except BackingError as error:
+                        self._blame(slot, error, directory.prefix + name)
+                        continue
                 if child is None:
                     continue
                 # Under audit, a listed name must still be looked up before it is used.
@@ -165,7 +191,9 @@ class CachedFilesystem:
                     break
                 records.append(record)
                 if cache:
-                    self.inodes.remember(child)
+                    cached.append(child)
+        for inode in cached:
+            self.inodes.remember(inode)
         return b"".join(records)
 
     def _forget(self, number: int, body: bytes) -> None:

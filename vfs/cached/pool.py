@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from spawnfs.vfs.cached import codec
+from spawnfs.vfs.cached.prefetch import Prefetch
 from spawnfs.vfs.cached.slot import Directory, Slot
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.inodes import ROOT_INODE, Leaves, Version
@@ -23,9 +24,16 @@ _EVICT_AFTER = 0.5
 
 
 class SlotPool:
-    """Used from any thread but the request loop, except for `named` and `fault`."""
+    """The request loop may use only `named`, `is_prefetcher` and `fault`."""
 
-    def __init__(self, notify: Callable[[Iterable[bytes]], None], off_limits: frozenset[str]):
+    def __init__(
+        self,
+        notify: Callable[[Iterable[bytes]], None],
+        off_limits: frozenset[str],
+        path: str | None = None,
+    ):
+        """With `path`, that of the mount, slots read ahead."""
+        self._path = path
         self._notify = notify
         self._off_limits = off_limits
         self._leaves = Leaves()
@@ -53,10 +61,17 @@ class SlotPool:
         except BaseException:
             self.release(slot, reuse=False)
             raise
+        if self._path is not None and not audit:
+            slot.prefetch = Prefetch(f"{self._path}/{slot.name}")
         return slot
 
     def release(self, slot: Slot, *, reuse: bool = True) -> Report:
         """`reuse` must be False if a process may still be using the slot."""
+        if (prefetch := slot.prefetch) is not None:
+            with slot.lock:
+                prefetch.stop()
+            prefetch.wait()
+            slot.prefetch = None
         report, dropped, now = slot.report, None, time.monotonic()
         with self._lock:
             cut_off, slot.dropped = slot.dropped, []
@@ -76,6 +91,9 @@ class SlotPool:
             self._notify([codec.invalidate_entry(ROOT_INODE, dropped.name)])
         self._notify(notice for directory in overdue for notice in directory.evictions())
         return report
+
+    def is_prefetcher(self, pid: int) -> bool:
+        return any(each and each.pid == pid for each in [s.prefetch for s in tuple(self._busy)])
 
     def fault(self, version: Version, error: BackingError) -> None:
         """Fails each running spawn that shows `version`. A READ does not say which one asked."""

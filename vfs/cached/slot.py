@@ -11,6 +11,7 @@ import time
 
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
+from spawnfs.vfs.cached.prefetch import Prefetch
 from spawnfs.vfs.folder import BackingError, Folder, find, names, open_folder
 from spawnfs.vfs.inodes import Inode, Leaf, Leaves, Version
 from spawnfs.vfs.report import Report
@@ -39,6 +40,15 @@ class Directory(Inode):
         self.weight = 0
         """Names cached below, as of the last check."""
 
+    def width(self) -> int:
+        """How many names it has."""
+        if self.folder.disk is None:
+            return len(self.folder.entries)
+        try:
+            return len(names(self.folder))
+        except BackingError:
+            return 0
+
     def evictions(self) -> list[bytes]:
         """Invalidations for each name below that the kernel may still hold."""
         notices = []
@@ -56,6 +66,7 @@ class Slot:
         self._leaves = leaves
         self._resolver = Resolver(off_limits)
         self.report = Report()
+        self.prefetch: Prefetch | None = None
         self.checked_at = 0
         self.dropped: list[Directory] = []
         """Directories that `retarget` cut off, for the pool to take."""
@@ -69,11 +80,7 @@ class Slot:
         child = directory.children.get(name)
         if child is not None or name in directory.missing:
             return child
-        try:
-            found = find(directory.folder, name, self._resolver)
-        except BackingError as error:
-            self.report.fault(error.at(directory.prefix + name))
-            raise
+        found = find(directory.folder, name, self._resolver)
         if found is None:
             directory.missing.add(name)
             return None
@@ -87,11 +94,7 @@ class Slot:
     def listing(self, directory: Directory) -> list[str]:
         """The names for a listing that the kernel is about to cache. Call with the lock held."""
         if directory.listing is None:
-            try:
-                directory.listing = names(directory.folder)
-            except BackingError as error:
-                self.report.fault(error.at(directory.prefix[:-1]))
-                raise
+            directory.listing = names(directory.folder)
         return directory.listing
 
     def holds(self, leaf: Leaf) -> bool:
