@@ -10,7 +10,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -128,16 +128,26 @@ def scale(count: int, stager: str) -> dict[str, float]:
     return {"inputs": count, **figures, "daemon_bytes": status["memory_bytes"]}
 
 
+def scales(counts: Sequence[int], stager: str, rounds: int) -> list[dict[str, float]]:
+    """The median of each figure. The sizes take turns."""
+    samples = [[scale(count, stager) for count in counts] for _ in range(rounds)]
+    return [
+        {name: statistics.median(sample[name] for sample in size) for name in size[0]}
+        for size in zip(*samples, strict=True)
+    ]
+
+
 @click.command()
 @click.option("--spawns", default=10_000, type=click.IntRange(min=20), show_default=True)
 @click.option("--clients", default=32, type=click.IntRange(min=1), show_default=True)
 @click.option("--inputs", default=100_000, type=click.IntRange(min=10), show_default=True)
+@click.option("--rounds", default=5, type=click.IntRange(min=1), show_default=True)
 @click.option("--stager", default="fuse-cached", type=click.Choice(["fuse-cached", "fuse"]))
-def main(spawns: int, clients: int, inputs: int, stager: str) -> None:
+def main(spawns: int, clients: int, inputs: int, rounds: int, stager: str) -> None:
     """Soak the daemon, then run single spawns of 1, 10 and 20 times INPUTS. Prints JSON."""
     try:
         soaked = soak(spawns, clients, stager)
-        sizes = [scale(inputs * times, stager) for times in (1, 10, 20)]
+        sizes = scales([inputs * times for times in (1, 10, 20)], stager, rounds)
     except SpawnfsError as error:
         raise click.ClickException(str(error)) from None
     growth = {name: sizes[1][name] / sizes[0][name] for name in sizes[0]}

@@ -7,7 +7,7 @@ def test_the_load_benchmark_checks_every_output_and_leaves_nothing(project, tmp_
     project.needs("fuse")
     scratch = tmp_path / "scratch"
     scratch.mkdir()
-    sizes = ["--spawns=60", "--clients=3", "--inputs=100", "--stager=fuse"]
+    sizes = ["--spawns=60", "--clients=3", "--inputs=100", "--rounds=2", "--stager=fuse"]
     command = ["env", f"TMPDIR={scratch}", sys.executable, "-m", "spawnfs.bench.load", *sizes]
     figures = json.loads(subprocess.check_output(command))
     assert (figures["soak"]["spawns"], figures["soak"]["wrong"]) == (60, 0)
