@@ -105,7 +105,8 @@ def test_every_view_equals_the_model(project, stager):
     project.using(stager, "processwrapper-sandbox")
     recycles = stager in ("fuse-cached", "fuse", "symlink-reuse")
 
-    @settings(max_examples=settings().max_examples // (2 if recycles else 8))
+    # Each example runs real spawns, so even a long run takes far fewer than the decoders do.
+    @settings(max_examples=min(1000, settings().max_examples) // (2 if recycles else 8))
     @given(st.lists(step, min_size=2, max_size=6))
     def check(steps):
         with tempfile.TemporaryDirectory(dir=project.root) as directory:
