@@ -87,10 +87,6 @@ class Area:
         remove(path)
         os.unlink(f"{self.path}/{os.path.basename(path)}")
 
-    def drain(self) -> None:
-        """Waits for the removals asked for so far."""
-        self._doomed.join()
-
     def close(self) -> None:
         self._doomed.put(None)
         if not self.keep:
@@ -111,7 +107,6 @@ class Area:
             # What fails here is tried again, and reported, at the end.
             with contextlib.suppress(OSError):
                 remove(path)
-            self._doomed.task_done()
 
     def _remove(self, path: str) -> None:
         try:

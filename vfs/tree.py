@@ -169,16 +169,6 @@ def leaves(tree: Dir, prefix: str = "") -> Iterator[tuple[str, Node]]:
                 yield (at[:-1] if name == BASE else at + name), node
 
 
-def descend(tree: Dir, path: str) -> "Node | None":
-    """The node declared at exactly `path`."""
-    node: Node | None = tree
-    for name in path.split("/"):
-        if not isinstance(node, dict):
-            return None
-        node = node.get(name)
-    return node
-
-
 def nest(path: str, node: Node) -> Dir:
     """A tree that holds `node` at `path` and nothing else."""
     first, *rest = path.split("/")
