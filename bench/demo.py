@@ -11,7 +11,8 @@ from rich.table import Table
 from spawnfs.bench import designs, figures, interrupts, lab, table
 from spawnfs.bench.progress import progress
 from spawnfs.bench.record import Comparison
-from spawnfs.bench.rig import rig, temporary_directory
+from spawnfs.bench.rig import rig
+from spawnfs.bench.scratch import temporary_directory
 from spawnfs.bench.verdict import caveats
 from spawnfs.bench.workloads.case import Case
 from spawnfs.execution.options import Options

@@ -16,7 +16,8 @@ from spawnfs.bench.host import describe_host
 from spawnfs.bench.outputs import Referee
 from spawnfs.bench.peers import PEERS
 from spawnfs.bench.record import FORMAT, VERSION, Record, printable
-from spawnfs.bench.rig import rig, temporary_directory
+from spawnfs.bench.rig import rig
+from spawnfs.bench.scratch import temporary_directory
 from spawnfs.bench.workloads import replay
 from spawnfs.bench.workloads.case import Case, Ground
 from spawnfs.bench.workloads.registry import DEFAULT, WORKLOADS

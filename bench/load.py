@@ -8,7 +8,6 @@ import random
 import resource
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -17,6 +16,7 @@ from typing import Any
 
 import click
 
+from spawnfs.bench.scratch import temporary_directory
 from spawnfs.daemon import control
 from spawnfs.execution.options import Options
 from spawnfs.execution.plan import plan
@@ -24,7 +24,6 @@ from spawnfs.execution.result import Result
 from spawnfs.execution.scheduler import run_tasks
 from spawnfs.execution.session import Session
 from spawnfs.execution.spawn import Batch, Spawn
-from spawnfs.staging.removal import remove
 from spawnfs.vfs.errors import SpawnfsError
 
 _FILES = 60
@@ -35,12 +34,11 @@ _FRESH = multiprocessing.get_context("spawn")
 
 @contextlib.contextmanager
 def _workspace() -> Iterator[Path]:
-    root = Path(tempfile.mkdtemp(prefix="spawnfs-load-")).resolve()
-    try:
-        yield root
-    finally:
-        control.stop_daemon(home=root / "home")
-        remove(str(root))
+    with temporary_directory(prefix="spawnfs-load-") as root:
+        try:
+            yield root
+        finally:
+            control.stop_daemon(home=root / "home")
 
 
 def _run(batch: Batch, root: Path, execroot: Path, stager: str) -> list[Result]:

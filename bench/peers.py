@@ -14,19 +14,11 @@ from pathlib import Path
 from typing import ClassVar
 
 from spawnfs.bench.workloads.case import program
-from spawnfs.daemon.protobufs import declare
+from spawnfs.daemon import merkle
 from spawnfs.vfs import mounting
 from spawnfs.vfs.errors import SpawnfsError, UnavailableError
 
 _PATIENCE = 30
-_REAPI = declare(
-    "spawnfs.bench",
-    {
-        "Digest": {1: "string hash", 2: "int64 size_bytes"},
-        "Node": {1: "string name", 2: "Digest digest"},
-        "Directory": {1: "repeated Node files", 2: "repeated Node directories"},
-    },
-)
 
 
 class Peer(abc.ABC):
@@ -114,7 +106,7 @@ class BuildboxFuse(Peer):
 
     def _add(self, path: Path) -> dict[str, object]:
         if path.is_dir():
-            directory = _REAPI.Directory()
+            directory = merkle.Directory()
             for child in sorted(path.iterdir()):
                 nodes = directory.directories if child.is_dir() else directory.files
                 nodes.add(name=child.name, digest=self._add(child))
@@ -122,7 +114,7 @@ class BuildboxFuse(Peer):
         else:
             data = path.read_bytes()
         name = hashlib.sha256(data).hexdigest()
-        blob = self._store / "objects" / name[:2] / name[2:]
+        blob = Path(merkle.blob_path(f"{self._store}/objects", name))
         blob.parent.mkdir(parents=True, exist_ok=True)
         blob.write_bytes(data)
         return {"hash": name, "size_bytes": len(data)}

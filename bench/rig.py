@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import gc
 import statistics
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from spawnfs.bench import interrupts, outputs
 from spawnfs.bench.designs import Design
 from spawnfs.bench.peers import Peer
 from spawnfs.bench.record import PHASES
+from spawnfs.bench.scratch import temporary_directory
 from spawnfs.bench.workloads.case import Case, Turn
 from spawnfs.daemon.control import daemon_status, start_daemon, stop_daemon
 from spawnfs.execution.backends.backend import DEFAULT_PATH
@@ -23,7 +23,6 @@ from spawnfs.execution.result import Result
 from spawnfs.execution.scheduler import run_tasks
 from spawnfs.execution.session import Session
 from spawnfs.execution.spawn import Batch
-from spawnfs.staging.removal import remove
 from spawnfs.vfs.errors import SpawnfsError
 
 
@@ -47,15 +46,6 @@ class Sample:
     """The median staging time of all spawns but the first, which makes the sets known."""
     usage: Usage | None
     strategies: frozenset[str]
-
-
-@contextlib.contextmanager
-def temporary_directory(parent: str | Path | None = None, prefix: str = "") -> Iterator[Path]:
-    path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
-    try:
-        yield path
-    finally:
-        remove(str(path))
 
 
 @contextlib.contextmanager

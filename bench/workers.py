@@ -13,7 +13,8 @@ import click
 
 from spawnfs.bench.designs import Design
 from spawnfs.bench.outputs import Referee
-from spawnfs.bench.rig import rig, temporary_directory
+from spawnfs.bench.rig import rig
+from spawnfs.bench.scratch import temporary_directory
 from spawnfs.bench.workloads.case import Case, Ground
 from spawnfs.execution.options import Options
 from spawnfs.execution.spawn import Batch, Spawn

@@ -26,7 +26,7 @@ DIRECTORY_MESSAGES = {
     },
 }
 EMPTY_HASH = hashlib.sha256().hexdigest()
-_Directory = declare("merkle", DIRECTORY_MESSAGES).Directory
+Directory = declare("merkle", DIRECTORY_MESSAGES).Directory
 _HASH = re.compile("[0-9a-f]{64}")
 _KEPT_ENTRIES = 1_000_000
 
@@ -150,7 +150,7 @@ class MerkleTrees:
 
 def _read(blob_dir: str, blob_hash: str) -> Any:
     if blob_hash == EMPTY_HASH:
-        return _Directory()
+        return Directory()
     try:
         with open(blob_path(blob_dir, blob_hash), "rb") as file:
             data = file.read(limits.MESSAGE_BYTES)
@@ -159,7 +159,7 @@ def _read(blob_dir: str, blob_hash: str) -> Any:
     if hashlib.sha256(data).hexdigest() != blob_hash:
         raise InputError(f"the directory blob {blob_path(blob_dir, blob_hash)} is corrupt")
     try:
-        directory = _Directory.FromString(data)
+        directory = Directory.FromString(data)
     except DecodeError:
         raise InputError(f"the blob {blob_hash} is not a Directory message") from None
     check_directory(directory)

@@ -4,18 +4,17 @@ Run it as `python -m spawnfs.bench.bazel.remote`.
 """
 
 import contextlib
-import json
 import os
 import random
-import signal
 import statistics
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import click
 
+from spawnfs.bench.bazel.command import benchmark_command
 from spawnfs.bench.bazel.offline import VERSIONS, Bazel, offline_bazel
 from spawnfs.bench.bazel.reading import FILES_PER_DIRECTORY, READS, RULE, Reads, timed_build
 from spawnfs.daemon.client import Client
@@ -119,18 +118,10 @@ def measure(inputs: int, actions: int, rounds: int) -> dict[str, Any]:
     return {"inputs": inputs, "actions": actions, "seconds": seconds, "first_upload": first}
 
 
-@click.command()
-@click.option("--inputs", type=click.IntRange(min=1), default=20_000, show_default=True)
-@click.option("--actions", type=click.IntRange(min=1), default=10, show_default=True)
-@click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
-@click.option("--json", "json_file", type=click.File("w"), help="Write every timing here.")
-def main(inputs: int, actions: int, rounds: int, json_file: TextIO | None) -> None:
+@benchmark_command
+def main(inputs: int, actions: int, rounds: int) -> dict[str, Any]:
     """Times Bazel 9 builds with its own symlink forests and through `spawnfs serve`."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up.
-    try:
-        measured = measure(inputs, actions, rounds)
-    except SpawnfsError as error:
-        raise click.ClickException(str(error)) from None
+    measured = measure(inputs, actions, rounds)
     click.echo(
         f"Bazel {VERSIONS[9]}, {actions} actions that declare {inputs:,} inputs and read {READS}, "
         f"one job, warm server, no cache hits, median of {rounds} (fresh forests: one build)"
@@ -147,8 +138,7 @@ def main(inputs: int, actions: int, rounds: int, json_file: TextIO | None) -> No
             f"{medians[_OURS] / medians[_REUSED]:.2f}x the time of {_REUSED}\n"
             f"  its first build, with the upload, took {measured['first_upload'][case]:.1f} s"
         )
-    if json_file is not None:
-        json.dump(measured, json_file, indent=2)
+    return measured
 
 
 if __name__ == "__main__":

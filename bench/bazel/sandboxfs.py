@@ -3,19 +3,19 @@
 Run it as `python -m spawnfs.bench.bazel.sandboxfs`.
 """
 
-import json
 import os
 import shutil
 import statistics
 import sysconfig
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
 import click
 
+from spawnfs.bench.bazel.command import benchmark_command
 from spawnfs.bench.bazel.offline import VERSIONS, offline_bazel
 from spawnfs.bench.bazel.reading import FILES_PER_DIRECTORY, READS, RULE, Reads, timed_build
-from spawnfs.vfs.errors import SpawnfsError, UnavailableError
+from spawnfs.vfs.errors import UnavailableError
 
 
 def sandboxfs_program() -> str:
@@ -76,17 +76,10 @@ def _write_workspace(workspace: Path, inputs: int, actions: int) -> Reads:
     return reads
 
 
-@click.command()
-@click.option("--inputs", type=click.IntRange(min=1), default=20_000, show_default=True)
-@click.option("--actions", type=click.IntRange(min=1), default=10, show_default=True)
-@click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
-@click.option("--json", "json_file", type=click.File("w"), help="Write every timing here.")
-def main(inputs: int, actions: int, rounds: int, json_file: TextIO | None) -> None:
+@benchmark_command
+def main(inputs: int, actions: int, rounds: int) -> dict[str, Any]:
     """Times Bazel 6 builds with its own symlink forests and with the sandboxfs command."""
-    try:
-        seconds = measure(inputs, actions, rounds)
-    except SpawnfsError as error:
-        raise click.ClickException(str(error)) from None
+    seconds = measure(inputs, actions, rounds)
     click.echo(
         f"Bazel {VERSIONS[6]}, {actions} actions that declare {inputs:,} inputs and read {READS}, "
         f"one job, warm server, median of {rounds}"
@@ -96,8 +89,7 @@ def main(inputs: int, actions: int, rounds: int, json_file: TextIO | None) -> No
         median = statistics.median(times)
         spread = f"({min(times):.2f} to {max(times):.2f})"
         click.echo(f"{name:16} {median:6.2f} s  {spread:18} {baseline / median:5.1f}x")
-    if json_file is not None:
-        json.dump({"inputs": inputs, "actions": actions, "seconds": seconds}, json_file, indent=2)
+    return {"inputs": inputs, "actions": actions, "seconds": seconds}
 
 
 if __name__ == "__main__":
