@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import threading
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -24,10 +25,11 @@ from spawnfs.staging.area import Area
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.registry import STAGERS
 from spawnfs.staging.stager import View
-from spawnfs.vfs.errors import SpawnfsError
+from spawnfs.vfs.errors import SpawnfsError, describe
 from spawnfs.vfs.folder import Found
 from spawnfs.vfs.tree import Dir, Symlink, merge
 
+_log = logging.getLogger(__name__)
 MULTIPLEX_REQUESTS = 8
 _SANDBOXES = "__sandbox"
 
@@ -69,7 +71,10 @@ class Instance:
 
     @property
     def usable(self) -> bool:
-        return not self.spoiled and (self._channel is None or self._channel.usable)
+        channel = self._channel
+        # Asked in this order, a channel that is stopped only to be replaced never counts.
+        failed = channel is not None and not channel.usable and channel is self._channel
+        return not self.spoiled and not failed
 
     @contextlib.contextmanager
     def seat(self, layout: Layout, tools: dict[str, Found]) -> Iterator[Seat]:
@@ -102,7 +107,8 @@ class Instance:
             # The next request may be given another view, and could look into this one.
             try:
                 stage.show(Layout())
-            except (SpawnfsError, OSError):
+            except (SpawnfsError, OSError) as error:
+                _log.warning("could not empty a worker's view: %s", describe(error))
                 self.spoiled = True
         self._free.append(stage)
 
@@ -161,8 +167,9 @@ class Instance:
             Invocation(recipe.argv, recipe.env, root, self._policy, recipe.execroot)
         )
         if not (self._channel and self._command and command.argv == self._command.argv):
-            if self._channel:
-                self._channel.stop(Fault("its sandbox must show more", blameless=True))
+            old, self._channel = self._channel, None
+            if old:
+                old.stop(Fault("its sandbox must show more", blameless=True))
             log, codec = WorkerLog(self._home, recipe.mnemonic), CODECS[recipe.protocol]()
             self._channel = Channel(self._launchers, command, codec, log, recipe.multiplex)
             self._command, self._family = command, []
@@ -170,9 +177,10 @@ class Instance:
 
     def memory(self, *, recount: bool) -> int:
         """Resident bytes. Finding the descendants anew, with `recount`, reads all of /proc."""
-        if self._channel and self._channel.usable and (recount or not self._family):
+        channel = self._channel
+        if channel and channel.usable and (recount or not self._family):
             with contextlib.suppress(psutil.Error):
-                top = psutil.Process(self._channel.pid)
+                top = psutil.Process(channel.pid)
                 self._family = [top, *top.children(recursive=True)]
         total = 0
         for process in self._family:
@@ -182,8 +190,8 @@ class Instance:
 
     def stop(self, why: str) -> None:
         self.spoiled = True
-        if self._channel:
-            self._channel.stop(Fault(f"the worker was stopped: {why}"))
+        if channel := self._channel:
+            channel.stop(Fault(f"the worker was stopped: {why}"))
 
     def close(self, why: str) -> None:
         """Call once no request holds a seat."""

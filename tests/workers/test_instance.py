@@ -1,0 +1,49 @@
+"""A member of the pool, driven directly, so that a test can look at it between two steps."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+from spawnfs.daemon.client import SharedClient
+from spawnfs.daemon.home import Home
+from spawnfs.execution.workers.channel import Channel
+from spawnfs.execution.workers.instance import Instance
+from spawnfs.execution.workers.job import Recipe
+from spawnfs.staging.layout import arrange
+from spawnfs.vfs.tree import File
+
+
+def test_a_restart_for_a_wider_sandbox_never_looks_like_a_failure(project, monkeypatch):
+    """The pool asks at any moment, and retires for good a member that is once unusable."""
+    project.needs("symlink", "linux-sandbox")
+    recipe = Recipe(
+        mnemonic="Cat",
+        argv=["/bin/cat"],
+        env=None,
+        tools=[],
+        execroot=str(project.root),
+        protocol="json",
+        multiplex=False,
+        cancels=False,
+        backend="linux-sandbox",
+        policy={},
+        stager="symlink",
+        sandbox_base=None,
+    )
+    home, stop, answers, pids = Home(project.home), Channel.stop, [], set()
+
+    def stop_and_ask(channel, why):
+        stop(channel, why)
+        answers.append(instance.usable)
+
+    monkeypatch.setattr(Channel, "stop", stop_and_ask)
+    with contextlib.ExitStack() as stack:
+        far = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), "far")
+        far.write_text("far")
+        daemon = stack.enter_context(contextlib.closing(SharedClient(home)))
+        instance = Instance(recipe, home, daemon)
+        stack.callback(instance.close, "the test ended")
+        for inputs in ({}, {"far": File(str(far))}):
+            with instance.seat(arrange(inputs), {}) as seat:
+                pids.add(seat.channel.pid)
+        assert (len(pids), answers) == (2, [True])
