@@ -57,6 +57,10 @@ class Scene:
         self.mark = uuid.uuid4().hex
         project.write({"in": self.data, "out": "earlier"})
         self.flags = ["--stager", stager, "--json", "--sandbox_writable_path", self.gate, *flags]
+        self.views_before = self.views()  # Warm workers of other tests hold some.
+
+    def views(self):
+        return (self.project.status() or {"views": 0})["views"]
 
     def start(self, step):
         wait = f"touch {self.gate}/reached; until [ -e {self.gate}/go ]; do sleep 0.01; done"
@@ -88,7 +92,7 @@ class Scene:
         whole = {n: v == (self.data, False) for n, v in snapshot(self.project.root).items()}
         assert whole == {"in": True, "out": True}
         assert self.project.leftovers() == []
-        eventually(lambda: (self.project.status() or {"views": 0})["views"] == 0)
+        eventually(lambda: self.views() <= self.views_before)
 
 
 @pytest.mark.parametrize("stager", FUSE)
@@ -135,8 +139,11 @@ def test_the_launcher_is_killed(project, tmp_path, step, backend):
     if step == "running":
         assert processes_of(f"; : {scene.mark}", patience=10) == []
     else:
-        eventually(lambda: all(each.status() == psutil.STATUS_ZOMBIE for each in launchers))
-    assert scene.finish()["status"] == ("error" if step == "running" else "ok")
+        # A process shows as a zombie before its other threads have gone and its parent can tell.
+        dead = (psutil.STATUS_ZOMBIE, 1)
+        eventually(lambda: all((each.status(), each.num_threads()) == dead for each in launchers))
+    result = scene.finish()
+    assert result["status"] == ("error" if step == "running" else "ok"), result
     scene.recovers()
 
 
