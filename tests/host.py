@@ -4,6 +4,10 @@ import os
 
 import pytest
 
+# For exact counts of reads. The kernel may drop a clean page at any time, and with proactive
+# reclaim does so with memory to spare. That only adds reads, so one exact run is proof enough.
+counts_reads = pytest.mark.flaky(reruns=4, reruns_delay=1, only_rerun="AssertionError")
+
 
 def unavailable(reason):
     """Skips on a developer's machine, and fails in CI, where everything must work."""

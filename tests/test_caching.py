@@ -11,7 +11,7 @@ import pytest
 
 from spawnfs import Batch
 from spawnfs.staging import area, symlink_reuse
-from tests.host import unavailable
+from tests.host import counts_reads, unavailable
 from tests.project import processes_of, sh
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -42,6 +42,7 @@ def cost(project, stager, spawn, sets=None):
 
 @pytest.mark.user
 @pytest.mark.parametrize("inputs", [NAMES, ["inc"]], ids=["files", "tree"])
+@counts_reads
 def test_reading_a_warm_view_reaches_the_daemon_for_no_file(headers, inputs):
     headers.needs("fuse-cached")
     link = {"link": {"symlink": NAMES[0]}}
@@ -68,6 +69,7 @@ def test_reading_ahead_spares_lookups_and_fails_no_spawn_for_what_it_never_reads
     assert "d/010a/missing" in listed.error
 
 
+@counts_reads
 def test_sparse_reading_reads_nothing_ahead(headers):
     headers.needs("fuse-cached")
     assert (
@@ -76,6 +78,7 @@ def test_sparse_reading_reads_nothing_ahead(headers):
     )
 
 
+@counts_reads
 def test_an_edit_costs_only_the_file_that_changed(headers):
     headers.needs("fuse-cached")
     reader = sh("cat inc/*/* > /dev/null", inputs=NAMES)
@@ -84,6 +87,7 @@ def test_an_edit_costs_only_the_file_that_changed(headers):
     assert cost(headers, "fuse-cached", reader)["read"] == 1
 
 
+@counts_reads
 def test_a_probe_or_an_unrelated_spawn_leaves_a_large_slot_warm(alone):
     alone.needs("fuse-cached")
     alone.write({f"big/{n}": "x" for n in range(700)})
@@ -94,6 +98,7 @@ def test_a_probe_or_an_unrelated_spawn_leaves_a_large_slot_warm(alone):
     assert cost(alone, "fuse-cached", reader)["read"] == 0
 
 
+@counts_reads
 def test_fuse_shares_pages_between_views(headers):
     headers.needs("fuse")
     reader = sh("cat inc/*/* > /dev/null", inputs=NAMES)

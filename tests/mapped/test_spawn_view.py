@@ -11,6 +11,7 @@ import pytest
 from spawnfs.vfs.backing import is_racy
 from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.manifest import build_tree
+from tests.host import counts_reads
 from tests.mapped.server import eventually
 from tests.posix_checks import ODD_NAMES, fails_with, mode
 
@@ -105,6 +106,7 @@ def test_outputs_land_in_scratch(spawn, tmp_path):
     }
 
 
+@counts_reads
 def test_the_next_view_reads_from_the_kernels_cache(spawn, mount, source):
     eventually(lambda: not is_racy((source / "a").stat().st_ctime_ns, time.time_ns()))
     first = spawn()
