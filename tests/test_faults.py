@@ -47,7 +47,10 @@ STEPS = {
 
 
 class Scene:
-    """A spawn that copies a large input, stopped partway."""
+    """A spawn that copies a large input, stopped partway.
+
+    It needs a daemon of its own: on a shared one, other tests' warm workers hold views.
+    """
 
     def __init__(self, project, tmp_path, stager, *flags):
         self.project = project.needs(stager, "linux-sandbox")
@@ -57,10 +60,6 @@ class Scene:
         self.mark = uuid.uuid4().hex
         project.write({"in": self.data, "out": "earlier"})
         self.flags = ["--stager", stager, "--json", "--sandbox_writable_path", self.gate, *flags]
-        self.views_before = self.views()  # Warm workers of other tests hold some.
-
-    def views(self):
-        return (self.project.status() or {"views": 0})["views"]
 
     def start(self, step):
         wait = f"touch {self.gate}/reached; until [ -e {self.gate}/go ]; do sleep 0.01; done"
@@ -92,7 +91,7 @@ class Scene:
         whole = {n: v == (self.data, False) for n, v in snapshot(self.project.root).items()}
         assert whole == {"in": True, "out": True}
         assert self.project.leftovers() == []
-        eventually(lambda: self.views() <= self.views_before)
+        eventually(lambda: (self.project.status() or {"views": 0})["views"] == 0)
 
 
 @pytest.mark.parametrize("stager", FUSE)
@@ -107,22 +106,22 @@ def test_the_daemon_is_killed(alone, tmp_path, stager, step):
 
 @pytest.mark.parametrize("stager", [*FUSE, "symlink-reuse"])
 @pytest.mark.parametrize("step", ["staging", "running", "collecting"])
-def test_the_client_is_killed(project, tmp_path, stager, step):
-    scene = Scene(project, tmp_path, stager).start(step)
+def test_the_client_is_killed(alone, tmp_path, stager, step):
+    scene = Scene(alone, tmp_path, stager).start(step)
     scene.run.kill()
     assert processes_of(scene.mark, patience=10) == []
     assert scene.finish()["status"] is None
     scene.recovers()
 
 
-def test_the_client_is_killed_while_it_copies_an_output_across_filesystems(project, tmp_path):
+def test_the_client_is_killed_while_it_copies_an_output_across_filesystems(alone, tmp_path):
     base = f"/dev/shm/spawnfs-test-{uuid.uuid4().hex}"
     try:
-        scene = Scene(project, tmp_path, "copy", "--sandbox_base", base, "--sandbox_debug")
+        scene = Scene(alone, tmp_path, "copy", "--sandbox_base", base, "--sandbox_debug")
         scene.start("collecting")
         scene.run.kill()
         scene.finish()
-        assert len(os.listdir(project.root)) == 3
+        assert len(os.listdir(alone.root)) == 3
         scene.arguments.remove("--sandbox_debug")
         scene.recovers()
     finally:
@@ -131,8 +130,8 @@ def test_the_client_is_killed_while_it_copies_an_output_across_filesystems(proje
 
 @pytest.mark.parametrize("backend", ["linux-sandbox", "processwrapper-sandbox"])
 @pytest.mark.parametrize("step", ["staging", "running", "collecting"])
-def test_the_launcher_is_killed(project, tmp_path, step, backend):
-    scene = Scene(project, tmp_path, "fuse-cached", "--spawn_strategy", backend).start(step)
+def test_the_launcher_is_killed(alone, tmp_path, step, backend):
+    scene = Scene(alone, tmp_path, "fuse-cached", "--spawn_strategy", backend).start(step)
     launchers = psutil.Process(scene.run.pid).children()
     for launcher in launchers:
         launcher.kill()
@@ -174,9 +173,9 @@ def test_the_mount_is_unmounted_from_outside(alone, tmp_path, stager):
 
 @pytest.mark.parametrize("stager", FUSE)
 @pytest.mark.parametrize("how", ["delete", "replace", "truncate", "overwrite"])
-def test_a_backing_file_changes_mid_read(project, tmp_path, stager, how):
-    scene = Scene(project, tmp_path, stager).start("running")
-    path = project.root / "in"
+def test_a_backing_file_changes_mid_read(alone, tmp_path, stager, how):
+    scene = Scene(alone, tmp_path, stager).start("running")
+    path = alone.root / "in"
     before = path.stat()
     if how == "truncate":
         os.truncate(path, 10)
