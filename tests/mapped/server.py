@@ -5,7 +5,6 @@ import multiprocessing.connection
 import os
 import subprocess
 import sys
-import time
 
 from spawnfs.vfs.errors import SpawnfsError, UnavailableError
 from spawnfs.vfs.mapped.filesystem import MappedFilesystem
@@ -60,14 +59,6 @@ def serve(path, binding="pyfuse3"):
         finally:
             process.kill()
             unmount(str(path))
-
-
-def eventually(condition):
-    """Waits for something that the kernel or another process does in its own time."""
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
 
 
 class _Served:

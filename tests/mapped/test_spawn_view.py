@@ -12,8 +12,8 @@ from spawnfs.vfs.backing import is_racy
 from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.manifest import build_tree
 from tests.host import counts_reads
-from tests.mapped.server import eventually
 from tests.posix_checks import ODD_NAMES, fails_with, mode
+from tests.project import eventually
 
 pytestmark = pytest.mark.user
 INPUTS = {"a": "a", "dir/b": "b", "tree": {"tree": "tree"}}

@@ -7,7 +7,7 @@ import subprocess
 
 from spawnfs.bench.bazel.sandboxfs import sandboxfs_program
 from tests.host import mounts_under
-from tests.mapped.server import eventually
+from tests.project import eventually
 
 
 def run(*arguments):

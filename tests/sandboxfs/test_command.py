@@ -12,8 +12,8 @@ import pytest
 
 from spawnfs.vfs.mounting import is_dead, unmount
 from tests.host import mounts_under
-from tests.mapped.server import eventually
 from tests.posix_checks import fails_with
+from tests.project import eventually
 from tests.sandboxfs.process import mapping, run
 
 user = pytest.mark.user

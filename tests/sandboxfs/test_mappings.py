@@ -8,8 +8,8 @@ import shutil
 import psutil
 import pytest
 
-from tests.mapped.server import eventually
 from tests.posix_checks import CHECKS, ODD_NAMES, fails_with, mode
+from tests.project import eventually
 from tests.sandboxfs.process import mapping
 
 pytestmark = pytest.mark.user
