@@ -7,8 +7,8 @@ import shutil
 import stat
 import sys
 
-from spawnfs.vfs.backing import signature
 from spawnfs.vfs.folder import BackingError, input_mode
+from spawnfs.vfs.freshness import is_intact, stamp
 from spawnfs.vfs.tree import Content
 
 _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -35,9 +35,7 @@ def copy_input(source: str, path: str, directory: int | None = None, mode: int =
         after = os.fstat(descriptor)
     finally:
         os.close(descriptor)
-    # Another spawn's hard link to the source moves ctime, and with it the link count.
-    relinked = before.st_nlink != after.st_nlink
-    if signature(before)[: 4 if relinked else 5] != signature(after)[: 4 if relinked else 5]:
+    if not is_intact(stamp(before), stamp(after)):
         raise BackingError(source, "it changed while it was being copied")
 
 

@@ -11,8 +11,7 @@ from spawnfs.staging.stager import View
 
 class HardlinkStager(PhysicalStager):
     name = "hardlink"
-    # All but ctime, which every spawn's links move.
-    compared = slice(4)
+    relinks = True
 
     @staticmethod
     def place_file(source: str, name: str, directory: int) -> None:

@@ -11,8 +11,8 @@ from spawnfs.daemon import wire
 from spawnfs.staging.listing import Entries, Entry, Listing, open_directory, place
 from spawnfs.staging.removal import remove
 from spawnfs.staging.symlink import SymlinkStager
-from spawnfs.vfs.backing import is_racy
 from spawnfs.vfs.errors import InputError
+from spawnfs.vfs.freshness import is_racy, stamp
 from spawnfs.vfs.tree import Content, File, Symlink
 
 Sample = list[tuple[str, str, Entry]]
@@ -163,7 +163,7 @@ def read_summary(path: str) -> dict[str, Any] | None:
 
 
 def _trusted_ctime(status: os.stat_result) -> int:
-    usable = stat.S_IMODE(status.st_mode) == 0o755 and not is_racy(status.st_ctime_ns)
+    usable = stat.S_IMODE(status.st_mode) == 0o755 and not is_racy(stamp(status))
     return status.st_ctime_ns if usable else _UNSURE
 
 

@@ -7,22 +7,17 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from spawnfs.staging.files import copy_input, write_content
-from spawnfs.vfs import limits
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.errors import InputError
-from spawnfs.vfs.folder import BackingError, Folder, OnDisk, find, input_mode, names, open_folder
+from spawnfs.vfs.folder import BackingError, Folder, OnDisk, find, input_mode, names, open_root
+from spawnfs.vfs.freshness import Stamp, stamp
 from spawnfs.vfs.tree import Content, Dir, File, Symlink
 
 Entry: TypeAlias = str | File | Symlink | Content | None
 """A file's real path; a File, if it must be copied to get another mode; or None for a directory."""
 Entries: TypeAlias = dict[str, Entry]
-State: TypeAlias = tuple[int, int, int, int, int]
 PlaceFile: TypeAlias = Callable[[str, str, int], None]
 """Makes the file whose real path is given, under a name, in an open directory."""
-
-
-def file_state(status: os.stat_result) -> State:
-    return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @dataclass
@@ -30,8 +25,8 @@ class Listing:
     directories: dict[str, Entries] = field(default_factory=dict)
     """By prefix ('' or 'a/b/'), parents first. Input sets' are shared: do not change one."""
     source_directories: set[str] = field(default_factory=set)
-    states: list[dict[str, tuple[str, State]]] = field(default_factory=list)
-    """If asked for: each file's view path and state, by real path."""
+    states: list[dict[str, tuple[str, Stamp]]] = field(default_factory=list)
+    """If asked for: each file's view path and stamp, by real path."""
 
     def entries(self) -> Iterator[tuple[str, Entry]]:
         for prefix, entries in self.directories.items():
@@ -61,11 +56,7 @@ class Lister:
             if batch is None or batch != self._batch:
                 self._batch, self._shared = batch, {}
         resolver, listing = Resolver(self._off_limits), Listing()
-        try:
-            folder = open_folder(tree, resolver)
-        except BackingError as error:
-            raise InputError(error.at("")) from None
-        self._add(listing, "", folder, resolver, states, sharing=True)
+        self._add(listing, "", open_root(tree, resolver), resolver, states, sharing=True)
         return listing
 
     def _add(
@@ -80,8 +71,6 @@ class Lister:
                 known[key] = (folder, part)  # The folder keeps its id from being reused.
             to.include(known[key][1])
             return
-        if prefix.count("/") > 2 * limits.PATH_DEPTH:
-            raise InputError(f"input {prefix[:200]!r}… is too deep")
         entries = to.directories[prefix] = {}
         seen, below, name = {}, [], ""
         try:
@@ -90,7 +79,7 @@ class Lister:
                 if isinstance(found, OnDisk):
                     entries[name] = _file(found)
                     if states:
-                        seen[found.path] = (prefix + name, file_state(found.status))
+                        seen[found.path] = (prefix + name, stamp(found.status))
                 elif isinstance(found, Folder):
                     entries[name] = None
                     below.append((f"{prefix}{name}/", found))

@@ -4,11 +4,11 @@ import abc
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.listing import Listing, build, file_state
+from spawnfs.staging.listing import Listing, build
 from spawnfs.staging.stager import Stager, View
+from spawnfs.vfs.freshness import is_intact, stamp
 from spawnfs.vfs.report import Report
 
 
@@ -22,9 +22,6 @@ class Forest(View):
 
 
 class PhysicalStager(Stager):
-    compared: ClassVar[slice] = slice(None)
-    """The part of a source's state that shows whether the command changed it."""
-
     @staticmethod
     @abc.abstractmethod
     def place_file(source: str, name: str, directory: int) -> None: ...
@@ -53,11 +50,11 @@ class PhysicalStager(Stager):
 
     def check(self, view: View) -> Report:
         assert isinstance(view, Forest)
-        report, part = Report(), self.compared
+        report = Report()
         for states in view.listing.states:
             for path, (view_path, before) in states.items():
                 try:
-                    unchanged = file_state(os.lstat(path))[part] == before[part]
+                    unchanged = is_intact(before, stamp(os.lstat(path)), relinked=self.relinks)
                 except OSError:
                     unchanged = False
                 if not unchanged:

@@ -42,6 +42,8 @@ class Stager(abc.ABC):
     name: ClassVar[str]
     real_files: ClassVar[bool] = True
     """False if inputs are links, which a tool can follow out of the view."""
+    relinks: ClassVar[bool] = False
+    """True if staging links to the sources, and so moves their ctime."""
     needs_overlay: ClassVar[bool] = False
     audits: ClassVar[bool] = False
 

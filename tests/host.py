@@ -4,9 +4,21 @@ import os
 
 import pytest
 
-# For exact counts of reads. The kernel may drop a clean page at any time, and with proactive
-# reclaim does so with memory to spare. That only adds reads, so one exact run is proof enough.
-counts_reads = pytest.mark.flaky(reruns=4, reruns_delay=1, only_rerun="AssertionError")
+
+class TooManyReadsError(Exception):
+    pass
+
+
+# The kernel may drop a clean page at any time, and with proactive reclaim does so with memory to
+# spare. That only adds reads, so a test starts again for that, and for no other failure.
+counts_reads = pytest.mark.flaky(reruns=4, reruns_delay=1, only_rerun="TooManyReadsError")
+
+
+def expect_reads(counted, expected):
+    """In a test that is marked `counts_reads`."""
+    assert counted >= expected
+    if counted > expected:
+        raise TooManyReadsError(f"{counted} reads reached the daemon, not {expected}")
 
 
 def unavailable(reason):

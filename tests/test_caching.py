@@ -11,14 +11,14 @@ import pytest
 
 from spawnfs import Batch
 from spawnfs.staging import area, symlink_reuse
-from tests.host import counts_reads, unavailable
+from tests.host import counts_reads, expect_reads, unavailable
 from tests.project import processes_of, sh
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 NAMES = [f"inc/d{n % 10}/f{n}" for n in range(200)]
 READ_ALL = "cat inc/*/* link > /dev/null; test ! -e inc/d0/missing"
-FILE_REQUESTS = ("lookup", "read", "readlink", "readdirplus", "readdir", "open", "opendir")
+FILE_REQUESTS = ("lookup", "readlink", "readdirplus", "readdir", "open", "opendir")
 
 
 @pytest.fixture
@@ -48,11 +48,12 @@ def test_reading_a_warm_view_reaches_the_daemon_for_no_file(headers, inputs):
     link = {"link": {"symlink": NAMES[0]}}
     reader = sh(READ_ALL, input_sets=["s"], inputs=link)
     cold = cost(headers, "fuse-cached", reader, {"s": inputs})
-    assert cold["read"] == len(NAMES)
     warm = cost(headers, "fuse-cached", reader, {"s": inputs})
     # Each run's probe mounts an empty slot, which takes one lookup.
     assert {op: warm[op] for op in FILE_REQUESTS if warm[op]} == {"lookup": 1}
     assert warm["getattr"] < 10
+    expect_reads(cold["read"], len(NAMES))
+    expect_reads(warm["read"], 0)
 
 
 def test_reading_ahead_spares_lookups_and_fails_no_spawn_for_what_it_never_reads(alone):
@@ -72,10 +73,8 @@ def test_reading_ahead_spares_lookups_and_fails_no_spawn_for_what_it_never_reads
 @counts_reads
 def test_sparse_reading_reads_nothing_ahead(headers):
     headers.needs("fuse-cached")
-    assert (
-        cost(headers, "fuse-cached", sh(f"cat {' '.join(NAMES[:150])}", inputs=NAMES))["read"]
-        == 150
-    )
+    reader = sh(f"cat {' '.join(NAMES[:150])}", inputs=NAMES)
+    expect_reads(cost(headers, "fuse-cached", reader)["read"], 150)
 
 
 @counts_reads
@@ -84,7 +83,7 @@ def test_an_edit_costs_only_the_file_that_changed(headers):
     reader = sh("cat inc/*/* > /dev/null", inputs=NAMES)
     cost(headers, "fuse-cached", reader)
     headers.write({NAMES[7]: "edit"})
-    assert cost(headers, "fuse-cached", reader)["read"] == 1
+    expect_reads(cost(headers, "fuse-cached", reader)["read"], 1)
 
 
 @counts_reads
@@ -95,15 +94,15 @@ def test_a_probe_or_an_unrelated_spawn_leaves_a_large_slot_warm(alone):
     reader = sh("cat big/* > /dev/null", inputs=["big"])
     cost(alone, "fuse-cached", reader)
     cost(alone, "fuse-cached", sh("cat other", inputs={"other": {"content": "x"}}))
-    assert cost(alone, "fuse-cached", reader)["read"] == 0
+    expect_reads(cost(alone, "fuse-cached", reader)["read"], 0)
 
 
 @counts_reads
 def test_fuse_shares_pages_between_views(headers):
     headers.needs("fuse")
     reader = sh("cat inc/*/* > /dev/null", inputs=NAMES)
-    assert cost(headers, "fuse", reader)["read"] == len(NAMES)
-    assert cost(headers, "fuse", reader)["read"] == 0
+    expect_reads(cost(headers, "fuse", reader)["read"], len(NAMES))
+    expect_reads(cost(headers, "fuse", reader)["read"], 0)
 
 
 @pytest.mark.parametrize("stager", ["fuse-cached", "fuse"])

@@ -1,30 +1,11 @@
-"""Backing files: where a path really leads, and whether the file there has changed."""
+"""Where a backing path really leads."""
 
 import errno
 import os
 import stat
-import time
-from typing import TypeAlias
 
+from spawnfs.vfs import limits
 from spawnfs.vfs.errors import refuse
-
-Signature: TypeAlias = tuple[int, int, int, int, int]
-
-_SECOND = 1_000_000_000
-# Linux stamps files from a clock that ticks at least 100 times a second.
-_TICK = _SECOND // 80
-_MAX_LINKS = 40
-
-
-def signature(status: os.stat_result) -> Signature:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def is_racy(ctime_ns: int, now_ns: int | None = None) -> bool:
-    """Whether a change made now could get this same timestamp, and so go unnoticed."""
-    # A whole second suggests a filesystem that keeps no fractions; FAT counts in twos.
-    tick = _TICK if ctime_ns % _SECOND else 2 * _SECOND
-    return abs((now_ns or time.time_ns()) - ctime_ns) < tick
 
 
 class Resolver:
@@ -79,7 +60,7 @@ class Resolver:
             if not follow or not stat.S_ISLNK(status.st_mode):
                 return real, status
             links += 1
-            if links > _MAX_LINKS:
+            if links > limits.LINKS:
                 raise refuse(errno.ELOOP)
             target = os.readlink(real)
             path = target if target.startswith("/") else f"{parent}/{target}"

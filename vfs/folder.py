@@ -6,10 +6,12 @@ Every stager reads input trees through this module, which is what makes their vi
 import errno
 import os
 import stat
+from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
+from spawnfs.vfs import limits
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.errors import InputError
+from spawnfs.vfs.errors import InputError, quote
 from spawnfs.vfs.tree import (
     BASE,
     EMPTY,
@@ -30,6 +32,7 @@ class Folder(NamedTuple):
     """The link-free directory that shows through `entries` ('' for the host's root)."""
     steady: bool = True
     """False if `disk` belongs to a spawn's own inputs, and so is checked at each spawn."""
+    depth: int = 0
 
     @property
     def is_shared(self) -> bool:
@@ -59,15 +62,31 @@ class BackingError(InputError):
         return f"input {view_path or BASE!r}: {self}"
 
 
-def open_folder(entries: Dir, resolver: Resolver) -> Folder:
+class _TooDeepError(BackingError):
+    def __init__(self) -> None:
+        InputError.__init__(self, f"it is more than {limits.VIEW_DEPTH} levels deep, the limit")
+
+    def at(self, view_path: str) -> str:
+        return f"input {quote(view_path)}: {self}"
+
+
+def open_folder(entries: Dir, resolver: Resolver, depth: int = 0) -> Folder:
     """The folder for a declared directory, whatever its parent has on disk."""
     base = entries.get(BASE)
     if not isinstance(base, Tree):
-        return Folder(entries)
+        return Folder(entries, None, True, depth)
     try:
-        return Folder(entries, resolver.directory(base.path.rstrip("/")), base.shared)
+        return Folder(entries, resolver.directory(base.path.rstrip("/")), base.shared, depth)
     except OSError as error:
         raise BackingError(base.path, error) from None
+
+
+def open_root(tree: Dir, resolver: Resolver) -> Folder:
+    """The root of a view. The error, if any, names the input."""
+    try:
+        return open_folder(tree, resolver)
+    except BackingError as error:
+        raise InputError(error.at("")) from None
 
 
 def find(folder: Folder, name: str, resolver: Resolver) -> Found | None:
@@ -75,14 +94,38 @@ def find(folder: Folder, name: str, resolver: Resolver) -> Found | None:
     node = folder.entries.get(name)
     if node is None:
         return None if folder.disk is None else _on_disk(folder, name, resolver)
-    if isinstance(node, str | File):
+    if isinstance(node, (str, File)):
         return _declared(folder, name, node, resolver)
     if isinstance(node, dict):
         if BASE in node or folder.disk is None:
-            return open_folder(node, resolver)
+            return open_folder(node, resolver, _deeper(folder))
         below = _on_disk(folder, name, resolver)
-        return Folder(node, below.disk, below.steady) if isinstance(below, Folder) else Folder(node)
+        if isinstance(below, Folder):
+            return below._replace(entries=node)
+        return Folder(node, None, True, _deeper(folder))
     return None if isinstance(node, Absent | Tree) else node
+
+
+def _deeper(folder: Folder) -> int:
+    if folder.depth >= limits.VIEW_DEPTH:
+        raise _TooDeepError
+    return folder.depth + 1
+
+
+def walk(tree: Dir, resolver: Resolver) -> Iterator[tuple[str, Found]]:
+    """All that a view of `tree` shows, by view path, parents first."""
+    pending = [("", open_root(tree, resolver))]
+    while pending:
+        prefix, folder = pending.pop()
+        name = ""
+        try:
+            for name in names(folder):
+                if (found := find(folder, name, resolver)) is not None:
+                    yield prefix + name, found
+                if isinstance(found, Folder):
+                    pending.append((f"{prefix}{name}/", found))
+        except BackingError as error:
+            raise InputError(error.at((prefix + name).rstrip("/"))) from None
 
 
 def names(folder: Folder) -> list[str]:
@@ -105,7 +148,7 @@ def _declared(folder: Folder, name: str, node: str | File, resolver: Resolver) -
     if stat.S_ISREG(status.st_mode):
         return OnDisk(node, real, status)
     if stat.S_ISDIR(status.st_mode) and isinstance(node, str):
-        return Folder(EMPTY, real.rstrip("/"), is_from_set(folder.entries, name))
+        return Folder(EMPTY, real.rstrip("/"), is_from_set(folder.entries, name), _deeper(folder))
     raise BackingError(path, "it is not a regular file")
 
 
@@ -123,8 +166,9 @@ def _on_disk(folder: Folder, name: str, resolver: Resolver) -> Found | None:
         if error.errno in (errno.ENOENT, errno.ENOTDIR) or len(os.fsencode(name)) > 255:
             return None
         raise BackingError(path, error) from None
-    # Sockets, pipes and devices are left out: no stager could show the same one.
-    return Folder(EMPTY, path, folder.steady) if stat.S_ISDIR(status.st_mode) else None
+    if stat.S_ISDIR(status.st_mode):
+        return Folder(EMPTY, path, folder.steady, _deeper(folder))
+    return None  # Sockets, pipes and devices are left out: no stager could show the same one.
 
 
 def input_mode(found: OnDisk | Content) -> int:

@@ -7,8 +7,9 @@ import threading
 import time
 import weakref
 
-from spawnfs.vfs.backing import is_racy, signature
+from spawnfs.vfs.digests import sha256_of
 from spawnfs.vfs.folder import BackingError, OnDisk, input_mode
+from spawnfs.vfs.freshness import Stamp, has_writer, is_intact, is_racy, stamp
 from spawnfs.vfs.tree import Content, File, Symlink
 
 ROOT_INODE = 1
@@ -61,15 +62,17 @@ class Inline(Leaf):
 class Version(Leaf):
     """One version of one backing file. Another version is another inode."""
 
-    __slots__ = ("has_digest", "path", "signature", "source", "trusted")
+    __slots__ = ("_was_read", "being_written", "path", "source", "stamp", "trusted")
 
     def __init__(self, view_path: str, found: OnDisk) -> None:
         self.source, self.path, status = found
         mode = stat.S_IFREG | input_mode(found)
         super().__init__(view_path, mode, status.st_size, status.st_mtime_ns)
-        self.signature = signature(status)
-        self.has_digest = isinstance(self.source, File) and self.source.digest is not None
+        self.stamp = stamp(status)
         self.trusted = True
+        """Whether the pages that the kernel holds may serve another spawn."""
+        self.being_written = False
+        self._was_read = False
 
     def shows(self, found: object) -> bool:
         return (
@@ -81,35 +84,77 @@ class Version(Leaf):
         )
 
     def _is(self, status: os.stat_result) -> bool:
-        if self.has_digest:
-            return status.st_size == self.size
-        return signature(status) == self.signature
+        return stamp(status) == self.stamp
 
     def open(self) -> int:
         try:
-            # O_NONBLOCK: a pipe put in the file's place must not hang the request loop.
+            # O_NONBLOCK: a pipe put in the file's place must not hang the request.
             return os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         except OSError as error:
             self.trusted = False
             raise BackingError(self.path, error) from None
 
+    def open_and_read(self, offset: int, size: int) -> bytes:
+        descriptor = self.open()
+        try:
+            return self.read(descriptor, offset, size)
+        finally:
+            os.close(descriptor)
+
     def read(self, descriptor: int, offset: int, size: int) -> bytes:
         """Bytes of this version, never of a later one."""
-        started = time.time_ns()
         try:
-            data = os.pread(descriptor, min(size, self.size), offset)
-            status = os.fstat(descriptor)
+            data = self._read(descriptor, offset, min(size, self.size))
         except OSError as error:
             self.trusted = False
             raise BackingError(self.path, error) from None
-        # Unlinking moves ctime, but the open file still holds this version.
-        unlinked = status.st_nlink == 0 and signature(status)[:4] == self.signature[:4]
-        if not (self._is(status) or unlinked):
+        if data is None:
             self.trusted = False
             raise BackingError(self.path, "it changed while it was in use")
-        if not self.has_digest and is_racy(status.st_ctime_ns, started):
-            # A write later in this clock tick would leave the signature as it is.
-            self.trusted = False
+        return data
+
+    def _read(self, descriptor: int, offset: int, size: int) -> bytes | None:
+        if not self._was_read:
+            self.being_written = has_writer(descriptor)
+            if self.being_written or is_racy(self.stamp):
+                self.trusted = False
+            self._was_read = True
+        data = os.pread(descriptor, size, offset)
+        return data if is_intact(self.stamp, stamp(os.fstat(descriptor))) else None
+
+
+class Blob(Version):
+    """A file in a store that names each file by its SHA-256.
+
+    Such a store touches a file whenever it is asked for, so by its stamp no blob would stay warm.
+    Its bytes are checked against its name instead, as they are read.
+    """
+
+    __slots__ = ("_verified",)
+
+    def __init__(self, view_path: str, found: OnDisk) -> None:
+        super().__init__(view_path, found)
+        self._verified: Stamp | None = None
+
+    @staticmethod
+    def fits(source: str | File) -> bool:
+        if isinstance(source, str) or source.executable is None:
+            return False
+        digest = source.digest or ""
+        return len(digest) == 64 and source.path.endswith(f"/{digest[:2]}/{digest[2:]}")
+
+    def _is(self, status: os.stat_result) -> bool:
+        return status.st_size == self.size
+
+    def _read(self, descriptor: int, offset: int, size: int) -> bytes | None:
+        assert isinstance(self.source, File)
+        data, now = os.pread(descriptor, size, offset), stamp(os.fstat(descriptor))
+        if now != self._verified:
+            if sha256_of(descriptor) != (self.source.digest, self.size):
+                return None
+            if data != os.pread(descriptor, size, offset):
+                return None
+            self._verified = now
         return data
 
 
@@ -129,16 +174,18 @@ class Leaves:
         with self._lock:
             leaf = self._known.get(key)
             if leaf is None or not leaf.shows(found):
-                if isinstance(found, OnDisk):
-                    leaf = Version(view_path, found)
-                else:
-                    leaf = Inline(view_path, found)
-                self._known[key] = leaf
+                leaf = self._known[key] = new_leaf(view_path, found)
             return leaf
 
 
+def new_leaf(view_path: str, found: OnDisk | Symlink | Content) -> Leaf:
+    if isinstance(found, OnDisk):
+        return (Blob if Blob.fits(found.source) else Version)(view_path, found)
+    return Inline(view_path, found)
+
+
 class InodeTable(dict[int, Inode]):
-    """The inodes that the kernel holds, by number. Only the request loop changes it."""
+    """The inodes that the kernel holds, by number. Only requests change it."""
 
     def remember(self, inode: Inode) -> None:
         inode.lookups += 1

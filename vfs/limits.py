@@ -9,6 +9,15 @@ INPUTS = 5_000_000
 PATH_BYTES = 4095
 NAME_BYTES = 255
 PATH_DEPTH = 256
+"""Levels in a declared view path."""
+VIEW_DEPTH = 512
+"""Levels of directories in a view, counting those inside tree inputs.
+
+A walk of a view may recurse, by one frame for each level: this keeps it within Python's 1,000.
+"""
+OUTPUT_DEPTH = 400
+LINKS = 40
+"""Links followed on the way to one path, as in Linux."""
 NESTING = 32
 """Levels of arrays and objects in a spawn file or a sandboxfs request."""
 VIEWS = 4096

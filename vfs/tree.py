@@ -19,7 +19,7 @@ class Source(Struct, frozen=True, gc=False, array_like=True, forbid_unknown_fiel
 
 
 class File(Source, frozen=True, tag="file"):
-    """A regular file. A digest stands for its contents; `executable` overrides its mode."""
+    """A regular file. A digest names its contents; `executable` overrides its mode."""
 
     path: str
     digest: str | None = None

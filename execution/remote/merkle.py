@@ -1,12 +1,11 @@
 """Building Merkle trees: of a spawn's inputs for the client, and of outputs for the runner."""
 
-import hashlib
+import contextlib
 import os
 import threading
-import time
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from spawnfs.daemon.merkle import Digest
 from spawnfs.execution.cancel import Cancel
@@ -14,12 +13,12 @@ from spawnfs.execution.remote.blobs import Blobs
 from spawnfs.execution.remote.messages import digest_field, digest_of, pb, utf8
 from spawnfs.staging.layout import Layout
 from spawnfs.vfs import limits
-from spawnfs.vfs.backing import Resolver, Signature, is_racy, signature
-from spawnfs.vfs.errors import InputError
-from spawnfs.vfs.folder import BackingError, Folder, OnDisk, find, input_mode, names, open_folder
+from spawnfs.vfs.backing import Resolver
+from spawnfs.vfs.digests import FileDigests, sha256_of
+from spawnfs.vfs.errors import InputError, quote
+from spawnfs.vfs.folder import BackingError, Folder, OnDisk, find, input_mode, names, open_root
+from spawnfs.vfs.freshness import stamp
 from spawnfs.vfs.tree import Symlink
-
-_REMEMBERED_FILES = 1_000_000
 
 
 @dataclass(eq=False)
@@ -69,16 +68,31 @@ class DirectoryBuilder:
 
 
 def hash_file(path: str, cancel: Cancel) -> Digest:
-    hasher, size = hashlib.sha256(), 0
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    try:
-        while chunk := os.read(descriptor, 1 << 16):
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as file:
+        return Digest(*sha256_of(file.fileno(), cancel.check))
+
+
+@dataclass
+class _SetPart:
+    """A directory that input sets alone fill."""
+
+    folder: Folder
+    """Keeps the id of its entries from being reused."""
+    node: Node | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @contextlib.contextmanager
+    def turn(self, cancel: Cancel) -> Iterator[None]:
+        """Or jobs that start together would each hash the sets that they share."""
+        while not self.lock.acquire(timeout=0.05):
             cancel.check()
-            hasher.update(chunk)
-            size += len(chunk)
-    finally:
-        os.close(descriptor)
-    return Digest(hasher.hexdigest(), size)
+        try:
+            yield
+        finally:
+            self.lock.release()
+
+
+_Parts: TypeAlias = dict[tuple[int, str | None], _SetPart]
 
 
 class InputTrees:
@@ -86,46 +100,51 @@ class InputTrees:
 
     def __init__(self, off_limits: frozenset[str]) -> None:
         self._off_limits = off_limits
-        self._digests: dict[Signature, Digest] = {}
+        self._digests = FileDigests()
         self._batch: str | None = None
-        self._shared: dict[tuple[int, str | None], tuple[Folder, Node]] = {}
+        self._parts: _Parts = {}
         self._lock = threading.Lock()
 
     def build(self, layout: Layout, cancel: Cancel) -> Node:
         """The view as the command finds it at its start, with the directories for its outputs."""
-        # One at a time, or jobs that start together would each hash the sets that they share.
-        while not self._lock.acquire(timeout=0.05):
-            cancel.check()
-        try:
+        with self._lock:
             if layout.batch is None or layout.batch != self._batch:
-                self._batch, self._shared = layout.batch, {}
-            if len(self._digests) > _REMEMBERED_FILES:
-                self._digests = {}
-            resolver = Resolver(self._off_limits)
-            made: dict[str, Any] = {}
-            for path in layout.directories:
-                at = made
-                for name in path.split("/"):
-                    at = at.setdefault(name, {})
-            try:
-                layers = [open_folder(tree, resolver) for tree in (layout.tree, layout.seeds, made)]
-            except BackingError as error:
-                raise InputError(error.at("")) from None
-            return self._directory("", layers, resolver, cancel)
-        finally:
-            self._lock.release()
+                self._batch, self._parts = layout.batch, {}
+            walk = _Walk(self._parts, self._digests, Resolver(self._off_limits), cancel)
+        made: dict[str, Any] = {}
+        for path in layout.directories:
+            at = made
+            for name in path.split("/"):
+                at = at.setdefault(name, {})
+        trees = (layout.tree, layout.seeds, made)
+        return walk.directory("", [open_root(tree, walk.resolver) for tree in trees])
 
-    def _directory(
-        self, prefix: str, layers: list[Folder], resolver: Resolver, cancel: Cancel
-    ) -> Node:
+
+@dataclass
+class _Walk:
+    parts: _Parts
+    digests: FileDigests
+    resolver: Resolver
+    cancel: Cancel
+
+    def directory(self, prefix: str, layers: list[Folder]) -> Node:
         """`layers` are merged, and the first that has a name says what it is."""
-        cancel.check()
         first = layers[0]
-        key = (id(first.entries), first.disk) if len(layers) == 1 and first.is_shared else None
-        if key is not None and key in self._shared:
-            return self._shared[key][1]
+        if len(layers) > 1 or not first.is_shared:
+            return self._read(prefix, layers)
+        part = self.parts.setdefault((id(first.entries), first.disk), _SetPart(first))
+        with part.turn(self.cancel):
+            part.node = part.node or self._read(prefix, layers)
+            return part.node
+
+    def _read(self, prefix: str, layers: list[Folder]) -> Node:
+        resolver = self.resolver
+        self.cancel.check()
         if prefix.count("/") > limits.PATH_DEPTH:
-            raise InputError(f"input {prefix[:200]!r}… is too deep")
+            raise InputError(
+                f"input {quote(prefix)}: it is more than {limits.PATH_DEPTH} levels deep, the "
+                "limit for remote execution"
+            )
         builder, name = DirectoryBuilder(), ""
         try:
             for name in sorted({name for layer in layers for name in names(layer)}):
@@ -135,35 +154,15 @@ class InputTrees:
                 top = found[0]
                 if isinstance(top, Folder):
                     below = [each for each in found if isinstance(each, Folder)]
-                    node = self._directory(f"{prefix}{name}/", below, resolver, cancel)
-                    builder.directory(name, node)
+                    builder.directory(name, self.directory(f"{prefix}{name}/", below))
                 elif isinstance(top, Symlink):
                     builder.link(name, top.target)
                 elif isinstance(top, OnDisk):
-                    digest = self._digest(top, cancel)
+                    hashed = self.digests.get(top.path, stamp(top.status), self.cancel.check)
+                    digest = Digest(hashed, top.status.st_size)
                     builder.file(name, digest, top.path, executable=input_mode(top) == 0o555)
                 else:
                     builder.file(name, digest_of(top.data), top.data, executable=top.executable)
         except BackingError as error:
             raise InputError(error.at((prefix + name).rstrip("/"))) from None
-        node = builder.finish()
-        if key is not None:
-            self._shared[key] = (first, node)  # The folder keeps its id from being reused.
-        return node
-
-    def _digest(self, file: OnDisk, cancel: Cancel) -> Digest:
-        version = signature(file.status)
-        digest = self._digests.get(version)
-        if digest is None:
-            started = time.time_ns()
-            try:
-                digest = hash_file(file.path, cancel)
-                after = os.stat(file.path)
-            except OSError as error:
-                raise BackingError(file.path, error) from None
-            # Not ctime, which another spawn's hard link to the file moves.
-            if signature(after)[:4] != version[:4]:
-                raise BackingError(file.path, "it changed while it was being read")
-            if not is_racy(after.st_ctime_ns, started):
-                self._digests[signature(after)] = digest
-        return digest
+        return builder.finish()

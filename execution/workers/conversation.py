@@ -23,6 +23,7 @@ from spawnfs.execution.workers.pool import Pool
 from spawnfs.execution.workers.protocol import Request
 from spawnfs.execution.workers.sets import Sets
 from spawnfs.staging.layout import Layout
+from spawnfs.staging.registry import STAGERS
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.errors import SpawnfsError, describe
 from spawnfs.vfs.tree import merge
@@ -105,6 +106,7 @@ class Conversation:
             inputs = self._digests.of(layout, resolver)
             tools = find_tools(layout.tree, recipe.tools, recipe.argv, resolver)
             version = (digest_of_tools(tools, inputs), _places(recipe))
+        relinked = recipe.stager is not None and STAGERS[recipe.stager].relinks
         while True:
             with contextlib.ExitStack() as held:
                 worker = held.enter_context(
@@ -113,8 +115,12 @@ class Conversation:
                 with self._phase("stage"):
                     seat = held.enter_context(worker.seat(layout, tools))
                 with self._phase("run"):
-                    if not self._ask(job, seat, inputs):
-                        continue
+                    try:
+                        if not self._ask(job, seat, inputs):
+                            continue
+                    finally:
+                        if not self._digests.still_hold(inputs, relinked=relinked):
+                            worker.spoiled = True
                 stage = seat.stage
                 if stage is None:
                     self._say(fields_of(self._outcome))
@@ -136,7 +142,8 @@ class Conversation:
         channel, outcome = seat.channel, self._outcome
         self._cancel.check()
         sandbox_dir = seat.stage.sandbox_dir if seat.stage else ""
-        ticket = channel.send(Request(job.arguments, inputs, sandbox_dir=sandbox_dir))
+        listed = [(each.view_path, each.digest) for each in inputs]
+        ticket = channel.send(Request(job.arguments, listed, sandbox_dir=sandbox_dir))
         outcome.worker = {"pid": channel.pid, "requests": channel.requests, "log": channel.log.path}
         if not channel.wait(ticket, job.timeout, self._cancel):
             self._withdraw(job, channel, ticket)

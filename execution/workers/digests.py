@@ -3,19 +3,42 @@
 import hashlib
 import os
 import threading
-import time
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from spawnfs.staging.layout import Layout
-from spawnfs.vfs import limits
-from spawnfs.vfs.backing import Resolver, Signature, is_racy, signature
+from spawnfs.vfs.backing import Resolver
+from spawnfs.vfs.digests import FileDigests
 from spawnfs.vfs.errors import InputError
-from spawnfs.vfs.folder import BackingError, Folder, Found, OnDisk, find, names, open_folder
+from spawnfs.vfs.folder import (
+    BackingError,
+    Folder,
+    Found,
+    OnDisk,
+    find,
+    input_mode,
+    names,
+    open_root,
+)
+from spawnfs.vfs.freshness import Stamp, is_intact, stamp
 from spawnfs.vfs.tree import BASE, Content, File, Node, Symlink
 
-Inputs: TypeAlias = list[tuple[str, bytes]]
+
+class Hashed(NamedTuple):
+    path: str
+    stamp: Stamp
+    sha256: str
+
+
+class Input(NamedTuple):
+    view_path: str
+    digest: bytes
+    mode: int = 0
+    file: Hashed | None = None
+
+
+Inputs: TypeAlias = list[Input]
 _Known: TypeAlias = dict[tuple[str, int, str | None], tuple["Node | None", Inputs]]
-_MOST_FILES = 500_000
+_MOST_DECLARED = 500_000
 _MOST_BATCHES = 4
 
 
@@ -30,7 +53,9 @@ class Digests:
     """
 
     def __init__(self) -> None:
-        self._files: dict[Signature, bytes] = {}
+        self._files = FileDigests()
+        self._vouched: dict[tuple[str, str], str] = {}
+        """For a backing path and a declared digest, the hash of the bytes that first had it."""
         self._batches: dict[str | None, _Known] = {}
         self._lock = threading.Lock()
 
@@ -40,66 +65,75 @@ class Digests:
             known = self._batches[batch] = self._batches.pop(batch, {}) if batch else {}
             if len(self._batches) > _MOST_BATCHES:
                 del self._batches[next(iter(self._batches))]
+        inputs = self._below("", open_root(layout.tree, resolver), layout.own, resolver, known)
+        return inputs + self._below("", open_root(layout.seeds, resolver), None, resolver, known)
+
+    def still_hold(self, inputs: Inputs, *, relinked: bool) -> bool:
+        """Whether each file has had the bytes of its digest all along.
+
+        If not, a worker may remember other bytes under that digest, and would use them once the
+        edit is undone.
+        """
         try:
-            folder = open_folder(layout.tree, resolver)
-        except BackingError as error:
-            raise InputError(error.at("")) from None
-        return self._below("", folder, layout.own, resolver, known)
+            for each in inputs:
+                if each.file is not None:
+                    path, before, sha256 = each.file
+                    now = stamp(os.stat(path))
+                    if not is_intact(before, now, relinked=relinked):
+                        break
+                    if self._files.get(path, now) != sha256:
+                        break
+            else:
+                return True
+        except (OSError, BackingError):
+            pass
+        with self._lock:
+            self._batches.clear()
+        return False
 
     def _below(
         self, prefix: str, folder: Folder, own: "Node | None", resolver: Resolver, known: _Known
     ) -> Inputs:
         """`own` has the spawn's own inputs here. What they do not touch comes from its sets."""
-        if prefix.count("/") > 2 * limits.PATH_DEPTH:
-            raise InputError(f"input {prefix[:200]!r}… is too deep")
         mine = own if isinstance(own, dict) and BASE not in own else None
         inputs, name = Inputs(), ""
-
-        def listed(name: str, own: "Node | None") -> Inputs:
-            found = find(folder, name, resolver)
-            if isinstance(found, Folder):
-                return self._below(f"{prefix}{name}/", found, own, resolver, known)
-            return [] if found is None else [(prefix + name, self._digest(found))]
-
         try:
             for name in names(folder):
-                if mine is None or name in mine:
-                    inputs += listed(name, mine[name] if mine else None)
+                node, path = folder.entries.get(name), prefix + name
+                key = None if mine is None or name in mine else (path, id(node), folder.disk)
+                if key is not None and key in known:
+                    inputs += known[key][1]
                     continue
-                node = folder.entries.get(name)
-                key = (prefix + name, id(node), folder.disk)
-                if key not in known:  # The node is kept so that its id is not reused.
-                    known[key] = (node, listed(name, None))
-                inputs += known[key][1]
+                found = find(folder, name, resolver)
+                if isinstance(found, Folder):
+                    own = mine.get(name) if mine else None
+                    listed = self._below(f"{path}/", found, own, resolver, known)
+                else:
+                    listed = [] if found is None else [self._input(path, found)]
+                if key is not None:
+                    known[key] = (node, listed)  # The node is kept so that its id is not reused.
+                inputs += listed
         except BackingError as error:
             raise InputError(error.at((prefix + name).rstrip("/"))) from None
         return inputs
 
-    def _digest(self, found: OnDisk | Symlink | Content) -> bytes:
-        if isinstance(found, Content):
-            return _hashed(found.data)
+    def _input(self, view_path: str, found: OnDisk | Symlink | Content) -> Input:
         if isinstance(found, Symlink):
-            return _hashed(b"link\0" + os.fsencode(found.target))
-        if isinstance(found.source, File) and found.source.digest:
-            return os.fsencode(found.source.digest)
-        digest = self._files.get(signature(found.status))
-        if digest is None:
-            started = time.time_ns()
-            try:
-                with open(os.open(found.path, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as file:
-                    digest = hashlib.file_digest(file, "sha256").hexdigest().encode()
-                    status = os.fstat(file.fileno())
-            except OSError as error:
-                raise BackingError(found.path, error) from None
-            if len(self._files) >= _MOST_FILES:
-                self._files = {}
-            steady = signature(status) == signature(found.status)
-            if steady and not is_racy(status.st_ctime_ns, started):
-                self._files[signature(status)] = digest
-        return digest
+            return Input(view_path, _hashed(b"link\0" + os.fsencode(found.target)))
+        if isinstance(found, Content):
+            return Input(view_path, _hashed(found.data), input_mode(found))
+        seen = stamp(found.status)
+        digest = sha256 = self._files.get(found.path, seen)
+        if isinstance(found.source, File) and (declared := found.source.digest):
+            if len(self._vouched) >= _MOST_DECLARED:
+                self._vouched = {}
+            if self._vouched.setdefault((found.path, declared), sha256) == sha256:
+                digest = declared
+        file = Hashed(found.path, seen, sha256)
+        return Input(view_path, os.fsencode(digest), input_mode(found), file)
 
 
 def digest_of_tools(tools: dict[str, Found], inputs: Inputs) -> bytes:
     inside = tuple(f"{path}/" for path, found in tools.items() if isinstance(found, Folder))
-    chosen = [each for each in inputs if each[0] in tools or each[0].startswith(inside)]
+    chosen = [each[:3] for each in inputs if each[0] in tools or each[0].startswith(inside)]
     return _hashed(ascii(chosen).encode())

@@ -3,18 +3,17 @@
 import os
 from collections.abc import Iterable, Sequence
 
+from spawnfs.vfs import limits
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.errors import InputError, quote
 from spawnfs.vfs.folder import BackingError, Folder, Found, OnDisk, find, open_folder
 from spawnfs.vfs.tree import BASE, Dir, Node, Symlink, Tree, merge, nest
 
-_MOST_LINKS = 40
-
 
 def trace(tree: Dir, path: str, resolver: Resolver) -> list[tuple[str, Found]]:
     """The links on the way to `path`, then what is there, by view path. Empty if nothing is."""
     steps: list[tuple[str, Found]] = []
-    while len(steps) <= _MOST_LINKS:
+    while len(steps) <= limits.LINKS:
         names = os.path.normpath(path).split("/")
         if names[0] in ("", ".", ".."):
             return steps

@@ -4,14 +4,13 @@ import errno
 import itertools
 import os
 import subprocess
-import time
 
 import pytest
 
-from spawnfs.vfs.backing import is_racy
 from spawnfs.vfs.errors import InputError
+from spawnfs.vfs.freshness import is_racy, stamp
 from spawnfs.vfs.manifest import build_tree
-from tests.host import counts_reads
+from tests.host import counts_reads, expect_reads
 from tests.posix_checks import ODD_NAMES, fails_with, mode
 from tests.project import eventually
 
@@ -108,16 +107,17 @@ def test_outputs_land_in_scratch(spawn, tmp_path):
 
 @counts_reads
 def test_the_next_view_reads_from_the_kernels_cache(spawn, mount, source):
-    eventually(lambda: not is_racy((source / "a").stat().st_ctime_ns, time.time_ns()))
+    eventually(lambda: not is_racy(stamp((source / "a").stat())))
     first = spawn()
     assert (first / "a").read_text() == "alpha"
     mount.remove(first.name)
     reads = mount.requests("read")
     assert (spawn() / "a").read_text() == "alpha"
-    assert mount.requests("read") == reads
+    reads = mount.requests("read") - reads
     (source / "a").write_text("ALPHA")
     assert (spawn() / "a").read_text() == "ALPHA"
     assert not first.exists()
+    expect_reads(reads, 0)
 
 
 def test_a_missing_source_is_reported(spawn, mount):

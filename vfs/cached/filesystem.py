@@ -3,7 +3,6 @@
 import collections
 import errno
 import logging
-import os
 import stat
 import time
 from collections.abc import Callable
@@ -37,21 +36,21 @@ class CachedFilesystem:
         self._slots = slots
         self.inodes = InodeTable()
         self._counts: collections.defaultdict[int, int] = collections.defaultdict(int)
-        self._request = b""
         self._looked_up: tuple[Directory, Directory | Leaf] | None = None
         self._root = codec.entry(ROOT_INODE, stat.S_IFDIR | 0o500, 4096, time.time_ns())
-        self._handlers: dict[int, Callable[[int, bytes], bytes | None]] = {
-            Op.INIT: lambda _, body: codec.negotiate(body),
+        # Each takes the inode's number, the request's body, and the whole request.
+        self._handlers: dict[int, Callable[[int, bytes, bytes], bytes | None]] = {
+            Op.INIT: lambda _, body, __: codec.negotiate(body),
             Op.LOOKUP: self._lookup,
             Op.GETATTR: self._getattr,
             Op.READ: self._read,
             Op.READLINK: self._readlink,
             Op.READDIRPLUS: self._readdirplus,
-            Op.STATFS: lambda _, __: codec.statfs(),
+            Op.STATFS: lambda *_: codec.statfs(),
             Op.FORGET: self._forget,
             Op.BATCH_FORGET: self._batch_forget,
-            Op.INTERRUPT: lambda _, __: None,
-            Op.DESTROY: lambda _, __: b"",
+            Op.INTERRUPT: lambda *_: None,
+            Op.DESTROY: lambda *_: b"",
         }
 
     def request_counts(self) -> dict[str, int]:
@@ -61,13 +60,13 @@ class CachedFilesystem:
     def answer(self, message: bytes) -> bytes | None:
         """The reply to one request, or None for those that take no reply."""
         operation, unique, inode, body = codec.parse_request(message)
-        self._request = message
         self._counts[operation] += 1
         handler = self._handlers.get(operation)
         if handler is None:
             return codec.failure(unique, errno.ENOSYS)
+        self._slots.in_flight[unique] = (time.monotonic(), self.inodes.get(inode))
         try:
-            result = handler(inode, body)
+            result = handler(inode, body, message)
         except OSError as error:
             return codec.failure(unique, error.errno or errno.EIO)
         except BackingError:
@@ -76,6 +75,8 @@ class CachedFilesystem:
         except codec.ProtocolError as error:
             _log.error("%s", error)
             return codec.failure(unique, errno.EPROTO)
+        finally:
+            del self._slots.in_flight[unique]
         return None if result is None else codec.reply(unique, result)
 
     def _inode(self, number: int) -> Inode:
@@ -90,13 +91,13 @@ class CachedFilesystem:
             raise refuse(errno.ENOTDIR)
         return inode
 
-    def _blame(self, slot: Slot, error: BackingError, view_path: str) -> None:
+    def _blame(self, slot: Slot, error: BackingError, view_path: str, request: bytes) -> None:
         """Fails the spawn. What only a prefetch asked for is refused, and is nobody's fault."""
-        if self._slots.is_prefetcher(codec.caller(self._request)):
+        if self._slots.is_prefetcher(codec.caller(request)):
             raise error
         slot.report.fault(error.at(view_path))
 
-    def _lookup(self, parent: int, body: bytes) -> bytes:
+    def _lookup(self, parent: int, body: bytes, request: bytes) -> bytes:
         name = codec.parse_name(body)
         child: Directory | Leaf | None
         if parent == ROOT_INODE:
@@ -108,10 +109,9 @@ class CachedFilesystem:
             directory = self._directory(parent)
             slot = directory.slot
             try:
-                with slot.lock:
-                    child = slot.child(directory, name)
+                child = slot.child(directory, name)
             except BackingError as error:
-                self._blame(slot, error, directory.prefix + name)
+                self._blame(slot, error, directory.prefix + name, request)
                 raise
             if slot.report.auditing:
                 slot.report.looked_up(directory.prefix + name, child is not None)
@@ -121,12 +121,12 @@ class CachedFilesystem:
         self.inodes.remember(child)
         return _entry(child)
 
-    def _getattr(self, number: int, _: bytes) -> bytes:
+    def _getattr(self, number: int, *_: bytes) -> bytes:
         inode = None if number == ROOT_INODE else self._inode(number)
         packed = _entry(inode) if isinstance(inode, Directory | Leaf) else self._root
         return codec.attributes(packed)
 
-    def _read(self, number: int, body: bytes) -> bytes:
+    def _read(self, number: int, body: bytes, request: bytes) -> bytes:
         offset, size = codec.parse_read(body)
         inode = self._inode(number)
         if isinstance(inode, Inline):
@@ -135,70 +135,68 @@ class CachedFilesystem:
             raise refuse(errno.EISDIR)
         if offset >= inode.size:
             return b""
-        if self._looked_up is not None and self._looked_up[1] is inode:
-            directory, self._looked_up = self._looked_up[0], None
-            with directory.slot.lock:
-                if directory.slot.prefetch is not None:
-                    directory.slot.prefetch.read_cold(directory.prefix, directory.width)
+        looked_up = self._looked_up
+        if looked_up is not None and looked_up[1] is inode:
+            directory, self._looked_up = looked_up[0], None
+            if (prefetch := directory.slot.prefetch) is not None:
+                prefetch.read_cold(directory.prefix, directory.width)
         try:
-            descriptor = inode.open()
-            try:
-                return inode.read(descriptor, offset, size)
-            finally:
-                os.close(descriptor)
+            data = inode.open_and_read(offset, size)
         except BackingError as error:
-            if not self._slots.is_prefetcher(codec.caller(self._request)):
+            if not self._slots.is_prefetcher(codec.caller(request)):
                 self._slots.fault(inode, error)
             raise
+        if inode.being_written:
+            self._slots.distrust()
+        return data
 
-    def _readlink(self, number: int, _: bytes) -> bytes:
+    def _readlink(self, number: int, *_: bytes) -> bytes:
         inode = self._inode(number)
         if not isinstance(inode, Inline):
             raise refuse(errno.EINVAL)
         return inode.data
 
-    def _readdirplus(self, number: int, body: bytes) -> bytes:
+    def _readdirplus(self, number: int, body: bytes, request: bytes) -> bytes:
         start, room = codec.parse_read(body)
         if number == ROOT_INODE:
             return b""
         directory = self._directory(number)
         slot, records = directory.slot, []
-        with slot.lock:
-            try:
-                listing = slot.listing(directory)
-            except BackingError as error:
-                self._blame(slot, error, directory.prefix[:-1])
-                raise
-            cached: list[Inode] = []
-            for index in range(start, len(listing) + len(_DOTS)):
-                child: Directory | Leaf | None = directory
-                name = _DOTS[index] if index < len(_DOTS) else listing[index - len(_DOTS)]
-                if index >= len(_DOTS):
-                    try:
-                        child = slot.child(directory, name)
-                    except BackingError as error:
-                        self._blame(slot, error, directory.prefix + name)
-                        continue
-                if child is None:
+        try:
+            listing = slot.listing(directory)
+        except BackingError as error:
+            self._blame(slot, error, directory.prefix[:-1], request)
+            raise
+        cached: list[Inode] = []
+        for index in range(start, len(listing) + len(_DOTS)):
+            child: Directory | Leaf | None = directory
+            name = _DOTS[index] if index < len(_DOTS) else listing[index - len(_DOTS)]
+            if index >= len(_DOTS):
+                try:
+                    child = slot.child(directory, name)
+                except BackingError as error:
+                    self._blame(slot, error, directory.prefix + name, request)
                     continue
-                # Under audit, a listed name must still be looked up before it is used.
-                cache = child is not directory and not slot.report.auditing
-                mode = child.mode if isinstance(child, Leaf) else _DIRECTORY_MODE
-                entry = _entry(child) if cache else codec.NO_ENTRY
-                record = codec.listed(entry, child.number, mode, name, index + 1)
-                room -= len(record)
-                if room < 0:
-                    break
-                records.append(record)
-                if cache:
-                    cached.append(child)
+            if child is None:
+                continue
+            # Under audit, a listed name must still be looked up before it is used.
+            cache = child is not directory and not slot.report.auditing
+            mode = child.mode if isinstance(child, Leaf) else _DIRECTORY_MODE
+            entry = _entry(child) if cache else codec.NO_ENTRY
+            record = codec.listed(entry, child.number, mode, name, index + 1)
+            room -= len(record)
+            if room < 0:
+                break
+            records.append(record)
+            if cache:
+                cached.append(child)
         for inode in cached:
             self.inodes.remember(inode)
         return b"".join(records)
 
-    def _forget(self, number: int, body: bytes) -> None:
+    def _forget(self, number: int, body: bytes, _: bytes) -> None:
         self.inodes.forget(number, codec.parse_forget(body))
 
-    def _batch_forget(self, _: int, body: bytes) -> None:
+    def _batch_forget(self, _: int, body: bytes, __: bytes) -> None:
         for number, count in codec.parse_batch_forget(body):
             self.inodes.forget(number, count)

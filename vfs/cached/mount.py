@@ -1,4 +1,4 @@
-"""The `fuse-cached` mount and the thread that serves it."""
+"""The `fuse-cached` mount and the loop that serves it."""
 
 import contextlib
 import errno
@@ -11,8 +11,8 @@ from spawnfs.vfs import mounting
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
+from spawnfs.vfs.crew import Crew, Wait
 from spawnfs.vfs.errors import UnavailableError
-from spawnfs.vfs.waiting import RequestWaiter
 
 _log = logging.getLogger(__name__)
 _OPTIONS = ("ro", "default_permissions", "fsname=spawnfs", "subtype=spawnfs-cached")
@@ -25,7 +25,10 @@ class CachedMount:
         self._filesystem = CachedFilesystem(self.slots)
         # Unbuffered, and closed only once nothing can write to it: when this object goes.
         self._device = open(mounting.mount(path, _OPTIONS), "r+b", buffering=0)  # noqa: SIM115
-        self._thread = threading.Thread(target=self._serve, name="fuse-cached", daemon=True)
+        # A request may be withdrawn, or taken by another thread, between the poll and the read.
+        os.set_blocking(self._device.fileno(), False)
+        crew = Crew(self._device.fileno(), self._serve)
+        self._thread = threading.Thread(target=crew.run, name="fuse-cached", daemon=True)
         self._thread.start()
         try:
             os.statvfs(path)
@@ -47,15 +50,14 @@ class CachedMount:
     def close(self) -> None:
         mounting.unmount(self.path)
 
-    def _serve(self) -> None:
+    def _serve(self, wait: Wait) -> None:
         device, answer = self._device.fileno(), self._filesystem.answer
-        wait = RequestWaiter(device).wait
         while wait():
             try:
                 request = os.read(device, codec.REQUEST_BUFFER)
             except OSError as error:
                 if error.errno in (errno.ENOENT, errno.EAGAIN):
-                    continue  # The request was withdrawn.
+                    continue
                 return
             try:
                 reply = answer(request)

@@ -6,11 +6,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
+from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.prefetch import Prefetch
 from spawnfs.vfs.cached.slot import Directory, Slot
-from spawnfs.vfs.folder import BackingError
-from spawnfs.vfs.inodes import ROOT_INODE, Leaves, Version
+from spawnfs.vfs.crew import STALL_SECONDS
+from spawnfs.vfs.folder import BackingError, open_folder
+from spawnfs.vfs.inodes import ROOT_INODE, Inode, Leaves, Version
 from spawnfs.vfs.report import Report
 from spawnfs.vfs.tree import Dir
 
@@ -24,7 +26,7 @@ _EVICT_AFTER = 0.5
 
 
 class SlotPool:
-    """The request loop may use only `named`, `is_prefetcher` and `fault`."""
+    """Requests may use only `named`, `in_flight`, `is_prefetcher`, `distrust` and `fault`."""
 
     def __init__(
         self,
@@ -40,24 +42,29 @@ class SlotPool:
         self._names = map(str, itertools.count())
         self._distrust_before = 0
         self.named: dict[str, Slot] = {}
+        self.in_flight: dict[int, tuple[float, Inode | None]] = {}
+        """By id, each request that is being answered: when it began, and what it is about."""
         self._busy: set[Slot] = set()
         self._idle: list[Slot] = []
         self._cut_off: collections.deque[tuple[float, list[Directory]]] = collections.deque()
-        # Taken before a slot's lock, and never by the request loop.
+        self._dropped: list[str] = []
+        # Taken before a slot's lock, and never by a request.
         self._lock = threading.Lock()
 
     def acquire(self, tree: Dir, fresh_since: int, *, audit: bool = False) -> Slot:
         """A slot that shows `tree`, with nothing stale left in the kernel."""
+        resolver = Resolver(self._off_limits)
+        root = open_folder(tree, resolver)
         with self._lock:
             # An audit needs to see each lookup, so it starts with nothing cached.
             slot = None if audit else self._take_nearest(tree)
             if slot is None:
-                slot = Slot(next(self._names), self._leaves, self._off_limits)
+                slot = Slot(next(self._names), self._leaves)
                 self.named[slot.name] = slot
             self._busy.add(slot)
         try:
             since = max(fresh_since, self._distrust_before)
-            self._notify(slot.retarget(tree, since, Report.start(audit)))
+            self._notify(slot.retarget(root, resolver, since, Report.start(audit)))
         except BaseException:
             self.release(slot, reuse=False)
             raise
@@ -67,46 +74,57 @@ class SlotPool:
 
     def release(self, slot: Slot, *, reuse: bool = True) -> Report:
         """`reuse` must be False if a process may still be using the slot."""
-        if (prefetch := slot.prefetch) is not None:
-            with slot.lock:
-                prefetch.stop()
-            prefetch.wait()
+        if slot.prefetch is not None:
+            slot.prefetch.stop()
             slot.prefetch = None
-        report, dropped, now = slot.report, None, time.monotonic()
+        report, now = slot.report, time.monotonic()
         with self._lock:
             cut_off, slot.dropped = slot.dropped, []
             self._busy.discard(slot)
-            if report.auditing or not reuse:
-                dropped = slot
-            else:
-                self._idle.append(slot)
-                if len(self._idle) > _MAX_IDLE:
-                    dropped = self._idle.pop(0)
-            self._cut_off.append((now, cut_off if dropped is None else [*cut_off, dropped.root]))
+            self._idle.append(slot)
+            unfit = report.auditing or not reuse
+            if unfit or len(self._idle) > _MAX_IDLE:
+                dropped = self._idle.pop(-1 if unfit else 0)
+                del self.named[dropped.name]
+                self._dropped.append(dropped.name)
+                cut_off.append(dropped.root)
+            self._cut_off.append((now, cut_off))
+            if self._stuck():
+                return report
+            names, self._dropped = self._dropped, []
             overdue: list[Directory] = []
             while now - self._cut_off[0][0] > _EVICT_AFTER:
                 overdue += self._cut_off.popleft()[1]
-        if dropped is not None:
-            del self.named[dropped.name]
-            self._notify([codec.invalidate_entry(ROOT_INODE, dropped.name)])
+        self._notify(codec.invalidate_entry(ROOT_INODE, name) for name in names)
         self._notify(notice for directory in overdue for notice in directory.evictions())
         return report
+
+    def _stuck(self) -> list[Inode]:
+        """The inodes whose requests wait for a slow disk. Invalidating one would wait as long."""
+        long_ago = time.monotonic() - STALL_SECONDS
+        requests = self.in_flight.copy().values()
+        return [inode for began, inode in requests if inode is not None and began < long_ago]
 
     def is_prefetcher(self, pid: int) -> bool:
         return any(each and each.pid == pid for each in [s.prefetch for s in tuple(self._busy)])
 
+    def distrust(self) -> None:
+        """Makes each slot check its input sets again, though their batch goes on."""
+        self._distrust_before = time.monotonic_ns()
+
     def fault(self, version: Version, error: BackingError) -> None:
         """Fails each running spawn that shows `version`. A READ does not say which one asked."""
-        self._distrust_before = time.monotonic_ns()
+        self.distrust()
         for slot in tuple(self._busy):
             if slot.holds(version):
                 slot.report.fault(error.at(version.view_path))
 
     def _take_nearest(self, tree: Dir) -> Slot | None:
-        if not self._idle:
-            return None
         # Newest first, so that a tie goes to the slot that the kernel most likely still holds.
-        scored = [(slot.overlap(tree), slot) for slot in self._idle[: -2 * _MAX_KEPT_APART : -1]]
+        newest, stuck = self._idle[: -2 * _MAX_KEPT_APART : -1], self._stuck()
+        scored = [(slot.overlap(tree), slot) for slot in newest if not any(map(slot.holds, stuck))]
+        if not scored:
+            return None
         (kept, lost), best = max(scored, key=lambda pair: pair[0][0] - pair[0][1] / 4)
         if lost > _WORTH_KEEPING and kept < lost / 8 and len(self._idle) < _MAX_KEPT_APART:
             return None

@@ -9,12 +9,14 @@ import contextlib
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 
 _SCRIPT = os.path.join(os.path.dirname(__file__), "prefetcher.py")
 _SMALLEST_DIRECTORY = 4
 _STREAK = 8
 _WIDEST_WINDOW = 4096
+_DYING_SECONDS = 0.2
 
 
 class Prefetch:
@@ -28,6 +30,7 @@ class Prefetch:
         self._streak = 0
         self._stopped = False
         self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
         self.pid = -1
 
     def read_cold(self, prefix: str, count_names: Callable[[], int]) -> None:
@@ -41,11 +44,13 @@ class Prefetch:
             self._names = count_names()
         if self._read == self._names:
             self._streak += 1
-            if self._streak >= _STREAK and not self._stopped:
+            if self._streak >= _STREAK:
                 self._ask(prefix, min(_WIDEST_WINDOW, 256 << min(8, self._streak - _STREAK)))
 
     def _ask(self, prefix: str, files: int) -> None:
-        with contextlib.suppress(OSError):  # It is only ever a help.
+        with self._lock, contextlib.suppress(OSError):  # It is only ever a help.
+            if self._stopped:
+                return
             if self._process is None:
                 self._process = subprocess.Popen(
                     [sys.executable, "-I", "-S", _SCRIPT, self._root],
@@ -59,11 +64,11 @@ class Prefetch:
             os.write(self._process.stdin.fileno(), os.fsencode(f"{files} {prefix}\0"))
 
     def stop(self) -> None:
-        """Call with the slot's lock held, and `wait` without it."""
-        self._stopped = True
+        with self._lock:
+            self._stopped = True
         if self._process is not None:
             self._process.kill()
-
-    def wait(self) -> None:
-        if self._process is not None:
-            self._process.communicate()
+            # In a lookup that waits for a slow disk, it cannot die until that answers.
+            reaper = threading.Thread(target=self._process.communicate, daemon=True)
+            reaper.start()
+            reaper.join(_DYING_SECONDS)

@@ -12,8 +12,8 @@ import time
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.prefetch import Prefetch
-from spawnfs.vfs.folder import BackingError, Folder, find, names, open_folder
-from spawnfs.vfs.inodes import Inode, Leaf, Leaves, Version
+from spawnfs.vfs.folder import BackingError, Folder, find, names
+from spawnfs.vfs.inodes import Blob, Inode, Leaf, Leaves
 from spawnfs.vfs.report import Report
 from spawnfs.vfs.tree import BASE, EMPTY, Dir, Shared
 
@@ -61,10 +61,10 @@ class Directory(Inode):
 
 
 class Slot:
-    def __init__(self, name: str, leaves: Leaves, off_limits: frozenset[str]) -> None:
+    def __init__(self, name: str, leaves: Leaves) -> None:
         self.name = name
         self._leaves = leaves
-        self._resolver = Resolver(off_limits)
+        self._resolver = Resolver()
         self.report = Report()
         self.prefetch: Prefetch | None = None
         self.checked_at = 0
@@ -72,49 +72,62 @@ class Slot:
         """Directories that `retarget` cut off, for the pool to take."""
         self.root = Directory(self, "", Folder(EMPTY))
         # Guards the directories. Never held while writing to the kernel: an invalidation waits
-        # for lookups in flight, and those wait for this lock.
-        self.lock = threading.Lock()
+        # for lookups in flight, and those wait for this lock. Nor does a request hold it while it
+        # waits for a disk; it starts again if the slot was retargeted meanwhile.
+        self._lock = threading.Lock()
 
     def child(self, directory: Directory, name: str) -> Directory | Leaf | None:
-        """The inode for a name that the kernel is about to cache. Call with the lock held."""
-        child = directory.children.get(name)
-        if child is not None or name in directory.missing:
-            return child
-        found = find(directory.folder, name, self._resolver)
-        if found is None:
-            directory.missing.add(name)
-            return None
-        if isinstance(found, Folder):
-            child = Directory(self, f"{directory.prefix}{name}/", found)
-        else:
-            child = self._leaves.get(directory.prefix + name, found)
-        directory.children[name] = child
-        return child
+        """The inode for a name that the kernel is about to cache."""
+        while True:
+            with self._lock:
+                child = directory.children.get(name)
+                if child is not None or name in directory.missing:
+                    return child
+                folder, resolver = directory.folder, self._resolver
+            found = find(folder, name, resolver)
+            with self._lock:
+                if self._resolver is not resolver or name in directory.missing:
+                    continue
+                if isinstance(found, Folder):
+                    child = Directory(self, f"{directory.prefix}{name}/", found)
+                elif found is not None:
+                    child = self._leaves.get(directory.prefix + name, found)
+                elif name not in directory.children:
+                    directory.missing.add(name)
+                if child is not None:
+                    return directory.children.setdefault(name, child)
 
     def listing(self, directory: Directory) -> list[str]:
-        """The names for a listing that the kernel is about to cache. Call with the lock held."""
-        if directory.listing is None:
-            directory.listing = names(directory.folder)
-        return directory.listing
+        """The names for a listing that the kernel is about to cache."""
+        listed = resolver = None
+        while True:
+            with self._lock:
+                if directory.listing is None and resolver is self._resolver:
+                    directory.listing = listed
+                if directory.listing is not None:
+                    return directory.listing
+                folder, resolver = directory.folder, self._resolver
+            listed = names(folder)
 
-    def holds(self, leaf: Leaf) -> bool:
+    def holds(self, inode: Inode) -> bool:
+        if not isinstance(inode, Leaf):
+            return isinstance(inode, Directory) and inode.slot is self
         node: Directory | Leaf | None = self.root
-        for name in leaf.view_path.split("/"):
+        for name in inode.view_path.split("/"):
             node = node.children.get(name) if isinstance(node, Directory) else None
-        return node is leaf
+        return node is inode
 
-    def retarget(self, tree: Dir, fresh_since: int, report: Report) -> list[bytes]:
-        """Makes the slot show `tree`, and returns the invalidations that the kernel must get first.
+    def retarget(
+        self, root: Folder, resolver: Resolver, fresh_since: int, report: Report
+    ) -> list[bytes]:
+        """Makes the slot show `root`, and returns the invalidations that the kernel must get first.
 
         Input sets that were checked after `fresh_since`, on the monotonic clock, are skipped.
         """
-        resolver = Resolver(self._resolver.off_limits)
-        checked_at = time.monotonic_ns()
-        folder = open_folder(tree, resolver)
         notices: list[bytes] = []
-        with self.lock:
-            self._resolver, self.report, self.checked_at = resolver, report, checked_at
-            self._check(self.root, folder, fresh_since, notices)
+        with self._lock:
+            self._resolver, self.report, self.checked_at = resolver, report, time.monotonic_ns()
+            self._check(self.root, root, fresh_since, notices)
         return notices
 
     def _check(
@@ -128,7 +141,7 @@ class Slot:
 
         stale, weight = [], 0
         for name, child in directory.children.items():
-            if isinstance(child, Version) and child.has_digest and child.trusted:
+            if type(child) is Blob and child.trusted:
                 if folder.entries.get(name) != child.source:
                     stale.append(name)
                 continue
@@ -174,7 +187,7 @@ class Slot:
 
     def overlap(self, tree: Dir) -> tuple[float, float]:
         """Estimates of how many cached names would stay, and how many go, if it showed `tree`."""
-        with self.lock:
+        with self._lock:
             return _overlap(self.root, tree, 16)
 
 

@@ -8,11 +8,11 @@ import weakref
 from typing import TypeAlias
 
 from spawnfs.vfs.errors import refuse
-from spawnfs.vfs.folder import BackingError, Folder, Found, find, names, open_folder
-from spawnfs.vfs.inodes import Leaf
+from spawnfs.vfs.folder import BackingError, Folder, Found, OnDisk, find, names, open_folder
+from spawnfs.vfs.inodes import Leaf, new_leaf
 from spawnfs.vfs.mapped.real import Real, RealFile, identity, twins_of
 from spawnfs.vfs.mapped.view import Attributes, View, synthetic
-from spawnfs.vfs.tree import BASE, EMPTY, Dir, File, Tree
+from spawnfs.vfs.tree import BASE, EMPTY, Content, Dir, File, Symlink, Tree
 from spawnfs.vfs.tree import Node as TreeNode
 
 Node: TypeAlias = "Directory | RealFile | Leaf"
@@ -36,6 +36,9 @@ class Directory(Real):
         self.identity: tuple[int, int, int] | None = None
         """That of the real directory, or None if there is none."""
         self.hidden: set[str] = set()
+        self.borrowed: set[str] = set()
+        """In a private view, the names that the kernel may know by an inode that views share."""
+        self.unshared: dict[str, Leaf | None] = {}
         self.subdirectories: weakref.WeakValueDictionary[str, Directory] = (
             weakref.WeakValueDictionary()
         )
@@ -162,16 +165,32 @@ class Directory(Real):
         if isinstance(found, Folder):
             return self._subdirectory(name, found, self.real_status(name))
         if found is not None:
-            leaf = self.view.shared.leaves.get(self.prefix + name, found)
-            if self.view.private:
-                self.view.held.add(leaf)
-            return leaf
+            return self._leaf(name, found)
         status = self.real_status(name)
         if status is None:
             return None
         if stat.S_ISDIR(status.st_mode):
             return self._subdirectory(name, NOTHING, status)
         return RealFile.at(self.view, self.writable, (self, name), status)
+
+    def _leaf(self, name: str, found: OnDisk | Symlink | Content) -> Leaf:
+        if name in self.unshared:
+            leaf = self.unshared[name] = self.unshared[name] or new_leaf(self.prefix + name, found)
+        else:
+            leaf = self.view.shared.leaves.get(self.prefix + name, found)
+            if self.view.private:
+                self.borrowed.add(name)
+        if self.view.private:
+            self.view.held.add(leaf)
+        return leaf
+
+    def unshare(self, name: str) -> bool:
+        """Gives the input at `name` an inode of its own. False if it has no shared one."""
+        if name not in self.borrowed:
+            return False
+        self.borrowed.remove(name)
+        self.unshared[name] = None
+        return True
 
     def _mapping(self, name: str, source: str | File) -> "Node":
         path, writable = (

@@ -167,9 +167,6 @@ def _removed(
         node.parent, node.identity, node.folder = None, None, NOTHING
     elif isinstance(node, RealFile) and status is not None:
         node.unlinked((parent, name), status)
-    elif isinstance(node, Leaf):
-        # The kernel is about to count the link as gone, in the other views too.
-        parent.view.shared.kernel.drop_attributes(node)
     parent.entry_changed(name)
 
 

@@ -4,13 +4,14 @@ import collections
 import contextlib
 import errno
 import os
+import resource
 import stat
 import sys
 import tempfile
 from typing import NamedTuple
 
 from spawnfs.vfs.errors import InputError, refuse
-from spawnfs.vfs.folder import BackingError
+from spawnfs.vfs.folder import BackingError, open_folder
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Leaf, Version
 from spawnfs.vfs.mapped.directory import NOTHING, Directory, Node
 from spawnfs.vfs.mapped.real import Change, Real, RealFile
@@ -27,6 +28,7 @@ _LINGERING_VIEWS = 4
 class Handle(NamedTuple):
     node: RealFile | Leaf
     descriptor: int = -1
+    """An input may have none: then each read opens its backing file."""
     keep_cache: bool = True
 
 
@@ -57,6 +59,8 @@ class MappedFilesystem:
         self.xattrs = xattrs
         self.requests: collections.Counter[str] = collections.Counter()
         self._lingering: collections.deque[str] = collections.deque()
+        # The rest are kept for files that commands write, which cannot do without one.
+        self._last_for_inputs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
 
     def add_view(self, name: str, view: View, tree: Dir, scratch: str | None = None) -> None:
         root = Directory.root(view, tree, scratch)
@@ -69,12 +73,13 @@ class MappedFilesystem:
         """Makes a private view show `tree`, under a process that stays in its root."""
         root = self.root.views[name]
         old = root.view
-        root.view = View(self.shared, old.ttl, private=True)
-        root.view.report = Report.start(old.report.auditing)
-        root.hidden = set()
-        root.subdirectories.clear()
-        root.show(tree)
+        new = View(self.shared, old.ttl, private=True, report=Report.start(old.report.auditing))
+        # What can fail comes first, so that a refusal leaves the view as it was.
+        folder = open_folder(tree, new.resolver())
         root.touch()
+        root.view, root.folder = new, folder
+        for each in (root.hidden, root.borrowed, root.unshared, root.subdirectories):
+            each.clear()
         self._retire(old)
         for entry in old.top_names.copy():
             self.shared.kernel.drop_entry(root, entry)
@@ -140,10 +145,16 @@ class MappedFilesystem:
             return Handle(node, *node.open(flags))
         if flags & (os.O_ACCMODE | os.O_TRUNC) != os.O_RDONLY:
             raise self._read_only(node)
+        if not isinstance(node, Version):
+            return Handle(node)
         try:
-            return Handle(node, node.open()) if isinstance(node, Version) else Handle(node)
+            descriptor = node.open()
         except BackingError as error:
             raise self._fault(node, error) from None
+        if descriptor <= self._last_for_inputs:
+            return Handle(node, descriptor)
+        os.close(descriptor)
+        return Handle(node)
 
     def read(self, handle: Handle, offset: int, size: int) -> bytes:
         node = handle.node
@@ -152,6 +163,8 @@ class MappedFilesystem:
         if not isinstance(node, Version):
             return os.pread(handle.descriptor, size, offset)
         try:
+            if handle.descriptor < 0:
+                return node.open_and_read(offset, size)
             return node.read(handle.descriptor, offset, size)
         except BackingError as error:
             raise self._fault(node, error) from None

@@ -4,18 +4,20 @@ This binding speaks in paths and cannot invalidate, so the kernel is told to cac
 """
 
 import errno
+import functools
 import itertools
 import logging
 import os
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import mfusepy
 
 from spawnfs.vfs import mounting
+from spawnfs.vfs.crew import STALL_SECONDS
 from spawnfs.vfs.errors import UnavailableError, refuse
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import edits
@@ -41,6 +43,25 @@ class _Operations:
         self.held: dict[Inode, None] = {}
         self._numbers = itertools.count(1)
         self._files: dict[int, Handle] = {}
+        self._turn = threading.Lock()
+        for name, value in vars(_Operations).items():
+            if callable(value) and not name.startswith("_"):
+                setattr(self, name, self._in_turn(getattr(self, name)))
+
+    def _in_turn(self, operation: Callable[..., object]) -> Callable[..., object]:
+        """libfuse has many threads. As in a crew, one serves at a time, unless it is stuck."""
+
+        @functools.wraps(operation)
+        def call(*arguments: object) -> object:
+            while not (turn := self._turn).acquire(timeout=STALL_SECONDS):
+                if self._turn is turn:
+                    self._turn = threading.Lock()
+            try:
+                return operation(*arguments)
+            finally:
+                turn.release()
+
+        return call
 
     def _hold(self, node: Node) -> Node:
         self.held.pop(node, None)
@@ -98,18 +119,20 @@ class _Operations:
             "st_ctime": status.st_ctime_ns,
         }
 
-    def readdir(self, path: str, fh: int) -> Iterable[tuple[str, dict[str, int], int]]:
+    def readdir(self, path: str, fh: int) -> list[tuple[str, dict[str, int], int]]:
         directory = self._node(path)
         if not isinstance(directory, Directory):
             raise refuse(errno.ENOTDIR)
+        entries = []
         for name in (".", "..", *directory.names()):
             try:
                 node = directory if name in (".", "..") else directory.lookup(name)
                 if node is not None:
                     mode = self.fs.attributes(self._hold(node)).st_mode
-                    yield name, {"st_ino": node.number, "st_mode": mode}, 0
+                    entries.append((name, {"st_ino": node.number, "st_mode": mode}, 0))
             except OSError:
                 continue  # It went away meanwhile, or its fault is in the view's report.
+        return entries
 
     def readlink(self, path: str) -> str:
         return os.fsdecode(self.fs.readlink(self._node(path)))
@@ -210,6 +233,6 @@ class MfusepyMount:
 
     def _serve(self, settings: dict[str, Any]) -> None:
         try:
-            mfusepy.FUSE(self._operations, self.path, foreground=True, nothreads=True, **settings)
+            mfusepy.FUSE(self._operations, self.path, foreground=True, **settings)
         except RuntimeError:
             _log.exception("fuse stopped serving")

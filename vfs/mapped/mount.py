@@ -29,7 +29,7 @@ def mount_mapped(path: str, fs: MappedFilesystem, options: Iterable[str] = ()) -
     binding = os.environ.get("SPAWNFS_FUSE_BINDING")
     if sys.platform == "linux" and binding != "mfusepy":
         try:
-            from spawnfs.vfs.mapped.pyfuse3_adapter import Pyfuse3Mount
+            from spawnfs.vfs.mapped.pyfuse3_mount import Pyfuse3Mount
         except ImportError as error:
             raise UnavailableError(
                 f"pyfuse3 cannot be loaded ({error})",

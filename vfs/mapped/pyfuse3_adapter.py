@@ -1,27 +1,21 @@
-"""Serves the mapped filesystem through pyfuse3, on Linux."""
+"""Answers pyfuse3's requests from the mapped filesystem."""
 
-import contextlib
 import errno
 import functools
 import itertools
 import logging
 import os
-import queue
-import threading
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import pyfuse3
-import trio
 from pyfuse3 import EntryAttributes, FileInfo, FUSEError, RequestContext
 
-from spawnfs.vfs import mounting
 from spawnfs.vfs.errors import SpawnfsError, refuse
-from spawnfs.vfs.inodes import Inode, InodeTable, Leaf
+from spawnfs.vfs.inodes import InodeTable, Leaf
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import Directory, Node
 from spawnfs.vfs.mapped.filesystem import Handle, MappedFilesystem
-from spawnfs.vfs.mapped.pyfuse3_loop import serve_without_yielding
 from spawnfs.vfs.mapped.real import Change
 from spawnfs.vfs.mapped.view import FOREVER
 
@@ -35,7 +29,7 @@ def _request(handler: _Handler) -> _Handler:
     name = handler.__name__
 
     @functools.wraps(handler)
-    async def guarded(self: "_Operations", *arguments: object) -> object:
+    async def guarded(self: "Operations", *arguments: object) -> object:
         self.fs.requests[name] += 1
         try:
             return await handler(self, *arguments)
@@ -50,7 +44,17 @@ def _request(handler: _Handler) -> _Handler:
     return cast("_Handler", guarded)
 
 
-class _Operations(pyfuse3.Operations):
+def _require_own_inodes(*places: tuple[Directory, str]) -> None:
+    """Keeps the kernel from unlinking an inode that other spawns' views share.
+
+    It would set that inode's link count to 0 for all of them, and their `link` would fail. On
+    ESTALE it looks the names up again, gets inodes that only this view has, and tries once more.
+    """
+    if any([directory.unshare(name) for directory, name in places]):  # noqa: C419
+        raise refuse(errno.ESTALE)
+
+
+class Operations(pyfuse3.Operations):
     supports_dot_lookup = False
 
     def __init__(self, fs: MappedFilesystem) -> None:
@@ -172,7 +176,9 @@ class _Operations(pyfuse3.Operations):
 
     @_request
     async def unlink(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
-        edits.remove(self._directory(parent_inode), os.fsdecode(name))
+        place = self._directory(parent_inode), os.fsdecode(name)
+        _require_own_inodes(place)
+        edits.remove(*place)
 
     rmdir = unlink
 
@@ -188,8 +194,10 @@ class _Operations(pyfuse3.Operations):
     ) -> None:
         if flags & ~pyfuse3.RENAME_NOREPLACE:
             raise refuse(errno.EINVAL)
-        old, new = self._directory(parent_inode_old), self._directory(parent_inode_new)
-        edits.rename(old, os.fsdecode(name_old), new, os.fsdecode(name_new), replace=not flags)
+        old = self._directory(parent_inode_old), os.fsdecode(name_old)
+        new = self._directory(parent_inode_new), os.fsdecode(name_new)
+        _require_own_inodes(old, new)
+        edits.rename(*old, *new, replace=not flags)
 
     @_request
     async def create(
@@ -274,93 +282,3 @@ class _Operations(pyfuse3.Operations):
     @_request
     async def removexattr(self, inode: int, name: bytes, ctx: RequestContext) -> None:
         self.fs.xattr("removexattr", self._node(inode), name)
-
-
-class Pyfuse3Mount:
-    """pyfuse3 allows one mount per process. A thread with its own trio loop serves it."""
-
-    def __init__(self, path: str, fs: MappedFilesystem, options: Iterable[str] = ()) -> None:
-        self.path = path
-        self.fs = fs
-        self._operations = _Operations(fs)
-        self._token: trio.lowlevel.TrioToken | None = None
-        self._soon: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        # Held to write to the session, so that it is not closed under a writer.
-        self._session = threading.Lock()
-        self._open = True
-        # The kernel knows no allow_root: it lets everyone in, and libfuse turns the others away.
-        options = list(options)
-        for_kernel = ["allow_other" if option == "allow_root" else option for option in options]
-        device = mounting.mount(path, ["default_permissions", "fsname=spawnfs", *for_kernel])
-        # pyfuse3 reads with the GIL held. If a request is withdrawn between its poll and its read,
-        # a blocking read would freeze every thread until the next one came.
-        os.set_blocking(device, False)
-        pyfuse3.init(self._operations, f"/dev/fd/{device}", {"allow_root"} & set(options))
-        serve_without_yielding(device)
-        fs.shared.kernel = self
-        self.thread = threading.Thread(target=self._serve, name="fuse", daemon=True)
-        self.thread.start()
-        threading.Thread(target=self._notify, name="fuse-notify", daemon=True).start()
-
-    def is_serving(self) -> bool:
-        return self.thread.is_alive() and os.path.ismount(self.path)
-
-    def request_counts(self) -> dict[str, int]:
-        return dict(self.fs.requests)
-
-    def inode_count(self) -> int:
-        return len(self._operations.inodes)
-
-    def close(self) -> None:
-        mounting.unmount(self.path)
-        if self._token is not None:
-            with contextlib.suppress(trio.RunFinishedError):
-                self._token.run_sync_soon(pyfuse3.terminate)
-        self.thread.join(5)
-
-    def _serve(self) -> None:
-        try:
-            trio.run(self._loop)
-        except Exception:
-            _log.exception("fuse stopped serving")
-        self._soon.put(None)
-        with self._session:
-            self._open = False
-            pyfuse3.close(unmount=False)
-
-    async def _loop(self) -> None:
-        self._token = trio.lowlevel.current_trio_token()
-        again = True
-        while again:
-            again = False
-            try:
-                # One task is half as fast again as many. The price: a slow disk stalls all views.
-                await pyfuse3.main(1, 1)
-            except* (BlockingIOError, FileNotFoundError):
-                again = True
-
-    def drop_attributes(self, inode: Inode) -> None:
-        if inode.lookups and self._open:
-            with contextlib.suppress(OSError):
-                pyfuse3.invalidate_inode(inode.number, attr_only=True)
-
-    def drop_entry_soon(self, parent: Inode, name: str) -> None:
-        self._soon.put(functools.partial(self.drop_entry, parent, name))
-
-    def drop_pages_soon(self, inode: Inode) -> None:
-        self._soon.put(functools.partial(self._drop_pages, inode))
-
-    def drop_entry(self, parent: Inode, name: str) -> None:
-        with self._session, contextlib.suppress(OSError):
-            if self._open:
-                pyfuse3.invalidate_entry(parent.number, os.fsencode(name))
-
-    def _drop_pages(self, inode: Inode) -> None:
-        with self._session, contextlib.suppress(OSError):
-            if self._open:
-                pyfuse3.invalidate_inode(inode.number)
-
-    def _notify(self) -> None:
-        while drop := self._soon.get():
-            drop()
-            del drop

@@ -1,20 +1,22 @@
-"""Lets pyfuse3 take a stream of requests without a turn of trio's scheduler for each.
+"""Runs pyfuse3's loop on the threads of a crew, without a turn of trio's scheduler per request.
 
-Those turns cost more than most requests do, and buy nothing: one task serves the mount, on a thread
-of its own. pyfuse3 reaches trio through a module attribute, which its own asyncio support replaces
-in the same way.
+Those turns cost more than most requests do, and buy nothing: each thread has one task. pyfuse3
+reaches trio through a module attribute, which its own asyncio support replaces in the same way.
 """
 
 import contextlib
+import threading
 import types
 from typing import Any
 
 import pyfuse3
 import trio
 
-from spawnfs.vfs.waiting import RequestWaiter
+from spawnfs.vfs.crew import Wait
 
-_LINGER_MS = 20
+# pyfuse3 ends a task that sees more than this many others waiting, and a crew's spare threads wait.
+_IDLE_TASKS = 1 << 30
+_this_thread = threading.local()
 
 
 class _Except(types.SimpleNamespace):
@@ -24,13 +26,20 @@ class _Except(types.SimpleNamespace):
         return getattr(self.module, name)
 
 
-def serve_without_yielding(device: int) -> None:
-    """trio gets a turn, and so can end the loop, whenever the mount has been quiet for a moment."""
-    waiter = RequestWaiter(device)
+async def _wait_readable(_descriptor: int) -> None:
+    if not _this_thread.wait():
+        raise trio.ClosedResourceError
 
-    async def wait_readable(descriptor: int) -> None:
-        if not waiter.wait(_LINGER_MS):
-            await trio.lowlevel.wait_readable(descriptor)
 
-    lowlevel = _Except(module=trio.lowlevel, wait_readable=wait_readable)
+def serve(wait: Wait) -> None:
+    """Answers requests on this thread for as long as `wait` says."""
+    _this_thread.wait = wait
+    lowlevel = _Except(module=trio.lowlevel, wait_readable=_wait_readable)
     vars(pyfuse3)["trio"] = _Except(module=trio, lowlevel=lowlevel, Lock=contextlib.nullcontext)
+    again = True
+    while again:
+        again = False
+        try:
+            trio.run(pyfuse3.main, _IDLE_TASKS, 1)
+        except* (BlockingIOError, FileNotFoundError):
+            again = True  # The request was withdrawn, or another thread took it.

@@ -3,10 +3,11 @@
 import errno
 import os
 import stat
+import threading
 from typing import TYPE_CHECKING, NamedTuple
 
-from spawnfs.vfs.backing import Signature, is_racy, signature
 from spawnfs.vfs.errors import refuse
+from spawnfs.vfs.freshness import Stamp, is_settled, stamp
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped.view import Attributes, Twins, View
 
@@ -104,9 +105,11 @@ class RealFile(Real):
         self.places: dict[tuple[Directory | None, str], None] = {}
         self.descriptors: set[int] = set()
         self.writers: set[int] = set()
+        # Held to use a descriptor that another handle owns: closed, its number may be reused.
+        self._borrowing = threading.RLock()
         # The versions that the kernel's pages and its attributes come from.
-        self._cached: Signature | None = None
-        self._reported: Signature | None = None
+        self._cached: Stamp | None = None
+        self._reported: Stamp | None = None
 
     @classmethod
     def at(
@@ -128,9 +131,15 @@ class RealFile(Real):
             twins.add(node)
         if place not in node.places:
             if node.places:
-                node.places = {p: None for p in node.places if p[0] is None or p[0].view.alive}
+                node.places = {
+                    p: None for p in tuple(node.places) if p[0] is None or p[0].view.alive
+                }
             node.places[place] = None
         return node
+
+    def change(self, change: Change, descriptor: int | None = None) -> None:
+        with self._borrowing:
+            super().change(change, descriptor)
 
     def changed(self) -> None:
         super().changed()
@@ -140,7 +149,7 @@ class RealFile(Real):
                 self.view.shared.kernel.drop_pages_soon(twin)
 
     def _found(self) -> tuple[str, os.stat_result] | None:
-        for directory, name in self.places:
+        for directory, name in tuple(self.places):
             try:
                 path = name if directory is None else f"{directory.disk_path()}/{name}"
                 status = os.lstat(path)
@@ -160,13 +169,14 @@ class RealFile(Real):
         raise refuse(errno.ESTALE)
 
     def attributes(self) -> os.stat_result:
-        if self.descriptors:
-            status = os.fstat(next(iter(self.descriptors)))
-        elif found := self._found():
-            status = found[1]
-        else:
-            raise refuse(errno.ESTALE)
-        self._reported = signature(status)
+        with self._borrowing:
+            if self.descriptors:
+                status = os.fstat(next(iter(self.descriptors)))
+            elif found := self._found():
+                status = found[1]
+            else:
+                raise refuse(errno.ESTALE)
+        self._reported = stamp(status)
         return status
 
     def unlinked(self, place: "tuple[Directory | None, str]", status: os.stat_result) -> None:
@@ -180,20 +190,22 @@ class RealFile(Real):
     def open(self, flags: int) -> tuple[int, bool]:
         """A descriptor, and whether the pages that the kernel holds are still good."""
         writes = flags & (os.O_ACCMODE | os.O_TRUNC) != os.O_RDONLY
-        target = self.locate_to_change() if writes else self.locate()
-        if isinstance(target, int):
-            descriptor = os.open(f"/dev/fd/{target}", open_flags(flags))
-        else:
-            descriptor = os.open(target, open_flags(flags) | os.O_NOFOLLOW)
+        with self._borrowing:
+            target = self.locate_to_change() if writes else self.locate()
+            if isinstance(target, int):
+                descriptor = os.open(f"/dev/fd/{target}", open_flags(flags))
+            else:
+                descriptor = os.open(target, open_flags(flags) | os.O_NOFOLLOW)
         self.opened(descriptor, flags)
         if flags & os.O_TRUNC:
             self.changed()
         if self.view.private:
             return descriptor, True
-        status = os.fstat(descriptor)
-        unchanged = self._cached == signature(status)
-        self._cached = None if is_racy(status.st_ctime_ns) else signature(status)
-        if self._reported != signature(status):
+        now = stamp(os.fstat(descriptor))
+        unchanged = self._cached == now
+        if not unchanged:
+            self._cached = now if not writes and is_settled(descriptor, now) else None
+        if self._reported != now:
             self.view.shared.kernel.drop_attributes(self)
         return descriptor, unchanged
 
@@ -203,8 +215,9 @@ class RealFile(Real):
             self.writers.add(descriptor)
 
     def close(self, descriptor: int) -> None:
-        self.descriptors.discard(descriptor)
-        self.writers.discard(descriptor)
+        with self._borrowing:
+            self.descriptors.discard(descriptor)
+            self.writers.discard(descriptor)
         if not self.places and not self.descriptors and self.twins is not None:
             self.twins.discard(self)
         os.close(descriptor)

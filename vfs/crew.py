@@ -1,0 +1,119 @@
+"""The threads that serve one mount: one at a time, and another whenever that one is stuck.
+
+Handing each request to a pool would keep a slow disk from delaying everybody, but the hand-over
+costs more than most requests do. So one thread is on duty, and does its own disk reads. If it stays
+in one request while others wait, it is relieved: it finishes that request when the disk answers,
+and then rests until it is needed again. Two requests overlap only from a relief to that answer.
+"""
+
+import os
+import queue
+import select
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeAlias
+
+STALL_SECONDS = 0.05
+"""A request that has taken this long counts as stuck."""
+_SPIN_NS = 200_000
+
+Wait: TypeAlias = Callable[[], bool]
+"""Returns True once there is a request for this thread to read, or False if it must end."""
+
+
+class Crew:
+    """Each thread calls `serve`, which answers requests for as long as its `Wait` gives True."""
+
+    def __init__(self, device: int, serve: Callable[[Wait], None]) -> None:
+        self._device = device
+        self._serve = serve
+        self._members: list[_Member] = []
+        self.resting: queue.SimpleQueue[_Member] = queue.SimpleQueue()
+        self.on_duty: _Member | None = None
+        self.dismissed = False
+        self._woken, self._wake = os.pipe()
+        self._lock = threading.Lock()
+
+    def watch(self) -> select.poll:
+        """Wakes for a request, for the end of the mount, and for `dismiss`."""
+        waiting = select.poll()
+        for descriptor in (self._device, self._woken):
+            waiting.register(descriptor, select.POLLIN)
+        return waiting
+
+    def run(self) -> None:
+        """Serves until the mount ends or `dismiss` is called, and until every thread is done."""
+        poll, request = self.watch().poll, [(self._device, select.POLLIN)]
+        try:
+            member = self._relieve()
+            while poll() == request:
+                serving = member.serving
+                if self._pause():
+                    break
+                if serving and member.serving == serving and poll(0) == request:
+                    member = self._relieve()
+        finally:
+            self.dismiss()
+            for member in self._members:
+                member.called.put(None)
+                member.thread.join()
+            os.close(self._woken)
+
+    def _pause(self) -> bool:
+        """Whether the crew was dismissed meanwhile."""
+        waiting = select.poll()
+        waiting.register(self._woken, select.POLLIN)
+        return bool(waiting.poll(STALL_SECONDS * 1000))
+
+    def _relieve(self) -> "_Member":
+        if self.resting.empty():
+            member = self.on_duty = _Member(self, self._serve)
+            member.thread.start()
+            self._members.append(member)
+        else:
+            member = self.on_duty = self.resting.get()
+            member.called.put(None)
+        return member
+
+    def dismiss(self) -> None:
+        with self._lock:
+            if not self.dismissed:
+                self.dismissed = True
+                os.close(self._wake)
+
+
+class _Member:
+    def __init__(self, crew: Crew, serve: Callable[[Wait], None]) -> None:
+        self._crew = crew
+        self._poll = crew.watch().poll
+        self._in_a_burst = False
+        self.serving = 0
+        """When this thread turned to the request that it is in, or 0 between requests."""
+        self.called: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self.thread = threading.Thread(target=self._work, args=[serve], name="fuse", daemon=True)
+
+    def _work(self, serve: Callable[[Wait], None]) -> None:
+        try:
+            serve(self._wait)
+        finally:
+            self._crew.dismiss()
+
+    def _wait(self) -> bool:
+        crew, self.serving = self._crew, 0
+        if crew.on_duty is not self and not crew.dismissed:
+            crew.resting.put(self)
+            self.called.get()
+        # A command that reads cold files sends each request just after the last reply. Sleeping in
+        # between lets the processor go idle, and waking it takes longer than most requests do.
+        poll, until = self._poll, time.monotonic_ns() + _SPIN_NS
+        while self._in_a_burst and (now := time.monotonic_ns()) < until:
+            if poll(0):
+                break
+            os.sched_yield()  # Never at the cost of a process that has work to do.
+        else:
+            poll()
+            now = time.monotonic_ns()
+            self._in_a_burst = now < until + _SPIN_NS
+        self.serving = now
+        return not crew.dismissed

@@ -1,0 +1,48 @@
+"""The SHA-256 of backing files, each hashed once for each version."""
+
+import hashlib
+import os
+from collections.abc import Callable
+
+from spawnfs.vfs.folder import BackingError
+from spawnfs.vfs.freshness import Stamp, is_intact, is_settled, stamp
+
+_REMEMBERED = 1_000_000
+_CHUNK = 1 << 18
+
+
+def sha256_of(descriptor: int, check: Callable[[], None] = lambda: None) -> tuple[str, int]:
+    """The hash in hexadecimal, and the size. `check` is called between reads, and may raise."""
+    hasher, size = hashlib.sha256(), 0
+    while chunk := os.pread(descriptor, _CHUNK, size):
+        check()
+        hasher.update(chunk)
+        size += len(chunk)
+    return hasher.hexdigest(), size
+
+
+class FileDigests:
+    """Threads share one."""
+
+    def __init__(self) -> None:
+        self._known: dict[Stamp, str] = {}
+
+    def get(self, path: str, seen: Stamp, check: Callable[[], None] = lambda: None) -> str:
+        """The hash of the file that had the stamp `seen`. Raises BackingError if that has gone."""
+        digest = self._known.get(seen)
+        if digest is not None:
+            return digest
+        try:
+            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as file:
+                settled = is_settled(file.fileno(), seen)
+                digest = sha256_of(file.fileno(), check)[0]
+                after = stamp(os.fstat(file.fileno()))
+        except OSError as error:
+            raise BackingError(path, error) from None
+        if not is_intact(seen, after, relinked=True):
+            raise BackingError(path, "it changed while it was being read")
+        if settled and after == seen:
+            if len(self._known) >= _REMEMBERED:
+                self._known = {}
+            self._known[seen] = digest
+        return digest
