@@ -1,9 +1,7 @@
 """The daemon's process: `python -m spawnfs.daemon HOME [IDLE_SECONDS]`. Clients start it."""
 
-import contextlib
 import gc
 import os
-import resource
 import sys
 
 from spawnfs.daemon.client import daemon_service
@@ -20,10 +18,6 @@ def main() -> None:
     # The kernel has applied the caller's umask to the modes that it sends.
     os.umask(0)
     use_one_arena()
-    # `fuse` holds a descriptor for each file that any command has open.
-    with contextlib.suppress(ValueError, OSError):
-        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 20), hard))
     # A filesystem request should not wait the default 5 ms for a thread that decodes a tree.
     sys.setswitchinterval(0.0005)
 

@@ -1,18 +1,23 @@
 """The client's side of a connection to the daemon."""
 
 import contextlib
+import select
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
-from spawnfs.daemon import wire
+from spawnfs.daemon import patience, wire
 from spawnfs.daemon.home import Home
+from spawnfs.daemon.patience import StalledError
 from spawnfs.daemon.service import Service
+from spawnfs.daemon.surroundings import has_more_room_than
 from spawnfs.vfs.errors import InputError, SpawnfsError, UnavailableError
 
-_PATIENCE = 300
-_GREETING_PATIENCE = 30
+_REPLY_SECONDS = 300
+_GREETING_SECONDS = 30
+_SLOWEST_DECODING = 4 << 20
+"""Bytes a second."""
 
 
 class ConnectionLostError(SpawnfsError):
@@ -39,22 +44,21 @@ def _exactly(connection: socket.socket, size: int) -> bytearray:
 
 
 class Client:
-    """One connection, which threads may share. Its unnamed views go when it closes."""
+    """One connection, for one thread at a time. Its unnamed views go when it closes."""
 
     def __init__(self, service: Service, connection: socket.socket) -> None:
         self._service = service
         self.connection = connection
-        self._lock = threading.Lock()
         self.lost = False
 
     @classmethod
     def open(cls, home: Home, arguments: Sequence[str] = (), *, companion: bool = False) -> Self:
-        """Starts the daemon if need be, and replaces an idle one of another version."""
+        """Starts the daemon if need be, and replaces an idle one that would serve it worse."""
         service = daemon_service(home)
         for attempts_left in (2, 1, 0):
             client = cls(service, service.connect_or_start(arguments))
             try:
-                if client._greet(companion):
+                if client._greet(companion, particular=attempts_left == 2 and not companion):
                     return client
             except BaseException as error:
                 client.close()
@@ -70,10 +74,13 @@ class Client:
         connection = service.connect()
         return None if connection is None else cls(service, connection)
 
-    def _greet(self, companion: bool) -> bool:
-        reply = self._exchange(wire.Hello(wire.VERSION, companion), _GREETING_PATIENCE)
+    def _greet(self, companion: bool, *, particular: bool) -> bool:
+        """False if it has stopped the daemon."""
+        reply = self._exchange(wire.Hello(wire.VERSION, companion), _GREETING_SECONDS)
         if reply.get("version") == wire.VERSION:
-            return True
+            # A daemon that does not state its room is an earlier release's, with its faults.
+            worse = particular and ("room" not in reply or has_more_room_than(reply["room"]))
+            return not (worse and self.stop(if_idle=True))
         with contextlib.suppress(SpawnfsError):
             if self.stop(if_idle=True):
                 return False
@@ -90,7 +97,7 @@ class Client:
         return stopping
 
     def call(self, request: wire.Request) -> wire.Message:
-        reply = self._exchange(request, _PATIENCE)
+        reply = self._exchange(request, _REPLY_SECONDS)
         error = reply.get("error")
         if error is None:
             return reply
@@ -98,25 +105,36 @@ class Client:
             raise UnavailableError(error, reply.get("remedy", ""))
         raise (InputError if reply.get("kind") == "input" else SpawnfsError)(error)
 
-    def _exchange(self, request: wire.Request, patience: float) -> wire.Message:
+    def _exchange(self, request: wire.Request, seconds: float) -> wire.Message:
         data = wire.frame(request)
-        with self._lock:
-            try:
-                self.connection.settimeout(patience)
+        try:
+            with patience.awaiting("the daemon", len(data) / _SLOWEST_DECODING):
+                self.connection.settimeout(seconds)
                 self.connection.sendall(data)
                 return receive(self.connection)
-            except BaseException as error:
-                # Half a message may be in flight, so the stream is of no more use.
+        except BaseException as error:
+            # Half a message may be in flight, so the stream is of no more use.
+            self.close()
+            if not isinstance(error, OSError | EOFError):
+                raise
+            log = f"its log is {self._service.log_path}"
+            if isinstance(error, TimeoutError):
+                raise StalledError(f"the daemon does not answer; {log}") from None
+            raise ConnectionLostError(f"lost the connection to the daemon; {log}") from None
+
+    def is_open(self) -> bool:
+        """Between requests, anything to read is the end of the daemon."""
+        if not self.lost:
+            waiting = select.poll()
+            waiting.register(self.connection, select.POLLIN)
+            if waiting.poll(0):
                 self.close()
-                if not isinstance(error, OSError | EOFError):
-                    raise
-                log = f"its log is {self._service.log_path}"
-                if isinstance(error, TimeoutError):
-                    raise SpawnfsError(f"the daemon does not answer; {log}") from None
-                raise ConnectionLostError(f"lost the connection to the daemon; {log}") from None
+        return not self.lost
 
     def close(self) -> None:
         self.lost = True
+        with contextlib.suppress(OSError):  # This wakes a thread that still waits for a reply.
+            self.connection.shutdown(socket.SHUT_RDWR)
         self.connection.close()
 
     def __enter__(self) -> Self:
@@ -127,20 +145,50 @@ class Client:
 
 
 class SharedClient:
-    """A connection made at first use, and again after the daemon has gone."""
+    """Connections made at need. Each view has its own, so that none waits behind another's disk."""
 
     def __init__(self, home: Home, *, companion: bool = False) -> None:
         self._home = home
         self._companion = companion
-        self._client: Client | None = None
+        self._idle: list[Client] = []
+        self._taken: set[Client] = set()
+        self._closed = False
         self._lock = threading.Lock()
 
-    def get(self) -> Client:
+    def take(self) -> Client:
         with self._lock:
-            if self._client is None or self._client.lost:
-                self._client = Client.open(self._home, companion=self._companion)
-            return self._client
+            while self._idle:
+                if (client := self._idle.pop()).is_open():
+                    self._taken.add(client)
+                    return client
+        if not self._closed:
+            client = Client.open(self._home, companion=self._companion)
+            with self._lock:
+                if not self._closed:
+                    self._taken.add(client)
+                    return client
+            client.close()
+        raise ConnectionLostError("the run has ended")
+
+    def give_back(self, client: Client) -> None:
+        with self._lock:
+            self._taken.discard(client)
+            self._idle.append(client)
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[Client]:
+        client = self.take()
+        try:
+            yield client
+        finally:
+            self.give_back(client)
+
+    def keep(self) -> None:
+        """Starts the daemon if need be, and stays connected until `close`."""
+        self.give_back(self.take())
 
     def close(self) -> None:
-        if self._client is not None:
-            self._client.close()
+        with self._lock:
+            self._closed = True
+            for client in (*self._idle, *self._taken):
+                client.close()

@@ -7,9 +7,10 @@ from spawnfs.vfs.errors import SpawnfsError, describe
 
 
 class Home:
-    """All lives in `state`, one directory that only its owner can enter.
+    """Nearly all lives in `state`, a directory that only its owner can enter.
 
-    `root` itself is left as it is: the user may have named a directory that others share.
+    The user may have named a directory that is in use, even one with a `state` of their own. So
+    nothing here changes the mode of a directory that exists, and each file is private by itself.
     """
 
     def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
@@ -31,6 +32,7 @@ def _default_root() -> str:
 
 
 def make_private_directory(path: str) -> None:
+    """One that exists is left as it is, if it is the user's and not open to everyone's writes."""
     try:
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         try:
@@ -39,7 +41,19 @@ def make_private_directory(path: str) -> None:
             status = os.lstat(path)
             if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
                 raise SpawnfsError(f"{path} must be a directory that this user owns") from None
-            if stat.S_IMODE(status.st_mode) != 0o700:
-                os.chmod(path, 0o700)
+            if status.st_mode & stat.S_IWOTH:
+                raise SpawnfsError(f"anyone can write to {path}; run `chmod o-w` on it") from None
     except OSError as error:
         raise SpawnfsError(f"cannot make a private directory: {describe(error)}") from None
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for `open`."""
+    return os.open(path, flags | os.O_NOFOLLOW, 0o600)
+
+
+def not_ours(path: str, setting: str = "SPAWNFS_HOME") -> SpawnfsError:
+    return SpawnfsError(
+        f"spawnfs needs the name {path}, and did not make what is there; move that, or choose "
+        f"another {setting}"
+    )

@@ -6,7 +6,7 @@ import sys
 import threading
 from typing import TYPE_CHECKING
 
-from spawnfs.daemon.home import Home
+from spawnfs.daemon.home import Home, not_ours
 from spawnfs.vfs import mounting
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.errors import InputError, UnavailableError
@@ -65,6 +65,8 @@ class Mounts:
             mounting.require_fuse()
         mounting.clear_dead_mount(path)
         os.makedirs(path, 0o700, exist_ok=True)
+        if os.path.islink(path) or os.listdir(path):
+            raise not_ours(path)
         return path
 
     def outside(self, directory: str) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 import signal
 import socket
@@ -14,6 +15,7 @@ from spawnfs.daemon.memory import return_freed_memory
 from spawnfs.daemon.mounts import Mounts
 from spawnfs.daemon.service import Service
 from spawnfs.daemon.sets import Sets, UnknownSetsError
+from spawnfs.daemon.surroundings import room
 from spawnfs.daemon.views import Owner, Views
 from spawnfs.vfs.errors import InputError, SpawnfsError, UnavailableError, describe
 
@@ -36,6 +38,9 @@ class Server:
         self._peers: dict[_Peer, trio.SocketStream] = {}
         self._started = self._last_used = time.monotonic()
         self._stopping = trio.Event()
+        self._room = room()
+        # Each client has one request at a time, and any number of them may wait for a slow disk.
+        self._threads = trio.CapacityLimiter(math.inf)
 
     async def serve(self, listener: socket.socket) -> None:
         self._mounts.clear_leftovers()
@@ -112,7 +117,7 @@ class Server:
             pass
         finally:
             if peer.views and not self._stopping.is_set():
-                await trio.to_thread.run_sync(self._views.abandon, peer)
+                await trio.to_thread.run_sync(self._views.abandon, peer, abandon_on_cancel=True)
             del self._peers[peer]
             if not self._peers or peer.batch is not None:
                 self._sets.rest()
@@ -132,14 +137,14 @@ class Server:
                 _log.exception("a request failed")
                 return wire.frame(_refusal(SpawnfsError(f"the daemon failed: {error!a}"))), False
 
-        return await trio.to_thread.run_sync(work, abandon_on_cancel=True)
+        return await trio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=self._threads)
 
     def _handle(self, request: wire.AnyRequest, peer: _Peer) -> wire.Message:
         match request:
             case wire.Hello():
                 peer.greeted = request.version == wire.VERSION
                 peer.companion = request.companion
-                greeting = {"version": wire.VERSION, "pid": os.getpid()}
+                greeting = {"version": wire.VERSION, "pid": os.getpid(), "room": self._room}
                 refusal = InputError(f"this daemon speaks protocol version {wire.VERSION}")
                 return greeting if peer.greeted else {**greeting, **_refusal(refusal)}
             case wire.Stop():

@@ -2,19 +2,24 @@
 
 import contextlib
 import fcntl
+import io
 import os
 import select
 import socket
+import stat
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-from spawnfs.daemon.home import Home
+from spawnfs.daemon import patience
+from spawnfs.daemon.home import Home, not_ours, open_private
+from spawnfs.daemon.surroundings import service_environment, shed
 from spawnfs.vfs.errors import SpawnfsError, describe
 
 _PATIENCE = 60
+_START_SECONDS = 10
 _LOG_BYTES = 1 << 20
 _LONGEST_ADDRESS = 100
 
@@ -48,15 +53,21 @@ def python_command(module: str) -> tuple[list[str], dict[str, str]]:
 
 
 class Service:
-    """`module` is run with the home's root as its first argument, and must call `listen`."""
+    """`module` is run with the home's root as its first argument, and must call `listen`.
 
-    def __init__(self, home: Home, name: str, module: str) -> None:
+    Services of one name and different `version` run side by side, so an upgrade waits for nobody.
+    """
+
+    def __init__(self, home: Home, name: str, module: str, version: int = 1) -> None:
         self.home = home
         self.name = name
         self._module = module
-        self.socket_path = home.path(f"{name}.sock")
+        stem = name if version == 1 else f"{name}-{version}"
+        self.socket_path = home.path(f"{stem}.sock")
+        self._lock_path = home.path(f"{stem}.lock")
         self.log_path = home.path(f"{name}.log")
-        self._lock_path = home.path(f"{name}.lock")
+        self._errors_path = home.path(f"{name}.stderr")
+        self._turn_path = home.path(f"{name}.starting")
 
     def connect(self) -> socket.socket | None:
         """A connection, or None if the service is not running."""
@@ -77,22 +88,37 @@ class Service:
         self.home.create()
         connection = self.connect()
         if connection is None:
-            with open(self.home.path(f"{self.name}.starting"), "ab") as turn:
+            self._check_names()
+            with (
+                patience.awaiting(f"the {self.name} to start", _START_SECONDS),
+                open(self._turn_path, "ab", opener=open_private) as turn,
+            ):
                 fcntl.flock(turn, fcntl.LOCK_EX)
                 connection = self.connect() or self._start(arguments, env or {})
         return connection
 
+    def _check_names(self) -> None:
+        """The files that a start overwrites are ours only if a start has left its empty marks."""
+        logs = (self.log_path, f"{self.log_path}.1", self._errors_path)
+        taken = next(filter(os.path.lexists, logs), None)
+        marks = filter(os.path.isfile, (self._turn_path, self._lock_path))
+        if taken and all(map(os.path.getsize, marks)):
+            raise not_ours(taken)
+        with contextlib.suppress(FileNotFoundError):
+            if not stat.S_ISSOCK(os.lstat(self.socket_path).st_mode):
+                raise not_ours(self.socket_path)
+
     def _start(self, arguments: Sequence[str], env: Mapping[str, str]) -> socket.socket:
         command, extra = python_command(self._module)
         # Keeps a line that a broken installation prints before it can log.
-        with open(self.home.path(f"{self.name}.stderr"), "wb+") as errors:
+        with open(self._errors_path, "wb+", opener=open_private) as errors:
             with subprocess.Popen(
                 [*command, self.home.root, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 cwd="/",
-                env={**os.environ, **extra, **env},
+                env={**service_environment(), **extra, **env},
                 start_new_session=True,
             ) as starter:
                 # Standard output closes once the service listens, or when it dies.
@@ -111,6 +137,7 @@ class Service:
         """In the service's process: detaches it, makes it the only one, and starts its log."""
         if os.fork():
             os._exit(0)
+        shed()
         self.home.create()
         # Never closed: the lock ends with the process, however that ends.
         lock = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o600)
@@ -135,9 +162,11 @@ class Service:
     def _start_log(self) -> None:
         import logging.handlers
 
-        handler = logging.handlers.RotatingFileHandler(
-            self.log_path, maxBytes=_LOG_BYTES, backupCount=1, errors="backslashreplace"
-        )
+        class PrivateLog(logging.handlers.RotatingFileHandler):
+            def _open(self) -> io.TextIOWrapper:
+                return open(self.baseFilename, "a", errors="backslashreplace", opener=open_private)
+
+        handler = PrivateLog(self.log_path, maxBytes=_LOG_BYTES, backupCount=1)
         logging.raiseExceptions = False  # A full disk must not turn into noise on stderr.
         logging.basicConfig(
             level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[handler]

@@ -12,7 +12,7 @@ def audit(task: Task, report: Report, lister: Lister) -> Audit:
     layout, found = task.layout, report.found or set()
     listing = lister.read(layout.tree, layout.batch)
     inputs = {path for path, entry in listing.entries() if entry is not None}
-    outputs = tuple(f"{path}/" for path in (*layout.outputs, *layout.output_dirs))
+    outputs = tuple(f"{path}/" for path in layout.all_outputs)
     undeclared = [
         path
         for path in (report.missed or set()) - inputs - set(layout.directories)

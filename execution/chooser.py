@@ -1,12 +1,13 @@
 """Which backend and stager to use, found by trying them. A fallback is always reported."""
 
-import contextlib
 import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from spawnfs.daemon import patience
 from spawnfs.daemon.client import SharedClient
+from spawnfs.daemon.patience import StalledError
 from spawnfs.execution.backends.backend import Backend, Invocation
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.backends.processwrapper import ProcessWrapper
@@ -47,12 +48,17 @@ class Chooser:
             self._check_pair(stager, BACKENDS[backend]())
         likely = BACKENDS[SANDBOXED[0] if backend == "sandboxed" else backend]()
         name = AUTO[0] if stager == "auto" else stager
-        with self._lock, contextlib.suppress(SpawnfsError, OSError):
-            if STAGERS[name].needs_overlay and not self._verdicts.keys() & {likely.name, name}:
-                likely.check_installed()
-                self._made(name).probe()
-                self._run_nothing(likely, self._made(name))
-                self._verdicts.update({likely.name: None, name: None})
+        with self._lock:
+            try:
+                if STAGERS[name].needs_overlay and not self._verdicts.keys() & {likely.name, name}:
+                    likely.check_installed()
+                    self._made(name).probe()
+                    self._run_nothing(likely, self._made(name))
+                    self._verdicts.update({likely.name: None, name: None})
+            except StalledError:
+                raise
+            except (SpawnfsError, OSError):
+                pass  # Trying each alone shows which is at fault.
         chosen = self.backend(backend)
         return chosen, self.stager(stager, chosen, audit=audit)
 
@@ -136,7 +142,7 @@ class Chooser:
             stager.probe()
             if stager.needs_overlay:
                 self._run_nothing(ProcessWrapper(), stager)
-        except UnavailableError:
+        except (UnavailableError, StalledError):
             raise
         except (SpawnfsError, OSError) as error:
             raise UnavailableError(describe(error), "see `spawnfs doctor`") from None
@@ -146,7 +152,8 @@ class Chooser:
         view = stager.create(Layout(audit=stager.audits))
         try:
             command = backend.command(Invocation(["/bin/sh", "-c", ":"], {}, view, Policy(), "/"))
-            ended = self._launchers.run(command, Cancel(), _PROBE_SECONDS)
+            with patience.awaiting("a trial command"):
+                ended = self._launchers.run(command, Cancel(), _PROBE_SECONDS)
         finally:
             stager.destroy(view)
             if self._area.keep:
@@ -156,5 +163,5 @@ class Chooser:
             raise SpawnfsError(f"a trial command failed with exit code {ended.code}: {said}")
 
     def close(self) -> None:
-        for stager in self._stagers.values():
+        for stager in list(self._stagers.values()):
             stager.close()

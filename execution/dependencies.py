@@ -1,99 +1,169 @@
-"""Which spawn reads which other's outputs, found by comparing paths."""
+"""Which spawn reads which other's outputs, found by following paths.
 
-import os
-from collections.abc import Iterable, Sequence
+4,000 spawns that each read the outputs of 4,000 others would make 16 million dependencies. So the
+makers of one input set, or of all that lies in one directory, are gathered in a `Join`, and each
+reader needs just that.
+"""
 
+import collections
+import functools
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from spawnfs.execution.ways import Ways
 from spawnfs.vfs.errors import InputError
-from spawnfs.vfs.paths import ancestors
-from spawnfs.vfs.tree import Dir, File, Tree, directories
+from spawnfs.vfs.paths import ancestors, is_within
+from spawnfs.vfs.tree import Dir, Source, backing_path, directories
 
-# In a manifest this small, a backing path that is itself a link to an output is noticed too. That
-# costs a system call for each input; larger manifests pay one for each directory.
-_FOLLOW_LINKS_UP_TO = 2000
+Need: TypeAlias = "int | Join"
+"""A spawn, by its index, or several."""
+Beyond: TypeAlias = Callable[[Container[Need]], set[Need]]
+"""Given all that is done, what else is needed: a new output may be a link to another."""
+
+
+@dataclass(eq=False)
+class Join:
+    """Done once all that it needs is."""
+
+    needs: set[Need] = field(default_factory=set)
+    beyond: Beyond | None = None
+
+
+@dataclass
+class Reading:
+    """The outputs on the way to some inputs."""
+
+    needs: set[Need] = field(default_factory=set)
+    named: dict[int, set[str]] = field(default_factory=dict)
+    """By maker, the outputs that a path leads to or through, as against those inside a tree."""
+    unfinished: list[str] = field(default_factory=list)
+    """The paths that can be followed further only once those outputs exist."""
 
 
 class Outputs:
-    """The outputs of a batch, by real path, each with the index of the spawn that makes it."""
+    """The outputs of a batch, by real path. Add all of them before asking who reads them."""
 
     def __init__(self, execroot: str, labels: Sequence[str]) -> None:
         self._execroot = execroot.rstrip("/")
         self._labels = labels
-        self._real = {"": ""}
         self._maker: dict[str, tuple[int, str]] = {}
-        self._below: dict[str, dict[int, str]] = {}
+        self._paths_of: dict[int, list[str]] = collections.defaultdict(list)
+        self._holders: dict[str, Join] = {}
+        """For each directory above an output, all that is made in it."""
+        self._first_in: dict[str, tuple[int, str]] = {}
+        self._opened_by: dict[Join, int] = {}
+        self._adding = Ways(self._maker.__contains__)
+        self._ways = Ways(self._maker.__contains__)
 
     def add(self, index: int, output: str) -> None:
         above, _, name = f"{self._execroot}/{output}".rpartition("/")
-        parent = self._resolve(above)
+        known = len(self._adding.passed)
+        parent, rest = self._adding.follow(above)
         path = f"{parent}/{name}"
-        if parent != self._execroot and not parent.startswith(self._execroot + "/"):
+        if not is_within(f"{parent}/", self._execroot):
             raise InputError(f"output {output!r}: a link leads it out of the execroot, to {parent}")
-        clash = self._inside(path) or next(iter(self._below.get(path, {}).items()), None)
+        clash = self._maker.get(path if rest is None else parent) or self._first_in.get(path)
         if clash is not None:
             how = "is also" if clash[1] == output else f"overlaps {clash[1]!r}, which is"
             raise InputError(f"output {output!r} {how} an output of {self._labels[clash[0]]}")
         self._maker[path] = (index, output)
-        for directory in ("", *ancestors(path)):
-            self._below.setdefault(directory, {})[index] = output
+        self._paths_of[index].append(path)
+        # A link on the way must stay as well, so no later output may replace it.
+        for link in self._adding.passed[known:]:
+            for each in (*ancestors(link), link):
+                self._first_in.setdefault(each, (index, output))
+        need: Need = index
+        for directory in (*reversed(ancestors(path)), ""):
+            self._first_in.setdefault(directory, (index, output))
+            is_new = directory not in self._holders
+            self._holders.setdefault(directory, Join()).needs.add(need)
+            if not is_new:
+                break
+            need = self._holders[directory]
 
-    def _resolve(self, path: str) -> str:
-        """Like realpath, but it remembers, and stops at an output, which will be replaced."""
-        real = self._real.get(path)
-        if real is None:
-            above, _, name = path.rpartition("/")
-            parent = self._resolve(above)
-            real = parent.rpartition("/")[0] if name == ".." else f"{parent}/{name}".rstrip("/")
-            if real not in self._maker and os.path.islink(real):
-                real = os.path.realpath(real).rstrip("/")
-            self._real[path] = real
-        return real
+    def is_output(self, path: str, index: int, output: str) -> bool:
+        """Whether a backing path leads to just that output."""
+        real, rest = self._ways.follow(path)
+        return rest == "" and self._maker[real] == (index, output)
 
-    def _inside(self, path: str) -> tuple[int, str] | None:
-        while path:
-            if path in self._maker:
-                return self._maker[path]
-            if path in self._below:
-                return None
-            path = path.rpartition("/")[0]
-        return None
+    def read_by(self, tree: Dir) -> Reading:
+        if not self._maker:
+            return Reading()
+        nodes = [node for _, entries in directories(tree) for node in entries.values()]
+        paths = [node for node in nodes if type(node) is str]
+        if len(paths) < len(nodes):
+            paths += filter(None, (backing_path(n) for n in nodes if isinstance(n, Source)))
+        return self._read(self._ways, paths)
 
-    def read_by(self, tree: Dir) -> tuple[dict[int, str], set[int]]:
-        """The spawns whose outputs `tree` names, and those whose outputs lie in its trees."""
-        named: dict[int, str] = {}
-        contained: set[int] = set()
-        for path in self._candidates(tree) if self._maker else ():
-            if maker := self._inside(path):
-                named[maker[0]] = maker[1]
-            contained.update(self._below.get(path, ()))
-        return named, contained
+    def _read(self, ways: Ways, paths: Sequence[str]) -> Reading:
+        reading = Reading()
+        for real, rest in ways.follow_many(paths, self._holders):
+            if rest is not None:
+                maker, output = self._maker[real]
+                reading.needs.add(maker)
+                reading.named.setdefault(maker, set()).add(output)
+                reading.unfinished.append(real + rest)
+            elif real in self._holders:
+                reading.needs.add(self._holders[real])
+        return reading
 
-    def _candidates(self, tree: Dir) -> Iterable[str]:
-        paths: list[str] = []
-        for _, entries in directories(tree):
-            for node in entries.values():
-                if isinstance(node, str):
-                    paths.append(node)
-                elif isinstance(node, File):
-                    paths.append(node.path)
-                elif isinstance(node, Tree):
-                    yield self._resolve(node.path)
-        if len(paths) <= _FOLLOW_LINKS_UP_TO:
-            yield from map(self._resolve, paths)
-            return
-        parents = {above: self._resolve(above) for above in {p.rpartition("/")[0] for p in paths}}
-        near = {a: real for a, real in parents.items() if real in self._below or self._inside(real)}
-        for path in paths if near else ():
-            above, _, name = path.rpartition("/")
-            if above in near:
-                yield f"{near[above]}/{name}"
+    def beyond(self, unfinished: list[str], reader: int | None = None) -> Beyond | None:
+        return functools.partial(self._beyond, unfinished, reader) if unfinished else None
+
+    def _beyond(self, paths: list[str], reader: int | None, done: Container[Need]) -> set[Need]:
+        ways = Ways(lambda path: path in self._maker and self._maker[path][0] not in done)
+        reading = self._read(ways, paths)
+        paths[:] = reading.unfinished
+        return reading.needs if reader is None else self.without(reading.needs, reader)
+
+    def includes(self, join: Join, index: int) -> bool:
+        """Whether that spawn is among those that `join` waits for."""
+        return not join.needs.isdisjoint(self._around(index))
+
+    def _around(self, index: int) -> set[Need]:
+        above = {each for path in self._paths_of[index] for each in ("", *ancestors(path))}
+        return {index, *(self._holders[each] for each in above)}
+
+    def without(self, needs: Iterable[Need], index: int) -> set[Need]:
+        """`needs` for a spawn that must not wait for itself, as when it writes into its tree."""
+        found: set[Need] = set()
+        opened: set[Need] = {index}
+        pending = list(needs)
+        around = self._around(index) if Join in map(type, pending) else set()
+        while pending:
+            need = pending.pop()
+            if need in opened:
+                continue
+            if isinstance(need, int) or need.needs.isdisjoint(around):
+                found.add(need)
+            elif self._opened_by.setdefault(need, index) == index:
+                opened.add(need)
+                pending += need.needs
+            else:
+                # That spawn waits for this one already. This closes the cycle at no more cost.
+                found.add(self._opened_by[need])
+        return set(map(_simplest, found))
 
 
-def check_acyclic(needs: Sequence[set[int]], labels: Sequence[str]) -> None:
+def _simplest(need: Need) -> Need:
+    while isinstance(need, Join) and len(need.needs) == 1 and need.beyond is None:
+        (need,) = need.needs
+    return need
+
+
+def check_acyclic(needs: Sequence[set[Need]], labels: Sequence[str]) -> None:
     import graphlib
 
+    graph: dict[Need, set[Need]] = dict(enumerate(needs))
+    pending = [need for each in needs for need in each if isinstance(need, Join)]
+    while pending:
+        if (join := pending.pop()) not in graph:
+            graph[join] = join.needs
+            pending += [need for need in join.needs if isinstance(need, Join)]
     try:
-        graphlib.TopologicalSorter(dict(enumerate(needs))).prepare()
+        graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
-        names = [labels[index] for index in reversed(error.args[1])]
-        shown = names if len(names) <= 12 else [*names[:10], "…", names[-1]]
-        raise InputError(f"dependency cycle: {' needs '.join(shown)}") from None
+        names = [labels[need] for need in reversed(error.args[1][1:]) if isinstance(need, int)]
+        shown = names if len(names) < 12 else [*names[:10], "…"]
+        raise InputError(f"dependency cycle: {' needs '.join([*shown, names[0]])}") from None

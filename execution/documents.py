@@ -31,6 +31,8 @@ def source_name(path: str | os.PathLike[str]) -> str:
 def read_documents(path: str | os.PathLike[str]) -> list[Any]:
     """Every top-level value in the file, or in standard input for `-`."""
     try:
+        if path == "-" and sys.stdin is None:
+            raise InputError("it is closed")
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             data = bytearray()
             too_large = os.fstat(file.fileno()).st_size > limits.SPAWN_FILE_BYTES

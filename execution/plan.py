@@ -1,17 +1,21 @@
 """From a batch to tasks that are ready to run. All bad input is refused here, before any runs."""
 
 import collections
+import dataclasses
 import os
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from spawnfs.execution.dependencies import Outputs, check_acyclic
+from spawnfs.daemon import patience
+from spawnfs.daemon.patience import Patience
+from spawnfs.execution.dependencies import Beyond, Join, Need, Outputs, Reading, check_acyclic
 from spawnfs.execution.spawn import Batch, Spawn
 from spawnfs.execution.spawnfile import checked, spawn_label, within
 from spawnfs.staging.layout import InputSet, Layout, arrange, merge_sets
 from spawnfs.vfs.errors import InputError, quote
 from spawnfs.vfs.manifest import build_tree
-from spawnfs.vfs.tree import Dir
+from spawnfs.vfs.tree import BASE, Dir, backing_path, without
 
 
 @dataclass(eq=False)
@@ -23,26 +27,42 @@ class Task:
     layout: Layout
     execroot: str
     """Absolute, and free of links."""
-    needs: set[int] = field(default_factory=set)
-    """The indexes of the tasks that must finish first."""
-    feeds_a_set: bool = False
-    """An input set holds its outputs, so sets must be checked again once it has run."""
+    needs: set[Need] = field(default_factory=set)
+    """What must succeed first."""
+    beyond: Beyond | None = None
+    changes_its_set: bool = False
+    """One of its input sets holds its outputs, so sets must be checked again once it has run."""
     map_seconds: float = 0
 
 
+def batch_patience(spawns: Iterable[Spawn]) -> Patience:
+    """For work on behalf of all the spawns: it may wait as long as any of them would."""
+    timeouts = [spawn.timeout or 0 for spawn in spawns]
+    return Patience(max(timeouts) if timeouts and all(timeouts) else None)
+
+
 def plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
+    labels = [spawn_label(spawn.id, index) for index, spawn in enumerate(batch.spawns)]
+    spawns = []
+    for label, spawn in zip(labels, batch.spawns, strict=True):
+        with within(batch.source), within(label):
+            spawns.append(checked(spawn))
+    batch, limit = dataclasses.replace(batch, spawns=spawns), batch_patience(spawns)
+    return patience.wait(patience.begin(lambda: _plan(batch, execroot, labels), limit), limit)
+
+
+def _plan(batch: Batch, execroot: str | os.PathLike[str], labels: list[str]) -> list[Task]:
     root = os.path.realpath(execroot)
     if not os.path.isdir(root):
         raise InputError(f"the execroot {os.fspath(execroot)} is not a directory")
     with within(batch.source):
-        labels = [spawn_label(spawn.id, index) for index, spawn in enumerate(batch.spawns)]
         planner = _Planner(batch, root, labels)
         tasks = [planner.task(index, spawn) for index, spawn in enumerate(batch.spawns)]
         for name, count in collections.Counter(task.id for task in tasks).items():
             if count > 1:
                 raise InputError(f"{count} spawns have the id {quote(name)}")
-        for index in range(len(tasks)):
-            planner.connect(index, tasks)
+        for index, task in enumerate(tasks):
+            planner.connect(index, task)
         check_acyclic([task.needs for task in tasks], labels)
     return tasks
 
@@ -55,7 +75,7 @@ class _Planner:
         self._own: list[Dir] = []
         self._sets: dict[str, InputSet] = {}
         self._merged: dict[tuple[str, ...], Dir] = {}
-        self._read_by_set: dict[InputSet, tuple[dict[int, str], set[int]]] = {}
+        self._read_by_set: dict[InputSet, tuple[Reading, Join]] = {}
         started = time.perf_counter()
         for name, inputs in batch.input_sets.items():
             with within(f"input set {quote(name)}"):
@@ -66,7 +86,6 @@ class _Planner:
         started = time.perf_counter() - self._unbilled
         self._unbilled = 0
         with within(self._labels[index]):
-            spawn = checked(spawn)
             with within("'inputs'"):
                 own = build_tree(spawn.inputs, self._root)
             names = tuple(spawn.input_sets)
@@ -87,19 +106,46 @@ class _Planner:
         name = f"spawn-{index + 1}" if spawn.id is None else spawn.id
         return Task(name, spawn, layout, self._root, map_seconds=time.perf_counter() - started)
 
-    def connect(self, index: int, tasks: list[Task]) -> None:
-        started, task = time.perf_counter(), tasks[index]
-        readings = [self._outputs.read_by(self._own[index])]
+    def connect(self, index: int, task: Task) -> None:
+        started, outputs = time.perf_counter(), self._outputs
+        self._find_edits(index, task.layout)
+        own = outputs.read_by(self._own[index])
+        readings = [own]
         for each in task.layout.sets:
-            if each not in self._read_by_set:
-                named, contained = self._read_by_set[each] = self._outputs.read_by(each.tree)
-                for maker in (*named, *contained):
-                    tasks[maker].feeds_a_set = True
-            readings.append(self._read_by_set[each])
-        for named, contained in readings:
-            if index in named:
+            reading, join = self._reading_of(each)
+            readings.append(reading)
+            if join.needs:
+                own.needs.add(join)
+                if outputs.includes(join, index):
+                    task.changes_its_set = True
+                    own.unfinished += reading.unfinished
+        for reading in readings:
+            if unedited := reading.named.get(index, set()).difference(task.layout.edited):
                 raise InputError(
-                    f"dependency cycle: {self._labels[index]} reads its own output {named[index]!r}"
+                    f"dependency cycle: {self._labels[index]} reads its own output "
+                    f"{min(unedited)!r}; to edit it in place, make all of it an input at that path"
                 )
-            task.needs.update(named, contained - {index})
+        task.needs = outputs.without(own.needs, index)
+        task.beyond = outputs.beyond(own.unfinished, index)
         task.map_seconds += time.perf_counter() - started
+
+    def _reading_of(self, each: InputSet) -> tuple[Reading, Join]:
+        if each not in self._read_by_set:
+            reading = self._outputs.read_by(each.tree)
+            join = Join(reading.needs, self._outputs.beyond(reading.unfinished.copy()))
+            self._read_by_set[each] = (reading, join)
+        return self._read_by_set[each]
+
+    def _find_edits(self, index: int, layout: Layout) -> None:
+        """The outputs that are their own input."""
+        edited = []
+        for output in layout.all_outputs if layout.seeds else ():
+            seed = layout.seed_at(output)
+            whole = seed.get(BASE) if isinstance(seed, dict) else seed
+            source = None if whole is None else backing_path(whole)
+            if source is not None and self._outputs.is_output(source, index, output):
+                edited.append(output)
+                # The first build has no directory yet.
+                if output in layout.output_dirs and not os.path.lexists(source):
+                    layout.seeds = without(layout.seeds, output)
+        layout.edited = edited

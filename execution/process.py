@@ -2,19 +2,16 @@
 
 import contextlib
 import errno
-import marshal
 import os
 import select
 import signal
-import socket
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from spawnfs.daemon.patience import TICK_SECONDS
 from spawnfs.execution.cancel import Cancel
+from spawnfs.execution.launcher_link import LauncherLink, NoAnswerError
 from spawnfs.vfs import limits
 from spawnfs.vfs.errors import SpawnfsError, UnavailableError
 
@@ -22,7 +19,6 @@ USER_NAMESPACE_REMEDY = (
     "allow unprivileged user namespaces (sysctl user.max_user_namespaces above 0; on Ubuntu 24.04, "
     "kernel.apparmor_restrict_unprivileged_userns=0; in a container, a profile that permits them)"
 )
-_SCRIPT = os.path.join(os.path.dirname(__file__), "launcher.py")
 
 
 class SetupError(SpawnfsError):
@@ -62,48 +58,10 @@ def cannot_start(program: str, code: int) -> Exit:
     return Exit(status, error=f"cannot run {program!r}: {os.strerror(code)}")
 
 
-class _Launcher:
-    def __init__(self) -> None:
-        self.channel, theirs = socket.socketpair()
-        try:
-            with theirs:
-                self.process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", _SCRIPT],
-                    stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    cwd="/",
-                )
-        except BaseException:
-            self.channel.close()
-            raise
-
-    def send(self, message: tuple[Any, ...], descriptors: Sequence[int] = ()) -> None:
-        body = marshal.dumps(message)
-        with contextlib.suppress(ConnectionError):  # `receive` reports a launcher's death.
-            if descriptors:
-                socket.send_fds(self.channel, [len(body).to_bytes(4)], descriptors)
-                self.channel.sendall(body)
-            else:
-                self.channel.sendall(len(body).to_bytes(4) + body)
-
-    def receive(self) -> tuple[Any, ...]:
-        try:
-            size = int.from_bytes(self.channel.recv(4, socket.MSG_WAITALL))
-            message: tuple[Any, ...] = marshal.loads(self.channel.recv(size, socket.MSG_WAITALL))
-        except (EOFError, ConnectionError):
-            raise SpawnfsError("the launcher process that ran the command was killed") from None
-        return message
-
-    def close(self) -> None:
-        self.channel.close()
-        self.process.wait()
-
-
 class Process:
     """A started command. Its descriptor turns readable once it and all its descendants are gone."""
 
-    def __init__(self, pid: int, launcher: _Launcher, give_back: Callable[[], None]) -> None:
+    def __init__(self, pid: int, launcher: LauncherLink, give_back: Callable[[], None]) -> None:
         self.pid = pid
         self._launcher = launcher
         self._give_back = give_back
@@ -114,8 +72,13 @@ class Process:
 
     def kill(self) -> None:
         if self._exit is None:
+            self._launcher.hurry()
             with contextlib.suppress(OSError):
                 self._launcher.send(("stop",))
+
+    def check(self) -> None:
+        """Call at least once a tick. Raises NoAnswerError once `wait` would give up."""
+        self._launcher.check()
 
     def wait(self) -> Exit:
         """Must be called, and not while another thread may call `kill`."""
@@ -123,11 +86,14 @@ class Process:
             self._exit = Exit(128 + signal.SIGKILL)
             try:
                 _, code, timed_out = self._launcher.receive()
-            except BaseException:
+            except BaseException as error:
                 with contextlib.suppress(OSError):
                     os.killpg(self.pid, signal.SIGKILL)
                 self._launcher.close()
-                raise
+                if not isinstance(error, NoAnswerError):
+                    raise
+                self._exit.timed_out = True
+                return self._exit
             self._exit = Exit(code if code >= 0 else 128 - code, timed_out)
             self._give_back()
         return self._exit
@@ -138,16 +104,17 @@ class Launchers:
 
     def __init__(self, grace: float = 5) -> None:
         self._grace = grace
-        self._idle: dict[bool, list[_Launcher]] = {False: [], True: []}
+        self._closed = False
+        self._idle: dict[bool, list[LauncherLink]] = {False: [], True: []}
         self._lock = threading.Lock()
 
     def warm_up(self, count: int) -> None:
         """Starts launchers ahead of need, so that they load while this process works."""
         with self._lock, contextlib.suppress(OSError):  # The spawn that needs one will say so.
             while len(self._idle[False]) + len(self._idle[True]) < count:
-                self._idle[False].insert(0, _Launcher())
+                self._idle[False].insert(0, LauncherLink())
 
-    def _take(self, namespaced: bool) -> _Launcher:
+    def _take(self, namespaced: bool) -> LauncherLink:
         with self._lock:
             # A launcher enters its namespace at its first overlay, and cannot leave it again.
             while idle := self._idle[namespaced] or self._idle[False]:
@@ -155,11 +122,12 @@ class Launchers:
                 if launcher.process.poll() is None:
                     return launcher
                 launcher.close()
-        return _Launcher()
+        return LauncherLink()
 
     def start(
-        self, command: Command, descriptors: Sequence[int], timeout: float | None = None
-    ) -> Process | Exit:
+        self, command: Command, descriptors: Sequence[int], timeout: float | None = None,
+        cancel: Cancel | None = None,
+    ) -> Process | Exit:  # fmt: skip
         """An Exit if it cannot start. `descriptors` become 0, 1, 2 and, for `reports`, 3."""
         namespaced = command.overlay is not None
         settings = {
@@ -174,17 +142,23 @@ class Launchers:
         }
         launcher = self._take(namespaced)
         try:
+            launcher.expect(timeout, 0, cancel or Cancel())
             launcher.send(("run", settings), descriptors)
             reply = launcher.receive()
+            launcher.expect(timeout, self._grace, cancel or Cancel())
             if reply[0] == "failed" and reply[1] != "exec":
                 raise _setup_error(command, *reply[1:])
-        except BaseException:
+        except BaseException as error:
             launcher.close()
+            if isinstance(error, NoAnswerError):
+                return Exit(128 + signal.SIGKILL, timed_out=True)
             raise
 
         def give_back() -> None:
             with self._lock:
                 self._idle[namespaced].append(launcher)
+            if self._closed:  # This job was left behind.
+                self.close()
 
         if reply[0] == "started":
             return Process(reply[1], launcher, give_back)
@@ -211,8 +185,9 @@ class Launchers:
                     theirs.callback(os.close, writer)
                     readers.append(reader)
                     writers.append(writer)
-                process = self.start(command, writers, timeout)
+                process = self.start(command, writers, timeout, cancel)
             if isinstance(process, Exit):
+                cancel.check()
                 return process
             try:
                 with cancel.calling(process.kill):
@@ -228,10 +203,10 @@ class Launchers:
 
     def close(self) -> None:
         with self._lock:
-            launchers = [*self._idle[False], *self._idle[True]]
+            self._closed, launchers = True, [*self._idle[False], *self._idle[True]]
             self._idle = {False: [], True: []}
         for launcher in launchers:
-            launcher.channel.close()
+            launcher.hang_up()
         for launcher in launchers:
             launcher.close()
 
@@ -243,7 +218,11 @@ def _capture(readers: Sequence[int], process: Process) -> list[bytes]:
         waiting.register(descriptor, select.POLLIN)
     # Once the command has ended, only what is already in the pipes counts: on macOS a process that
     # left the group could hold them open for ever.
-    while events := waiting.poll(0 if ended else None):
+    while (events := waiting.poll(0 if ended else TICK_SECONDS * 1000)) or not ended:
+        try:
+            process.check()
+        except NoAnswerError:
+            break
         for descriptor, _ in events:
             chunk = os.read(descriptor, 1 << 16) if descriptor in streams else b""
             if not chunk:

@@ -1,14 +1,19 @@
 """Running a batch's tasks in dependency order, several at once."""
 
+import contextlib
 import heapq
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable, Sequence
 
+from spawnfs.daemon import patience
+from spawnfs.daemon.patience import TICK_SECONDS, Patience, StalledError
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.cancel import Cancel, CancelledError
-from spawnfs.execution.plan import Task
+from spawnfs.execution.frontier import Frontier
+from spawnfs.execution.plan import Task, batch_patience
 from spawnfs.execution.result import Result
 from spawnfs.execution.session import Session
 from spawnfs.execution.strategies.strategy import Strategy
@@ -38,101 +43,160 @@ def run_tasks(
 
     Strategies are chosen and tried first, so what cannot work is raised before anything runs.
     """
+    cancel = cancel or Cancel()
     session.launchers.warm_up(min(session.jobs, len(tasks), _WARM_LAUNCHERS))
-    strategies = [session.strategies.select(task) for task in tasks]
-    scheduler = _Scheduler(session, tasks, strategies)
-    with (cancel or Cancel()).calling(scheduler.cancel.set):
+    scheduler = _Scheduler(session, tasks, _select(session, tasks, cancel))
+    with cancel.calling(scheduler.cancel.set):
         scheduler.run(on_done)
     return scheduler.attempts
 
 
+def _select(session: Session, tasks: Sequence[Task], cancel: Cancel) -> list[Strategy]:
+    limit = batch_patience(task.spawn for task in tasks)
+    selecting = patience.begin(lambda: list(map(session.strategies.select, tasks)), limit)
+    try:
+        return patience.wait(selecting, limit, cancel.is_set)
+    except BaseException as error:
+        if not isinstance(error, Exception):  # A signal. The trial has a sandbox to clear away.
+            with contextlib.suppress(Exception):
+                patience.wait(selecting, limit, lambda: True)
+        raise
+
+
 class _Scheduler:
+    """Each job is a thread. The thread that calls `run` reports results, and watches the jobs.
+
+    A job that waits too long, on a disk or on a stopped process, is left behind and replaced. Its
+    attempt is cancelled, so whenever it wakes it only cleans up.
+    """
+
     def __init__(
         self, session: Session, tasks: Sequence[Task], strategies: Sequence[Strategy]
     ) -> None:
         self._session = session
         self._strategies = strategies
         self.cancel = Cancel()
-        self.attempts = [Attempt(task, Result(task.id), self.cancel) for task in tasks]
-        self._waiting_on = [len(task.needs) for task in tasks]
-        self._needed_by: list[list[int]] = [[] for _ in tasks]
-        for index, task in enumerate(tasks):
-            self.attempts[index].result.timings["map"] = task.map_seconds
-            for need in task.needs:
-                self._needed_by[need].append(index)
-        self._ready = [index for index, count in enumerate(self._waiting_on) if not count]
-        self._running = 0
+        self.attempts = [Attempt(task, Result(task.id)) for task in tasks]
+        for attempt in self.attempts:
+            attempt.result.timings["map"] = attempt.task.map_seconds
+        self._frontier = Frontier(tasks)
+        self._running: dict[int, Patience] = {}
+        self._unreported = set(range(len(tasks)))
+        self._backlog = 0
+        """Results that wait to be reported. Each may hold much output, so jobs wait for them."""
+        self._jobs = 0
         self._failed = False
         self._batch = os.urandom(8).hex()
         self._changed = threading.Condition()
         self._done: queue.SimpleQueue[int | BaseException | None] = queue.SimpleQueue()
 
     def run(self, on_done: Callable[[Attempt], None]) -> None:
-        count = min(self._session.jobs, len(self.attempts))
-        threads, unreported = [], set(range(len(self.attempts)))
         try:
-            for number in range(count):
-                threads.append(threading.Thread(target=self._work, name=f"job-{number}"))
-                threads[-1].start()
-            while count:
-                event = self._done.get()
-                if isinstance(event, BaseException):
-                    raise event
-                if event is None:
-                    count -= 1
-                else:
-                    unreported.remove(event)
-                    on_done(self.attempts[event])
+            for _ in range(min(self._session.jobs, len(self.attempts))):
+                self._start_job()
+            self._watch(on_done)
         except BaseException:
             self.cancel.set()
+            self._watch(None)
             raise
-        finally:
-            for thread in threads:
-                if thread.ident is not None:
-                    thread.join()
-        for index in sorted(unreported):
+        for index in sorted(self._unreported):
             self.attempts[index].result.error = self._why_skipped(index)
             on_done(self.attempts[index])
 
+    def _start_job(self) -> None:
+        threading.Thread(target=self._work, name="job", daemon=True).start()
+
+    def _watch(self, on_done: Callable[[Attempt], None] | None) -> None:
+        """Until the jobs have ended. Without `on_done`, all that they report is dropped."""
+        next_tick = 0.0
+        while True:
+            if (now := time.monotonic()) >= next_tick:
+                next_tick = now + TICK_SECONDS
+                self._spend_patience()
+            with self._changed:
+                if not self._jobs and self._done.empty() and self._is_over():
+                    return
+            try:
+                event = self._done.get(timeout=TICK_SECONDS)
+            except queue.Empty:
+                continue
+            if on_done is None or event is None:
+                continue
+            if isinstance(event, BaseException):
+                raise event
+            self._unreported.remove(event)
+            on_done(self.attempts[event])
+            with self._changed:
+                self._backlog -= 1
+                if self._backlog >= self._session.jobs:
+                    self._changed.notify_all()
+
+    def _spend_patience(self) -> None:
+        with self._changed:
+            if self.cancel.is_set():
+                self._changed.notify_all()
+            for index, limit in list(self._running.items()):
+                if self.cancel.is_set():
+                    limit.hurry()
+                try:
+                    limit.spend()
+                except StalledError as error:
+                    stalled = self.attempts[index]
+                    self.attempts[index] = stalled.abandon(error, cancelled=self.cancel.is_set())
+                    self._jobs -= 1
+                    self._finished(index)
+                    self._start_job()
+
     def _why_skipped(self, index: int) -> str:
-        for need in sorted(self.attempts[index].task.needs):
-            if self.attempts[need].result.status != "ok":
-                return f"it needs {self.attempts[need].task.id!r}, which did not succeed"
+        if (need := self._frontier.blocker(index)) is not None:
+            return f"it needs {self.attempts[need].task.id!r}, which did not succeed"
         return "cancelled" if self.cancel.is_set() else "an earlier spawn failed"
 
     def _work(self) -> None:
-        try:
-            while (index := self._next()) is not None:
-                try:
-                    run_attempt(self._strategies[index], self.attempts[index])
-                finally:
-                    self._finished(index)
-                self._done.put(index)
-        except BaseException as error:
-            self._done.put(error)
-        self._done.put(None)
+        with self._changed:
+            self._jobs += 1
+        while (index := self._next()) is not None:
+            attempt = self.attempts[index]
+            try:
+                with self.cancel.calling(attempt.cancel.set):
+                    run_attempt(self._strategies[index], attempt)
+            except BaseException as error:
+                attempt.result.status = "error"
+                self._done.put(error)
+            with self._changed:
+                if self.attempts[index] is not attempt:
+                    return
+                self._finished(index)
+        with self._changed:
+            self._jobs -= 1
+            self._done.put(None)
+
+    def _is_over(self) -> bool:
+        """Whether no further task will start."""
+        stopping = self._failed and not self._session.options.keep_going
+        return stopping or self.cancel.is_set() or not (self._frontier.ready or self._running)
 
     def _next(self) -> int | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._ready or not self._running)
-            stopping = self._failed and not self._session.options.keep_going
-            if not self._ready or stopping or self.cancel.is_set():
-                return None
-            self._running += 1
-            index = heapq.heappop(self._ready)
-            self.attempts[index].task.layout.batch = self._batch
-            return index
+            while not self._is_over():
+                if self._frontier.ready and self._backlog <= self._session.jobs:
+                    index = heapq.heappop(self._frontier.ready)
+                    task = self.attempts[index].task
+                    task.layout.batch = self._batch
+                    self._running[index] = Patience(task.spawn.timeout)
+                    self._running[index].adopt()
+                    return index
+                self._changed.wait()
+        return None
 
     def _finished(self, index: int) -> None:
-        with self._changed:
-            self._running -= 1
-            if self.attempts[index].task.feeds_a_set:
-                self._batch = os.urandom(8).hex()
-            if self.attempts[index].result.status != "ok":
-                self._failed = True
-            else:
-                for other in self._needed_by[index]:
-                    self._waiting_on[other] -= 1
-                    if not self._waiting_on[other]:
-                        heapq.heappush(self._ready, other)
-            self._changed.notify_all()
+        del self._running[index]
+        if self.attempts[index].task.changes_its_set:
+            self._batch = os.urandom(8).hex()
+        if self.attempts[index].result.status == "ok":
+            self._frontier.succeeded(index)
+        else:
+            self._failed = True
+        self._backlog += 1
+        self._done.put(index)
+        self._changed.notify_all()

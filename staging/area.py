@@ -5,16 +5,26 @@ import fcntl
 import itertools
 import os
 import queue
+import re
+import stat
 import threading
 import time
+from collections.abc import Iterable
 
 from spawnfs.daemon.home import Home, make_private_directory
+from spawnfs.staging.disk import lack_of_room, status_of
+from spawnfs.staging.journal import Journal
+from spawnfs.staging.ledger import Ledger
+from spawnfs.staging.passage import Passages
 from spawnfs.staging.removal import remove
-from spawnfs.vfs.errors import describe
+from spawnfs.vfs.errors import SpawnfsError, describe
 
-TEMPORARY_PREFIX = ".spawnfs-partial-"
 _KEPT_RUNS = 8
 _BACKLOG = 8
+
+
+class DiskFullError(SpawnfsError):
+    pass
 
 
 def try_lock(directory: str) -> int | None:
@@ -37,13 +47,24 @@ def try_lock(directory: str) -> int | None:
 def make_locked(parent: str, prefix: str) -> tuple[str, int]:
     """A new directory, whose name sorts by age, and its lock."""
     while True:
-        path = f"{parent}/{prefix}-{time.time_ns():x}"
+        path = f"{parent}/{prefix}-{time.time_ns():016x}"
         with contextlib.suppress(FileExistsError):
             os.mkdir(path, 0o700)
             # Another run's sweep may take it for a leftover before it is locked.
             if (lock := try_lock(path)) is not None:
                 return path, lock
             os.close(os.open(parent, os.O_RDONLY))  # Raises if descriptors have run out.
+
+
+def made_in(parent: str, prefix: str) -> list[str]:
+    """The directories that `make_locked` made, oldest first. A user's `run-2024` is not one."""
+    names = filter(re.compile(f"{prefix}-[0-9a-f]{{16}}").fullmatch, sorted(os.listdir(parent)))
+    paths = [f"{parent}/{name}" for name in names]
+    return [path for path in paths if (status := status_of(path)) and _is_private(status)]
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.geteuid() and status.st_mode & ~stat.S_ISGID == stat.S_IFDIR | 0o700
 
 
 class Area:
@@ -59,12 +80,20 @@ class Area:
             self.base = os.path.join(os.path.realpath(base), f"spawnfs-{os.geteuid()}")
         make_private_directory(self.base)
         self.off_limits = frozenset([home.state, self.base])
-        self.path, self._lock = make_locked(self.base, "debug" if keep else "run")
         self.problems: list[str] = []
+        self.ledger = Ledger(home.path("spawnfs-ledger"))
+        # Not in the background: a spawn of this run may read what a killed one had set aside.
+        leftovers = self._recover()
+        self.path, self._lock = make_locked(self.base, "debug" if keep else "run")
+        self.journal = Journal(self.path, self.ledger, self.discard)
+        self.passages = Passages(self.journal, self.ledger)
         self._numbers = itertools.count()
+        self._last_full: tuple[float, str] = (0, "")
         # Bounded, so that spawns cannot fill the disk faster than it is cleared.
         self._doomed: queue.Queue[str | None] = queue.Queue(_BACKLOG)
-        self._remover = threading.Thread(target=self._remove_all, name="remover", daemon=True)
+        self._remover = threading.Thread(
+            target=self._remove_all, args=[leftovers], name="remover", daemon=True
+        )
         self._remover.start()
 
     def new_sandbox(self) -> str:
@@ -73,36 +102,61 @@ class Area:
         return path
 
     def discard(self, path: str) -> None:
-        """Removes `path` in the background."""
-        self._doomed.put(path)
+        """Removes `path` in the background. Once the area has closed, it has gone with that."""
+        if self._remover.is_alive():
+            self._doomed.put(path)
 
-    def temporary_beside(self, destination: str) -> str:
-        """A name to build `destination` under. If this run is killed, the next one removes it."""
-        name = f"{TEMPORARY_PREFIX}{os.urandom(8).hex()}"
-        path = os.path.join(os.path.dirname(destination), name)
-        os.symlink(path, f"{self.path}/{name}")
-        return path
+    def require_room(self, directories: Iterable[str], since: float, *, suspected: bool) -> None:
+        """Raises DiskFullError if a command that wrote there may have had its writes cut off.
 
-    def drop_temporary(self, path: str) -> None:
-        remove(path)
-        os.unlink(f"{self.path}/{os.path.basename(path)}")
+        That includes a disk that another spawn found full after `since`, on the monotonic clock:
+        removing that spawn's sandbox has made room again.
+        """
+        for directory in directories:
+            if error := lack_of_room(directory, suspected=suspected):
+                self._last_full = (time.monotonic(), f"{error.strerror} at {directory}")
+        when, cause = self._last_full
+        if when >= since:
+            raise DiskFullError(f"{cause}, so the outputs may be cut off, and none has landed")
 
     def close(self) -> None:
+        settled = self._settle(self.journal)
         self._doomed.put(None)
-        if not self.keep:
+        if settled and not self.keep:
             with contextlib.suppress(OSError):  # The two may trip over each other where they meet.
                 remove(self.path, backwards=True)
         self._remover.join()
         if self.keep:
             with contextlib.suppress(OSError):
                 os.rmdir(self.path)
-        else:
+        elif settled:
             self._remove(self.path)
         os.close(self._lock)
 
-    def _remove_all(self) -> None:
-        with contextlib.suppress(OSError):
-            self._sweep()
+    def _settle(self, journal: Journal) -> bool:
+        try:
+            return journal.recover(self.problems.append)
+        except FileNotFoundError:
+            return True
+        except OSError:
+            return False
+
+    def _recover(self) -> list[str]:
+        """Settles what ended runs left unfinished, and returns the directories that can go."""
+        debug, leftovers = made_in(self.base, "debug"), []
+        kept = debug[self.keep - _KEPT_RUNS :]  # This run may be one of the few.
+        for path in (*made_in(self.base, "run"), *debug):
+            if (lock := try_lock(path)) is not None:
+                if self._settle(Journal(path, self.ledger)) and path not in kept:
+                    leftovers.append(path)
+                os.close(lock)
+        return leftovers
+
+    def _remove_all(self, leftovers: list[str]) -> None:
+        for leftover in leftovers:
+            if (lock := try_lock(leftover)) is not None:
+                self._remove(leftover)
+                os.close(lock)
         while (path := self._doomed.get()) is not None:
             # What fails here is tried again, and reported, at the end.
             with contextlib.suppress(OSError):
@@ -113,22 +167,3 @@ class Area:
             remove(path)
         except OSError as error:
             self.problems.append(f"could not remove {path}: {describe(error)}")
-
-    def _sweep(self) -> None:
-        names = sorted(os.listdir(self.base))
-        kept = [name for name in names if name.startswith("debug-")][-_KEPT_RUNS:]
-        for name in [name for name in names if name.startswith(("run-", "debug-"))]:
-            path = f"{self.base}/{name}"
-            lock = try_lock(path)
-            if lock is None:
-                continue
-            try:
-                for note in os.listdir(path):
-                    if note.startswith(TEMPORARY_PREFIX):
-                        target = os.readlink(f"{path}/{note}")
-                        if os.path.basename(target) == note:
-                            self._remove(target)
-                if name not in kept:
-                    self._remove(path)
-            finally:
-                os.close(lock)

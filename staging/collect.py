@@ -1,4 +1,4 @@
-"""Moving declared outputs into the execroot: each one whole, or not at all."""
+"""Finding the outputs that a command made, and moving each one whole or not at all."""
 
 import contextlib
 import errno
@@ -10,14 +10,16 @@ from dataclasses import dataclass, field
 
 from spawnfs.staging.area import Area
 from spawnfs.staging.files import copy_input, copy_output
-from spawnfs.vfs.errors import SpawnfsError, describe
+from spawnfs.staging.journal import rename
+from spawnfs.vfs import limits
+from spawnfs.vfs.errors import SpawnfsError, describe, quote
 from spawnfs.vfs.paths import ancestors, is_within
-
-_DEEPEST = 400
 
 
 @dataclass
 class Collected:
+    directory: str
+    """Where the outputs are, ready to land."""
     outputs: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """What the command got wrong: outputs that are missing, or that cannot last."""
@@ -31,23 +33,8 @@ class _RefusedError(Exception):
     pass
 
 
-def destination_of(execroot: str, output: str) -> str:
-    """Where `output` lands, with its parents made. `execroot` must be free of links."""
-    parent, _, name = f"{execroot.rstrip('/')}/{output}".rpartition("/")
-    if "/" in output:
-        parent = os.path.realpath(parent)
-        # An earlier spawn may have left a link as its output.
-        if not is_within(parent, execroot):
-            raise SpawnfsError(
-                f"output {output!r}: a link leads it out of the execroot, to {parent}"
-            )
-        os.makedirs(parent, exist_ok=True)
-    return f"{parent}/{name}"
-
-
 @dataclass
 class Collector:
-    area: Area
     source: str
     """The directory that holds what the command wrote."""
     roots: Sequence[str] = ()
@@ -57,16 +44,13 @@ class Collector:
     is_staged_link: Callable[[str], bool] = lambda _: False
     """Whether a link with this target is the stager's stand-in for a file."""
     shares_inodes: bool = False
-    keep: bool = False
-    """Copy, so that the sandbox stays as the command left it."""
 
-    def collect(self, outputs: Sequence[str], output_dirs: Sequence[str], to: str) -> Collected:
-        result = Collected()
+    def collect(self, outputs: Sequence[str], output_dirs: Sequence[str]) -> Collected:
+        result = Collected(self.source)
         for output in (*outputs, *output_dirs):
             try:
                 status = self._find(output, output in output_dirs)
                 self._settle(output, status)
-                self._move(f"{self.source}/{output}", destination_of(to, output))
             except _RefusedError as refusal:
                 result.problems.append(str(refusal))
             except OSError as error:
@@ -97,8 +81,10 @@ class Collector:
         if stat.S_ISLNK(status.st_mode):
             self._settle_link(output, path)
         elif stat.S_ISDIR(status.st_mode):
-            if output.count("/") > _DEEPEST:
-                raise _RefusedError(f"output {output[:200]!r}… is over {_DEEPEST} levels deep")
+            if output.count("/") > limits.OUTPUT_DEPTH:
+                raise _RefusedError(
+                    f"output {quote(output)} is over {limits.OUTPUT_DEPTH} levels deep"
+                )
             with _opened_up(path, status):
                 _drop_overlay_marks(path)
                 with os.scandir(path) as listing:
@@ -133,51 +119,39 @@ class Collector:
         make(new)
         os.replace(new, path)
 
-    def _move(self, source: str, destination: str) -> None:
-        if not self.keep:
-            try:
-                install(self.area, source, destination)
-            except OSError as error:
-                if error.errno != errno.EXDEV:
-                    raise
-            else:
-                return
-        partial = self.area.temporary_beside(destination)
+
+def move(area: Area, source: str, destination: str) -> None:
+    """Copies instead across filesystems, and from a sandbox that is to be kept as it is."""
+    if not area.keep:
         try:
-            _copy_tree(source, partial)
-            install(self.area, partial, destination)
-        finally:
-            self.area.drop_temporary(partial)
+            install(area, source, destination)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+        else:
+            return
+    partial = area.journal.temporary_beside(destination)
+    try:
+        _copy_tree(source, partial)
+        install(area, partial, destination)
+    finally:
+        area.journal.drop_temporary(partial)
 
 
 def install(area: Area, source: str, destination: str) -> None:
     """Renames `source` over whatever is at `destination`, which stays if that fails."""
-    mode = os.lstat(source).st_mode
-    # Moving a directory rewrites its `..`, which takes write permission.
-    locked = stat.S_ISDIR(mode) and not mode & stat.S_IWUSR
-    if locked:
-        os.chmod(source, mode | stat.S_IWUSR)
-    moved = False
     try:
+        rename(source, destination)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.EISDIR, errno.ENOTDIR):
+            raise
+        held = area.journal.set_aside(destination)
         try:
-            os.replace(source, destination)
-        except OSError as error:
-            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.EISDIR, errno.ENOTDIR):
-                raise
-            old = area.temporary_beside(destination)
-            try:
-                os.rename(destination, old)
-                try:
-                    os.rename(source, destination)
-                except OSError:
-                    os.rename(old, destination)
-                    raise
-            finally:
-                area.drop_temporary(old)
-        moved = True
-    finally:
-        if locked:
-            os.chmod(destination if moved else source, stat.S_IMODE(mode))
+            rename(source, destination)
+        except OSError:
+            area.journal.put_back(held)
+            raise
+        area.journal.drop(held)
 
 
 @contextlib.contextmanager

@@ -16,14 +16,14 @@ _FICLONE = 0x40049409
 _cannot_clone: set[tuple[int, int]] = set()
 
 
-def write_content(content: Content, path: str, directory: int | None = None) -> None:
+def write_content(content: Content, path: str, directory: int | None = None, mode: int = 0) -> None:
     with open(os.open(path, _NEW, 0o600, dir_fd=directory), "wb") as file:
         file.write(content.data)
-        os.chmod(file.fileno(), input_mode(content))
+        os.chmod(file.fileno(), mode or input_mode(content))
 
 
 def copy_input(source: str, path: str, directory: int | None = None, mode: int = 0) -> None:
-    """A read-only copy, all of one version of `source`."""
+    """A copy, all of one version of `source`. Without `mode`, it is read-only."""
     try:
         descriptor = os.open(source, os.O_RDONLY | os.O_NONBLOCK)
     except (FileNotFoundError, PermissionError) as error:
@@ -45,7 +45,11 @@ def copy_output(source: str, path: str) -> None:
     mode = stat.S_IMODE(status.st_mode)
     if not mode & stat.S_IRUSR:
         os.chmod(source, mode | stat.S_IRUSR)
-    descriptor = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        descriptor = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    finally:
+        if not mode & stat.S_IRUSR:
+            os.chmod(source, mode)  # It may be a hard link to a user's file.
     try:
         _copy(descriptor, status, path, None, mode)
     finally:

@@ -1,17 +1,20 @@
 """The view of a spawn that is not sandboxed: the execroot itself, where that will do.
 
 An input that is renamed or inline is not in the execroot, and putting it there could harm a source.
-Such a spawn runs in a mirror instead: its inputs, plus links to all else that the execroot holds.
+Nor may an edit in place touch its source before it has succeeded. Such a spawn runs in a mirror
+instead: its inputs, plus links to all else that the execroot holds.
 """
 
+import contextlib
 import dataclasses
 import os
+from collections.abc import Iterator
 
-from spawnfs.staging.collect import Collected, destination_of, not_created
+from spawnfs.staging.collect import Collected
+from spawnfs.staging.landing import InPlaceLanding, Landing
 from spawnfs.staging.layout import InputSet, Layout
 from spawnfs.staging.listing import Entries
 from spawnfs.staging.physical import Forest
-from spawnfs.staging.removal import remove
 from spawnfs.staging.stager import Stager, View
 from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.folder import BackingError
@@ -27,7 +30,7 @@ class InPlace:
 
     def suffices(self, layout: Layout, execroot: str) -> bool:
         """Whether the execroot itself will do. Raises if an input is missing."""
-        at_home = _at_home(layout.own, execroot) and not layout.seeds
+        at_home = _at_home(layout.own, execroot) and not (layout.seeds or layout.edited)
         for each in layout.sets:
             key = (each, layout.batch)
             if key not in self._sets:
@@ -35,19 +38,27 @@ class InPlace:
             at_home &= self._sets[key]
         return at_home
 
-    def create(self, layout: Layout, execroot: str) -> View:
-        if not self.suffices(layout, execroot):
-            return self._mirror(layout, execroot)
-        for output in (*layout.outputs, *layout.output_dirs):
-            remove(destination_of(execroot, output))
-        for directory in layout.directories:
-            os.makedirs(destination_of(execroot, directory), exist_ok=True)
-        return View(layout, self._forests.area.new_sandbox(), execroot, execroot)
+    @contextlib.contextmanager
+    def view(self, layout: Layout, execroot: str) -> Iterator[tuple[View, Landing]]:
+        area = self._forests.area
+        if self.suffices(layout, execroot):
+            view = View(layout, area.new_sandbox(), execroot, execroot)
+            try:
+                with InPlaceLanding(area, execroot, layout) as cleared:
+                    yield view, cleared
+            finally:
+                area.discard(view.sandbox)
+        else:
+            landing, view = Landing(area, execroot, layout), self._mirror(layout, execroot)
+            try:
+                yield view, landing
+            finally:
+                self._forests.destroy(view)
 
     def _mirror(self, layout: Layout, execroot: str) -> View:
         view = self._forests.create(dataclasses.replace(layout, guard=False))
         assert isinstance(view, Forest)
-        outputs = tuple(f"{path}/" for path in (*layout.outputs, *layout.output_dirs))
+        outputs = tuple(f"{path}/" for path in layout.all_outputs)
         made: dict[str, Entries] = {f"{path}/": {} for path in layout.directories}
         made.update(view.listing.directories)
         pending = [""]
@@ -56,33 +67,21 @@ class InPlace:
                 prefix = pending.pop()
                 for name in _names_in(f"{execroot}/{prefix}"):
                     path = prefix + name
+                    if f"{path}/".startswith(outputs):
+                        continue
                     if f"{path}/" in made:
                         pending.append(f"{path}/")
-                    elif name not in made[prefix] and not f"{path}/".startswith(outputs):
+                    elif name not in made[prefix]:
                         os.symlink(f"{execroot}/{path}", f"{view.root}/{path}")
         except BaseException:
-            self.destroy(view)
+            self._forests.destroy(view)
             raise
         return view
 
-    def collect(self, view: View, execroot: str) -> Collected:
-        if isinstance(view, Forest):
-            return self._forests.collect(view, execroot)
-        layout = view.layout
-        collected = Collected()
-        for output in (*layout.outputs, *layout.output_dirs):
-            present = os.path.isdir if output in layout.output_dirs else os.path.lexists
-            if present(f"{execroot}/{output}"):
-                collected.outputs.append(output)
-            else:
-                collected.problems.append(not_created(output))
-        return collected
-
-    def destroy(self, view: View) -> None:
-        if isinstance(view, Forest):
-            self._forests.destroy(view)
-        else:
-            self._forests.area.discard(view.sandbox)
+    def collect(self, view: View, landing: Landing) -> Collected:
+        if isinstance(landing, InPlaceLanding):
+            return landing.collect()
+        return self._forests.collect(view)
 
 
 def _names_in(directory: str) -> list[str]:

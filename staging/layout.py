@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from spawnfs.daemon import wire
 from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.paths import ancestors
-from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, label, merge, nest
+from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, check_merge, combine, label, merge, nest
 
 
 @dataclass(eq=False)
@@ -28,19 +28,33 @@ class Layout:
 
     sets: Sequence[InputSet] = ()
     own: Dir = field(default_factory=dict)
-    tree: Dir = field(default_factory=dict)
-    """The sets and `own`, merged."""
+    shared: Dir = field(default_factory=dict)
+    """The sets, merged."""
     outputs: Sequence[str] = ()
     output_dirs: Sequence[str] = ()
     directories: Sequence[str] = ()
     """Those that must exist when the command starts, parents first."""
     seeds: Dir = field(default_factory=dict)
     """Inputs at or inside an output. They are copied in, so that they can be collected."""
+    edited: Sequence[str] = ()
+    """The outputs whose seed is what they will replace."""
     batch: str | None = None
     """Input sets are checked against the disk once for each value; with None, every time."""
     audit: bool = False
     guard: bool = True
     """False if the backend keeps the command from writing to the host."""
+
+    @property
+    def tree(self) -> Dir:
+        """All the inputs. Not kept, as each spawn would hold a copy of its sets' directories."""
+        return merge(self.shared, self.own)
+
+    @property
+    def all_outputs(self) -> tuple[str, ...]:
+        return (*self.outputs, *self.output_dirs)
+
+    def seed_at(self, output: str) -> "Node | None":
+        return _meet(self.seeds, output)[0]
 
 
 def merge_sets(sets: Sequence[InputSet]) -> Dir:
@@ -61,27 +75,33 @@ def arrange(
 ) -> Layout:
     """Raises InputError where two inputs, or an input and an output, cannot both be."""
     shared = merge_sets(sets) if merged_sets is None else merged_sets
-    tree = merge(shared, own, probe=True)
     masks: Dir = {}
     seeds: Dir = {}
     for path in (*outputs, *output_dirs):
-        node, on_disk = _meet(tree, path)
+        node, on_disk = _meet_both(shared, own, path)
         if node is not None:
             seeds = merge(seeds, nest(path, node))
         # A tree input may hold an earlier run's output, which must not show, let alone be written.
         if node is not None or on_disk:
             masks = merge(masks, nest(path, ABSENT))
     for path in writable_dirs:
-        node, on_disk = _meet(tree, path)
+        node, on_disk = _meet_both(shared, own, path)
         if node is not None or on_disk:
             masks = merge(masks, nest(path, {}))
-    if masks:
-        own, tree = merge(own, masks, probe=True), merge(tree, masks, probe=True)
+    own = merge(own, masks, probe=True)
+    check_merge(shared, own)
     needed = {
         above for path in (*outputs, *output_dirs, *writable_dirs) for above in ancestors(path)
     }
     directories = sorted(needed.union(output_dirs, writable_dirs))
-    return Layout(sets, own, tree, outputs, output_dirs, directories, seeds)
+    return Layout(sets, own, shared, outputs, output_dirs, directories, seeds)
+
+
+def _meet_both(shared: Dir, own: Dir, path: str) -> "tuple[Node | None, bool]":
+    (first, in_set), (second, in_own) = _meet(shared, path), _meet(own, path)
+    if first is not None and second is not None:
+        first = combine(first, second, path, probe=True)
+    return second if first is None else first, in_set or in_own
 
 
 def _meet(tree: Dir, path: str) -> "tuple[Node | None, bool]":

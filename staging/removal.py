@@ -1,6 +1,7 @@
-"""Removing a tree that a command has had its way with."""
+"""Removing a tree that a command has had its way with. Every removal goes through here."""
 
 import contextlib
+import errno
 import os
 import stat
 
@@ -9,7 +10,7 @@ _DEEPEST = 32
 
 
 def remove(path: str, *, backwards: bool = False) -> None:
-    """Removes `path` whatever its kind, its modes and its depth. Never follows a link.
+    """Removes `path` whatever its kind, modes and depth. Never follows a link or enters a mount.
 
     `backwards` takes the entries in the other order, to meet another thread in the middle.
     """
@@ -20,13 +21,33 @@ def remove(path: str, *, backwards: bool = False) -> None:
     if not stat.S_ISDIR(status.st_mode):
         os.unlink(path)
         return
-    top = _enter(path, None)
+    if not _remove_if_empty(path, None):
+        top = _enter(path, None)
+        try:
+            while _empty(top, top, 0, backwards):
+                pass
+        finally:
+            os.close(top)
+        os.rmdir(path)
+
+
+def _remove_if_empty(name: str, parent: int | None) -> bool:
+    """Whether the directory has gone. Raises for a mount point, so call this before entering.
+
+    Comparing `st_dev` would miss a bind mount from the same filesystem. `rmdir` misses none: it
+    gives EBUSY for a mount point before it looks at what is inside.
+    """
     try:
-        while _empty(top, top, 0, backwards):
-            pass
-    finally:
-        os.close(top)
-    os.rmdir(path)
+        os.rmdir(name, dir_fd=parent)
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        if error.errno == errno.EBUSY:
+            raise OSError(errno.EBUSY, "something is mounted there", name) from None
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+        return False
+    return True
 
 
 def _enter(name: str, parent: int | None) -> int:
@@ -50,6 +71,8 @@ def _empty(directory: int, top: int, depth: int, backwards: bool) -> bool:
         try:
             if not is_directory:
                 os.unlink(name, dir_fd=directory)
+                continue
+            if _remove_if_empty(name, directory):
                 continue
             below = _enter(name, directory)
         except FileNotFoundError:

@@ -9,10 +9,11 @@ from typing import ClassVar
 from spawnfs.daemon.client import SharedClient
 from spawnfs.staging.area import Area
 from spawnfs.staging.collect import Collected, Collector
-from spawnfs.staging.files import copy_input
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.listing import Lister, build
+from spawnfs.staging.listing import Lister
 from spawnfs.staging.removal import remove
+from spawnfs.staging.seeds import copy_seeds
+from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.errors import SpawnfsError
 from spawnfs.vfs.report import Report
 
@@ -37,7 +38,7 @@ class View:
 
 
 class Stager(abc.ABC):
-    """For each spawn: `create`, run, `check`, `collect`, `destroy`. Threads share one stager."""
+    """For each spawn: `create`, run, `check`, `collect`, land, `destroy`. Threads share one."""
 
     name: ClassVar[str]
     real_files: ClassVar[bool] = True
@@ -86,7 +87,7 @@ class Stager(abc.ABC):
                 if os.path.islink(f"{view.written}/{path}"):
                     raise
         if view.layout.seeds:
-            build(Lister(self.area.off_limits).read(view.layout.seeds), view.written, copy_input)
+            copy_seeds(view.layout.seeds, view.written, Resolver(self.area.off_limits))
 
     def restage(self, view: View, layout: Layout) -> None:
         """Makes the view as new for `layout`, under an idle process that stays in its root."""
@@ -106,13 +107,13 @@ class Stager(abc.ABC):
         return Report()
 
     def collector(self, view: View) -> Collector:
-        return Collector(self.area, view.written, [view.root], [view.sandbox], keep=self.area.keep)
+        return Collector(view.written, [view.root], [view.sandbox])
 
-    def collect(self, view: View, execroot: str, seen_at: Sequence[str] = ()) -> Collected:
+    def collect(self, view: View, seen_at: Sequence[str] = ()) -> Collected:
         """`seen_at` has any other path under which the backend showed the view."""
         collector = self.collector(view)
         collector.roots = [*collector.roots, *seen_at]
-        return collector.collect(view.layout.outputs, view.layout.output_dirs, execroot)
+        return collector.collect(view.layout.outputs, view.layout.output_dirs)
 
     def release(self, view: View) -> None:  # noqa: B027 (a forest holds nothing but its files)
         """Gives back all that the view holds, but for its sandbox."""

@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass
 
 from spawnfs.daemon.client import SharedClient
-from spawnfs.staging.area import Area, make_locked, try_lock
+from spawnfs.staging.area import Area, made_in, make_locked, try_lock
 from spawnfs.staging.kept_tree import KeptTree, Sample, read_summary
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.listing import Listing
@@ -93,8 +93,7 @@ class SymlinkReuseStager(SymlinkStager):
         return self._from_disk(listing) or self._new()
 
     def _saved(self) -> list[str]:
-        base = self.area.base
-        return [f"{base}/{name}" for name in os.listdir(base) if name.startswith("tree-")]
+        return made_in(self.area.base, "tree")
 
     def _from_disk(self, listing: Listing) -> KeptTree | None:
         scored = [

@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 from typing import cast
 
-from spawnfs.daemon import wire
+from spawnfs.daemon import patience, wire
 from spawnfs.daemon.client import Client
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.stager import Stager, View
@@ -33,21 +33,32 @@ class VirtualStager(Stager):
     def probe(self) -> None:
         if sys.platform == "linux":
             require_fuse()
-        path = self.daemon.get().call(wire.Mount(self.filesystem))["path"]
-        if not os.path.ismount(path):
-            raise UnavailableError(
-                f"the daemon's mount at {path} is not visible from this mount namespace",
-                "run `spawnfs daemon stop`, or give this namespace a SPAWNFS_HOME of its own",
-            )
+        # A daemon that was started in another mount namespace is replaced, if it is idle.
+        for may_replace in (True, False):
+            with self.daemon.borrowed() as client:
+                path = client.call(wire.Mount(self.filesystem))["path"]
+                with patience.awaiting("the daemon"):
+                    if os.path.ismount(path):
+                        return
+                if not (may_replace and client.stop(if_idle=True)):
+                    break
+        raise UnavailableError(
+            f"the daemon's mount at {path} is not visible from this mount namespace",
+            "run `spawnfs daemon stop`, or give this namespace a SPAWNFS_HOME of its own",
+        )
 
     def serve(self, layout: Layout, scratch: str | None) -> tuple[Client, str, str]:
         """The connection that owns a new view, its name and its path."""
-        client = self.daemon.get()
         ids = tuple(each.id for each in layout.sets)
         request = wire.CreateView(
             self.filesystem, _own_inputs(layout), ids, layout.batch, scratch, layout.audit
         )
-        reply = self.ask(client, request, layout)
+        client = self.daemon.take()
+        try:
+            reply = self.ask(client, request, layout)
+        except BaseException:
+            self.daemon.give_back(client)
+            raise
         return client, reply["view"], reply["path"]
 
     @staticmethod
@@ -79,13 +90,14 @@ class VirtualStager(Stager):
         if not view.released:
             with contextlib.suppress(SpawnfsError):  # A lost connection takes its views with it.
                 view.client.call(wire.DestroyView(view.name))
+        self.daemon.give_back(view.client)
 
 
 def _own_inputs(layout: Layout) -> Dir:
     own = layout.own
     if layout.audit:
         # An overlay would answer for a directory that only upper has, and hide the lookups in it.
-        outputs = tuple(f"{path}/" for path in (*layout.outputs, *layout.output_dirs))
+        outputs = tuple(f"{path}/" for path in layout.all_outputs)
         for path in layout.directories:
             if not f"{path}/".startswith(outputs):
                 own = merge(own, nest(path, {}))

@@ -88,7 +88,7 @@ BAD = [
     ([spawn(), spawn()], "2 spawns have the id 's'"),
     ([spawn(outputs=["o"]), spawn(id="t", outputs=["./o"])], "'o' is also an output of spawn 's'"),
     ([spawn(output_dirs=["o"]), spawn(id="t", outputs=["o/x"])], "'o/x' overlaps 'o'"),
-    (spawn(inputs=["f"], outputs=["f"]), "cycle: spawn 's' reads its own output 'f'"),
+    (spawn(inputs={"old": "f"}, outputs=["f"]), "cycle: spawn 's' reads its own output 'f'"),
     (spawn(inputs=["d/x"], outputs=["d"]), "reads its own output 'd'"),
     (
         [spawn(inputs=["a"], outputs=["b"]), spawn(id="t", inputs=["b"], outputs=["a"])],

@@ -175,3 +175,25 @@ def nest(path: str, node: Node) -> Dir:
     for name in reversed(rest):
         node = {name: node}
     return {first: node}
+
+
+def without(tree: Dir, path: str) -> Dir:
+    """`tree` with nothing declared at `path`."""
+    name, _, rest = path.partition("/")
+    below = tree.get(name)
+    if rest:
+        return {**tree, name: without(below, rest)} if isinstance(below, dict) else tree
+    return {key: node for key, node in tree.items() if key != name}
+
+
+def check_merge(large: Dir, small: Dir, prefix: str = "") -> None:
+    """Raises what `merge` would with `probe`, at a cost that follows only the size of `small`."""
+    for name in small.keys() & large.keys():
+        first, second, where = large[name], small[name], prefix + name
+        if isinstance(first, Absent) or isinstance(second, Absent):
+            continue
+        if isinstance(first, dict) or isinstance(second, dict):
+            first, second = (as_directory(node, where, probe=True) for node in (first, second))
+            check_merge(first, second, f"{where}/")
+        else:
+            combine(first, second, where, probe=True)

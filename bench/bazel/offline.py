@@ -8,12 +8,12 @@ import fcntl
 import os
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from spawnfs.bench.bazel.modules import write_stand_ins
+from spawnfs.bench.scratch import temporary_directory
 from spawnfs.vfs.errors import SpawnfsError, UnavailableError
 
 VERSIONS = {6: "6.6.0", 9: "9.0.0"}
@@ -60,8 +60,7 @@ class Bazel:
 def offline_bazel(major: int) -> Iterator[Bazel]:
     """Bazel 6 or 9 with a new workspace. Raises UnavailableError if this host cannot have one."""
     # Not in /tmp, which Bazel's linux-sandbox replaces with an empty one.
-    with tempfile.TemporaryDirectory(prefix="spawnfs-bazel-", dir="/var/tmp") as temporary:
-        top = Path(temporary).resolve()
+    with temporary_directory("/var/tmp", "spawnfs-bazel-") as top:
         workspace, scratch = top / "workspace", top / "scratch"
         workspace.mkdir()
         scratch.mkdir()

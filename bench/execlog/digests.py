@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from spawnfs.bench.execlog.model import Entry
+from spawnfs.staging.disk import is_hollow
 
 
 def algorithm(hash_function: str) -> str | None:
@@ -38,7 +39,7 @@ def _difference(entry: Entry, path: str, algorithm: str | None) -> str | None:
         if entry.kind == "link":
             same = stat.S_ISLNK(status.st_mode) and os.readlink(path) == entry.source
         elif entry.kind == "empty-directory":
-            same = stat.S_ISDIR(status.st_mode) and not any(files for *_, files in os.walk(path))
+            same = stat.S_ISDIR(status.st_mode) and is_hollow(os.path.realpath(path))
         else:
             same = stat.S_ISREG(status.st_mode) and status.st_size == entry.size
             if same and entry.hash and algorithm:

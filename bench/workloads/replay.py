@@ -11,14 +11,24 @@ from spawnfs.bench.workloads.case import Case
 from spawnfs.execution.plan import plan
 from spawnfs.execution.spawn import Batch, Inputs
 from spawnfs.execution.spawnfile import load
+from spawnfs.staging.seeds import copy_seeds
+from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.errors import InputError
+from spawnfs.vfs.tree import BASE, Tree
 
 
 def read(path: str, execroot: str) -> Batch:
     """The file's spawns, checked as `spawnfs run` checks them."""
     batch = load(path)
-    if not plan(batch, execroot):
+    tasks = plan(batch, execroot)
+    if not tasks:
         raise InputError(f"{path} has no spawns to measure")
+    for task in tasks:
+        for output in task.layout.edited:
+            raise InputError(
+                f"{path}: spawn {task.id!r} edits {output!r} in place, so no two samples would do "
+                "the same work"
+            )
     return batch
 
 
@@ -88,9 +98,7 @@ class _Mover:
                 continue
             self._make_room(path)
             if source.is_dir():
-                shutil.copytree(
-                    source, place, symlinks=True, ignore=self._uncopyable, dirs_exist_ok=True
-                )
+                self._copy_tree(source, place)
             elif source.is_file():
                 shutil.copy2(source, place)
         # With its declared links in place too, `local` can run in the copy itself.
@@ -108,12 +116,8 @@ class _Mover:
             if place.is_symlink():
                 place.unlink()
 
-    def _uncopyable(self, directory: str, names: list[str]) -> list[str]:
-        """Sockets and devices, and the lab's own directory if it lies in the tree."""
-        places = [Path(directory, name) for name in names]
-        return [
-            place.name
-            for place in places
-            if place == self._copy.parent
-            or not (place.is_symlink() or place.is_file() or place.is_dir())
-        ]
+    def _copy_tree(self, source: Path, place: Path) -> None:
+        """What a view would show of it, less the lab's own directory."""
+        place.mkdir(exist_ok=True)
+        resolver = Resolver(frozenset([str(self._copy.parent)]))
+        copy_seeds({BASE: Tree(str(source))}, str(place), resolver)

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from spawnfs.daemon.standard_streams import fill_closed_streams
 from spawnfs.vfs.errors import SpawnfsError, describe, quote
 
 # Bazel picks its protocol by the first line, and accepts nothing else on it.
@@ -111,6 +112,7 @@ def main(mappings: list[tuple[str, str, bool]], cpu_profile: str | None, **optio
     from spawnfs.daemon.sandboxfs.protocol import Mapping
     from spawnfs.daemon.sandboxfs.serving import serve
 
+    fill_closed_streams()
     _start_logging()
     static = [Mapping(path, target, writable=writable) for path, target, writable in mappings]
     try:

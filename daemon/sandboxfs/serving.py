@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import queue
-import resource
 import signal
 import stat
 import threading
@@ -13,6 +12,7 @@ from collections.abc import Sequence
 from spawnfs.daemon.sandboxfs.channel import Channel, write_all
 from spawnfs.daemon.sandboxfs.protocol import Mapping
 from spawnfs.daemon.sandboxfs.sandboxes import Sandboxes
+from spawnfs.daemon.surroundings import lift
 from spawnfs.vfs import mounting
 from spawnfs.vfs.errors import InputError, SpawnfsError, UnavailableError, describe
 from spawnfs.vfs.mapped.mount import MappedMount, mount_mapped
@@ -37,7 +37,7 @@ def serve(
     events: queue.SimpleQueue[signal.Signals | None] = queue.SimpleQueue()
     for number in _SIGNALS:
         signal.signal(number, lambda caught, _: events.put(signal.Signals(caught)))
-    _raise_descriptor_limit()
+    lift("NOFILE")  # Each file that is open in any sandbox is open here too.
     mount_point = _prepare(mount_point)
     sandboxes = Sandboxes(mount_point, mappings, ttl=ttl, xattrs=xattrs)
     channels = Channel(input_path, output=False), Channel(output_path, output=True)
@@ -60,13 +60,6 @@ def serve(
     if mounting.is_dead(mount_point):
         mounting.clear_dead_mount(mount_point)
         raise SpawnfsError("the connection to the kernel was lost")
-
-
-def _raise_descriptor_limit() -> None:
-    """Each file that is open in any sandbox is open here too."""
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _prepare(given: str) -> str:

@@ -19,7 +19,7 @@ from spawnfs.execution.result import TIMEOUT_EXIT
 from spawnfs.execution.session import Session
 from spawnfs.execution.spawn import Spawn
 from spawnfs.execution.spawnfile import checked
-from spawnfs.staging.collect import not_created
+from spawnfs.staging.collect import move, not_created
 from spawnfs.staging.layout import InputSet, Layout, arrange
 from spawnfs.vfs.errors import InputError, SpawnfsError, quote
 from spawnfs.vfs.paths import ancestors, view_path
@@ -131,7 +131,7 @@ class ActionRun:
     def _execute(self, holder: str) -> Exit:
         """Leaves the outputs in `holder`."""
         session, stager, spawn = self._sandbox.session, self._sandbox.stager, self._spawn
-        layout = self._layout()
+        layout, began = self._layout(), time.monotonic()
         try:
             view = stager.create(layout)
         except InputError as error:
@@ -146,13 +146,18 @@ class ActionRun:
             self._times["execution_completed"] = self._times["output_upload_start"] = time.time()
             if faults := stager.check(view).faults:
                 raise _InputsLostError("; ".join(faults))
-            problems = stager.collect(view, holder, command.seen_at).problems
+            failed = bool(ended.code or ended.timed_out)
+            session.area.require_room([view.written], began, suspected=failed)
+            collected = stager.collect(view, command.seen_at)
+            for output in collected.outputs:
+                os.makedirs(os.path.dirname(f"{holder}/{output}"), exist_ok=True)
+                move(session.area, f"{view.written}/{output}", f"{holder}/{output}")
         finally:
             stager.destroy(view)
         # Whether a missing output is a failure is for the client to say.
         missing = set(map(not_created, layout.outputs))
-        problems = [each for each in problems if each not in missing]
-        if problems and not (ended.code or ended.timed_out):
+        problems = [each for each in collected.problems if each not in missing]
+        if problems and not failed:
             raise StatusError(Code.FAILED_PRECONDITION, "; ".join(problems[:10]))
         if ended.error:
             ended.stderr += f"spawnfs: {ended.error}\n".encode()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, BinaryIO, TypeAlias
 
 from spawnfs.daemon.merkle import Digest
-from spawnfs.execution.remote.channel import Caller
+from spawnfs.execution.remote.channel import SLOWEST_BYTES_PER_SECOND, Caller
 from spawnfs.execution.remote.messages import (
     SHA256,
     Code,
@@ -31,7 +31,6 @@ Place: TypeAlias = Callable[[Digest], str]
 _MESSAGE_BYTES = 4 * limits.MIB - 4096
 _ENTRY_BYTES = 96
 _CHUNK_BYTES = limits.MIB
-_SLOWEST_BYTES_PER_SECOND = 1 << 16
 
 
 def corrupt(digest: Digest, where: str) -> StatusError:
@@ -88,9 +87,9 @@ class Transfer:
     def _resource(self, name: str) -> str:
         return "/".join(filter(None, (self.caller.instance, name)))
 
-    def _patience(self, digest: Digest) -> float:
+    def _deadline(self, digest: Digest) -> float:
         timeout = self.caller.channel.endpoint.timeout
-        return timeout and timeout + digest.size / _SLOWEST_BYTES_PER_SECOND
+        return timeout and timeout + digest.size / SLOWEST_BYTES_PER_SECOND
 
     def _is_small(self, digest: Digest) -> bool:
         return digest.size + _ENTRY_BYTES <= self._limit
@@ -148,9 +147,9 @@ class Transfer:
 
         with _open(source) as file:
             channel = self.caller.channel
-            call = channel.start("stream_unary", "Write", requests(file), self._patience(digest))
+            call = channel.start("stream_unary", "Write", requests(file), self._deadline(digest))
             try:
-                with self.caller.watching(call):
+                with self.caller.watching(call, size=digest.size):
                     committed = call.result().committed_size
                 if committed != digest.size:
                     raise StatusError(Code.ABORTED, f"only {committed} bytes of {digest} arrived")
@@ -182,7 +181,8 @@ class Transfer:
                         self._receive(digest, file)
 
     def _receive_batch(self, wanted: set[Digest], place: Place) -> None:
-        for each in self.caller.once("BatchReadBlobs", self._listed(wanted)).responses:
+        size = sum(digest.size for digest in wanted)
+        for each in self.caller.once("BatchReadBlobs", self._listed(wanted), size).responses:
             digest = Digest(each.digest.hash, each.digest.size_bytes)
             if digest not in wanted:
                 continue
@@ -203,10 +203,10 @@ class Transfer:
         def resume() -> None:
             request = pb.ReadRequest(resource_name=name, read_offset=file.tell())
             call = self.caller.channel.start(
-                "unary_stream", "Read", request, self._patience(digest)
+                "unary_stream", "Read", request, self._deadline(digest)
             )
             try:
-                with self.caller.watching(call):
+                with self.caller.watching(call, size=digest.size):
                     for chunk in call:
                         hasher.update(chunk.data)
                         file.write(chunk.data)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import grpc
 
 import spawnfs
+from spawnfs.daemon import patience
 from spawnfs.execution.cancel import Cancel
 from spawnfs.execution.remote.messages import METHODS, Code, StatusError, parse, pb, seconds_of
 from spawnfs.vfs import limits
@@ -23,6 +24,7 @@ _RETRYABLE = {
     Code.DEADLINE_EXCEEDED,
 }  # fmt: skip
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED_PAUSE = 0.1, 5, 60
+SLOWEST_BYTES_PER_SECOND = 1 << 16
 _SETTINGS = {
     "grpc.max_receive_message_length": limits.MESSAGE_BYTES,
     # gRPC's own pause before it reconnects would outlast our retries.
@@ -141,17 +143,23 @@ class Caller:
     def call(self, method: str, request: Any) -> Any:
         return self.retrying(method, lambda: self.once(method, request))
 
-    def once(self, method: str, request: Any) -> Any:
+    def once(self, method: str, request: Any, size: int = 0) -> Any:
         self.cancel.check()
         future = self.channel.start("unary_unary", method, request, self.channel.endpoint.timeout)
-        with self.watching(future):
+        with self.watching(future, size=size or request.ByteSize()):
             return future.result()
 
     @contextlib.contextmanager
-    def watching(self, call: Any, stop: Callable[[], object] | None = None) -> Iterator[None]:
-        """Ends `call` on cancellation or with the block, and turns its errors into ours."""
+    def watching(
+        self, call: Any, stop: Callable[[], object] | None = None, *, size: int = 0
+    ) -> Iterator[None]:
+        """Ends `call` on cancellation or with the block, and turns its errors into ours.
+
+        `size` is the number of bytes that it has to move.
+        """
+        waiting = patience.awaiting(self.channel.endpoint.url, size / SLOWEST_BYTES_PER_SECOND)
         try:
-            with self.cancel.calling(stop or call.cancel):
+            with self.cancel.calling(stop or call.cancel), waiting:
                 yield
         except grpc.FutureCancelledError:
             self.cancel.check()
@@ -191,7 +199,9 @@ class Caller:
                 self.warn(f"{said}; retry {tries} of {endpoint.retries}")
                 asked = seconds_of(error.detail("RetryInfo").retry_delay)
             pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(tries - 1, 10))
-            self.cancel.sleep(max(pause * random.uniform(1, 1.2), min(asked, _LONGEST_ASKED_PAUSE)))
+            pause = max(pause * random.uniform(1, 1.2), min(asked, _LONGEST_ASKED_PAUSE))
+            with patience.excused():
+                self.cancel.sleep(pause)
 
 
 class FinalError(StatusError):

@@ -27,6 +27,8 @@ from spawnfs.execution.remote.uploads import Uploads
 from spawnfs.execution.spawn import Spawn
 from spawnfs.staging.area import Area
 from spawnfs.staging.collect import Collector
+from spawnfs.staging.landing import Landing
+from spawnfs.staging.seeds import restore_modes
 from spawnfs.vfs.errors import InputError, SpawnfsError
 
 _DEFAULT_ENV = {"PATH": DEFAULT_PATH, "TMPDIR": "/tmp"}
@@ -81,13 +83,14 @@ class RemoteClient:
         caller = Caller(self._channel, attempt.cancel, self._warn)
         details.update(cache_hit=False, attempts=caller.attempts)
         with attempt.phase("stage"):
+            landing = Landing(self._area, attempt.task.execroot, attempt.task.layout)
             transfer = self._connect(caller)
             root = self._trees.build(attempt.task.layout, attempt.cancel)
             action, messages = self._describe(spawn, root)
             fresh = not self._accept_cached or _is_uncachable(spawn)
             cached = None if fresh else cached_result(caller, action)
         if cached is not None:
-            if self._land_cached(attempt, transfer, cached):
+            if self._land_cached(attempt, landing, transfer, cached):
                 details["cache_hit"] = True
                 return
             fresh = True
@@ -103,7 +106,7 @@ class RemoteClient:
             response = Execution(caller, action, upload_again, fresh=fresh).run()
         details["cache_hit"] = response.cached_result
         timed_out = response.status.code == Code.DEADLINE_EXCEEDED
-        self._land(attempt, transfer, response.result, timed_out=timed_out)
+        self._land(attempt, landing, transfer, response.result, timed_out=timed_out)
         if timed_out and spawn.timeout is None:
             attempt.result.error = f"the server's time limit ran out: {response.status.message}"
 
@@ -141,20 +144,30 @@ class RemoteClient:
         ).SerializeToString()
         return digest_of(data), {digest_of(each): each for each in (data, command_data)}
 
-    def _land_cached(self, attempt: Attempt, transfer: Transfer, result: Any) -> bool:
+    def _land_cached(
+        self, attempt: Attempt, landing: Landing, transfer: Transfer, result: Any
+    ) -> bool:
         """False for a failure, and for a result whose blobs the server has since lost."""
         spawn = attempt.task.spawn
         if result.exit_code or {*spawn.outputs, *spawn.output_dirs} - set(paths_of(result)):
             return False
         try:
-            self._land(attempt, transfer, result, timed_out=False)
+            self._land(attempt, landing, transfer, result, timed_out=False)
         except StatusError as error:
             if not lacks_blobs(error):
                 raise
             return False
         return True
 
-    def _land(self, attempt: Attempt, transfer: Transfer, result: Any, *, timed_out: bool) -> None:
+    def _land(
+        self,
+        attempt: Attempt,
+        landing: Landing,
+        transfer: Transfer,
+        result: Any,
+        *,
+        timed_out: bool,
+    ) -> None:
         """All is downloaded and checked before anything reaches the execroot."""
         task, spawn = attempt.task, attempt.task.spawn
         holder = self._area.new_sandbox()
@@ -166,15 +179,14 @@ class RemoteClient:
                 except InputError as error:
                     url = self._channel.endpoint.url
                     raise SpawnfsError(f"{url} sent a bad result: {error}") from None
-                attempt.claim_outputs()
                 attempt.result.stdout, attempt.result.stderr = streams
                 # Other workers report -1, or more than a process's own exit code can hold.
                 code = result.exit_code if 0 <= result.exit_code <= 255 else 255
                 attempt.exited(code, timed_out=timed_out)
-                collector = Collector(self._area, holder)
-                attempt.collected(
-                    collector.collect(spawn.outputs, spawn.output_dirs, task.execroot)
-                )
+                collected = Collector(holder).collect(spawn.outputs, spawn.output_dirs)
+                for output in set(task.layout.edited).intersection(collected.outputs):
+                    restore_modes(f"{task.execroot}/{output}", f"{holder}/{output}")
+                attempt.land(landing, collected)
         finally:
             self._area.discard(holder)
         metadata = result.execution_metadata

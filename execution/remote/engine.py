@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from spawnfs.daemon.home import Home, make_private_directory
+from spawnfs.daemon.home import Home, make_private_directory, not_ours
 from spawnfs.daemon.service import short_address
 from spawnfs.execution.options import Options
 from spawnfs.execution.process import Command, Exit, Process
@@ -144,7 +144,8 @@ class Engine:
             self._process.wait()
         if isinstance(self._address.where, str) and not self._address.answers():
             with contextlib.suppress(FileNotFoundError):
-                os.unlink(self._address.where)
+                if stat.S_ISSOCK(os.lstat(self._address.where).st_mode):
+                    os.unlink(self._address.where)
 
 
 @contextlib.contextmanager
@@ -158,6 +159,10 @@ def serving(
     with contextlib.ExitStack() as stack:
         cache = os.path.join(os.path.realpath(cache_base or home.root), "engine")
         make_private_directory(cache)
+        # The engine takes the whole directory for its own, and clears parts of it.
+        names = os.listdir(cache)
+        if names and not ("cas" in names or set(names) <= {"engine.log", "engine.log.1"}):
+            raise not_ours(cache, "--cache_base")
         lock = try_lock(cache)
         if lock is None:
             raise InputError(f"another server uses {cache}; give this one its own --cache_base")

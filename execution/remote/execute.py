@@ -1,11 +1,14 @@
 """Having a server run an action, through broken streams and lost blobs."""
 
 import contextlib
+import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from spawnfs.daemon import patience
 from spawnfs.daemon.merkle import Digest
+from spawnfs.execution.cancel import CancelledError
 from spawnfs.execution.remote.channel import Caller
 from spawnfs.execution.remote.messages import (
     Code,
@@ -31,6 +34,30 @@ def cached_result(caller: Caller, action: Digest) -> Any:
         if error.code != Code.NOT_FOUND:
             raise
         return None
+
+
+@contextlib.contextmanager
+def _while_it_answers(caller: Caller) -> Iterator[None]:
+    """Renews this thread's patience for as long as the server lives.
+
+    An action may wait in a queue for far longer than its timeout, with no word on its stream.
+    """
+    limit, asking = patience.current(), Caller(caller.channel)
+
+    def ask() -> None:
+        with contextlib.suppress(CancelledError):
+            while True:
+                asking.cancel.sleep(limit.seconds / 3)
+                with contextlib.suppress(StatusError):
+                    asking.once("GetCapabilities", pb.Named(name=caller.instance))
+                    limit.renew()
+
+    if math.isfinite(limit.seconds):
+        threading.Thread(target=ask, daemon=True).start()
+    try:
+        yield
+    finally:
+        asking.cancel.set()
 
 
 class Execution:
@@ -91,7 +118,10 @@ class Execution:
         # Dropping the stream does not stop the action. That takes its name, so wait a little.
         timer = threading.Timer(_CANCEL_SECONDS, call.cancel)
         try:
-            with caller.watching(call, lambda: call.cancel() if self._running else timer.start()):
+            with (
+                caller.watching(call, lambda: call.cancel() if self._running else timer.start()),
+                _while_it_answers(caller),
+            ):
                 for operation in call:
                     self._running = "" if operation.done else operation.name
                     caller.cancel.check()

@@ -13,7 +13,7 @@ from spawnfs.execution.remote.blobs import Transfer, corrupt, get_capabilities
 from spawnfs.execution.remote.channel import Caller
 from spawnfs.execution.remote.merkle import hash_file
 from spawnfs.execution.remote.messages import Code, StatusError, check_status, missing_blobs, pb
-from spawnfs.staging.area import make_locked, try_lock
+from spawnfs.staging.area import made_in, make_locked, try_lock
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.tree import Dir
 
@@ -139,8 +139,8 @@ def _own_directory(home: Home) -> tuple[str, int]:
     # Not in the home's state, from which the daemon serves nothing.
     parent = f"{home.root}/fetched"
     make_private_directory(parent)
-    for name in os.listdir(parent):
-        if (lock := try_lock(f"{parent}/{name}")) is not None:
-            remove(f"{parent}/{name}")
+    for path in made_in(parent, "blobs"):
+        if (lock := try_lock(path)) is not None:
+            remove(path)
             os.close(lock)
     return make_locked(parent, "blobs")

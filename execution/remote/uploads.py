@@ -2,6 +2,7 @@
 
 import threading
 
+from spawnfs.daemon import patience
 from spawnfs.daemon.merkle import Digest
 from spawnfs.execution.remote.blobs import Blobs, Transfer
 from spawnfs.execution.remote.merkle import Node
@@ -37,7 +38,8 @@ class Uploads:
                 ours = {d: wanted.pop(d) for d in list(wanted) if d not in self._under_way}
                 self._under_way.update(ours)
                 if wanted and not ours:
-                    self._changed.wait(0.05)
+                    with patience.excused():  # The job that sends them has patience of its own.
+                        self._changed.wait(0.05)
                     continue
             self._send(transfer, ours)
         with self._changed:

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, wait
 
+from spawnfs.daemon import patience
+from spawnfs.daemon.patience import TICK_SECONDS, Patience, StalledError
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.plan import Task
 from spawnfs.execution.result import Result
@@ -23,6 +25,7 @@ class _Race:
         self._attempt = attempt
         self._lock = threading.Lock()
         self.winner: str | None = None
+        self.stalled: set[str] = set()
         self.branches = {
             name: Attempt(
                 attempt.task, Result(attempt.task.id), may_land=functools.partial(self._claim, name)
@@ -32,7 +35,7 @@ class _Race:
 
     def _claim(self, name: str) -> bool:
         with self._lock:
-            if self.winner is not None or not self._attempt.may_land():
+            if self.winner not in (None, name) or not self._attempt.may_land():
                 return False
             self.winner = name
         self.cancel(but_for=name)
@@ -43,7 +46,29 @@ class _Race:
             if name != but_for:
                 branch.cancel.set()
 
-    def run(self, name: str, strategy: Strategy) -> None:
+    def run(self, takers: dict[str, Strategy]) -> None:
+        """Until each branch has ended or stalled. A branch that stalls drops out."""
+        limits = {name: Patience(self._attempt.task.spawn.timeout) for name in takers}
+        running = {
+            patience.begin(functools.partial(self._run_branch, name, strategy), limits[name]): name
+            for name, strategy in takers.items()
+        }
+        while running:
+            for ended in wait(running, TICK_SECONDS, FIRST_COMPLETED).done:
+                del running[ended]
+                ended.result()
+            for future, name in list(running.items()):
+                branch = self.branches[name]
+                if cancelled := branch.cancel.is_set():
+                    limits[name].hurry()
+                try:
+                    limits[name].spend()
+                except StalledError as error:
+                    self.branches[name] = branch.abandon(error, cancelled=cancelled)
+                    self.stalled.update([] if cancelled else [name])
+                    del running[future]
+
+    def _run_branch(self, name: str, strategy: Strategy) -> None:
         try:
             run_attempt(strategy, self.branches[name])
         except BaseException:
@@ -68,13 +93,12 @@ class Dynamic(Strategy):
     def run(self, attempt: Attempt) -> None:
         takers = self._takers(attempt.task)
         race = _Race(attempt, list(takers))
-        with attempt.cancel.calling(race.cancel), ThreadPoolExecutor(len(takers)) as pool:
-            for running in [pool.submit(race.run, *taker) for taker in takers.items()]:
-                running.result()
+        with attempt.cancel.calling(race.cancel), patience.excused():
+            race.run(takers)
         errors = {
             name: branch.result.error
             for name, branch in race.branches.items()
-            if branch.result.status == "error"
+            if branch.result.status == "error" or name in race.stalled
         }
         if race.winner is None:
             attempt.cancel.check()

@@ -1,5 +1,8 @@
 """`local`: the command runs in the execroot itself, with no isolation."""
 
+import contextlib
+
+from spawnfs.daemon import patience
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.processwrapper import ProcessWrapper
@@ -19,11 +22,11 @@ class Local(Strategy):
     def run(self, attempt: Attempt) -> None:
         session, task, result = self.session, attempt.task, attempt.result
         result.strategy, in_place = "local", session.chooser.in_place
-        with attempt.phase("stage"):
-            attempt.claim_outputs()
-            view = in_place.create(task.layout, task.execroot)
-        try:
-            with attempt.phase("run"):
+        with contextlib.ExitStack() as stack:
+            with attempt.phase("stage"):
+                attempt.claim_outputs()
+                view, landing = stack.enter_context(in_place.view(task.layout, task.execroot))
+            with attempt.phase("run"), patience.excused():
                 spawn = task.spawn
                 invocation = Invocation(spawn.argv, spawn.env, view, session.policy, task.execroot)
                 command = ProcessWrapper().command(invocation)
@@ -31,7 +34,6 @@ class Local(Strategy):
             result.stdout, result.stderr = ended.stdout, ended.stderr
             attempt.exited(ended.code, timed_out=ended.timed_out, error=ended.error)
             with attempt.phase("collect"):
-                attempt.collected(in_place.collect(view, task.execroot))
-        finally:
+                attempt.land(landing, in_place.collect(view, landing))
             with attempt.phase("cleanup"):
-                in_place.destroy(view)
+                stack.close()

@@ -3,10 +3,12 @@
 import dataclasses
 import functools
 
+from spawnfs.daemon import patience
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Backend, Invocation
 from spawnfs.execution.plan import Task
 from spawnfs.execution.strategies.strategy import Strategy
+from spawnfs.staging.landing import Landing
 from spawnfs.staging.stager import Stager
 from spawnfs.vfs.errors import SpawnfsError
 
@@ -37,9 +39,10 @@ class Sandboxed(Strategy):
         guard = not backend.protects_host or policy.opens(task.execroot)
         layout = dataclasses.replace(task.layout, audit=session.options.audit, guard=guard)
         with attempt.phase("stage"):
+            landing = Landing(session.area, task.execroot, layout)
             view = stager.create(layout)
         try:
-            with attempt.phase("run"):
+            with attempt.phase("run"), patience.excused():
                 invocation = Invocation(
                     task.spawn.argv, task.spawn.env, view, policy, task.execroot
                 )
@@ -61,8 +64,7 @@ class Sandboxed(Strategy):
                     from spawnfs.execution.audit import audit
 
                     result.audit = audit(task, report, stager.lister)
-                attempt.claim_outputs()
-                attempt.collected(stager.collect(view, task.execroot, command.seen_at))
+                attempt.land(landing, stager.collect(view, command.seen_at))
         finally:
             with attempt.phase("cleanup"):
                 stager.destroy(view)

@@ -91,5 +91,5 @@ class Selector:
         raise InputError(f"spawn {task.id!r}: no strategy takes it: {'; '.join(refusals)}")
 
     def close(self) -> None:
-        for strategy in self._made.values():
+        for strategy in list(self._made.values()):
             strategy.close()

@@ -1,8 +1,10 @@
 """`worker`: the spawn becomes a request to a process that outlives it."""
 
+import contextlib
 import dataclasses
 import functools
 import time
+from collections.abc import Callable
 
 from spawnfs.execution.attempt import Attempt, Span
 from spawnfs.execution.backends.backend import Backend
@@ -17,11 +19,12 @@ from spawnfs.execution.workers.job import Job, Limits, Outcome, Recipe, fields_o
 from spawnfs.execution.workers.protocol import CODECS
 from spawnfs.execution.workers.submit import submit
 from spawnfs.staging.collect import Collected
+from spawnfs.staging.landing import Landing
 from spawnfs.staging.registry import STAGERS
 from spawnfs.vfs import limits
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.errors import InputError, quote
-from spawnfs.vfs.tree import Dir
+from spawnfs.vfs.tree import without
 
 
 def _supports(task: Task, feature: str) -> bool:
@@ -68,8 +71,8 @@ class Worker(Strategy):
                 "a process is in it; use --stager auto or fuse"
             )
         if not self._started:
+            session.daemon.keep()  # And so the host, for as long as this run.
             host_service(session.home).connect_or_start().close()
-            session.daemon.get()  # Keeps the daemon, and so the host, for as long as this run.
             self._started = True
         asked = session.policy.for_spawn(task.spawn.requirements).asks_for()
         if sandboxed:
@@ -97,29 +100,29 @@ class Worker(Strategy):
             resolver = Resolver(self.session.area.off_limits)
             files = FlagFiles(task.layout.tree, resolver, None if sandboxed else task.execroot)
             arguments = files.expand(split(task.spawn.argv)[1])
-        if sandboxed:
-            self._submit(attempt, self._job(task, arguments, *self._sandbox), claimed=False)
-            return
-        in_place = self.session.chooser.in_place
-        with attempt.phase("stage"):
-            # The request carries their lines, so flag files need not be in the execroot.
-            own = functools.reduce(_without, files.read, task.layout.own)
-            layout = dataclasses.replace(task.layout, own=own)
-            view = None
-            if in_place.suffices(layout, task.execroot):
-                attempt.claim_outputs()
-                view = in_place.create(layout, task.execroot)
-        if view is None:
-            # Inputs that the execroot lacks need a view, though not a sandbox.
-            job = self._job(task, arguments, None, self._plain_stager())
-            self._submit(attempt, job, claimed=False)
-            return
-        try:
-            self._submit(attempt, self._job(task, arguments, None, None), claimed=True)
-            with attempt.phase("collect"):
-                attempt.collected(in_place.collect(view, task.execroot))
-        finally:
-            in_place.destroy(view)
+        in_place, area = self.session.chooser.in_place, self.session.area
+        with contextlib.ExitStack() as stack:
+            with attempt.phase("stage"):
+                # The request carries their lines, so flag files need not be in the execroot.
+                own = functools.reduce(without, files.read, task.layout.own)
+                layout, view = dataclasses.replace(task.layout, own=own), None
+                if sandboxed:
+                    job = self._job(task, arguments, *self._sandbox)
+                elif in_place.suffices(layout, task.execroot):
+                    attempt.claim_outputs()
+                    job = self._job(task, arguments, None, None)
+                    view, landing = stack.enter_context(in_place.view(layout, task.execroot))
+                else:
+                    # Inputs that the execroot lacks need a view, though not a sandbox.
+                    job = self._job(task, arguments, None, self._plain_stager())
+                if view is None:
+                    landing = Landing(area, task.execroot, layout)
+
+            def land(outcome: Outcome) -> None:
+                made = Collected(outcome.directory, outcome.outputs, outcome.problems)
+                attempt.land(landing, made if view is None else in_place.collect(view, landing))
+
+            self._submit(attempt, job, land)
 
     def _plain_stager(self) -> str:
         name = self.session.options.stager
@@ -161,36 +164,29 @@ class Worker(Strategy):
             timeout=spawn.timeout,
             grace=min(options.local_termination_grace_seconds, 1e9),
             sets=[each.id for each in task.layout.sets],
-            layout={**fields_of(task.layout, "sets", "tree"), "guard": not backend.protects_host},
+            layout={**fields_of(task.layout, "sets", "shared"), "guard": not backend.protects_host},
         )
 
-    def _submit(self, attempt: Attempt, job: Job, *, claimed: bool) -> None:
+    def _submit(self, attempt: Attempt, job: Job, land: Callable[[Outcome], None]) -> None:
         result = attempt.result
-        result.stager = job.recipe.stager
+        result.stager, seconds = job.recipe.stager, dict.fromkeys(PHASES, 0.0)
 
         def answered(outcome: Outcome) -> None:
             result.stderr, result.details["worker"] = outcome.output, outcome.worker
             attempt.exited(outcome.exit_code, timed_out=outcome.timed_out, error=outcome.error)
             if outcome.timed_out and outcome.error:
                 result.error = f"{result.error}; {outcome.error}"
-            if not claimed:
-                attempt.claim_outputs()
+            began = time.perf_counter()
+            land(outcome)
+            seconds["collect"] = time.perf_counter() - began
 
         host, at = host_service(self.session.home), time.perf_counter()
         outcome = submit(host, job, attempt.task.layout.sets, attempt.cancel, answered)
-        attempt.collected(Collected(outcome.outputs, outcome.problems))
+        for phase, length in outcome.seconds.items():
+            seconds[phase] += length
         # Talking to the host and waiting for a free worker count as staging.
-        seconds = {phase: outcome.seconds.get(phase, 0) for phase in PHASES}
         seconds["stage"] += max(0, time.perf_counter() - at - sum(seconds.values()))
         for phase, length in seconds.items():
             attempt.spans.append(Span(phase, at, at + length))
             result.timings[phase] += length
             at += length
-
-
-def _without(tree: Dir, path: str) -> Dir:
-    name, _, rest = path.partition("/")
-    below = tree.get(name)
-    if rest:
-        return {**tree, name: _without(below, rest)} if isinstance(below, dict) else tree
-    return {key: node for key, node in tree.items() if key != name}

@@ -1,6 +1,5 @@
 """The host's process: `python -m spawnfs.execution.workers HOME`. Runs start it."""
 
-import os
 import sys
 
 from spawnfs.daemon.home import Home
@@ -10,8 +9,6 @@ from spawnfs.execution.workers.job import host_service
 def main() -> None:
     service = host_service(Home(sys.argv[1]))
     listener = service.listen()
-    # It serves later runs too, so it must not keep the umask of the first.
-    os.umask(0o022)
 
     # Imported late, so that the run which waits for `listen` goes on meanwhile.
     from spawnfs.execution.workers.host import serve

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import queue
+import select
 import socket
 import threading
 import time
@@ -17,7 +18,7 @@ from spawnfs.execution.cancel import Cancel, CancelledError
 from spawnfs.execution.workers.channel import Channel, Fault, Ticket
 from spawnfs.execution.workers.digests import Digests, Inputs, digest_of_tools
 from spawnfs.execution.workers.instance import Seat
-from spawnfs.execution.workers.job import VERSION, Job, Outcome, Recipe, fields_of
+from spawnfs.execution.workers.job import BEAT, VERSION, Job, Outcome, Recipe, fields_of
 from spawnfs.execution.workers.lookup import find_tools
 from spawnfs.execution.workers.pool import Pool
 from spawnfs.execution.workers.protocol import Request
@@ -26,9 +27,9 @@ from spawnfs.staging.layout import Layout
 from spawnfs.staging.registry import STAGERS
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.errors import SpawnfsError, describe
-from spawnfs.vfs.tree import merge
 
 _log = logging.getLogger(__name__)
+_BEAT_SECONDS = 1
 
 
 class Conversation:
@@ -43,6 +44,11 @@ class Conversation:
         self._cancel = Cancel()
         self._inbox: queue.SimpleQueue[wire.Message | None] = queue.SimpleQueue()
         self._outcome = Outcome()
+        self._in_a_worker = False
+        """Waiting for one, or for its answer: the pool's limits and the timeout bound that."""
+        self._cpu = time.process_time()
+        self._ended = threading.Event()
+        self._speaking = threading.Lock()
 
     def hold(self) -> None:
         listener = threading.Thread(target=self._listen, daemon=True)
@@ -60,15 +66,29 @@ class Conversation:
         finally:
             with contextlib.suppress(OSError):
                 self._connection.shutdown(socket.SHUT_RDWR)
+            self._ended.set()
             listener.join()
             self._connection.close()
 
     def _listen(self) -> None:
+        waiting = select.poll()
+        waiting.register(self._connection, select.POLLIN)
         with contextlib.suppress(EOFError, OSError, SpawnfsError):
             while True:
+                while not waiting.poll(_BEAT_SECONDS * 1000):
+                    self._beat()
                 self._inbox.put(receive(self._connection))
         self._inbox.put(None)
         self._cancel.set()
+        # The run has hung up, and waits for the worker to let go of its request.
+        while not self._ended.wait(_BEAT_SECONDS):
+            self._beat()
+
+    def _beat(self) -> None:
+        """Silent while this process only waits for a disk, so that the run can give up."""
+        before, self._cpu = self._cpu, time.process_time()
+        if self._in_a_worker or self._cpu - before > _BEAT_SECONDS / 4:
+            self._say(BEAT)
 
     def _hear(self) -> wire.Message:
         message = self._inbox.get()
@@ -77,7 +97,8 @@ class Conversation:
         return message
 
     def _say(self, message: wire.Message) -> None:
-        with contextlib.suppress(OSError):  # The listener sees that the run has gone.
+        # The listener sees that the run has gone.
+        with self._speaking, contextlib.suppress(OSError):
             self._connection.sendall(wire.frame(message))
 
     @contextlib.contextmanager
@@ -85,6 +106,14 @@ class Conversation:
         started, seconds = time.perf_counter(), self._outcome.seconds
         yield
         seconds[name] = seconds.get(name, 0) + time.perf_counter() - started
+
+    @contextlib.contextmanager
+    def _awaiting_a_worker(self) -> Iterator[None]:
+        self._in_a_worker = True
+        try:
+            yield
+        finally:
+            self._in_a_worker = False
 
     def _job(self) -> tuple[Job, Layout]:
         message = self._hear()
@@ -97,7 +126,7 @@ class Conversation:
             known[name] = self._sets.define(name, tree)
         layout = Layout(sets=[known[name] for name in job.sets], **job.layout)
         layout.own, layout.seeds = map(wire.TreeDecoder().decode, (layout.own, layout.seeds))
-        layout.tree = merge(self._sets.merged(layout.sets), layout.own)
+        layout.shared = self._sets.merged(layout.sets)
         return job, layout
 
     def _run(self, job: Job, layout: Layout) -> None:
@@ -109,15 +138,16 @@ class Conversation:
         relinked = recipe.stager is not None and STAGERS[recipe.stager].relinks
         while True:
             with contextlib.ExitStack() as held:
-                worker = held.enter_context(
-                    self._pool.lease(recipe, version, job.limits, self._cancel)
-                )
+                with self._awaiting_a_worker():
+                    lease = self._pool.lease(recipe, version, job.limits, self._cancel)
+                    worker = held.enter_context(lease)
                 with self._phase("stage"):
                     seat = held.enter_context(worker.seat(layout, tools))
                 with self._phase("run"):
                     try:
-                        if not self._ask(job, seat, inputs):
-                            continue
+                        with self._awaiting_a_worker():
+                            if not self._ask(job, seat, inputs):
+                                continue
                     finally:
                         if not self._digests.still_hold(inputs, relinked=relinked):
                             worker.spoiled = True
@@ -128,11 +158,12 @@ class Conversation:
                 if faults := stage.stager.check(stage.view).faults:
                     worker.spoiled = True  # It may remember what it read.
                     raise SpawnfsError("; ".join(faults))
-                self._say(fields_of(self._outcome))
-                self._hear()
                 with self._phase("collect"):
-                    made = stage.stager.collect(stage.view, recipe.execroot, seat.seen_at)
-                self._outcome.outputs, self._outcome.problems = made.outputs, made.problems
+                    made, outcome = stage.stager.collect(stage.view, seat.seen_at), self._outcome
+                outcome.directory = made.directory
+                outcome.outputs, outcome.problems = made.outputs, made.problems
+                self._say(fields_of(outcome))
+                self._hear()
                 with self._phase("cleanup"):
                     held.close()
                 return

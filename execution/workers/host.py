@@ -27,7 +27,7 @@ def serve(service: Service, listener: socket.socket) -> None:
     home = service.home
     lifeline = Client.open(home, companion=True)
     daemon = SharedClient(home, companion=True)
-    daemon.get()
+    daemon.keep()
     pool, sets, digests = Pool(lambda recipe: Instance(recipe, home, daemon)), Sets(), Digests()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: lifeline.connection.shutdown(socket.SHUT_RD))

@@ -117,7 +117,7 @@ class Instance:
 
     def _tools_layout(self, tools: dict[str, Found], request: Layout) -> Layout:
         tree = merge(tree_of(tools), {_SANDBOXES: self._links})
-        return Layout(own=tree, tree=tree, guard=request.guard)
+        return Layout(own=tree, guard=request.guard)
 
     def _open(self, tools: dict[str, Found], request: Layout) -> None:
         recipe, resources = self.recipe, self._resources

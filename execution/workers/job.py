@@ -2,9 +2,10 @@
 
     run:  a Job                          host: which input sets it lacks
     run:  those sets                     host: an Outcome, once the worker is done
-    run:  "land", if there is a view     host: an Outcome again, once the worker is free
+    run:  "landed", if there is a view   host: an Outcome again, once the worker is free
 
-The host may send an error in place of any of its messages. End of input cancels the job.
+The host may send an error in place of any of its messages. End of input cancels the job. While it
+is at work, or waits for a worker, it sends a `BEAT` every so often.
 """
 
 import dataclasses
@@ -15,11 +16,12 @@ from msgspec import Struct, field
 from spawnfs.daemon.home import Home
 from spawnfs.daemon.service import Service
 
-VERSION = 1
+VERSION = 2
+BEAT = {"beat": True}
 
 
 def host_service(home: Home) -> Service:
-    return Service(home, "worker-host", "spawnfs.execution.workers")
+    return Service(home, "worker-host", "spawnfs.execution.workers", VERSION)
 
 
 class Recipe(Struct, kw_only=True):
@@ -55,7 +57,7 @@ class Job(Struct, kw_only=True):
     grace: float
     sets: list[str]
     layout: dict[str, Any]
-    """The fields of a Layout but for `sets` and `tree`."""
+    """The fields of a Layout but for `sets` and `shared`."""
 
 
 class Outcome(Struct):
@@ -64,6 +66,8 @@ class Outcome(Struct):
     output: bytes = b""
     error: str | None = None
     worker: dict[str, Any] = field(default_factory=dict)
+    directory: str = ""
+    """Where a view's outputs are, until the run has landed them."""
     outputs: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)

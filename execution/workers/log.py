@@ -5,20 +5,21 @@ import os
 import re
 import time
 
-from spawnfs.daemon.home import Home, make_private_directory
+from spawnfs.daemon.home import Home, make_private_directory, open_private
 from spawnfs.vfs import limits
 
 _KEPT_LOGS = 32
 _LARGEST = limits.MIB
 _TAIL_BYTES = 4096
 _TAIL_LINES = 20
+_NAME = re.compile(r"[0-9a-f]{16}-\w{0,40}\.log")
 
 
 class WorkerLog:
     def __init__(self, home: Home, mnemonic: str) -> None:
         directory = home.path("worker-logs")
         make_private_directory(directory)
-        for name in sorted(os.listdir(directory))[: 1 - _KEPT_LOGS]:
+        for name in sorted(filter(_NAME.fullmatch, os.listdir(directory)))[: 1 - _KEPT_LOGS]:
             with contextlib.suppress(OSError):
                 os.unlink(f"{directory}/{name}")
         label = re.sub(r"[^A-Za-z0-9]", "_", mnemonic)[:40]
@@ -30,7 +31,8 @@ class WorkerLog:
     def write(self, data: bytes) -> None:
         """A full log starts again from its tail. A full disk must not fail the worker."""
         full = self._size + len(data) > _LARGEST
-        with contextlib.suppress(OSError), open(self.path, "wb" if full else "ab") as file:
+        mode = "wb" if full else "ab"
+        with contextlib.suppress(OSError), open(self.path, mode, opener=open_private) as file:
             file.write(self.tail + data if full else data)
             self._size = file.tell()
         self.tail = (self.tail + data)[-_TAIL_BYTES:]

@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from spawnfs.daemon import wire
+from spawnfs.daemon import patience, wire
 from spawnfs.daemon.client import ConnectionLostError, receive
 from spawnfs.daemon.service import Service
 from spawnfs.execution.cancel import Cancel
-from spawnfs.execution.workers.job import VERSION, Job, Outcome, fields_of
+from spawnfs.execution.workers.job import BEAT, VERSION, Job, Outcome, fields_of
 from spawnfs.staging.layout import InputSet
 from spawnfs.vfs.errors import SpawnfsError
+
+_WHOM = "the process that hosts the workers"
 
 
 def submit(
@@ -22,7 +24,7 @@ def submit(
     cancel: Cancel,
     answered: Callable[[Outcome], None],
 ) -> Outcome:
-    """`answered` is called when the worker is done, and may raise to keep outputs from landing.
+    """`answered` is called when the worker is done, while its view still holds the outputs.
 
     Cancelling returns only once the worker has let go of the request.
     """
@@ -38,8 +40,8 @@ def submit(
                     raise
                 wanted = {each.id: each.tree for each in sets if each.id in missing["missing_sets"]}
                 answered(msgspec.convert(call.exchange(wanted), Outcome))
-            # Once outputs may land, the result must say which did, cancelled or not.
-            landed = call.exchange({"land": True} if job.recipe.stager else None)
+            # Once outputs have landed, the result must say so, cancelled or not.
+            landed = call.exchange({"landed": True} if job.recipe.stager else None)
             break
     return msgspec.convert(landed, Outcome)
 
@@ -55,15 +57,16 @@ class _Call:
             self._connection.shutdown(socket.SHUT_WR)
 
     def exchange(self, message: wire.Message | None) -> wire.Message:
+        data, reply = b"" if message is None else wire.frame(message), BEAT
         try:
-            if message is not None:
-                self._connection.sendall(wire.frame(message))
-            reply = receive(self._connection)
+            while reply == BEAT:
+                with patience.awaiting(_WHOM):
+                    if data:
+                        self._connection.sendall(data)
+                    data, reply = b"", receive(self._connection)
         except (OSError, EOFError):
             self._cancel.check()
-            raise ConnectionLostError(
-                f"lost the process that hosts the workers; its log is {self._host.log_path}"
-            ) from None
+            raise ConnectionLostError(f"lost {_WHOM}; its log is {self._host.log_path}") from None
         if "refusal" in reply:
             raise SpawnfsError(reply["refusal"])
         return reply

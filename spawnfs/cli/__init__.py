@@ -1,7 +1,9 @@
 """The `spawnfs` command."""
 
+import contextlib
 import importlib
 import os
+import select
 import signal
 import sys
 from typing import NoReturn
@@ -9,6 +11,7 @@ from typing import NoReturn
 import click
 
 import spawnfs
+from spawnfs.daemon.standard_streams import fill_closed_streams
 from spawnfs.vfs.errors import SpawnfsError, describe
 
 REFUSED = 125
@@ -56,7 +59,17 @@ def _interrupt(number: int, _frame: object) -> None:
 
 
 def say(message: str) -> None:
-    print(f"spawnfs: {message}", file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # There is nowhere left to say so.
+        print(f"spawnfs: {message}", file=sys.stderr, flush=True)
+
+
+def _abandon_streams() -> None:
+    """Python flushes them as it ends, which would fail again, or wait for a paused reader."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            if select.select([], [stream], [], 0)[1]:
+                stream.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def main() -> NoReturn:
@@ -66,6 +79,7 @@ def main() -> NoReturn:
         os.execv(
             sys.executable, [sys.executable, "-X", "utf8", "-P", "-m", "spawnfs", *sys.argv[1:]]
         )
+    fill_closed_streams()
     for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors=errors)
@@ -76,15 +90,17 @@ def main() -> NoReturn:
         code = _spawnfs.main(prog_name="spawnfs", standalone_mode=False) or 0
         sys.stdout.flush()
     except click.ClickException as error:
-        error.show()
+        with contextlib.suppress(OSError):
+            error.show()
         code = REFUSED
     except _Terminated as terminated:
-        say("interrupted")
+        if select.select([], [sys.stderr], [], 0)[1]:
+            say("interrupted")
         code = 128 + terminated.number
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 128 + signal.SIGPIPE
     except (SpawnfsError, OSError, MemoryError) as error:
         say(describe(error))
         code = REFUSED
+    _abandon_streams()
     sys.exit(code)

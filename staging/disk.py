@@ -1,0 +1,86 @@
+"""Questions about what is on disk, asked before anything there is replaced."""
+
+import errno
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator
+
+from spawnfs.vfs import limits
+from spawnfs.vfs.paths import is_within
+
+# With more room than this, no write of the command's can have been refused for want of it.
+_PLENTY_OF_BYTES, _PLENTY_OF_INODES = 64 * limits.MIB, 64
+
+
+def status_of(path: str) -> os.stat_result | None:
+    """None if nothing is there, or if a directory on the way keeps this user out."""
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+
+
+def is_directory(path: str) -> bool:
+    """A link to one is not."""
+    status = status_of(path)
+    return status is not None and stat.S_ISDIR(status.st_mode)
+
+
+def below(top: str) -> Iterator[tuple[str, os.stat_result]]:
+    """`top`, if it exists, and all that is in it, parents first. Links are not followed."""
+    pending = [top] if status_of(top) else []
+    while pending:
+        path = pending.pop()
+        status = os.lstat(path)
+        yield path, status
+        if stat.S_ISDIR(status.st_mode):
+            pending += [f"{path}/{name}" for name in os.listdir(path)]
+
+
+def is_hollow(path: str) -> bool:
+    """Whether nothing is there but directories."""
+    try:
+        return all(stat.S_ISDIR(status.st_mode) for _, status in below(path))
+    except OSError:
+        return False
+
+
+def mount_within(directory: str) -> str | None:
+    """A mount point at or below a directory whose path is free of links."""
+    return next((point for point in _mount_points() if is_within(point, directory)), None)
+
+
+def _mount_points() -> list[str]:
+    if sys.platform == "linux":
+        # Not psutil: it takes longer to import than a spawn to run, and trusts a stale /etc/mtab.
+        with open("/proc/self/mounts", "rb") as table:
+            fields = [line.split(b" ")[1] for line in table]
+        escape = re.compile(rb"\\([0-7]{3})")
+        return [os.fsdecode(escape.sub(lambda m: bytes([int(m[1], 8)]), f)) for f in fields]
+    else:
+        import psutil
+
+        return [each.mountpoint for each in psutil.disk_partitions(all=True)]
+
+
+def lack_of_room(directory: str, *, suspected: bool) -> OSError | None:
+    """The error that a write there gets, if the disk is full or the user's quota is used up.
+
+    Free blocks alone do not tell, for quotas and for blocks that only root may use, so it tries.
+    """
+    room = os.statvfs(directory)
+    inodes = room.f_favail if room.f_files else _PLENTY_OF_INODES
+    plenty = room.f_bavail * room.f_frsize >= _PLENTY_OF_BYTES and inodes >= _PLENTY_OF_INODES
+    if plenty and not suspected:
+        return None
+    import tempfile
+
+    try:
+        with tempfile.TemporaryFile(dir=directory) as file:
+            file.write(os.urandom(1 << 16 if suspected else 1 << 12))
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return error
+    return None

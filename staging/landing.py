@@ -1,0 +1,192 @@
+"""What an output replaces in the execroot, and when. Every strategy lands its outputs here.
+
+spawnfs removes, overwrites or re-modes only what it made, or a declared output that it is replacing
+with a real result. docs/spawn-file.md has the cases as a table.
+"""
+
+import contextlib
+import errno
+import os
+import stat
+import time
+from collections.abc import Iterator
+from typing import Self
+
+from spawnfs.staging import collect
+from spawnfs.staging.area import Area
+from spawnfs.staging.collect import Collected, not_created
+from spawnfs.staging.disk import below, is_directory, is_hollow, mount_within, status_of
+from spawnfs.staging.layout import Layout
+from spawnfs.staging.passage import destination_of
+from spawnfs.staging.removal import remove
+from spawnfs.vfs.errors import SpawnfsError, describe
+from spawnfs.vfs.freshness import Stamp, is_intact, stamp
+from spawnfs.vfs.paths import is_within
+
+
+@contextlib.contextmanager
+def _naming(output: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = "something is mounted there" if error.errno == errno.EBUSY else describe(error)
+        raise SpawnfsError(f"cannot replace output {output!r}: {cause}") from None
+
+
+class Landing:
+    """One spawn's outputs. Make it before staging: it refuses early what could never land."""
+
+    def __init__(self, area: Area, execroot: str, layout: Layout) -> None:
+        self._area = area
+        self._execroot = execroot
+        self._layout = layout
+        self._began = time.monotonic()
+        self._originals: dict[str, dict[str, Stamp]] = {}
+        for output in layout.all_outputs:
+            with _naming(output):
+                destination = self._destination(output)
+                if output in layout.edited:
+                    self._originals[output] = _stamps(destination)
+
+    def _destination(self, output: str) -> str:
+        path = destination_of(self._execroot, output)
+        for own in self._area.off_limits:
+            if is_within(own, path) or is_within(path, own):
+                raise SpawnfsError(f"output {output!r} overlaps spawnfs's own directory, {own}")
+        if is_directory(path) and (point := mount_within(path)):
+            raise SpawnfsError(f"cannot replace output {output!r}: something is mounted at {point}")
+        return path
+
+    def land(self, collected: Collected, *, succeeded: bool) -> list[str]:
+        """Returns the outputs that landed. If any is refused, none does."""
+        self._area.require_room([collected.directory], self._began, suspected=not succeeded)
+        moves = {}
+        with contextlib.ExitStack() as passages:
+            for output in collected.outputs:
+                with _naming(output):
+                    new, path = f"{collected.directory}/{output}", self._destination(output)
+                    passages.enter_context(self._passage(output, os.path.dirname(path)))
+                    if self._replaces(output, new, path, path, succeeded):
+                        moves[output] = (new, path)
+            for output, (new, path) in moves.items():
+                with _naming(output):
+                    collect.move(self._area, new, path)
+                # What was edited in place is still the user's.
+                if output not in self._originals:
+                    self._area.ledger.record(path)
+        return list(moves)
+
+    @contextlib.contextmanager
+    def _passage(self, output: str, directory: str) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(self._area.passages.to(directory, self._execroot))
+            except SpawnfsError as error:
+                raise SpawnfsError(f"output {output!r}: {error}") from None
+            yield
+
+    def _replaces(self, output: str, new: str, old: str, path: str, succeeded: bool) -> bool:
+        """Whether `new` belongs at `path`, in place of `old`, which need not exist."""
+        status = os.lstat(new)
+        is_tree = stat.S_ISDIR(status.st_mode)
+        if not succeeded:
+            # Its directories, and copies of its inputs, were there before it started.
+            if self._layout.seed_at(output) is not None or is_hollow(new):
+                return False
+            if not is_tree and not status.st_size and status_of(old):
+                return False
+        if output in self._originals and not _are_intact(self._originals[output], _stamps(path)):
+            raise SpawnfsError(f"input {output!r} was changed while the command edited its copy")
+        if (succeeded and is_tree) or not is_directory(old) or self._area.ledger.made(path, old):
+            return True
+        if succeeded:
+            raise SpawnfsError(
+                f"output {output!r} is not a directory, and would replace one that holds files "
+                "which spawnfs did not make; remove that first, or name another output"
+            )
+        return False
+
+
+class InPlaceLanding(Landing):
+    """For a command that writes straight into the execroot, within a `with` block.
+
+    Its outputs must start absent, so the earlier ones are set aside. Each comes back at the end of
+    the block unless `land` has accepted what the command made in its place.
+    """
+
+    def __enter__(self) -> Self:
+        self._paths: dict[str, str] = {}
+        self._held: dict[str, str] = {}
+        with contextlib.ExitStack() as stack:
+            for output in self._layout.all_outputs:
+                with _naming(output):
+                    path = destination_of(self._execroot, output)
+                    stack.enter_context(self._passage(output, os.path.dirname(path)))
+                    if status_of(path):
+                        self._held[output] = self._area.journal.set_aside(path)
+                    self._paths[output] = path
+                    stack.callback(self._revert, output)
+                    if output in self._layout.output_dirs:
+                        os.mkdir(path)
+            for directory in self._layout.directories:
+                path = os.path.dirname(destination_of(self._execroot, f"{directory}/."))
+                if any(is_within(directory, output) for output in self._layout.output_dirs):
+                    os.makedirs(path, exist_ok=True)
+                else:
+                    stack.enter_context(self._passage(directory, path))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def collect(self) -> Collected:
+        collected = Collected(self._execroot)
+        for output, path in self._paths.items():
+            present = os.path.isdir if output in self._layout.output_dirs else os.path.lexists
+            if _is_reachable(path) and present(path):
+                collected.outputs.append(output)
+            else:
+                collected.problems.append(not_created(output))
+        return collected
+
+    def land(self, collected: Collected, *, succeeded: bool) -> list[str]:
+        parents = {os.path.dirname(self._paths[output]) for output in collected.outputs}
+        self._area.require_room(parents, self._began, suspected=not succeeded)
+        accepted = []
+        for output in collected.outputs:
+            with _naming(output):
+                path = self._paths[output]
+                if self._replaces(output, path, self._held.get(output, ""), path, succeeded):
+                    accepted.append(output)
+        for output in accepted:
+            self._area.ledger.record(self._paths.pop(output))
+            if output in self._held:
+                with _naming(output):
+                    self._area.journal.drop(self._held[output])
+        return accepted
+
+    def _revert(self, output: str) -> None:
+        if output in self._paths:
+            with _naming(output):
+                if _is_reachable(self._paths[output]):
+                    remove(self._paths[output])
+                if output in self._held:
+                    self._area.journal.put_back(self._held[output])
+
+
+def _is_reachable(path: str) -> bool:
+    """False if the command has put a link in place of a directory on the way."""
+    parent = os.path.dirname(path)
+    return os.path.realpath(parent) == parent
+
+
+def _stamps(top: str) -> dict[str, Stamp]:
+    """Of the files, whose loss would matter. A link at the top stands for what it leads to."""
+    found = below(os.path.realpath(top))
+    return {path: stamp(status) for path, status in found if not stat.S_ISDIR(status.st_mode)}
+
+
+def _are_intact(before: dict[str, Stamp], after: dict[str, Stamp]) -> bool:
+    same_names = before.keys() == after.keys()
+    return same_names and all(is_intact(each, after[path]) for path, each in before.items())

@@ -1,0 +1,96 @@
+"""Which files in an execroot spawnfs itself put there.
+
+An earlier output and a user's directory of sources look alike, yet one may be cleared out of a new
+output's way and the other must not. A mark on the file would show in the output, so the record is
+kept in the home. It has a fixed size. What drops out of it counts as the user's, which is the safe
+mistake.
+"""
+
+import contextlib
+import hashlib
+import os
+import stat
+import struct
+import time
+
+from spawnfs.staging.disk import status_of
+from spawnfs.vfs.paths import ancestors
+
+# A hash of the path; the inode; and a file's mtime, or the time at which a directory landed.
+_RECORD = struct.Struct("<8sQq")
+_PAGES, _PAGE_BYTES = 1024, 4096
+_RECORDS = _PAGE_BYTES // _RECORD.size
+_UNUSED = bytes(8)
+
+
+class Ledger:
+    """A hash table in a file, with one page for each bucket. Paths must be free of links."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def record(self, output: str) -> None:
+        with contextlib.suppress(OSError):
+            status = os.lstat(output)
+            moment = time.time_ns() if stat.S_ISDIR(status.st_mode) else status.st_mtime_ns
+            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            try:
+                key, offset = _find(descriptor, output)
+                os.pwrite(descriptor, _RECORD.pack(key, status.st_ino, _fitted(moment)), offset)
+            finally:
+                os.close(descriptor)
+
+    def covers(self, directory: str) -> bool:
+        """Whether a directory is an earlier output, or lies in one."""
+        return self._landed_with(directory) > 0
+
+    def made(self, path: str, now_at: str | None = None) -> bool:
+        """Whether each file at or below `path` is an earlier output's, and unchanged since."""
+        pending = [(path, now_at or path, self._landed_with(os.path.dirname(path)))]
+        while pending:
+            path, place, until = pending.pop()
+            status = os.lstat(place)
+            if status.st_ctime_ns > until:
+                until = self._landed(path, status)
+            if stat.S_ISDIR(status.st_mode) and os.access(place, os.R_OK | os.X_OK):
+                pending += [(f"{path}/{n}", f"{place}/{n}", until) for n in os.listdir(place)]
+            elif not until:
+                return False
+        return True
+
+    def _landed_with(self, directory: str) -> int:
+        for path in (directory, *reversed(ancestors(directory))):
+            if (status := status_of(path)) and (moment := self._landed(path, status)):
+                return moment
+        return 0
+
+    def _landed(self, path: str, status: os.stat_result) -> int:
+        """A time at which `path` was as spawnfs left it, or 0 if it is no output."""
+        try:
+            with open(self._path, "rb", 0) as file:
+                key, offset = _find(file.fileno(), path)
+                found, inode, moment = _RECORD.unpack(os.pread(file.fileno(), _RECORD.size, offset))
+        except (OSError, struct.error):
+            return 0
+        if (found, inode) != (key, status.st_ino):
+            return 0
+        if stat.S_ISDIR(status.st_mode):
+            return int(moment)
+        return status.st_ctime_ns if moment == _fitted(status.st_mtime_ns) else 0
+
+
+def _fitted(nanoseconds: int) -> int:
+    return nanoseconds % (1 << 63)
+
+
+def _find(descriptor: int, path: str) -> tuple[bytes, int]:
+    """The key for `path`, and the offset at which its record is or should go."""
+    key = hashlib.sha256(os.fsencode(path)).digest()[:8]
+    first, page = divmod(int.from_bytes(key), _PAGES)
+    start = page * _PAGE_BYTES
+    data = os.pread(descriptor, _PAGE_BYTES, start).ljust(_PAGE_BYTES, b"\0")
+    for step in range(_RECORDS):
+        at = (first + step) % _RECORDS * _RECORD.size
+        if data[at : at + 8] in (key, _UNUSED):
+            break
+    return key, start + at

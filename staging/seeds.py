@@ -1,0 +1,69 @@
+"""Inputs at or inside an output. The command gets copies, which it may edit and which can land."""
+
+import contextlib
+import os
+import shutil
+import stat
+
+from spawnfs.staging.disk import below, is_directory, status_of
+from spawnfs.staging.files import copy_input, write_content
+from spawnfs.vfs.backing import Resolver
+from spawnfs.vfs.errors import InputError
+from spawnfs.vfs.folder import BackingError, Folder, OnDisk, input_mode, walk
+from spawnfs.vfs.tree import Dir, File, Symlink
+
+
+def copy_seeds(seeds: Dir, root: str, resolver: Resolver) -> None:
+    """Each copy is as like its source as can be, since it may go on to replace it."""
+    directories: list[tuple[str, str]] = []
+    first_names: dict[tuple[int, int], str] = {}
+    for view_path, found in walk(seeds, resolver):
+        path = f"{root}/{view_path}"
+        if isinstance(found, Folder):
+            if not is_directory(path):
+                os.mkdir(path, 0o755)
+            if found.disk is not None:
+                directories.append((found.disk or "/", path))
+        elif isinstance(found, Symlink):
+            os.symlink(found.target, path)
+        elif not isinstance(found, OnDisk):
+            write_content(found, path, mode=input_mode(found) | stat.S_IWUSR)
+        else:
+            try:
+                _copy_file(found, path, first_names)
+            except BackingError as error:
+                raise InputError(error.at(view_path)) from None
+    for source, path in reversed(directories):
+        _copy_attributes(source, path)
+
+
+def _copy_file(found: OnDisk, path: str, first_names: dict[tuple[int, int], str]) -> None:
+    status = found.status
+    if isinstance(found.source, File) and found.source.executable is not None:
+        copy_input(found.path, path, mode=input_mode(found) | stat.S_IWUSR)
+        return
+    first = path
+    if status.st_nlink > 1:
+        first = first_names.setdefault((status.st_dev, status.st_ino), path)
+    if first == path:
+        copy_input(found.path, path, mode=0o600)
+        _copy_attributes(found.path, path)
+    else:
+        os.link(first, path)
+
+
+def _copy_attributes(source: str, path: str) -> None:
+    status = os.lstat(source)
+    # A user may give a file to a group of their own, and only root to another user.
+    with contextlib.suppress(OSError):
+        os.chown(path, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+    shutil.copystat(source, path)
+
+
+def restore_modes(original: str, edited: str) -> None:
+    """For an edit made where only the execute bit could go, so that a private file stays so."""
+    for path, new in below(edited):
+        old = status_of(original + path[len(edited) :])
+        kinds = old and stat.S_IFMT(old.st_mode) == stat.S_IFMT(new.st_mode) != stat.S_IFLNK
+        if old and kinds and bool(old.st_mode & 0o111) == bool(new.st_mode & 0o111):
+            os.chmod(path, stat.S_IMODE(old.st_mode))
