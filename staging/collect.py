@@ -43,7 +43,8 @@ class Collector:
     """Directories that go with the sandbox."""
     is_staged_link: Callable[[str], bool] = lambda _: False
     """Whether a link with this target is the stager's stand-in for a file."""
-    shares_inodes: bool = False
+    is_source: Callable[[os.stat_result], bool] | None = None
+    """If inputs are hard links: whether a file is one."""
 
     def collect(self, outputs: Sequence[str], output_dirs: Sequence[str]) -> Collected:
         result = Collected(self.source)
@@ -90,11 +91,11 @@ class Collector:
                 with os.scandir(path) as listing:
                     entries = list(listing)
                 for entry in entries:
-                    if self.shares_inodes or not entry.is_file(follow_symlinks=False):
+                    if self.is_source or not entry.is_file(follow_symlinks=False):
                         self._settle(f"{output}/{entry.name}", entry.stat(follow_symlinks=False))
         elif not stat.S_ISREG(status.st_mode):
             raise _RefusedError(f"output {output!r} is not a file, a directory or a link")
-        elif self.shares_inodes and status.st_nlink > 1:
+        elif self.is_source and status.st_nlink > 1 and self.is_source(status):
             self._replace(path, lambda new: copy_output(path, new))
 
     def _settle_link(self, output: str, path: str) -> None:

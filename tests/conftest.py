@@ -8,7 +8,7 @@ import pytest
 
 import spawnfs
 from spawnfs.staging.removal import remove
-from tests.host import mounts_under
+from tests.host import mounts_under, require_engine
 from tests.project import Project, processes_of
 
 _QUIET = {"deadline": None, "database": None, "suppress_health_check": list(hypothesis.HealthCheck)}
@@ -58,3 +58,16 @@ def project(tmp_path, shared_home):
 def alone(tmp_path, own_home):
     """A project with a daemon of its own."""
     return Project(tmp_path.resolve() / "execroot", own_home)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, shared_home):
+    """One `spawnfs serve` on loopback."""
+    require_engine()
+    from tests.remote.servers import Served, free_port
+
+    top = tmp_path_factory.mktemp("server").resolve()
+    project = Project(top / "cwd", shared_home).needs("fuse-cached", "linux-sandbox")
+    with Served(project, f"127.0.0.1:{free_port()}", top, "-j4") as served:
+        yield served
+    assert processes_of(top) == []

@@ -4,6 +4,9 @@ import os
 
 import pytest
 
+from spawnfs.execution.remote.extra import find_engine, require_grpc
+from spawnfs.vfs.errors import UnavailableError
+
 
 class TooManyReadsError(Exception):
     pass
@@ -26,6 +29,14 @@ def unavailable(reason):
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def require_engine():
+    try:
+        require_grpc()
+        find_engine()
+    except UnavailableError as error:
+        unavailable(str(error))
 
 
 def mounts_under(directory):

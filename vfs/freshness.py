@@ -27,11 +27,15 @@ Stamp: TypeAlias = tuple[int, int, int, int, int, int, int]
 stamp: Callable[[os.stat_result], Stamp] = operator.attrgetter(
     "st_mode", "st_dev", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns", "st_nlink"
 )
-MODE, _CTIME, _LINKS = 0, 5, 6
+_CTIME, _LINKS = 5, 6
 
 _SECOND = 1_000_000_000
 # Linux stamps files from a clock that ticks at least 100 times a second.
 _TICK = _SECOND // 80
+
+
+def which_file(seen: Stamp) -> tuple[int, int]:
+    return seen[1:3]
 
 
 def is_intact(before: Stamp, after: Stamp, *, relinked: bool = False) -> bool:

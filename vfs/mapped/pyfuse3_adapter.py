@@ -5,8 +5,8 @@ import functools
 import itertools
 import logging
 import os
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import pyfuse3
 from pyfuse3 import EntryAttributes, FileInfo, FUSEError, RequestContext
@@ -16,15 +16,15 @@ from spawnfs.vfs.inodes import InodeTable, Leaf
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import Directory, Node
 from spawnfs.vfs.mapped.filesystem import Handle, MappedFilesystem
+from spawnfs.vfs.mapped.pyfuse3_loop import outside
 from spawnfs.vfs.mapped.real import Change
 from spawnfs.vfs.mapped.view import FOREVER
 
 _log = logging.getLogger(__name__)
-_Handler = TypeVar("_Handler", bound=Callable[..., Awaitable[Any]])
 _DOTS = [".", ".."]
 
 
-def _request(handler: _Handler) -> _Handler:
+def _request(handler: Callable[..., object]) -> Any:
     """Counts the request and turns its exceptions into FUSEError: any other ends the mount."""
     name = handler.__name__
 
@@ -32,7 +32,7 @@ def _request(handler: _Handler) -> _Handler:
     async def guarded(self: "Operations", *arguments: object) -> object:
         self.fs.requests[name] += 1
         try:
-            return await handler(self, *arguments)
+            return await outside(functools.partial(handler, self, *arguments))
         except OSError as error:
             raise FUSEError(error.errno or errno.EIO) from None
         except SpawnfsError:
@@ -41,7 +41,7 @@ def _request(handler: _Handler) -> _Handler:
             _log.exception("fuse failed on a %s request", name)
             raise FUSEError(errno.EIO) from None
 
-    return cast("_Handler", guarded)
+    return guarded
 
 
 def _require_own_inodes(*places: tuple[Directory, str]) -> None:
@@ -106,7 +106,7 @@ class Operations(pyfuse3.Operations):
         return FileInfo(fh=number, keep_cache=handle.keep_cache)
 
     @_request
-    async def lookup(self, parent_inode: int, name: bytes, ctx: RequestContext) -> EntryAttributes:
+    def lookup(self, parent_inode: int, name: bytes, ctx: RequestContext) -> EntryAttributes:
         parent = self._directory(parent_inode)
         node = self.fs.lookup(parent, os.fsdecode(name))
         if node is not None:
@@ -121,11 +121,11 @@ class Operations(pyfuse3.Operations):
             self.inodes.forget(number, count)
 
     @_request
-    async def getattr(self, inode: int, ctx: RequestContext) -> EntryAttributes:
+    def getattr(self, inode: int, ctx: RequestContext) -> EntryAttributes:
         return self._attributes(self._node(inode))
 
     @_request
-    async def setattr(
+    def setattr(
         self,
         inode: int,
         attr: EntryAttributes,
@@ -146,36 +146,36 @@ class Operations(pyfuse3.Operations):
         return self._attributes(node)
 
     @_request
-    async def readlink(self, inode: int, ctx: RequestContext) -> bytes:
+    def readlink(self, inode: int, ctx: RequestContext) -> bytes:
         return self.fs.readlink(self._node(inode))
 
     @_request
-    async def mknod(
+    def mknod(
         self, parent_inode: int, name: bytes, mode: int, rdev: int, ctx: RequestContext
     ) -> EntryAttributes:
         return self._make(parent_inode, name, edits.special_file(mode, rdev), ctx)
 
     @_request
-    async def mkdir(
+    def mkdir(
         self, parent_inode: int, name: bytes, mode: int, ctx: RequestContext
     ) -> EntryAttributes:
         return self._make(parent_inode, name, edits.directory(mode), ctx)
 
     @_request
-    async def symlink(
+    def symlink(
         self, parent_inode: int, name: bytes, target: bytes, ctx: RequestContext
     ) -> EntryAttributes:
         return self._make(parent_inode, name, lambda p: os.symlink(os.fsdecode(target), p), ctx)
 
     @_request
-    async def link(
+    def link(
         self, inode: int, new_parent_inode: int, new_name: bytes, ctx: RequestContext
     ) -> EntryAttributes:
         parent = self._directory(new_parent_inode)
         return self._entry(parent, edits.link(self._node(inode), parent, os.fsdecode(new_name)))
 
     @_request
-    async def unlink(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
+    def unlink(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
         place = self._directory(parent_inode), os.fsdecode(name)
         _require_own_inodes(place)
         edits.remove(*place)
@@ -183,7 +183,7 @@ class Operations(pyfuse3.Operations):
     rmdir = unlink
 
     @_request
-    async def rename(
+    def rename(
         self,
         parent_inode_old: int,
         name_old: bytes,
@@ -200,7 +200,7 @@ class Operations(pyfuse3.Operations):
         edits.rename(*old, *new, replace=not flags)
 
     @_request
-    async def create(
+    def create(
         self, parent_inode: int, name: bytes, mode: int, flags: int, ctx: RequestContext
     ) -> tuple[FileInfo, EntryAttributes]:
         parent = self._directory(parent_inode)
@@ -208,33 +208,33 @@ class Operations(pyfuse3.Operations):
         return self._opened(Handle(node, descriptor, keep_cache=False)), self._entry(parent, node)
 
     @_request
-    async def open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
+    def open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
         return self._opened(self.fs.open(self._node(inode), flags))
 
     @_request
-    async def read(self, fh: int, off: int, size: int) -> bytes:
+    def read(self, fh: int, off: int, size: int) -> bytes:
         return self.fs.read(self._files[fh], off, size)
 
     @_request
-    async def write(self, fh: int, off: int, buf: bytes) -> int:
+    def write(self, fh: int, off: int, buf: bytes) -> int:
         return self.fs.write(self._files[fh], off, buf)
 
     @_request
-    async def fsync(self, fh: int, datasync: bool) -> None:
+    def fsync(self, fh: int, datasync: bool) -> None:
         self.fs.sync(self._files[fh])
 
     @_request
-    async def release(self, fh: int) -> None:
+    def release(self, fh: int) -> None:
         self.fs.close(self._files.pop(fh))
 
     @_request
-    async def opendir(self, inode: int, ctx: RequestContext) -> int:
+    def opendir(self, inode: int, ctx: RequestContext) -> int:
         number = next(self._numbers)
         self._listings[number] = (self._directory(inode), [])
         return number
 
     @_request
-    async def readdir(self, fh: int, start_id: int, token: pyfuse3.ReaddirToken) -> None:
+    def readdir(self, fh: int, start_id: int, token: pyfuse3.ReaddirToken) -> None:
         directory, listing = self._listings[fh]
         if start_id == 0 or not listing:
             listing[:] = _DOTS + directory.names()
@@ -256,29 +256,29 @@ class Operations(pyfuse3.Operations):
                 self.inodes.remember(node)
 
     @_request
-    async def releasedir(self, fh: int) -> None:
+    def releasedir(self, fh: int) -> None:
         del self._listings[fh]
 
     @_request
-    async def statfs(self, ctx: RequestContext) -> pyfuse3.StatvfsData:
+    def statfs(self, ctx: RequestContext) -> pyfuse3.StatvfsData:
         status, data = self.fs.statfs(), pyfuse3.StatvfsData()
         for name in "bsize frsize blocks bfree bavail files ffree favail namemax".split():  # noqa: SIM905
             setattr(data, f"f_{name}", getattr(status, f"f_{name}"))
         return data
 
     @_request
-    async def getxattr(self, inode: int, name: bytes, ctx: RequestContext) -> bytes:
+    def getxattr(self, inode: int, name: bytes, ctx: RequestContext) -> bytes:
         return cast("bytes", self.fs.xattr("getxattr", self._node(inode), name))
 
     @_request
-    async def listxattr(self, inode: int, ctx: RequestContext) -> list[bytes]:
+    def listxattr(self, inode: int, ctx: RequestContext) -> list[bytes]:
         names = cast("list[str]", self.fs.xattr("listxattr", self._node(inode)))
         return [os.fsencode(name) for name in names]
 
     @_request
-    async def setxattr(self, inode: int, name: bytes, value: bytes, ctx: RequestContext) -> None:
+    def setxattr(self, inode: int, name: bytes, value: bytes, ctx: RequestContext) -> None:
         self.fs.xattr("setxattr", self._node(inode), name, value)
 
     @_request
-    async def removexattr(self, inode: int, name: bytes, ctx: RequestContext) -> None:
+    def removexattr(self, inode: int, name: bytes, ctx: RequestContext) -> None:
         self.fs.xattr("removexattr", self._node(inode), name)

@@ -1,45 +1,88 @@
-"""Runs pyfuse3's loop on the threads of a crew, without a turn of trio's scheduler per request.
+"""Runs pyfuse3's loop on the threads of a crew, in place of trio.
 
-Those turns cost more than most requests do, and buy nothing: each thread has one task. pyfuse3
-reaches trio through a module attribute, which its own asyncio support replaces in the same way.
+A turn of trio's scheduler costs more than most requests do, and a handler that waits for a disk
+would stop all its tasks. So each thread drives one pyfuse3 task itself. pyfuse3 is not safe for
+threads: it crashes if one request starts while another's handler is on the stack. It does allow
+tasks to interleave wherever they `await`. So one thread at a time runs pyfuse3's code, and all that
+can block is awaited with `outside`, which runs it on the same thread while the task is suspended.
+
+pyfuse3 reaches trio through a module attribute, which its own asyncio support replaces too.
 """
 
 import contextlib
+import functools
 import threading
 import types
-from typing import Any
+from collections.abc import Awaitable, Callable, Generator
+from typing import Any, Self, TypeVar
 
 import pyfuse3
-import trio
 
 from spawnfs.vfs.crew import Wait
 
+_T = TypeVar("_T")
 # pyfuse3 ends a task that sees more than this many others waiting, and a crew's spare threads wait.
 _IDLE_TASKS = 1 << 30
+_inside = threading.Lock()
 _this_thread = threading.local()
 
 
-class _Except(types.SimpleNamespace):
-    """A module, but for the attributes given."""
+@types.coroutine
+def outside(call: Callable[[], _T]) -> Generator[Callable[[], _T], _T, _T]:
+    return (yield call)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.module, name)
+
+class _DismissedError(Exception):
+    pass
 
 
 async def _wait_readable(_descriptor: int) -> None:
-    if not _this_thread.wait():
-        raise trio.ClosedResourceError
+    if not await outside(_this_thread.wait):
+        raise _DismissedError
+
+
+class _NurseryOfOne:
+    async def __aenter__(self) -> Self:
+        return self
+
+    def start_soon(self, task: Callable[..., Awaitable[None]], *arguments: Any, name: str) -> None:
+        self._task = functools.partial(task, *arguments)
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._task()
+
+
+_TRIO = types.SimpleNamespace(
+    open_nursery=_NurseryOfOne,
+    Lock=contextlib.nullcontext,
+    ClosedResourceError=_DismissedError,
+    lowlevel=types.SimpleNamespace(
+        wait_readable=_wait_readable,
+        current_trio_token=lambda: None,
+        current_task=threading.current_thread,
+    ),
+)
 
 
 def serve(wait: Wait) -> None:
     """Answers requests on this thread for as long as `wait` says."""
     _this_thread.wait = wait
-    lowlevel = _Except(module=trio.lowlevel, wait_readable=_wait_readable)
-    vars(pyfuse3)["trio"] = _Except(module=trio, lowlevel=lowlevel, Lock=contextlib.nullcontext)
-    again = True
-    while again:
-        again = False
+    vars(pyfuse3)["trio"] = _TRIO
+    while True:
+        # The request was withdrawn, or another thread took it.
+        with contextlib.suppress(BlockingIOError, FileNotFoundError):
+            return _drive(pyfuse3.main(_IDLE_TASKS, 1))
+
+
+def _drive(task: Any) -> None:
+    resume, value = task.send, None
+    while True:
+        with _inside:
+            try:
+                call = resume(value)
+            except StopIteration:
+                return
         try:
-            trio.run(pyfuse3.main, _IDLE_TASKS, 1)
-        except* (BlockingIOError, FileNotFoundError):
-            again = True  # The request was withdrawn, or another thread took it.
+            resume, value = task.send, call()
+        except Exception as error:
+            resume, value = task.throw, error
