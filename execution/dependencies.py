@@ -11,11 +11,12 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from spawnfs.execution.ways import Ways
+from spawnfs.execution.ways import End, Ways
 from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.paths import ancestors, is_within
-from spawnfs.vfs.tree import Dir, Source, backing_path, directories
+from spawnfs.vfs.tree import Dir, backing_paths
 
+_FEW = 2000
 Need: TypeAlias = "int | Join"
 """A spawn, by its index, or several."""
 Beyond: TypeAlias = Callable[[Container[Need]], set[Need]]
@@ -88,17 +89,14 @@ class Outputs:
         return rest == "" and self._maker[real] == (index, output)
 
     def read_by(self, tree: Dir) -> Reading:
-        if not self._maker:
-            return Reading()
-        nodes = [node for _, entries in directories(tree) for node in entries.values()]
-        paths = [node for node in nodes if type(node) is str]
-        if len(paths) < len(nodes):
-            paths += filter(None, (backing_path(n) for n in nodes if isinstance(n, Source)))
-        return self._read(self._ways, paths)
+        paths = backing_paths(tree) if self._maker else []
+        # A lone spawn has no order to find. Its links could only show that it reads its own output.
+        thorough = len(self._labels) > 1 or len(paths) <= _FEW
+        return self._read(self._ways.follow_many(paths, self._holders, find_links=thorough))
 
-    def _read(self, ways: Ways, paths: Sequence[str]) -> Reading:
+    def _read(self, ends: Iterable[End]) -> Reading:
         reading = Reading()
-        for real, rest in ways.follow_many(paths, self._holders):
+        for real, rest in ends:
             if rest is not None:
                 maker, output = self._maker[real]
                 reading.needs.add(maker)
@@ -113,7 +111,7 @@ class Outputs:
 
     def _beyond(self, paths: list[str], reader: int | None, done: Container[Need]) -> set[Need]:
         ways = Ways(lambda path: path in self._maker and self._maker[path][0] not in done)
-        reading = self._read(ways, paths)
+        reading = self._read(ways.follow_many(paths, self._holders))
         paths[:] = reading.unfinished
         return reading.needs if reader is None else self.without(reading.needs, reader)
 

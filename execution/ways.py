@@ -13,6 +13,7 @@ from spawnfs.vfs import limits
 
 # Listing this many names costs about as much as asking for one.
 _NAMES_PER_QUESTION = 8
+_NO_LINKS: set[str] = set()
 
 
 class End(NamedTuple):
@@ -43,7 +44,9 @@ class Ways:
             end = self._ends[path] = self._step(end, path.rpartition("/")[2])
         return end
 
-    def follow_many(self, paths: Sequence[str], holders: Container[str]) -> Iterator[End]:
+    def follow_many(
+        self, paths: Sequence[str], holders: Container[str], *, find_links: bool = True
+    ) -> Iterator[End]:
         """The ends of those paths that may meet an output, or one of the directories `holders`.
 
         Any path may be a link, but a system call for each would cost more than the rest of
@@ -52,18 +55,17 @@ class Ways:
         suspect = set()
         for above, count in collections.Counter([p.rpartition("/")[0] for p in paths]).items():
             directory, rest = self.follow(above)
-            if rest is not None or self._may_hold_links(directory, count) or directory in holders:
+            if rest is None and find_links and directory not in self._links_in:
+                most = (count + 8) * _NAMES_PER_QUESTION
+                self._links_in[directory] = _list_links(directory, most)
+            plain = not find_links or self._links_in.get(directory) == _NO_LINKS
+            if rest is not None or not plain or directory in holders:
                 suspect.add(above)
         dotted = "/..\0" in "\0".join(paths) + "\0"
         for path in paths if suspect or dotted else ():
             above, _, name = path.rpartition("/")
             if above in suspect or name == "..":
                 yield self.follow(path)
-
-    def _may_hold_links(self, directory: str, wanted: int) -> bool:
-        if directory not in self._links_in:
-            self._links_in[directory] = _list_links(directory, (wanted + 8) * _NAMES_PER_QUESTION)
-        return self._links_in[directory] != set()
 
     def _step(self, start: End, name: str) -> End:
         if start.rest is not None:

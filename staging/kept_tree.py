@@ -1,6 +1,7 @@
 """A forest that outlives its spawn, and the record that says what it holds."""
 
 import contextlib
+import errno
 import itertools
 import os
 import stat
@@ -8,6 +9,7 @@ import time
 from typing import Any
 
 from spawnfs.daemon import wire
+from spawnfs.staging.disk import mount_within
 from spawnfs.staging.listing import Entries, Entry, Listing, open_directory, place
 from spawnfs.staging.removal import remove
 from spawnfs.staging.symlink import SymlinkStager
@@ -94,6 +96,8 @@ class KeptTree:
         status = os.lstat(self.root)
         if not stat.S_ISDIR(status.st_mode):
             raise NotADirectoryError(self.root)
+        if point := mount_within(self.root):
+            raise OSError(errno.EBUSY, "something is mounted there", point)
         if stat.S_IMODE(status.st_mode) != 0o755:
             os.chmod(self.root, 0o755)
         for prefix in self._with_files:

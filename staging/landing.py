@@ -183,8 +183,13 @@ def _is_reachable(path: str) -> bool:
 
 def _stamps(top: str) -> dict[str, Stamp]:
     """Of the files, whose loss would matter. A link at the top stands for what it leads to."""
-    found = below(os.path.realpath(top))
-    return {path: stamp(status) for path, status in found if not stat.S_ISDIR(status.st_mode)}
+    found = {}
+    for path, status in below(os.path.realpath(top)):
+        if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+            found[path] = stamp(status)
+        elif not stat.S_ISDIR(status.st_mode):
+            raise OSError(errno.EINVAL, "a copy cannot keep a socket, a pipe or a device", path)
+    return found
 
 
 def _are_intact(before: dict[str, Stamp], after: dict[str, Stamp]) -> bool:

@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 
+from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.digests import sha256_of
 from spawnfs.vfs.folder import BackingError, OnDisk, input_mode
 from spawnfs.vfs.freshness import Stamp, has_writer, is_intact, is_racy, stamp
@@ -85,6 +86,15 @@ class Version(Leaf):
 
     def _is(self, status: os.stat_result) -> bool:
         return stamp(status) == self.stamp
+
+    def is_current(self, resolver: Resolver) -> bool:
+        """Whether its path is still free of links, and still holds this version."""
+        above = self.path.rpartition("/")[0]
+        try:
+            is_plain = resolver.directory(above) == above
+            return self.trusted and is_plain and stamp(os.lstat(self.path)) == self.stamp
+        except OSError:
+            return False
 
     def open(self) -> int:
         try:

@@ -17,7 +17,6 @@ from spawnfs.vfs.tree import (
     Tree,
     as_directory,
     combine,
-    directories,
 )
 
 _OPTIONS = {
@@ -66,7 +65,7 @@ def build_tree(manifest: object, root: str, *, shared: bool = False, writable: b
         paths = [view_path(text(path, "a view path")) for path in paths]
     prefix = root.rstrip("/") + "/"
     nodes: list[Node]
-    if set(map(type, sources)) <= {str} and all_tidy(sources):
+    if sources is paths or (set(map(type, sources)) <= {str} and all_tidy(sources)):
         nodes = [source if source[0] == "/" else prefix + source for source in sources]
     else:
         nodes = [_node(p, s, root, writable) for p, s in zip(paths, sources, strict=True)]
@@ -111,11 +110,13 @@ class TreeBuilder:
 
 
 def _share(tree: Dir) -> Shared:
-    root = Shared(tree)
-    for _, entries in directories(root):
+    pending = [root := Shared(tree)]
+    while pending:
+        entries = pending.pop()
         for name, node in entries.items():
             if type(node) is dict:
-                entries[name] = Shared(node)
+                entries[name] = below = Shared(node)
+                pending.append(below)
             elif type(node) is Tree:
                 entries[name] = Tree(node.path, shared=True)
     return root

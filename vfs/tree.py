@@ -161,6 +161,19 @@ def directories(tree: Dir, prefix: str = "") -> Iterator[tuple[str, Dir]]:
         pending += [(f"{prefix}{n}/", v) for n, v in entries.items() if isinstance(v, dict)]
 
 
+def backing_paths(tree: Dir) -> list[str]:
+    paths, pending = [], [tree]
+    while pending:
+        for node in pending.pop().values():
+            if type(node) is str:
+                paths.append(node)
+            elif isinstance(node, dict):
+                pending.append(node)
+            elif isinstance(node, File | Tree):
+                paths.append(node.path)
+    return paths
+
+
 def leaves(tree: Dir, prefix: str = "") -> Iterator[tuple[str, Node]]:
     """Each input with its view path. A tree input has the path of its directory ('' for root)."""
     for at, entries in directories(tree, prefix):

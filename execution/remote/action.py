@@ -7,6 +7,7 @@ import socket
 import time
 from typing import Any
 
+from spawnfs.daemon import patience
 from spawnfs.daemon.merkle import checked_digest
 from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.policy import Policy
@@ -142,7 +143,8 @@ class ActionRun:
             )
             command = self._sandbox.backend.command(invocation)
             self._times["input_fetch_completed"] = self._times["execution_start"] = time.time()
-            ended = session.launchers.run(command, self._transfer.caller.cancel, spawn.timeout)
+            with patience.excused():
+                ended = session.launchers.run(command, self._transfer.caller.cancel, spawn.timeout)
             self._times["execution_completed"] = self._times["output_upload_start"] = time.time()
             if faults := stager.check(view).faults:
                 raise _InputsLostError("; ".join(faults))

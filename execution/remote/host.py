@@ -6,6 +6,7 @@ service, which lasts as long as the daemon.
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import os
 import select
@@ -16,6 +17,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, Self
 
+from spawnfs.daemon import patience
 from spawnfs.daemon.client import Client
 from spawnfs.daemon.home import Home
 from spawnfs.daemon.service import Service
@@ -161,14 +163,16 @@ class Host:
         with open(path, "rb") as file:
             action = parse("Action", file.read(_REQUEST_BYTES))
         run = ActionRun(sandbox, *self._transfer(request, cancel), action)
-        outcome = run.run(capture_streams=not request.has("no-logs-capture"))
+        work = functools.partial(run.run, capture_streams=not request.has("no-logs-capture"))
+        limit = patience.Patience(seconds_of(action.timeout))
+        outcome = patience.wait(patience.begin(work, limit), limit, cancel.is_set)
         cancel.check()
         _write(request.path("stdout-file"), outcome.ended.stdout)
         _write(request.path("stderr-file"), outcome.ended.stderr)
         _write(request.path("action-result"), outcome.result.SerializeToString())
         if outcome.ended.timed_out:
-            limit = seconds_of(action.timeout)
-            raise StatusError(Code.DEADLINE_EXCEEDED, f"the action timed out after {limit:g} s")
+            seconds = seconds_of(action.timeout)
+            raise StatusError(Code.DEADLINE_EXCEEDED, f"the action timed out after {seconds:g} s")
 
 
 def wait_for(*sources: Any, seconds: float | None = None) -> list[Any]:

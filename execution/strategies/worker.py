@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import time
-from collections.abc import Callable
 
 from spawnfs.execution.attempt import Attempt, Span
 from spawnfs.execution.backends.backend import Backend
@@ -19,7 +18,7 @@ from spawnfs.execution.workers.job import Job, Limits, Outcome, Recipe, fields_o
 from spawnfs.execution.workers.protocol import CODECS
 from spawnfs.execution.workers.submit import submit
 from spawnfs.staging.collect import Collected
-from spawnfs.staging.landing import Landing
+from spawnfs.staging.landing import InPlaceLanding, Landing
 from spawnfs.staging.registry import STAGERS
 from spawnfs.vfs import limits
 from spawnfs.vfs.backing import Resolver
@@ -100,29 +99,27 @@ class Worker(Strategy):
             resolver = Resolver(self.session.area.off_limits)
             files = FlagFiles(task.layout.tree, resolver, None if sandboxed else task.execroot)
             arguments = files.expand(split(task.spawn.argv)[1])
-        in_place, area = self.session.chooser.in_place, self.session.area
+        area = self.session.area
         with contextlib.ExitStack() as stack:
             with attempt.phase("stage"):
                 # The request carries their lines, so flag files need not be in the execroot.
                 own = functools.reduce(without, files.read, task.layout.own)
-                layout, view = dataclasses.replace(task.layout, own=own), None
+                layout = dataclasses.replace(task.layout, own=own)
                 if sandboxed:
                     job = self._job(task, arguments, *self._sandbox)
-                elif in_place.suffices(layout, task.execroot):
-                    attempt.claim_outputs()
+                elif self.session.chooser.in_place.suffices(layout, task.execroot):
                     job = self._job(task, arguments, None, None)
-                    view, landing = stack.enter_context(in_place.view(layout, task.execroot))
                 else:
                     # Inputs that the execroot lacks need a view, though not a sandbox.
                     job = self._job(task, arguments, None, self._plain_stager())
-                if view is None:
+                if job.recipe.stager is None:
+                    attempt.claim_outputs()
+                    landing: Landing = stack.enter_context(
+                        InPlaceLanding(area, task.execroot, layout)
+                    )
+                else:
                     landing = Landing(area, task.execroot, layout)
-
-            def land(outcome: Outcome) -> None:
-                made = Collected(outcome.directory, outcome.outputs, outcome.problems)
-                attempt.land(landing, made if view is None else in_place.collect(view, landing))
-
-            self._submit(attempt, job, land)
+            self._submit(attempt, job, landing)
 
     def _plain_stager(self) -> str:
         name = self.session.options.stager
@@ -167,7 +164,7 @@ class Worker(Strategy):
             layout={**fields_of(task.layout, "sets", "shared"), "guard": not backend.protects_host},
         )
 
-    def _submit(self, attempt: Attempt, job: Job, land: Callable[[Outcome], None]) -> None:
+    def _submit(self, attempt: Attempt, job: Job, landing: Landing) -> None:
         result = attempt.result
         result.stager, seconds = job.recipe.stager, dict.fromkeys(PHASES, 0.0)
 
@@ -177,7 +174,10 @@ class Worker(Strategy):
             if outcome.timed_out and outcome.error:
                 result.error = f"{result.error}; {outcome.error}"
             began = time.perf_counter()
-            land(outcome)
+            made = Collected(outcome.directory, outcome.outputs, outcome.problems)
+            attempt.land(
+                landing, landing.collect() if isinstance(landing, InPlaceLanding) else made
+            )
             seconds["collect"] = time.perf_counter() - began
 
         host, at = host_service(self.session.home), time.perf_counter()

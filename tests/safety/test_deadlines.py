@@ -181,6 +181,14 @@ def test_another_process_is_stopped_while_it_runs_the_spawn(alone, room, request
     assert "gave up after waiting" in result.error
 
 
+def test_the_daemon_of_a_server_is_stopped(project, request):
+    way = Way(project, "remote", request)
+    way.said("true")
+    with ThreadPoolExecutor() as pool, stopped([psutil.Process(project.status()["pid"])]):
+        result = pool.submit(way.run, "true", {"remote_retries": 0}, timeout=1).result(HANG)
+    assert "waiting 5 s for the daemon" in result.error
+
+
 @pytest.mark.parametrize("name", ["worker", "remote"])
 def test_waiting_in_a_queue_is_no_stall(project, request, impatient, name):
     way = Way(project, name, request)

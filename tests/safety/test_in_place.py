@@ -74,6 +74,14 @@ def test_a_part_of_a_directory_cannot_stand_for_all_of_it(way):
         way.run("true", inputs=["d/a"], output_dirs=["d"])
 
 
+@only("fuse-cached")
+def test_a_directory_with_what_no_copy_can_keep_is_refused(way):
+    (way.root / "target").mkdir()
+    os.mkfifo(way.root / "target/pipe")
+    assert "target/pipe" in way.run("true", **TREE).error
+    assert (way.root / "target/pipe").is_fifo()
+
+
 def test_the_command_line_and_the_lab(project):
     project.write({"f": "b\na\n"})
     assert project.cli("run", "-i", "f", "-o", "f", "--", "sort", "-o", "f", "f").returncode == 0

@@ -139,10 +139,13 @@ def test_a_bind_mount_from_the_same_filesystem_is_a_mount_too(project, room, fla
     assert snapshot(room) == {"precious": (b"p", False)}
 
 
-def test_clearing_a_sandbox_stops_at_a_mount_that_the_command_left(alone, room):
+@pytest.mark.parametrize("stager", ["copy", "symlink-reuse"])
+def test_clearing_a_sandbox_stops_at_a_mount_that_the_command_left(alone, room, stager):
     (room / "precious").write_text("p")
-    script = f""""$@" -- sh -c 'mkdir -p a/b; mount --bind {room} a/b'"""
-    done = in_a_namespace(alone, script, "--stager=copy", "--spawn_strategy=processwrapper-sandbox")
+    alone.write({"a/b/f": ""})
+    script = f""""$@" -i a -- mount --bind {room} a/b"""
+    flags = ["--stager", stager, "--spawn_strategy=processwrapper-sandbox"]
+    done = in_a_namespace(alone, script, *flags)
     assert snapshot(room) == {"precious": (b"p", False)}
     assert "something is mounted there" in done.stderr
     assert alone.cli("run", "--stager=copy", "--", "true").returncode == 0

@@ -180,3 +180,11 @@ def test_no_spawn_sees_what_another_deletes_replaces_or_moves(way):
     results = way.project.run(spawns, jobs=6, keep_going=True)
     assert {(result.status, result.stderr) for result in results} == {("ok", b"")}
     assert {result.stdout for result in results[::2]} == {b"1\n"}
+
+
+@only("fuse-cached")
+def test_a_warm_file_in_a_tree_gives_way_to_a_declared_directory(way):
+    way.write({"t/x": "x"})
+    settle()
+    assert way.said("cat t/x", inputs=["t"]) == "x"
+    assert way.said("ls t/x", inputs=["t"], writable_dirs=["t/x/y"]) == "y\n"

@@ -47,7 +47,7 @@ class SlotPool:
         self._busy: set[Slot] = set()
         self._idle: list[Slot] = []
         self._cut_off: collections.deque[tuple[float, list[Directory]]] = collections.deque()
-        self._dropped: list[str] = []
+        self._doomed: list[Slot] = []
         # Taken before a slot's lock, and never by a request.
         self._lock = threading.Lock()
 
@@ -81,29 +81,27 @@ class SlotPool:
         with self._lock:
             cut_off, slot.dropped = slot.dropped, []
             self._busy.discard(slot)
-            self._idle.append(slot)
-            unfit = report.auditing or not reuse
-            if unfit or len(self._idle) > _MAX_IDLE:
-                dropped = self._idle.pop(-1 if unfit else 0)
-                del self.named[dropped.name]
-                self._dropped.append(dropped.name)
-                cut_off.append(dropped.root)
-            self._cut_off.append((now, cut_off))
-            if self._stuck():
-                return report
-            names, self._dropped = self._dropped, []
+            (self._doomed if report.auditing or not reuse else self._idle).append(slot)
+            if len(self._idle) > _MAX_IDLE:
+                self._doomed.append(self._idle.pop(0))
+            dropped = self._not_stuck(self._doomed)
+            for each in dropped:
+                self._doomed.remove(each)
+                del self.named[each.name]
+            self._cut_off.append((now, [*cut_off, *(each.root for each in dropped)]))
             overdue: list[Directory] = []
             while now - self._cut_off[0][0] > _EVICT_AFTER:
                 overdue += self._cut_off.popleft()[1]
-        self._notify(codec.invalidate_entry(ROOT_INODE, name) for name in names)
+        self._notify(codec.invalidate_entry(ROOT_INODE, each.name) for each in dropped)
         self._notify(notice for directory in overdue for notice in directory.evictions())
         return report
 
-    def _stuck(self) -> list[Inode]:
-        """The inodes whose requests wait for a slow disk. Invalidating one would wait as long."""
+    def _not_stuck(self, slots: list[Slot]) -> list[Slot]:
+        """Leaves out those with a request that waits for a disk: an invalidation would wait too."""
         long_ago = time.monotonic() - STALL_SECONDS
         requests = self.in_flight.copy().values()
-        return [inode for began, inode in requests if inode is not None and began < long_ago]
+        stuck = [inode for began, inode in requests if inode is not None and began < long_ago]
+        return [slot for slot in slots if not any(map(slot.holds, stuck))]
 
     def is_prefetcher(self, pid: int) -> bool:
         return any(each and each.pid == pid for each in [s.prefetch for s in tuple(self._busy)])
@@ -121,8 +119,8 @@ class SlotPool:
 
     def _take_nearest(self, tree: Dir) -> Slot | None:
         # Newest first, so that a tie goes to the slot that the kernel most likely still holds.
-        newest, stuck = self._idle[: -2 * _MAX_KEPT_APART : -1], self._stuck()
-        scored = [(slot.overlap(tree), slot) for slot in newest if not any(map(slot.holds, stuck))]
+        newest = self._not_stuck(self._idle[: -2 * _MAX_KEPT_APART : -1])
+        scored = [(slot.overlap(tree), slot) for slot in newest]
         if not scored:
             return None
         (kept, lost), best = max(scored, key=lambda pair: pair[0][0] - pair[0][1] / 4)

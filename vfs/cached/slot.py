@@ -13,7 +13,7 @@ from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.prefetch import Prefetch
 from spawnfs.vfs.folder import BackingError, Folder, find, names
-from spawnfs.vfs.inodes import Blob, Inode, Leaf, Leaves
+from spawnfs.vfs.inodes import Blob, Inode, Leaf, Leaves, Version
 from spawnfs.vfs.report import Report
 from spawnfs.vfs.tree import BASE, EMPTY, Dir, Shared
 
@@ -141,7 +141,13 @@ class Slot:
 
         stale, weight = [], 0
         for name, child in directory.children.items():
-            if type(child) is Blob and child.trusted:
+            if type(child) is Version:
+                # Most names are the same plain file as before, which takes one `lstat` to see.
+                source = folder.entries.get(name)
+                source = f"{folder.disk}/{name}" if source is None else source
+                if source == child.source == child.path and child.is_current(self._resolver):
+                    continue
+            elif type(child) is Blob and child.trusted:
                 if folder.entries.get(name) != child.source:
                     stale.append(name)
                 continue
