@@ -12,6 +12,8 @@ from spawnfs.vfs.paths import is_within
 
 # With more room than this, no write of the command's can have been refused for want of it.
 _PLENTY_OF_BYTES, _PLENTY_OF_INODES = 64 * limits.MIB, 64
+# ext4 takes a large write 2 MiB at a time, so it can refuse one with nearly that much to spare.
+_SPARE_BYTES = 4 * limits.MIB
 
 
 def status_of(path: str) -> os.stat_result | None:
@@ -79,7 +81,7 @@ def lack_of_room(directory: str, *, suspected: bool) -> OSError | None:
 
     try:
         with tempfile.TemporaryFile(dir=directory) as file:
-            file.write(os.urandom(1 << 16 if suspected else 1 << 12))
+            file.write(bytes(min(_SPARE_BYTES, room.f_blocks * room.f_frsize // 8)))
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return error

@@ -88,11 +88,11 @@ class Version(Leaf):
         return stamp(status) == self.stamp
 
     def is_current(self, resolver: Resolver) -> bool:
-        """Whether its path is still free of links, and still holds this version."""
+        """Whether `path` is still free of links and holds this version: a quick way to `shows`."""
         above = self.path.rpartition("/")[0]
         try:
             is_plain = resolver.directory(above) == above
-            return self.trusted and is_plain and stamp(os.lstat(self.path)) == self.stamp
+            return is_plain and stamp(os.lstat(self.path)) == self.stamp
         except OSError:
             return False
 

@@ -139,18 +139,16 @@ class Slot:
             return
         directory.checked_at = self.checked_at
 
-        stale, weight = [], 0
+        stale, weight, resolver = [], 0, self._resolver
         for name, child in directory.children.items():
-            if type(child) is Version:
-                # Most names are the same plain file as before, which takes one `lstat` to see.
+            if isinstance(child, Version):
                 source = folder.entries.get(name)
                 source = f"{folder.disk}/{name}" if source is None else source
-                if source == child.source == child.path and child.is_current(self._resolver):
-                    continue
-            elif type(child) is Blob and child.trusted:
-                if folder.entries.get(name) != child.source:
+                if source != child.source or not child.trusted:
                     stale.append(name)
-                continue
+                    continue
+                if type(child) is Blob or (source == child.path and child.is_current(resolver)):
+                    continue
             found = self._find(folder, name)
             if isinstance(child, Directory) and isinstance(found, Folder):
                 self._check(child, found, since, notices)
