@@ -3,11 +3,10 @@
 Handing each request to a pool would keep a slow disk from delaying everybody, but the hand-over
 costs more than most requests do. So one thread is on duty, and does its own disk reads. If it stays
 in one request while others wait, it is relieved: it finishes that request when the disk answers,
-and then rests until it is needed again. Two requests overlap only from a relief to that answer.
+and then ends. Two requests overlap only from a relief to that answer.
 """
 
 import os
-import queue
 import select
 import threading
 import time
@@ -29,7 +28,6 @@ class Crew:
         self._device = device
         self._serve = serve
         self._members: list[_Member] = []
-        self.resting: queue.SimpleQueue[_Member] = queue.SimpleQueue()
         self.on_duty: _Member | None = None
         self.dismissed = False
         self._woken, self._wake = os.pipe()
@@ -56,7 +54,6 @@ class Crew:
         finally:
             self.dismiss()
             for member in self._members:
-                member.called.put(None)
                 member.thread.join()
             os.close(self._woken)
 
@@ -67,13 +64,9 @@ class Crew:
         return bool(waiting.poll(STALL_SECONDS * 1000))
 
     def _relieve(self) -> "_Member":
-        if self.resting.empty():
-            member = self.on_duty = _Member(self, self._serve)
-            member.thread.start()
-            self._members.append(member)
-        else:
-            member = self.on_duty = self.resting.get()
-            member.called.put(None)
+        member = self.on_duty = _Member(self, self._serve)
+        member.thread.start()
+        self._members = [each for each in (*self._members, member) if each.thread.is_alive()]
         return member
 
     def dismiss(self) -> None:
@@ -90,20 +83,19 @@ class _Member:
         self._in_a_burst = False
         self.serving = 0
         """When this thread turned to the request that it is in, or 0 between requests."""
-        self.called: queue.SimpleQueue[None] = queue.SimpleQueue()
         self.thread = threading.Thread(target=self._work, args=[serve], name="fuse", daemon=True)
 
     def _work(self, serve: Callable[[Wait], None]) -> None:
         try:
             serve(self._wait)
         finally:
-            self._crew.dismiss()
+            if self._crew.on_duty is self:
+                self._crew.dismiss()
 
     def _wait(self) -> bool:
         crew, self.serving = self._crew, 0
-        if crew.on_duty is not self and not crew.dismissed:
-            crew.resting.put(self)
-            self.called.get()
+        if crew.on_duty is not self:
+            return False
         # A command that reads cold files sends each request just after the last reply. Sleeping in
         # between lets the processor go idle, and waking it takes longer than most requests do.
         poll, until = self._poll, time.monotonic_ns() + _SPIN_NS

@@ -21,7 +21,7 @@ import pyfuse3
 from spawnfs.vfs.crew import Wait
 
 _T = TypeVar("_T")
-# pyfuse3 ends a task that sees more than this many others waiting, and a crew's spare threads wait.
+# pyfuse3 ends a task that sees more than this many others waiting, but only the crew may end one.
 _IDLE_TASKS = 1 << 30
 _inside = threading.Lock()
 _this_thread = threading.local()
@@ -46,6 +46,7 @@ class _NurseryOfOne:
         return self
 
     def start_soon(self, task: Callable[..., Awaitable[None]], *arguments: Any, name: str) -> None:
+        """Only the first is ever run."""
         self._task = functools.partial(task, *arguments)
 
     async def __aexit__(self, *_: object) -> None:
