@@ -5,10 +5,11 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from spawnfs.staging.area import Area
+from spawnfs.staging.disk import opened_up
 from spawnfs.staging.files import copy_input, copy_output
 from spawnfs.staging.journal import rename
 from spawnfs.vfs import limits
@@ -86,7 +87,7 @@ class Collector:
                 raise _RefusedError(
                     f"output {quote(output)} is over {limits.OUTPUT_DEPTH} levels deep"
                 )
-            with _opened_up(path, status):
+            with opened_up(path, status):
                 _drop_overlay_marks(path)
                 with os.scandir(path) as listing:
                     entries = list(listing)
@@ -155,18 +156,6 @@ def install(area: Area, source: str, destination: str) -> None:
         area.journal.drop(held)
 
 
-@contextlib.contextmanager
-def _opened_up(directory: str, status: os.stat_result) -> Iterator[None]:
-    closed = status.st_mode & 0o700 != 0o700
-    if closed:
-        os.chmod(directory, status.st_mode | 0o700)
-    try:
-        yield
-    finally:
-        if closed:
-            os.chmod(directory, stat.S_IMODE(status.st_mode))
-
-
 def _drop_overlay_marks(directory: str) -> None:
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
@@ -181,7 +170,7 @@ def _copy_tree(source: str, destination: str) -> None:
         os.symlink(os.readlink(source), destination)
     elif stat.S_ISDIR(status.st_mode):
         os.mkdir(destination, 0o700)
-        with _opened_up(source, status):
+        with opened_up(source, status):
             for name in os.listdir(source):
                 _copy_tree(f"{source}/{name}", f"{destination}/{name}")
         os.chmod(destination, stat.S_IMODE(status.st_mode))

@@ -1,5 +1,6 @@
 """Questions about what is on disk, asked before anything there is replaced."""
 
+import contextlib
 import errno
 import os
 import re
@@ -39,6 +40,19 @@ def below(top: str) -> Iterator[tuple[str, os.stat_result]]:
         yield path, status
         if stat.S_ISDIR(status.st_mode):
             pending += [f"{path}/{name}" for name in os.listdir(path)]
+
+
+@contextlib.contextmanager
+def opened_up(directory: str, status: os.stat_result) -> Iterator[None]:
+    """Only for a directory that a command made."""
+    closed = status.st_mode & 0o700 != 0o700
+    if closed:
+        os.chmod(directory, status.st_mode | 0o700)
+    try:
+        yield
+    finally:
+        if closed:
+            os.chmod(directory, stat.S_IMODE(status.st_mode))
 
 
 def is_hollow(path: str) -> bool:

@@ -13,7 +13,7 @@ import stat
 import struct
 import time
 
-from spawnfs.staging.disk import status_of
+from spawnfs.staging.disk import opened_up, status_of
 from spawnfs.vfs.paths import ancestors
 
 # A hash of the path; the inode; and a file's mtime, or the time at which a directory landed.
@@ -47,15 +47,21 @@ class Ledger:
     def made(self, path: str, now_at: str | None = None) -> bool:
         """Whether each file at or below `path` is an earlier output's, and unchanged since."""
         pending = [(path, now_at or path, self._landed_with(os.path.dirname(path)))]
-        while pending:
-            path, place, until = pending.pop()
-            status = os.lstat(place)
-            if status.st_ctime_ns > until:
-                until = self._landed(path, status)
-            if stat.S_ISDIR(status.st_mode) and os.access(place, os.R_OK | os.X_OK):
+        with contextlib.ExitStack() as opened:
+            while pending:
+                path, place, until = pending.pop()
+                status = os.lstat(place)
+                if status.st_ctime_ns > until:
+                    until = self._landed(path, status)
+                if not stat.S_ISDIR(status.st_mode):
+                    if not until:
+                        return False
+                    continue
+                if not os.access(place, os.R_OK | os.X_OK):
+                    if not (until or self.covers(path)):
+                        return False
+                    opened.enter_context(opened_up(place, status))
                 pending += [(f"{path}/{n}", f"{place}/{n}", until) for n in os.listdir(place)]
-            elif not until:
-                return False
         return True
 
     def _landed_with(self, directory: str) -> int:

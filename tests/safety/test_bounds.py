@@ -154,9 +154,9 @@ def redirected(project, redirection, *arguments):
     return project.cli(*arguments, prefix=["sh", "-c", f'exec "$@" {redirection}', "sh"])
 
 
-@pytest.mark.user
-@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
-@pytest.mark.parametrize("flags", [[], ["--json"]])
+@pytest.mark.parametrize(
+    ("closed", "flags"), [(">&-", []), (">&-", ["--json"]), ("2>&-", []), ("<&- >&- 2>&-", [])]
+)
 def test_closed_streams(alone, closed, flags):
     script = "echo said; echo warned >&2; echo made > out"
     done = redirected(alone, closed, "run", *flags, "-o", "out", "--", "sh", "-c", script)

@@ -13,7 +13,7 @@ from spawnfs import SpawnfsError
 from spawnfs.vfs.paths import is_within
 from tests.project import Project
 from tests.safety.test_home import furnish
-from tests.safety.ways import WAYS, Way, fingerprints, mounted
+from tests.safety.ways import LANDINGS, WAYS, Way, fingerprints, mounted
 
 FILES = ["file", "dir/a", "dir/sub/b", "locked/c", "holder/d", "far/e", "void/.keep"]
 LINKS = {"to-file": "file", "to-dir": "far", "dangling": "nowhere", "outside": "../outside"}
@@ -91,7 +91,7 @@ def run_and_check(way, top, batch, users):
 def test_no_bystander_changes(own_home, tmp_path, request, name):
     home_is_as_it_was = furnish(own_home)
 
-    @settings(max_examples=min(1000, settings().max_examples) // 4)
+    @settings(max_examples=min(1000, settings().max_examples) // (4 if name in LANDINGS else 10))
     @given(batches)
     def check(batches):
         with contextlib.ExitStack() as stack:

@@ -9,11 +9,11 @@ from spawnfs import Batch, SpawnfsError
 from tests.project import snapshot
 from tests.safety.ways import REMOTE, fingerprints, only
 
-pytestmark = pytest.mark.user
 FILE = {"inputs": ["f"], "outputs": ["f"]}
 TREE = {"inputs": ["target"], "output_dirs": ["target"]}
 
 
+@pytest.mark.user
 def test_a_file(way):
     way.write({"f": "a"})
     (way.root / "f").chmod(0o600)

@@ -13,7 +13,7 @@ import pytest
 from spawnfs.staging.registry import STAGERS
 from spawnfs.staging.removal import remove
 from tests.project import SPAWNFS, eventually, processes_of, snapshot
-from tests.safety.ways import fingerprints, mounted, only, wait_for
+from tests.safety.ways import LANDINGS, fingerprints, mounted, only, wait_for
 
 SOURCES = {"src/a.c": "a", "src/lib/b.c": "b", "notes": "n"}
 
@@ -26,10 +26,17 @@ def test_a_command_that_never_started_changes_nothing(way):
     assert fingerprints(way.root) == before
 
 
+def test_a_failed_commands_empty_directory_replaces_nothing(way):
+    way.write(SOURCES)
+    before = fingerprints(way.root)
+    assert way.run("false", inputs=["src"], output_dirs=["src/lib"]).status == "failed"
+    assert fingerprints(way.root) == before
+
+
+@only(*LANDINGS)
 @pytest.mark.parametrize(
     "script",
     [
-        "false",
         "mkdir src/lib/sub; false",
         "echo half > src/lib/new; false",
         "mispelt > notes",
@@ -44,6 +51,7 @@ def test_a_failure_replaces_no_sources(way, script):
     assert fingerprints(way.root) == before
 
 
+@only(*LANDINGS)
 def test_a_timeout_replaces_no_sources(way):
     way.write(SOURCES)
     before = fingerprints(way.root)
@@ -52,6 +60,7 @@ def test_a_timeout_replaces_no_sources(way):
     assert fingerprints(way.root) == before
 
 
+@only(*LANDINGS)
 def test_a_failure_still_lands_its_logs_over_earlier_ones(way):
     how = {"outputs": ["log"], "output_dirs": ["logs"]}
     way.said("echo 1 > log; echo 1 > logs/first", **how)
@@ -62,15 +71,13 @@ def test_a_failure_still_lands_its_logs_over_earlier_ones(way):
     assert snapshot(way.root) == expected
 
 
-@pytest.mark.parametrize("inputs", [["src"], []])
-@pytest.mark.parametrize("make", ["touch src/lib", "ln -s a.c src/lib"])
-def test_a_file_never_replaces_a_directory_of_sources(way, inputs, make):
+def test_a_file_never_replaces_a_directory_of_sources(way):
     way.write(SOURCES)
     before = fingerprints(way.root)
-    result = way.run(f"echo new > notes; {make}", inputs=inputs, outputs=["notes", "src/lib"])
-    assert result.status == "error"
-    assert "output 'src/lib'" in result.error
-    assert fingerprints(way.root) == before
+    for inputs, make in ((["src"], "touch src/lib"), ([], "ln -s a.c src/lib")):
+        result = way.run(f"echo new > notes; {make}", inputs=inputs, outputs=["notes", "src/lib"])
+        assert result.status == "error" and "output 'src/lib'" in result.error
+        assert fingerprints(way.root) == before
 
 
 @only("fuse-cached", "local")

@@ -19,8 +19,6 @@ from spawnfs.execution.session import Session
 from spawnfs.execution.workers import example
 from tests.safety.ways import FUSE, only
 
-pytestmark = pytest.mark.user
-
 
 def settle():
     time.sleep(0.03)  # Past the clock tick in which no file is trusted anyway.
@@ -54,6 +52,7 @@ def test_stores_through_a_mapping(way, as_set):
         assert read() == b"2222"
 
 
+@pytest.mark.user
 @only(*FUSE)
 def test_stores_through_a_mapping_between_two_spawns_of_one_batch(way):
     reader = way.spawn("cat d/f", input_sets=["s"])
@@ -80,6 +79,7 @@ def test_stores_through_a_mapping_reach_a_lasting_view(project, writable):
         assert (view / "f").read_text() == "2222"
 
 
+@pytest.mark.user
 def test_asking_for_writers_leaves_the_file_free(tmp_path):
     from spawnfs.vfs.freshness import has_writer
 
@@ -165,6 +165,7 @@ class TestAWorkerThatRemembers:
             assert bundle() == text
 
 
+@pytest.mark.user
 @only("fuse")
 def test_no_spawn_sees_what_another_deletes_replaces_or_moves(way):
     way.write({f"src/{n}": "x" for n in range(150)})

@@ -21,6 +21,8 @@ FUSE = ["fuse-cached", "fuse"]
 WORKERS = ["worker", "sandboxed-worker"]
 REMOTE = ["remote", "dynamic"]
 WAYS = [*STAGERS, "local", *WORKERS, *REMOTE]
+LANDINGS = ["fuse-cached", "local", "sandboxed-worker", "remote"]
+"""One way for each route by which outputs reach the execroot."""
 
 
 def only(*ways):
