@@ -6,13 +6,14 @@
 import collections
 import itertools
 import os
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from spawnfs.vfs import limits
 
 # Listing this many names costs about as much as asking for one.
 _NAMES_PER_QUESTION = 8
+_FEW = 4
 _NO_LINKS: set[str] = set()
 
 
@@ -52,12 +53,14 @@ class Ways:
         Any path may be a link, but a system call for each would cost more than the rest of
         planning. One listing answers for a directory, and most have no link and no output.
         """
-        suspect = set()
-        for above, count in collections.Counter([p.rpartition("/")[0] for p in paths]).items():
-            directory, rest = self.follow(above)
-            if rest is None and find_links and directory not in self._links_in:
-                most = (count + 8) * _NAMES_PER_QUESTION
-                self._links_in[directory] = _list_links(directory, most)
+        suspect, directories = set(), _parents(paths)
+        for above, count in _parents(directories).items():
+            if count > _FEW:  # The same saving, for the directories themselves.
+                self._list(self.follow(above), count)
+        for above, count in directories.items():
+            directory, rest = end = self.follow(above)
+            if find_links:
+                self._list(end, count)
             plain = not find_links or self._links_in.get(directory) == _NO_LINKS
             if rest is not None or not plain or directory in holders:
                 suspect.add(above)
@@ -66,6 +69,11 @@ class Ways:
             above, _, name = path.rpartition("/")
             if above in suspect or name == "..":
                 yield self.follow(path)
+
+    def _list(self, directory: End, wanted: int) -> None:
+        if directory.rest is None and directory.path not in self._links_in:
+            most = (wanted + _FEW) * _NAMES_PER_QUESTION
+            self._links_in[directory.path] = _list_links(directory.path, most)
 
     def _step(self, start: End, name: str) -> End:
         if start.rest is not None:
@@ -88,6 +96,10 @@ class Ways:
                 real, links = "" if target.startswith("/") else real, links + 1
                 pending += reversed(target.split("/"))
         return End(real)
+
+
+def _parents(paths: Iterable[str]) -> dict[str, int]:
+    return collections.Counter([path.rpartition("/")[0] for path in paths])
 
 
 def _target(path: str) -> str | None:

@@ -9,11 +9,11 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 from spawnfs.staging import collect
-from spawnfs.staging.area import Area
+from spawnfs.staging.area import Area, DiskFullError
 from spawnfs.staging.collect import Collected, not_created
 from spawnfs.staging.disk import below, is_directory, is_hollow, mount_within, status_of
 from spawnfs.staging.layout import Layout
@@ -59,7 +59,7 @@ class Landing:
 
     def land(self, collected: Collected, *, succeeded: bool) -> list[str]:
         """Returns the outputs that landed. If any is refused, none does."""
-        self._area.require_room([collected.directory], self._began, suspected=not succeeded)
+        self._require_room([collected.directory], collected, succeeded)
         moves = {}
         with contextlib.ExitStack() as passages:
             for output in collected.outputs:
@@ -75,6 +75,14 @@ class Landing:
                 if output not in self._originals:
                     self._area.ledger.record(path)
         return list(moves)
+
+    def _require_room(self, places: Iterable[str], collected: Collected, succeeded: bool) -> None:
+        """Asks even with nothing to land, since the spawns that run beside this one must know."""
+        try:
+            self._area.require_room(places, self._began, suspected=not succeeded)
+        except DiskFullError:
+            if collected.outputs:
+                raise
 
     @contextlib.contextmanager
     def _passage(self, output: str, directory: str) -> Iterator[None]:
@@ -152,7 +160,7 @@ class InPlaceLanding(Landing):
 
     def land(self, collected: Collected, *, succeeded: bool) -> list[str]:
         parents = {os.path.dirname(self._paths[output]) for output in collected.outputs}
-        self._area.require_room(parents, self._began, suspected=not succeeded)
+        self._require_room(parents, collected, succeeded)
         accepted = []
         for output in collected.outputs:
             with _naming(output):

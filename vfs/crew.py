@@ -6,6 +6,7 @@ in one request while others wait, it is relieved: it finishes that request when 
 and then ends. Two requests overlap only from a relief to that answer.
 """
 
+import contextlib
 import os
 import select
 import threading
@@ -28,7 +29,6 @@ class Crew:
         self._device = device
         self._serve = serve
         self._members: list[_Member] = []
-        self.on_duty: _Member | None = None
         self.dismissed = False
         self._woken, self._wake = os.pipe()
         self._lock = threading.Lock()
@@ -50,7 +50,8 @@ class Crew:
                 if self._pause():
                     break
                 if serving and member.serving == serving and poll(0) == request:
-                    member = self._relieve()
+                    with contextlib.suppress(RuntimeError):  # No thread can be started.
+                        member = self._relieve()
         finally:
             self.dismiss()
             for member in self._members:
@@ -64,8 +65,10 @@ class Crew:
         return bool(waiting.poll(STALL_SECONDS * 1000))
 
     def _relieve(self) -> "_Member":
-        member = self.on_duty = _Member(self, self._serve)
+        member = _Member(self, self._serve)
         member.thread.start()
+        for each in self._members:
+            each.relieved = True
         self._members = [each for each in (*self._members, member) if each.thread.is_alive()]
         return member
 
@@ -81,6 +84,7 @@ class _Member:
         self._crew = crew
         self._poll = crew.watch().poll
         self._in_a_burst = False
+        self.relieved = False
         self.serving = 0
         """When this thread turned to the request that it is in, or 0 between requests."""
         self.thread = threading.Thread(target=self._work, args=[serve], name="fuse", daemon=True)
@@ -89,12 +93,12 @@ class _Member:
         try:
             serve(self._wait)
         finally:
-            if self._crew.on_duty is self:
+            if not self.relieved:
                 self._crew.dismiss()
 
     def _wait(self) -> bool:
-        crew, self.serving = self._crew, 0
-        if crew.on_duty is not self:
+        self.serving = 0
+        if self.relieved:
             return False
         # A command that reads cold files sends each request just after the last reply. Sleeping in
         # between lets the processor go idle, and waking it takes longer than most requests do.
@@ -108,4 +112,4 @@ class _Member:
             now = time.monotonic_ns()
             self._in_a_burst = now < until + _SPIN_NS
         self.serving = now
-        return not crew.dismissed
+        return not self._crew.dismissed

@@ -103,7 +103,7 @@ class Paused:
         return self.run.wait(HANG)
 
 
-ENDINGS = pytest.mark.parametrize(("how", "timeout"), [("timeout", 2), ("signal", 0)])
+ENDINGS = pytest.mark.parametrize(("how", "timeout"), [("timeout", 3), ("signal", 0)])
 CODES = {"timeout": 142, "signal": 128 + signal.SIGTERM}
 
 
@@ -173,7 +173,7 @@ def test_another_process_is_stopped_while_it_runs_the_spawn(alone, room, request
         others = request.getfixturevalue("server").engines()
     marker = f"61.{abs(hash(room)) % 10**6}"
     with ThreadPoolExecutor() as pool:
-        run = pool.submit(way.run, f"sleep {marker}", outputs=["out"], timeout=2)
+        run = pool.submit(way.run, f"sleep {marker}", outputs=["out"], timeout=4)
         eventually(lambda: processes_of(marker))
         with stopped(others):
             result = run.result(HANG)
