@@ -99,7 +99,8 @@ class Landing:
         is_tree = stat.S_ISDIR(status.st_mode)
         if not succeeded:
             # Its directories, and copies of its inputs, were there before it started.
-            if self._layout.seed_at(output) is not None or is_hollow(new):
+            is_copy = output in self._originals or self._layout.seed_at(output) is not None
+            if is_copy or is_hollow(new):
                 return False
             if not is_tree and not status.st_size and status_of(old):
                 return False

@@ -28,6 +28,7 @@ def test_a_file(way):
 
 
 def test_a_directory(way):
+    assert way.run("touch target/half; false", **TREE).outputs == []
     way.said("mkdir target/s target/void; printf 1 > target/s/a; printf 1 > target/b", **TREE)
     (way.root / "target/link").symlink_to("s/a")
     (way.root / "target/s").chmod(0o700)
