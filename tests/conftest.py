@@ -29,6 +29,11 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(storage, ignore_errors=True))
 
 
+def pytest_collection_modifyitems(items):
+    # Each of these is a whole suite. Started last, it would leave the other workers idle.
+    items.sort(key=lambda item: item.path.name != "test_ordinary_user.py")
+
+
 def _home(directory):
     home = Path(directory).resolve() / "home"
     yield home
