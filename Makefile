@@ -11,7 +11,7 @@ demo: .venv/installed
 
 test: lint
 	scripts/system-packages test
-	$(BIN)/pytest -n 4 --dist worksteal
+	$(BIN)/pytest -n 4 --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

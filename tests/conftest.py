@@ -29,7 +29,11 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(storage, ignore_errors=True))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if "bazel" in item.path.name:  # Each worker would otherwise repeat the module's build.
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
     # Each of these is a whole suite. Started last, it would leave the other workers idle.
     items.sort(key=lambda item: item.path.name != "test_ordinary_user.py")
 
