@@ -1,7 +1,6 @@
 """The client's side of a connection to the daemon."""
 
 import contextlib
-import select
 import socket
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from spawnfs.daemon.patience import StalledError
 from spawnfs.daemon.service import Service
 from spawnfs.daemon.surroundings import has_more_room_than
 from spawnfs.vfs.errors import InputError, SpawnfsError, UnavailableError
+from spawnfs.vfs.polling import wait_for
 
 _REPLY_SECONDS = 300
 _GREETING_SECONDS = 30
@@ -124,11 +124,8 @@ class Client:
 
     def is_open(self) -> bool:
         """Between requests, anything to read is the end of the daemon."""
-        if not self.lost:
-            waiting = select.poll()
-            waiting.register(self.connection, select.POLLIN)
-            if waiting.poll(0):
-                self.close()
+        if not self.lost and wait_for(self.connection, seconds=0):
+            self.close()
         return not self.lost
 
     def close(self) -> None:

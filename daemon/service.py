@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import io
 import os
-import select
 import socket
 import stat
 import subprocess
@@ -17,6 +16,7 @@ from spawnfs.daemon import patience
 from spawnfs.daemon.home import Home, not_ours, open_private
 from spawnfs.daemon.surroundings import service_environment, shed
 from spawnfs.vfs.errors import SpawnfsError, describe
+from spawnfs.vfs.polling import wait_for
 
 _PATIENCE = 60
 _START_SECONDS = 10
@@ -122,9 +122,7 @@ class Service:
                 start_new_session=True,
             ) as starter:
                 # Standard output closes once the service listens, or when it dies.
-                waiting = select.poll()
-                waiting.register(starter.stdout or 0, select.POLLIN)
-                if not waiting.poll(_PATIENCE * 1000):
+                if not wait_for(starter.stdout, seconds=_PATIENCE):
                     starter.kill()
             connection = self.connect()
             if connection is None:

@@ -16,6 +16,7 @@ from typing import Any
 from spawnfs.daemon.patience import TICK_SECONDS
 from spawnfs.execution.cancel import Cancel
 from spawnfs.vfs.errors import SpawnfsError
+from spawnfs.vfs.polling import wait_for
 
 _SCRIPT = os.path.join(os.path.dirname(__file__), "launcher.py")
 _KILLING_SECONDS = 2
@@ -63,9 +64,7 @@ class LauncherLink:
                 raise NoAnswerError
 
     def _await(self, event: int) -> None:
-        waiting = select.poll()
-        waiting.register(self.channel, event)
-        while not waiting.poll(TICK_SECONDS * 1000):
+        while not wait_for(self.channel, seconds=TICK_SECONDS, event=event):
             self.check()
 
     def send(self, message: tuple[Any, ...], descriptors: Sequence[int] = ()) -> None:

@@ -14,6 +14,8 @@ import time
 from collections.abc import Callable
 from typing import TypeAlias
 
+from spawnfs.vfs.polling import wait_for
+
 STALL_SECONDS = 0.05
 """A request that has taken this long counts as stuck."""
 _SPIN_NS = 200_000
@@ -47,7 +49,7 @@ class Crew:
             member = self._relieve()
             while poll() == request:
                 serving = member.serving
-                if self._pause():
+                if wait_for(self._woken, seconds=STALL_SECONDS):
                     break
                 if serving and member.serving == serving and poll(0) == request:
                     with contextlib.suppress(RuntimeError):  # No thread can be started.
@@ -57,12 +59,6 @@ class Crew:
             for member in self._members:
                 member.thread.join()
             os.close(self._woken)
-
-    def _pause(self) -> bool:
-        """Whether the crew was dismissed meanwhile."""
-        waiting = select.poll()
-        waiting.register(self._woken, select.POLLIN)
-        return bool(waiting.poll(STALL_SECONDS * 1000))
 
     def _relieve(self) -> "_Member":
         member = _Member(self, self._serve)

@@ -18,10 +18,11 @@ from spawnfs.execution.process import Command, Exit, Process
 from spawnfs.execution.remote import runner
 from spawnfs.execution.remote.action import Sandbox
 from spawnfs.execution.remote.extra import find_engine
-from spawnfs.execution.remote.host import Host, wait_for
+from spawnfs.execution.remote.host import Host
 from spawnfs.staging.area import Area, try_lock
 from spawnfs.vfs import limits
 from spawnfs.vfs.errors import InputError, SpawnfsError, describe
+from spawnfs.vfs.polling import wait_for
 
 _LONGEST_PATH = 103
 _START_SECONDS, _STOP_SECONDS = 600, 10

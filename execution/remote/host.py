@@ -9,7 +9,6 @@ import dataclasses
 import functools
 import logging
 import os
-import select
 import signal
 import socket
 import sys
@@ -31,6 +30,7 @@ from spawnfs.execution.remote.request import Request
 from spawnfs.execution.remote.store import Store
 from spawnfs.execution.session import Session
 from spawnfs.vfs.errors import InputError, SpawnfsError, describe
+from spawnfs.vfs.polling import wait_for
 
 _REQUEST_BYTES = 1 << 20
 _REQUEST_SECONDS = 30
@@ -173,15 +173,6 @@ class Host:
         if outcome.ended.timed_out:
             seconds = seconds_of(action.timeout)
             raise StatusError(Code.DEADLINE_EXCEEDED, f"the action timed out after {seconds:g} s")
-
-
-def wait_for(*sources: Any, seconds: float | None = None) -> list[Any]:
-    """Those of `sources` that can be read, or have ended."""
-    waiting = select.poll()
-    for source in sources:
-        waiting.register(source, select.POLLIN)
-    ready = dict(waiting.poll(None if seconds is None else seconds * 1000))
-    return [source for source in sources if source.fileno() in ready]
 
 
 def _receive(connection: socket.socket) -> Request:

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import queue
-import select
 import socket
 import threading
 import time
@@ -27,6 +26,7 @@ from spawnfs.staging.layout import Layout
 from spawnfs.staging.registry import STAGERS
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.errors import SpawnfsError, describe
+from spawnfs.vfs.polling import wait_for
 
 _log = logging.getLogger(__name__)
 _BEAT_SECONDS = 1
@@ -71,11 +71,9 @@ class Conversation:
             self._connection.close()
 
     def _listen(self) -> None:
-        waiting = select.poll()
-        waiting.register(self._connection, select.POLLIN)
         with contextlib.suppress(EOFError, OSError, SpawnfsError):
             while True:
-                while not waiting.poll(_BEAT_SECONDS * 1000):
+                while not wait_for(self._connection, seconds=_BEAT_SECONDS):
                     self._beat()
                 self._inbox.put(receive(self._connection))
         self._inbox.put(None)
