@@ -31,6 +31,11 @@ def is_directory(path: str) -> bool:
     return status is not None and stat.S_ISDIR(status.st_mode)
 
 
+def is_link_free(path: str) -> bool:
+    """For a path that once was: False if a command has since put a link on the way."""
+    return os.path.realpath(path) == path
+
+
 def below(top: str) -> Iterator[tuple[str, os.stat_result]]:
     """`top`, if it exists, and all that is in it, parents first. Links are not followed."""
     pending = [top] if status_of(top) else []

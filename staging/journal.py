@@ -9,7 +9,7 @@ import os
 import stat
 from collections.abc import Callable
 
-from spawnfs.staging.disk import is_hollow, status_of
+from spawnfs.staging.disk import is_hollow, is_link_free, status_of
 from spawnfs.staging.ledger import Ledger
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.errors import describe
@@ -91,7 +91,7 @@ class Journal:
         """Raises, and keeps `held`, if any file has taken its place."""
         path = os.readlink(self._note(held))
         parent = os.path.dirname(path)
-        if os.path.realpath(parent) != parent or not is_hollow(path):
+        if not is_link_free(parent) or not is_hollow(path):
             raise FileExistsError(errno.EEXIST, "something else has taken its place", path)
         remove(path)
         os.makedirs(parent, exist_ok=True)

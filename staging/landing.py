@@ -15,7 +15,14 @@ from typing import Self
 from spawnfs.staging import collect
 from spawnfs.staging.area import Area, DiskFullError
 from spawnfs.staging.collect import Collected, not_created
-from spawnfs.staging.disk import below, is_directory, is_hollow, mount_within, status_of
+from spawnfs.staging.disk import (
+    below,
+    is_directory,
+    is_hollow,
+    is_link_free,
+    mount_within,
+    status_of,
+)
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.passage import destination_of
 from spawnfs.staging.removal import remove
@@ -153,7 +160,7 @@ class InPlaceLanding(Landing):
         collected = Collected(self._execroot)
         for output, path in self._paths.items():
             present = os.path.isdir if output in self._layout.output_dirs else os.path.lexists
-            if _is_reachable(path) and present(path):
+            if is_link_free(os.path.dirname(path)) and present(path):
                 collected.outputs.append(output)
             else:
                 collected.problems.append(not_created(output))
@@ -178,16 +185,10 @@ class InPlaceLanding(Landing):
     def _revert(self, output: str) -> None:
         if output in self._paths:
             with _naming(output):
-                if _is_reachable(self._paths[output]):
+                if is_link_free(os.path.dirname(self._paths[output])):
                     remove(self._paths[output])
                 if output in self._held:
                     self._area.journal.put_back(self._held[output])
-
-
-def _is_reachable(path: str) -> bool:
-    """False if the command has put a link in place of a directory on the way."""
-    parent = os.path.dirname(path)
-    return os.path.realpath(parent) == parent
 
 
 def _stamps(top: str) -> dict[str, Stamp]:

@@ -13,6 +13,7 @@ import stat
 import struct
 import time
 
+from spawnfs.daemon.home import open_private
 from spawnfs.staging.disk import opened_up, status_of
 from spawnfs.vfs.paths import ancestors
 
@@ -33,7 +34,7 @@ class Ledger:
         with contextlib.suppress(OSError):
             status = os.lstat(output)
             moment = time.time_ns() if stat.S_ISDIR(status.st_mode) else status.st_mtime_ns
-            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            descriptor = open_private(self._path, os.O_RDWR | os.O_CREAT)
             try:
                 key, offset = _find(descriptor, output)
                 os.pwrite(descriptor, _RECORD.pack(key, status.st_ino, _fitted(moment)), offset)

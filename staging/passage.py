@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from spawnfs.staging.disk import is_link_free
 from spawnfs.staging.journal import Journal
 from spawnfs.staging.ledger import Ledger
 from spawnfs.vfs.errors import SpawnfsError
@@ -91,6 +92,6 @@ def _removed_if_empty(directory: str) -> bool:
 
 
 def _restore_mode(directory: str, mode: int) -> None:
-    if os.path.realpath(directory) == directory:  # A command may have put a link there.
+    if is_link_free(directory):
         with contextlib.suppress(FileNotFoundError):
             os.chmod(directory, stat.S_IMODE(mode))

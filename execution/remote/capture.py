@@ -9,6 +9,7 @@ from spawnfs.execution.cancel import Cancel
 from spawnfs.execution.remote.blobs import Blobs
 from spawnfs.execution.remote.merkle import DirectoryBuilder, Node, hash_file
 from spawnfs.execution.remote.messages import Code, StatusError, digest_field, digest_of, pb, utf8
+from spawnfs.staging.disk import is_link_free
 
 _TREE_ONLY = 0
 
@@ -28,8 +29,7 @@ class Capture:
     def output(self, name: str, path: str) -> None:
         """`name` is as the Command spells it. An output that is absent is left out."""
         command, result = self._command, self.result
-        parent = os.path.dirname(path)
-        if os.path.realpath(parent) != parent or not os.path.lexists(path):
+        if not is_link_free(os.path.dirname(path)) or not os.path.lexists(path):
             return
         mode = os.lstat(path).st_mode
         typed = not command.output_paths
