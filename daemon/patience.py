@@ -27,7 +27,7 @@ class StalledError(SpawnfsError):
 
 
 class Patience:
-    """How much longer one piece of work may wait. Without a timeout, only `hurry` ends it."""
+    """How much longer one piece of work may wait. Without a timeout, only cancelling ends it."""
 
     def __init__(self, timeout: float | None = None) -> None:
         self.seconds = max(timeout, _SHORTEST) if timeout else math.inf
@@ -36,7 +36,7 @@ class Patience:
         self._at = (time.monotonic(), time.process_time())
         self.awaited = "a disk"
         self.extra = 0.0
-        self.excuses: list[None] = []
+        self.excuses = 0
 
     def adopt(self) -> None:
         """Makes this the patience of the calling thread."""
@@ -45,13 +45,10 @@ class Patience:
     def renew(self) -> None:
         self._spent = 0
 
-    def hurry(self) -> None:
-        """The work was cancelled, and has only to clean up."""
-        if not self._hurried:
-            self._hurried, self._spent = True, 0
-
-    def spend(self) -> None:
+    def spend(self, *, cancelled: bool = False) -> None:
         """Call at least once a tick. Raises StalledError once it has run out."""
+        if cancelled and not self._hurried:  # The work has only to clean up.
+            self._hurried, self._spent = True, 0
         (wall, cpu), self._at = self._at, (time.monotonic(), time.process_time())
         # A longer gap means that this process was itself stopped, as by Ctrl-Z.
         idle = min(self._at[0] - wall, 2 * TICK_SECONDS) - (self._at[1] - cpu)
@@ -86,12 +83,12 @@ def awaiting(whom: str, extra: float = 0) -> Iterator[None]:
 def excused() -> Iterator[None]:
     """A wait that keeps to the timeout, and to cancellation, by itself."""
     patience = current()
-    patience.excuses.append(None)
+    patience.excuses += 1
     patience.renew()
     try:
         yield
     finally:
-        patience.excuses.pop()
+        patience.excuses -= 1
 
 
 def begin(work: Callable[[], _T], patience: Patience) -> "Future[_T]":
@@ -116,7 +113,5 @@ def wait(
     done = threading.Event()
     future.add_done_callback(lambda _: done.set())
     while not done.wait(TICK_SECONDS):
-        if cancelled():
-            patience.hurry()
-        patience.spend()
+        patience.spend(cancelled=cancelled())
     return future.result()

@@ -136,10 +136,8 @@ class _Scheduler:
             if self.cancel.is_set():
                 self._changed.notify_all()
             for index, limit in list(self._running.items()):
-                if self.cancel.is_set():
-                    limit.hurry()
                 try:
-                    limit.spend()
+                    limit.spend(cancelled=self.cancel.is_set())
                 except StalledError as error:
                     stalled = self.attempts[index]
                     self.attempts[index] = stalled.abandon(error, cancelled=self.cancel.is_set())

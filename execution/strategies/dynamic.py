@@ -59,13 +59,13 @@ class _Race:
                 ended.result()
             for future, name in list(running.items()):
                 branch = self.branches[name]
-                if cancelled := branch.cancel.is_set():
-                    limits[name].hurry()
+                cancelled = branch.cancel.is_set()
                 try:
-                    limits[name].spend()
+                    limits[name].spend(cancelled=cancelled)
                 except StalledError as error:
                     self.branches[name] = branch.abandon(error, cancelled=cancelled)
-                    self.stalled.update([] if cancelled else [name])
+                    if not cancelled:
+                        self.stalled.add(name)
                     del running[future]
 
     def _run_branch(self, name: str, strategy: Strategy) -> None:

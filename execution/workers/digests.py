@@ -74,22 +74,19 @@ class Digests:
         If not, a worker may remember other bytes under that digest, and would use them once the
         edit is undone.
         """
-        try:
-            for each in inputs:
-                if each.file is not None:
-                    path, before, sha256 = each.file
-                    now = stamp(os.stat(path))
-                    if not is_intact(before, now, relinked=relinked):
-                        break
-                    if self._files.get(path, now) != sha256:
-                        break
-            else:
-                return True
-        except (OSError, BackingError):
-            pass
+        if all(self._holds(each.file, relinked) for each in inputs if each.file is not None):
+            return True
         with self._lock:
             self._batches.clear()
         return False
+
+    def _holds(self, file: Hashed, relinked: bool) -> bool:
+        try:
+            now = stamp(os.stat(file.path))
+            intact = is_intact(file.stamp, now, relinked=relinked)
+            return intact and self._files.get(file.path, now) == file.sha256
+        except (OSError, BackingError):
+            return False
 
     def _below(
         self, prefix: str, folder: Folder, own: "Node | None", resolver: Resolver, known: _Known
