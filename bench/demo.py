@@ -8,6 +8,7 @@ import click
 from rich.console import Console
 from rich.table import Table
 
+from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.bench import designs, figures, interrupts, lab, table
 from spawnfs.bench.progress import progress
 from spawnfs.bench.record import Comparison
@@ -15,12 +16,10 @@ from spawnfs.bench.rig import rig
 from spawnfs.bench.scratch import temporary_directory
 from spawnfs.bench.verdict import caveats
 from spawnfs.bench.workloads.case import Case
+from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options
 from spawnfs.execution.plan import plan
-from spawnfs.execution.scheduler import run_tasks
-from spawnfs.execution.session import Session
 from spawnfs.execution.spawn import Batch, Spawn
-from spawnfs.vfs.errors import SpawnfsError, describe
 
 _SECRET = "the undeclared header"
 _ESCAPE = 'cat "$(dirname "$(realpath src/main.c)")/undeclared.h"'
@@ -49,9 +48,9 @@ def _escapes(stager: str, scratch: Path) -> bool:
         case = Case("escape", "", execroot, lambda _: batch, 1)
         with (
             rig(designs.parse(stager), case, Options(), scratch) as fresh,
-            Session(fresh.options) as session,
+            Executor(fresh.options) as executor,
         ):
-            result = run_tasks(session, plan(batch, execroot))[0].result
+            result = executor.run(plan(batch, execroot))[0].result
     if result.status not in ("ok", "failed"):
         raise SpawnfsError(f"the escape did not run under {stager}: {result.error}")
     return result.stdout.decode() == _SECRET

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from spawnfs.base.errors import InputError, quote
 from spawnfs.bench.peers import PEERS, Peer
 from spawnfs.execution.backends.registry import BACKENDS
 from spawnfs.execution.options import Options
 from spawnfs.staging.registry import STAGERS
 from spawnfs.staging.virtual import VirtualStager
-from spawnfs.vfs.errors import InputError, quote
 
 LOCAL = "local"
 _FROM_SCRATCH = ("symlink", "hardlink", "copy")

@@ -9,7 +9,7 @@ import signal
 import threading
 from collections.abc import Iterator
 
-from spawnfs.execution.cancel import Cancel
+from spawnfs.base.cancel import Cancel
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Global, as signal handlers are.

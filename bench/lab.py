@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from spawnfs.base.errors import InputError, UnavailableError, quote
 from spawnfs.bench import designs, interrupts, targets, workers
 from spawnfs.bench.compare import Step, compare
 from spawnfs.bench.designs import Design
@@ -23,7 +24,6 @@ from spawnfs.bench.workloads.case import Case, Ground
 from spawnfs.bench.workloads.registry import DEFAULT, WORKLOADS
 from spawnfs.execution.options import Options
 from spawnfs.execution.spawn import Batch, Spawn
-from spawnfs.vfs.errors import InputError, UnavailableError, quote
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,15 +16,14 @@ from typing import Any
 
 import click
 
+from spawnfs.base.errors import SpawnfsError
 from spawnfs.bench.scratch import temporary_directory
 from spawnfs.daemon import control
+from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options
 from spawnfs.execution.plan import plan
 from spawnfs.execution.result import Result
-from spawnfs.execution.scheduler import run_tasks
-from spawnfs.execution.session import Session
 from spawnfs.execution.spawn import Batch, Spawn
-from spawnfs.vfs.errors import SpawnfsError
 
 _FILES = 60
 _BATCH = 10
@@ -42,8 +41,8 @@ def _workspace() -> Iterator[Path]:
 
 
 def _run(batch: Batch, root: Path, execroot: Path, stager: str) -> list[Result]:
-    with Session(Options(home=root / "home", stager=stager, jobs=1, keep_going=True)) as session:
-        return [attempt.result for attempt in run_tasks(session, plan(batch, execroot))]
+    with Executor(Options(home=root / "home", stager=stager, jobs=1, keep_going=True)) as executor:
+        return [attempt.result for attempt in executor.run(plan(batch, execroot))]
 
 
 def _client(root: Path, seed: int, count: int, stager: str) -> int:

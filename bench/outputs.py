@@ -5,9 +5,9 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 
+from spawnfs.base.errors import SpawnfsError
 from spawnfs.execution.plan import Task
 from spawnfs.staging.removal import remove
-from spawnfs.vfs.errors import SpawnfsError
 
 
 class OutputsDifferError(SpawnfsError):

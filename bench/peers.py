@@ -13,10 +13,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.bench.workloads.case import program
-from spawnfs.daemon import merkle
+from spawnfs.daemon import merkle, pb
 from spawnfs.vfs import mounting
-from spawnfs.vfs.errors import SpawnfsError, UnavailableError
 
 _PATIENCE = 30
 
@@ -97,19 +97,22 @@ class BuildboxFuse(Peer):
         self._command = [
             self.program(),
             f"--local={self._store}",
-            f"--input-digest-value={root['hash']}/{root['size_bytes']}",
+            f"--input-digest-value={root.hash}/{root.size_bytes}",
         ]
         yield
 
     def for_spawn(self) -> contextlib.AbstractContextManager[None]:
         return _mounted(self._command, self.place)
 
-    def _add(self, path: Path) -> dict[str, object]:
+    def _add(self, path: Path) -> pb.Digest:
         if path.is_dir():
-            directory = merkle.Directory()
+            directory = pb.Directory()
             for child in sorted(path.iterdir()):
-                nodes = directory.directories if child.is_dir() else directory.files
-                nodes.add(name=child.name, digest=self._add(child))
+                name, digest = child.name, self._add(child)
+                if child.is_dir():
+                    directory.directories.append(pb.DirectoryNode(name=name, digest=digest))
+                else:
+                    directory.files.append(pb.FileNode(name=name, digest=digest))
             data = directory.SerializeToString()
         else:
             data = path.read_bytes()
@@ -117,7 +120,7 @@ class BuildboxFuse(Peer):
         blob = Path(merkle.blob_path(f"{self._store}/objects", name))
         blob.parent.mkdir(parents=True, exist_ok=True)
         blob.write_bytes(data)
-        return {"hash": name, "size_bytes": len(data)}
+        return pb.Digest(hash=name, size_bytes=len(data))
 
 
 def _run(*argv: str | Path) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
-from spawnfs.vfs.errors import InputError
+from spawnfs.base.errors import InputError
 
 FORMAT = "spawnfs-bench"
 VERSION = 1

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from spawnfs.base.errors import SpawnfsError
 from spawnfs.bench import interrupts, outputs
 from spawnfs.bench.designs import Design
 from spawnfs.bench.peers import Peer
@@ -17,13 +18,11 @@ from spawnfs.bench.scratch import temporary_directory
 from spawnfs.bench.workloads.case import Case, Turn
 from spawnfs.daemon.control import daemon_status, start_daemon, stop_daemon
 from spawnfs.execution.backends.backend import DEFAULT_PATH
+from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options
 from spawnfs.execution.plan import Task, plan
 from spawnfs.execution.result import Result
-from spawnfs.execution.scheduler import run_tasks
-from spawnfs.execution.session import Session
 from spawnfs.execution.spawn import Batch
-from spawnfs.vfs.errors import SpawnfsError
 
 
 @dataclass(frozen=True)
@@ -99,8 +98,8 @@ class Rig:
             tasks = plan(batch, self.case.execroot)
             gc.freeze()
             gc.enable()
-            with Session(self.options, lambda _: None) as session:
-                results = self._run(session, tasks, spent)
+            with Executor(self.options, lambda _: None) as executor:
+                results = self._run(executor, tasks, spent)
                 closing = time.perf_counter()
             ended = time.perf_counter()
         finally:
@@ -129,18 +128,18 @@ class Rig:
         )  # fmt: skip
 
     def _run(
-        self, session: Session, tasks: Sequence[Task], spent: dict[str, float]
+        self, executor: Executor, tasks: Sequence[Task], spent: dict[str, float]
     ) -> list[Result]:
         cancel = interrupts.current()
         if self.peer is None:
-            return [attempt.result for attempt in run_tasks(session, tasks, cancel)]
+            return [attempt.result for attempt in executor.run(tasks, cancel)]
         results = []
         for task in tasks:
             cancel.check()
             started = time.perf_counter()
             with self.peer.for_spawn():
                 spent["stage"] += time.perf_counter() - started
-                results.append(run_tasks(session, [task], cancel)[0].result)
+                results.append(executor.run([task], cancel)[0].result)
                 ran = time.perf_counter()
             spent["cleanup"] += time.perf_counter() - ran
         return results

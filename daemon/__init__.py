@@ -1,1 +1,1 @@
-"""The long-lived process, its wire protocol and client, and the sandboxfs dialect."""
+"""The long-lived process, its wire protocol and its client."""

@@ -4,9 +4,9 @@ import gc
 import os
 import sys
 
+from spawnfs.base.home import Home
+from spawnfs.base.memory import use_one_arena
 from spawnfs.daemon.client import daemon_service
-from spawnfs.daemon.home import Home
-from spawnfs.daemon.memory import use_one_arena
 
 IDLE_SECONDS = 30 * 60
 
@@ -21,12 +21,10 @@ def main() -> None:
     # A filesystem request should not wait the default 5 ms for a thread that decodes a tree.
     sys.setswitchinterval(0.0005)
 
-    import trio
-
-    from spawnfs.daemon.server import Server
+    from spawnfs.daemon.server import Daemon
 
     gc.freeze()
-    trio.run(Server(service, idle).serve, listener)
+    Daemon(service, listener, idle).serve()
     # Threads may still be blocked on the kernel, and freeing millions of inputs is slow.
     os._exit(0)
 

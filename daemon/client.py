@@ -6,13 +6,14 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Self
 
-from spawnfs.daemon import patience, wire
-from spawnfs.daemon.home import Home
-from spawnfs.daemon.patience import StalledError
-from spawnfs.daemon.service import Service
-from spawnfs.daemon.surroundings import has_more_room_than
-from spawnfs.vfs.errors import InputError, SpawnfsError, UnavailableError
-from spawnfs.vfs.polling import wait_for
+from spawnfs.base import framing, patience
+from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError
+from spawnfs.base.home import Home
+from spawnfs.base.patience import StalledError
+from spawnfs.base.polling import wait_for
+from spawnfs.base.service import Service
+from spawnfs.base.surroundings import has_more_room_than
+from spawnfs.daemon import wire
 
 _REPLY_SECONDS = 300
 _GREETING_SECONDS = 30
@@ -28,21 +29,6 @@ def daemon_service(home: Home) -> Service:
     return Service(home, "daemon", "spawnfs.daemon")
 
 
-def receive(connection: socket.socket) -> wire.Message:
-    """One framed message. Raises EOFError if the peer has gone."""
-    return wire.unpack(_exactly(connection, wire.body_size(_exactly(connection, wire.HEADER.size))))
-
-
-def _exactly(connection: socket.socket, size: int) -> bytearray:
-    data = bytearray()
-    while len(data) < size:
-        chunk = connection.recv(min(size - len(data), 1 << 20))
-        if not chunk:
-            raise EOFError
-        data += chunk
-    return data
-
-
 class Client:
     """One connection, for one thread at a time. Its unnamed views go when it closes."""
 
@@ -50,6 +36,7 @@ class Client:
         self._service = service
         self.connection = connection
         self.lost = False
+        self._unread_replies = 0
 
     @classmethod
     def open(cls, home: Home, arguments: Sequence[str] = (), *, companion: bool = False) -> Self:
@@ -105,13 +92,33 @@ class Client:
             raise UnavailableError(error, reply.get("remedy", ""))
         raise (InputError if reply.get("kind") == "input" else SpawnfsError)(error)
 
+    def post(self, request: wire.Request) -> None:
+        """Sends a short request whose reply is of no interest, and does not wait for it."""
+        with self._talking(0, _REPLY_SECONDS):
+            self.connection.sendall(wire.frame(request))
+            self._unread_replies += 1
+
+    def catch_up(self, seconds: float = _REPLY_SECONDS) -> None:
+        """Waits until the daemon has done all that was posted."""
+        while self._unread_replies:
+            with self._talking(0, seconds):
+                framing.receive(self.connection)
+                self._unread_replies -= 1
+
     def _exchange(self, request: wire.Request, seconds: float) -> wire.Message:
         data = wire.frame(request)
+        self.catch_up()
+        with self._talking(len(data), seconds):
+            self.connection.sendall(data)
+            return wire.unpack(framing.receive(self.connection))
+
+    @contextlib.contextmanager
+    def _talking(self, size: int, seconds: float) -> Iterator[None]:
         try:
-            with patience.awaiting("the daemon", len(data) / _SLOWEST_DECODING):
-                self.connection.settimeout(seconds)
-                self.connection.sendall(data)
-                return receive(self.connection)
+            with patience.awaiting("the daemon", size / _SLOWEST_DECODING):
+                if self.connection.gettimeout() != seconds:
+                    self.connection.settimeout(seconds)
+                yield
         except BaseException as error:
             # Half a message may be in flight, so the stream is of no more use.
             self.close()
@@ -124,6 +131,8 @@ class Client:
 
     def is_open(self) -> bool:
         """Between requests, anything to read is the end of the daemon."""
+        with contextlib.suppress(ConnectionLostError):
+            self.catch_up()
         if not self.lost and wait_for(self.connection, seconds=0):
             self.close()
         return not self.lost
@@ -153,11 +162,15 @@ class SharedClient:
         self._lock = threading.Lock()
 
     def take(self) -> Client:
-        with self._lock:
-            while self._idle:
-                if (client := self._idle.pop()).is_open():
-                    self._taken.add(client)
-                    return client
+        while True:
+            with self._lock:
+                if not self._idle:
+                    break
+                self._taken.add(client := self._idle.pop())
+            if client.is_open():
+                return client
+            with self._lock:
+                self._taken.discard(client)
         if not self._closed:
             client = Client.open(self._home, companion=self._companion)
             with self._lock:
@@ -187,5 +200,9 @@ class SharedClient:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            for client in (*self._idle, *self._taken):
+            idle, self._idle = self._idle, []
+            for client in self._taken:
                 client.close()
+        for client in idle:
+            with client, contextlib.suppress(SpawnfsError):
+                client.catch_up(patience.TICK_SECONDS)

@@ -2,25 +2,24 @@
 
 import os
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
+from spawnfs.base.errors import InputError
+from spawnfs.base.home import Home
+from spawnfs.base.paths import AnyPath, check_name
 from spawnfs.daemon import wire
 from spawnfs.daemon.client import Client, ConnectionLostError
-from spawnfs.daemon.home import Home
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.folder import BackingError, Folder, find, open_folder
 from spawnfs.vfs.manifest import build_tree
 from spawnfs.vfs.tree import Dir, directories
-
-AnyPath: TypeAlias = str | os.PathLike[str]
 
 
 def create_view(
     id: str, inputs: object, *, execroot: AnyPath = ".", home: AnyPath | None = None
 ) -> Path:
     """Serves `inputs` until the view is destroyed, and returns its path."""
-    wire.check_name(id)
+    check_name(id)
     where = Home(home)
     tree = build_tree(inputs, os.path.realpath(execroot), writable=True)
     _check_backing(tree, Resolver(frozenset([where.state])))

@@ -5,28 +5,16 @@ import hashlib
 import re
 import threading
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from google.protobuf.message import DecodeError
-
-from spawnfs.daemon.protobufs import declare
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import InputError, describe, quote
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, describe, quote, within
+from spawnfs.base.paths import check_name
+from spawnfs.base.protobufs import parse
+from spawnfs.daemon import pb
 from spawnfs.vfs.tree import Content, Dir, File, Shared, Symlink
 
-DIRECTORY_MESSAGES = {
-    "Digest": {1: "string hash", 2: "int64 size_bytes"},
-    "FileNode": {1: "string name", 2: "Digest digest", 4: "bool is_executable"},
-    "DirectoryNode": {1: "string name", 2: "Digest digest"},
-    "SymlinkNode": {1: "string name", 2: "string target"},
-    "Directory": {
-        1: "repeated FileNode files",
-        2: "repeated DirectoryNode directories",
-        3: "repeated SymlinkNode symlinks",
-    },
-}
 EMPTY_HASH = hashlib.sha256().hexdigest()
-Directory = declare("merkle", DIRECTORY_MESSAGES).Directory
 _HASH = re.compile("[0-9a-f]{64}")
 _KEPT_ENTRIES = 1_000_000
 
@@ -39,7 +27,7 @@ class Digest(NamedTuple):
         return f"{self.hash}/{self.size}"
 
 
-def checked_digest(message: Any) -> Digest:
+def checked_digest(message: pb.Digest) -> Digest:
     """A hash becomes part of a path, so nothing else may pass for one."""
     digest = Digest(message.hash, message.size_bytes)
     possible = digest.size >= 0 and (digest.size == 0) == (digest.hash == EMPTY_HASH)
@@ -52,15 +40,12 @@ def blob_path(blob_dir: str, blob_hash: str) -> str:
     return f"{blob_dir}/{blob_hash[:2]}/{blob_hash[2:]}"
 
 
-def check_directory(directory: Any) -> None:
+def check_directory(directory: pb.Directory) -> None:
     """Refuses a Directory message unless each entry has a name of its own, inside it."""
-    seen = set()
-    for node in (*directory.files, *directory.directories, *directory.symlinks):
-        name = node.name
-        if name in ("", ".", "..") or "/" in name or "\0" in name:
-            raise InputError(f"the entry {quote(name)} is not a name inside its directory")
-        if len(name.encode()) > limits.NAME_BYTES:
-            raise InputError(f"the name {quote(name)} is longer than {limits.NAME_BYTES} bytes")
+    seen: set[str] = set()
+    named = (directory.files, directory.directories, directory.symlinks)
+    for name in [node.name for nodes in named for node in nodes]:
+        check_name(name)
         if name in seen:
             raise InputError(f"a directory has two entries named {quote(name)}")
         seen.add(name)
@@ -100,7 +85,7 @@ class MerkleTrees:
             raise InputError("a Merkle tree needs an absolute directory and a SHA-256 hash")
         with self._lock:
             ready: dict[str, _Parsed] = {}
-            messages: dict[str, Any] = {}
+            messages: dict[str, pb.Directory] = {}
             level = {root_hash}
             while level:
                 new = []
@@ -117,7 +102,12 @@ class MerkleTrees:
             return self._build(blob_dir, root_hash, messages, ready, 0).tree
 
     def _build(
-        self, blob_dir: str, name: str, messages: dict[str, Any], ready: dict[str, _Parsed], at: int
+        self,
+        blob_dir: str,
+        name: str,
+        messages: dict[str, pb.Directory],
+        ready: dict[str, _Parsed],
+        at: int,
     ) -> _Parsed:
         parsed = ready.get(name)
         if at + (parsed.depth if parsed else 0) > limits.PATH_DEPTH:
@@ -132,11 +122,11 @@ class MerkleTrees:
             else:
                 path = blob_path(blob_dir, blob_hash)
                 tree[node.name] = File(path, blob_hash, node.is_executable)
-        for node in message.symlinks:
-            tree[node.name] = Symlink(node.target)
-        for node in message.directories:
-            child = self._build(blob_dir, node.digest.hash, messages, ready, at + 1)
-            tree[node.name] = child.tree
+        for link in message.symlinks:
+            tree[link.name] = Symlink(link.target)
+        for below in message.directories:
+            child = self._build(blob_dir, below.digest.hash, messages, ready, at + 1)
+            tree[below.name] = child.tree
             entries, depth = entries + child.entries, max(depth, child.depth + 1)
         if entries + len(tree) > limits.INPUTS:
             raise InputError(f"the input tree has more than {limits.INPUTS:,} entries, the limit")
@@ -148,9 +138,9 @@ class MerkleTrees:
         return parsed
 
 
-def _read(blob_dir: str, blob_hash: str) -> Any:
+def _read(blob_dir: str, blob_hash: str) -> pb.Directory:
     if blob_hash == EMPTY_HASH:
-        return Directory()
+        return pb.Directory()
     try:
         with open(blob_path(blob_dir, blob_hash), "rb") as file:
             data = file.read(limits.MESSAGE_BYTES)
@@ -158,9 +148,7 @@ def _read(blob_dir: str, blob_hash: str) -> Any:
         raise InputError(f"cannot read the directory blob {describe(error)}") from None
     if hashlib.sha256(data).hexdigest() != blob_hash:
         raise InputError(f"the directory blob {blob_path(blob_dir, blob_hash)} is corrupt")
-    try:
-        directory = Directory.FromString(data)
-    except DecodeError:
-        raise InputError(f"the blob {blob_hash} is not a Directory message") from None
+    with within(f"the blob {blob_hash}"):
+        directory = parse(pb.Directory, data)
     check_directory(directory)
     return directory

@@ -6,10 +6,10 @@ import sys
 import threading
 from typing import TYPE_CHECKING
 
-from spawnfs.daemon.home import Home, not_ours
+from spawnfs.base.errors import InputError, UnavailableError
+from spawnfs.base.home import Home, not_ours
 from spawnfs.vfs import mounting
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.errors import InputError, UnavailableError
 
 if TYPE_CHECKING:
     from spawnfs.vfs.cached.mount import CachedMount
@@ -53,7 +53,11 @@ class Mounts:
             if self._mapped is None or not self._mapped.is_serving():
                 old, self._mapped = self._mapped, None
                 path = self._prepare("fuse", old)
-                self._mapped = mount_mapped(path, MappedFilesystem(self._off_limits))
+                # Root's commands may become other users. The state's mode keeps the rest out.
+                is_closed = not os.stat(os.path.dirname(path)).st_mode & 0o077
+                options = ["allow_other"] if os.geteuid() == 0 and is_closed else []
+                filesystem = MappedFilesystem(self._off_limits, xattrs=True)
+                self._mapped = mount_mapped(path, filesystem, options)
             return self._mapped
 
     def _prepare(self, name: str, old: "CachedMount | MappedMount | None") -> str:

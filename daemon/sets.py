@@ -1,12 +1,13 @@
-"""The input sets that the daemon knows, so that a client sends each only once."""
+"""The input sets that the daemon or the host knows, so that a client sends each only once."""
 
 import collections
+import functools
 import threading
 from typing import TYPE_CHECKING
 
+from spawnfs.base import limits
+from spawnfs.base.errors import SpawnfsError
 from spawnfs.daemon import wire
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import SpawnfsError
 from spawnfs.vfs.tree import Dir, merge
 
 if TYPE_CHECKING:
@@ -61,17 +62,25 @@ class Sets:
             self.inputs -= self._known.popitem(last=False)[1][1]
             self._merged.clear()
 
+    def trees(self, ids: tuple[str, ...]) -> list[Dir]:
+        with self._lock:
+            return self._trees(ids)
+
+    def lacking(self, ids: tuple[str, ...]) -> list[str]:
+        return [name for name in ids if name not in self._known]
+
+    def _trees(self, ids: tuple[str, ...]) -> list[Dir]:
+        if unknown := self.lacking(ids):
+            raise UnknownSetsError(unknown)
+        for name in ids:
+            self._known.move_to_end(name)
+        return [self._known[name][0] for name in ids]
+
     def merged(self, ids: tuple[str, ...]) -> Dir:
         with self._lock:
-            if unknown := [name for name in ids if name not in self._known]:
-                raise UnknownSetsError(unknown)
-            for name in ids:
-                self._known.move_to_end(name)
-            tree = self._merged.pop(ids, None)
+            trees, tree = self._trees(ids), self._merged.pop(ids, None)
             if tree is None:
-                tree = {}
-                for name in ids:
-                    tree = merge(tree, self._known[name][0])
+                tree = functools.reduce(merge, trees, Dir())
             self._merged[ids] = tree
             if len(self._merged) > _MERGES:
                 self._merged.popitem(last=False)

@@ -7,11 +7,12 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, SpawnfsError
+from spawnfs.base.paths import check_name
 from spawnfs.daemon import wire
 from spawnfs.daemon.mounts import Mounts
 from spawnfs.daemon.sets import Sets
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import InputError, SpawnfsError
 from spawnfs.vfs.report import Report
 from spawnfs.vfs.tree import merge
 
@@ -68,7 +69,7 @@ class _Mapped:
 
 
 class Views:
-    """Every method may block, and runs on a worker thread."""
+    """Every method may block, and runs on its connection's thread."""
 
     def __init__(self, mounts: Mounts, sets: Sets) -> None:
         self._mounts = mounts
@@ -123,7 +124,7 @@ class Views:
         return {"view": name, "path": view.path}
 
     def _check_lasting(self, request: wire.CreateView, name: str) -> None:
-        wire.check_name(name)
+        check_name(name)
         if name.startswith("."):
             raise InputError(f"view id {name!r} starts with a dot")
         if request.filesystem != "fuse" or request.scratch is not None:

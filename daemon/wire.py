@@ -1,19 +1,17 @@
 """The daemon's protocol, as docs/protocol.md gives it. No I/O here."""
 
-import struct
 from typing import Any, Literal, TypeAlias, cast
 
 import msgpack
 import msgspec
 from msgspec import Struct
 
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import InputError, quote
-from spawnfs.vfs.paths import all_tidy, encoded, host_path
+from spawnfs.base import framing, limits
+from spawnfs.base.errors import InputError, quote
+from spawnfs.base.paths import all_tidy, check_name, encoded, host_path
 from spawnfs.vfs.tree import BASE, Absent, Content, Dir, File, Node, Shared, Source, Symlink, Tree
 
 VERSION = 1
-HEADER = struct.Struct(">I")
 Message: TypeAlias = dict[str, Any]
 Filesystem: TypeAlias = Literal["fuse-cached", "fuse"]
 
@@ -102,18 +100,7 @@ def pack(value: object) -> bytes:
 
 
 def frame(message: Request | Message) -> bytes:
-    body = pack(message)
-    return HEADER.pack(_checked_size(len(body))) + body
-
-
-def body_size(header: bytes | bytearray) -> int:
-    return _checked_size(HEADER.unpack(header)[0])
-
-
-def _checked_size(size: int) -> int:
-    if size > limits.MESSAGE_BYTES:
-        raise InputError(f"a message of {size:,} bytes is over the limit, {limits.MESSAGE_BYTES:,}")
-    return size
+    return framing.frame(pack(message))
 
 
 def unpack(body: bytes | bytearray, *, longest_array: int = limits.INPUTS) -> Message:
@@ -231,10 +218,3 @@ class TreeDecoder:
         if isinstance(source, Tree):
             return Tree(source.path, source.writable, self._shared)
         return source
-
-
-def check_name(name: object) -> None:
-    if not isinstance(name, str) or name in ("", ".", "..") or "/" in name:
-        raise InputError(f"{quote(name)} is not a file name")
-    if len(encoded(name)) > limits.NAME_BYTES:
-        raise InputError(f"{quote(name)} is longer than {limits.NAME_BYTES} bytes")

@@ -3,12 +3,13 @@
 import contextlib
 import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from spawnfs.daemon import patience
-from spawnfs.execution.cancel import Cancel, CancelledError
+from spawnfs.base import patience
+from spawnfs.base.cancel import Cancel, CancelledError
+from spawnfs.execution.command import Exit
 from spawnfs.execution.plan import Task
 from spawnfs.execution.result import TIMEOUT_EXIT, Result
 from spawnfs.staging.area import DiskFullError
@@ -29,6 +30,8 @@ class Attempt:
     cancel: Cancel = field(default_factory=Cancel)
     may_land: Callable[[], bool] = lambda: True
     """Asked before any output reaches the execroot. Only a race's winner gets True."""
+    echo: Sequence[int] = ()
+    """Where to write a command's output and errors as they come, if its strategy can."""
     spans: list[Span] = field(default_factory=list)
     has_landed: bool = False
 
@@ -39,9 +42,11 @@ class Attempt:
         try:
             yield
         finally:
-            end = time.perf_counter()
-            self.spans.append(Span(name, start, end))
-            self.result.timings[name] += end - start
+            self.record(Span(name, start, time.perf_counter()))
+
+    def record(self, span: Span) -> None:
+        self.spans.append(span)
+        self.result.timings[span.phase] += span.end - span.start
 
     def claim_outputs(self) -> None:
         """Call before touching the execroot."""
@@ -49,18 +54,19 @@ class Attempt:
         if not self.may_land():
             raise CancelledError
 
-    def exited(self, code: int, *, timed_out: bool = False, error: str | None = None) -> None:
-        result = self.result
-        if timed_out:
+    def exited(self, ended: Exit) -> None:
+        result, timeout = self.result, self.task.spawn.timeout
+        result.stdout, result.stderr, result.error = ended.stdout, ended.stderr, ended.error
+        result.status, result.exit_code = "failed" if ended.code else "ok", ended.code
+        if ended.timed_out:
             result.status, result.exit_code = "timeout", TIMEOUT_EXIT
-            result.error = f"timed out after {self.task.spawn.timeout or 0:g} s"
-        else:
-            result.status, result.exit_code, result.error = "failed" if code else "ok", code, error
+            after = f"timed out after {timeout:g} s" if timeout else None
+            result.error = "; ".join(filter(None, (after, ended.error)))
 
     def land(self, landing: Landing, collected: Collected) -> None:
         """Call after `exited`. Exit 0 with an output missing is a failure."""
         self.claim_outputs()
-        result = self.result
+        result, collected = self.result, landing.outputs_among(collected)
         if collected.problems and result.status == "ok":
             result.status, result.exit_code = "failed", 1
             result.error = "; ".join(collected.problems[:10])

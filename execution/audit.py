@@ -4,14 +4,16 @@ import os
 
 from spawnfs.execution.plan import Task
 from spawnfs.execution.result import Audit
-from spawnfs.staging.listing import Lister
+from spawnfs.vfs.backing import Resolver
+from spawnfs.vfs.folder import Folder
 from spawnfs.vfs.report import Report
+from spawnfs.vfs.walk import walk
 
 
-def audit(task: Task, report: Report, lister: Lister) -> Audit:
+def audit(task: Task, report: Report, off_limits: frozenset[str]) -> Audit:
     layout, found = task.layout, report.found or set()
-    listing = lister.read(layout.tree, layout.batch)
-    inputs = {path for path, entry in listing.entries() if entry is not None}
+    shown = walk(layout.tree, Resolver(off_limits))
+    inputs = {path for path, each in shown if not isinstance(each, Folder)}
     outputs = tuple(f"{path}/" for path in layout.all_outputs)
     undeclared = [
         path

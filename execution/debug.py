@@ -10,20 +10,20 @@ import shlex
 import signal
 import sys
 
-from spawnfs.daemon.service import python_command
+from spawnfs.base.errors import SpawnfsError, describe
+from spawnfs.base.python import python_command
 from spawnfs.execution.backends.backend import Backend, Invocation
+from spawnfs.execution.command import Exit
 from spawnfs.execution.options import Options
-from spawnfs.execution.process import Exit
-from spawnfs.execution.session import Session
+from spawnfs.execution.runtime import Runtime
 from spawnfs.staging.stager import Stager
-from spawnfs.vfs.errors import SpawnfsError, describe
 
 
-def write_shell(session: Session, backend: Backend, stager: Stager, invocation: Invocation) -> str:
+def write_shell(runtime: Runtime, backend: Backend, stager: Stager, invocation: Invocation) -> str:
     """The command that opens the shell. Arguments after it go to that shell."""
     view = invocation.view
-    options = Options(home=session.home.root, sandbox_base=os.path.dirname(session.area.base))
-    if not session.options.sandbox_base:
+    options = Options(home=runtime.home.root, sandbox_base=os.path.dirname(runtime.area.base))
+    if not runtime.options.sandbox_base:
         options = dataclasses.replace(options, sandbox_base=None)
     details = (invocation.env, invocation.policy, invocation.execroot)
     with open(f"{view.sandbox}/spawn.pickle", "wb") as file:
@@ -39,15 +39,16 @@ def write_shell(session: Session, backend: Backend, stager: Stager, invocation: 
 def open_shell(sandbox: str, arguments: list[str]) -> int:
     with open(f"{sandbox}/spawn.pickle", "rb") as file:
         options, backend_name, stager_name, layout, (env, policy, execroot) = pickle.load(file)
-    with Session(options) as session, open(os.devnull, "wb") as nowhere:
-        backend = session.chooser.backend(backend_name)
-        stager = session.chooser.stager(stager_name, backend)
-        view = stager.open(dataclasses.replace(layout, batch=None, audit=False), sandbox)
-        shell = ["/bin/sh", *arguments]
-        command = backend.command(Invocation(shell, env, view, policy, execroot, interactive=True))
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        started = session.launchers.start(command, [0, 1, 2, nowhere.fileno()])
-        return (started if isinstance(started, Exit) else started.wait()).code
+    with Runtime(options) as runtime:
+        backend = runtime.prober.backend(backend_name)
+        stager = runtime.prober.stager(stager_name, backend)
+        with stager.view(dataclasses.replace(layout, batch=None, audit=False), sandbox) as view:
+            shell = ["/bin/sh", *arguments]
+            command = backend.command(Invocation(shell, env, view, policy, execroot))
+            command.new_session = False  # So that it keeps the terminal.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            started = runtime.launchers.start(command, [0, 1, 2])
+            return (started if isinstance(started, Exit) else started.wait()).code
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from spawnfs.base.errors import InputError
+from spawnfs.base.paths import ancestors, is_within
 from spawnfs.execution.ways import End, Ways
-from spawnfs.vfs.errors import InputError
-from spawnfs.vfs.paths import ancestors, is_within
 from spawnfs.vfs.tree import Dir, backing_paths
 
 _FEW = 2000

@@ -3,14 +3,13 @@
 import os
 from dataclasses import dataclass
 
+from spawnfs.base.errors import SpawnfsError, UnavailableError, describe
 from spawnfs.execution.backends.registry import BACKENDS
+from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options
 from spawnfs.execution.plan import plan
-from spawnfs.execution.scheduler import run_tasks
-from spawnfs.execution.session import Session
 from spawnfs.execution.spawn import Batch, Spawn
 from spawnfs.staging.registry import STAGERS
-from spawnfs.vfs.errors import SpawnfsError, UnavailableError, describe
 
 _WORDS = b"spawnfs\n"
 
@@ -52,8 +51,8 @@ def _try(options: Options, execroot: str) -> tuple[Finding, dict[str, str | None
     spawn = Spawn(["/bin/sh", "-c", "cat in > out"], inputs=["in"], outputs=["out"], timeout=60)
     used: dict[str, str | None] = {"stager": None, "strategy": None}
     try:
-        with Session(options, lambda _: None) as session:
-            result = run_tasks(session, plan(Batch([spawn]), execroot))[0].result
+        with Executor(options, lambda _: None) as executor:
+            result = executor.run(plan(Batch([spawn]), execroot))[0].result
         if result.status != "ok":
             raise SpawnfsError(result.error or result.stderr.decode(errors="replace").strip())
         with open(f"{execroot}/out", "rb") as file:
@@ -61,7 +60,7 @@ def _try(options: Options, execroot: str) -> tuple[Finding, dict[str, str | None
                 raise SpawnfsError("a trial spawn gave the wrong output")
         os.unlink(f"{execroot}/out")
     except UnavailableError as error:
-        return Finding(False, error.reason.partition(" is unavailable: ")[2], error.remedy), used
+        return Finding(False, error.reason, error.remedy), used
     except (SpawnfsError, OSError) as error:
         return Finding(
             False, describe(error), "check that SPAWNFS_HOME is writable, with room"

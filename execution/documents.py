@@ -1,16 +1,16 @@
 """Reading JSON, JSON Lines or msgpack, in whichever encoding an editor saved it."""
 
 import codecs
+import contextlib
 import json
 import os
-import re
 import sys
 from typing import Any
 
 import msgpack
 
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import InputError, describe, quote
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, describe, quote
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -20,7 +20,6 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _MSGPACK_CONTAINERS = frozenset([*range(0x80, 0xA0), *range(0xDC, 0xE0)])
-_BETWEEN = re.compile(r"[\s\ufeff]*+(?:\x1a\s*\Z)?")
 _TOO_DEEP = f"it is nested more than {limits.NESTING} levels deep"
 
 
@@ -78,39 +77,12 @@ def _decode_text(data: bytes | bytearray) -> str:
 
 
 def _from_json(text: str) -> list[Any]:
-    decoder, documents = json.JSONDecoder(object_pairs_hook=_unique), []
-    at = 0
-    try:
-        while (at := _skip(text, at)) < len(text):
-            document, at = decoder.raw_decode(text, at)
-            documents.append(document)
-    except json.JSONDecodeError as error:
-        raise InputError(f"line {error.lineno}, column {error.colno}: {_cause(error)}") from None
-    except RecursionError:
-        raise InputError(_TOO_DEEP) from None
-    except ValueError:
-        raise InputError("it holds a number with too many digits") from None
-    return documents
+    # Most files hold one document, and finding its end first would only slow a large one down.
+    with contextlib.suppress(ValueError, RecursionError):
+        return [json.loads(text, object_pairs_hook=_unique)]
+    from spawnfs.base import json_stream
 
-
-def _skip(text: str, at: int) -> int:
-    match = _BETWEEN.match(text, at)
-    return match.end() if match else at
-
-
-def _cause(error: json.JSONDecodeError) -> str:
-    before, after = error.doc[max(0, error.pos - 200) : error.pos], error.doc[error.pos :][:200]
-    if after.startswith(("//", "/*", "#")):
-        return "JSON has no comments; remove this one"
-    if re.match(r",\s*[\]}]", after) or (
-        after[:1] in "]}" and before.rstrip().endswith(",") and after
-    ):
-        return "JSON allows no trailing comma; remove it"
-    if after.startswith(("'", "\u201c", "\u201d", "\u2018")):
-        return "JSON strings need plain double quotes"
-    if not after:
-        return "the JSON ends too early"
-    return f"not valid JSON: {error.msg.removesuffix(' at')}"
+    return list(json_stream.values([text.rstrip().rstrip("\x1a").encode()], b"{[", _unique))
 
 
 def _from_msgpack(data: bytes | bytearray) -> list[Any]:

@@ -1,24 +1,26 @@
 """The client's end of one launcher. No wait here outlasts a timeout or a cancellation."""
 
+import array
 import contextlib
 import marshal
 import math
-import os
 import select
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from spawnfs.daemon.patience import TICK_SECONDS
-from spawnfs.execution.cancel import Cancel
-from spawnfs.vfs.errors import SpawnfsError
-from spawnfs.vfs.polling import wait_for
+from spawnfs.base import framing
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.errors import SpawnfsError
+from spawnfs.base.patience import TICK_SECONDS
+from spawnfs.base.polling import wait_for
+from spawnfs.base.python import bare_python_command
+from spawnfs.execution.command import Standing
+from spawnfs.execution.launcher.protocol import encode
 
-_SCRIPT = os.path.join(os.path.dirname(__file__), "launcher.py")
 _KILLING_SECONDS = 2
 
 
@@ -28,18 +30,19 @@ class NoAnswerError(Exception):
 
 class LauncherLink:
     def __init__(self) -> None:
-        self.channel, theirs = socket.socketpair()
+        self.standing: Standing | None = None
+        self.socket, theirs = socket.socketpair()
         try:
             with theirs:
                 self.process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", _SCRIPT],
+                    bare_python_command("spawnfs.execution.launcher.loop"),
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     cwd="/",
                 )
         except BaseException:
-            self.channel.close()
+            self.socket.close()
             raise
         self.expect(None, 0, Cancel())
 
@@ -64,34 +67,39 @@ class LauncherLink:
                 raise NoAnswerError
 
     def _await(self, event: int) -> None:
-        while not wait_for(self.channel, seconds=TICK_SECONDS, event=event):
+        while not wait_for(self.socket, seconds=TICK_SECONDS, event=event):
             self.check()
 
     def send(self, message: tuple[Any, ...], descriptors: Sequence[int] = ()) -> None:
-        body = marshal.dumps(message)
         with contextlib.suppress(ConnectionError):  # `receive` reports a launcher's death.
-            data = memoryview(len(body).to_bytes(4) + body)
-            if descriptors:
-                data = data[socket.send_fds(self.channel, [data[:4]], descriptors) :]
+            data = memoryview(encode(*message))
+            rights = array.array("i", descriptors)
+            extra = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)] if rights else []
             while data:
                 try:
-                    data = data[self.channel.send(data, socket.MSG_DONTWAIT) :]
+                    data, extra = (
+                        data[self.socket.sendmsg([data], extra, socket.MSG_DONTWAIT) :],
+                        [],
+                    )
                 except BlockingIOError:
                     self._await(select.POLLOUT)
 
     def receive(self) -> tuple[Any, ...]:
         self._await(select.POLLIN)
         try:
-            size = int.from_bytes(self.channel.recv(4, socket.MSG_WAITALL))
-            message: tuple[Any, ...] = marshal.loads(self.channel.recv(size, socket.MSG_WAITALL))
+            message: tuple[Any, ...] = marshal.loads(framing.receive(self.socket))
         except (EOFError, ConnectionError):
             raise SpawnfsError("the launcher process that ran the command was killed") from None
         return message
 
+    def is_idle(self) -> bool:
+        """Between commands, anything to read means that it has retired or died."""
+        return not wait_for(self.socket, seconds=0) and self.process.poll() is None
+
     def hang_up(self) -> None:
         """Tells the launcher to kill its command, if it has one, and to end."""
         with contextlib.suppress(OSError):
-            self.channel.shutdown(socket.SHUT_WR)
+            self.socket.shutdown(socket.SHUT_WR)
         self.process.send_signal(signal.SIGCONT)
         self.hurry()
 
@@ -100,7 +108,7 @@ class LauncherLink:
         try:
             with contextlib.suppress(ConnectionError):
                 self._await(select.POLLIN)
-                while self.channel.recv(1 << 12):
+                while self.socket.recv(1 << 12):
                     self._await(select.POLLIN)
             self.process.wait()
         except NoAnswerError:
@@ -108,4 +116,4 @@ class LauncherLink:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.process.wait(TICK_SECONDS)
         finally:
-            self.channel.close()
+            self.socket.close()

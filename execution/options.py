@@ -4,11 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from spawnfs.base.errors import InputError
+from spawnfs.base.paths import AnyPath
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    execroot: str | os.PathLike[str] = "."
-    home: str | os.PathLike[str] | None = None
+    execroot: AnyPath = "."
+    home: AnyPath | None = None
     """Defaults to $SPAWNFS_HOME, or else the user's cache directory."""
     jobs: int | None = None
     """Defaults to the number of processors."""
@@ -22,14 +25,14 @@ class Options:
     strategy_regexp: Sequence[tuple[str, Sequence[str]]] = ()
     local_termination_grace_seconds: float = 5
 
-    sandbox_base: str | None = None
+    sandbox_base: AnyPath | None = None
     sandbox_debug: bool = False
     sandbox_hermetic: bool = False
     sandbox_default_allow_network: bool = True
-    sandbox_writable_path: Sequence[str] = ()
-    sandbox_block_path: Sequence[str] = ()
-    sandbox_tmpfs_path: Sequence[str] = ()
-    sandbox_add_mount_pair: Sequence[str] = ()
+    sandbox_writable_path: Sequence[AnyPath] = ()
+    sandbox_block_path: Sequence[AnyPath] = ()
+    sandbox_tmpfs_path: Sequence[AnyPath] = ()
+    sandbox_add_mount_pair: Sequence[AnyPath] = ()
     """Each is `SOURCE` or `SOURCE:TARGET`."""
 
     worker_sandboxing: bool = False
@@ -48,6 +51,15 @@ class Options:
     remote_accept_cached: bool = True
     remote_retries: int = 5
     remote_timeout: float = 60
-    tls_certificate: str | None = None
-    tls_client_certificate: str | None = None
-    tls_client_key: str | None = None
+    tls_certificate: AnyPath | None = None
+    tls_client_certificate: AnyPath | None = None
+    tls_client_key: AnyPath | None = None
+
+    def __post_init__(self) -> None:
+        """A lone string or path stands for a list of one, not for a list of its characters."""
+        for name, value in vars(self).items():
+            if isinstance(value, str | os.PathLike) and getattr(Options, name, None) == ():
+                listed = str(value).split(",") if name == "spawn_strategy" else [value]
+                object.__setattr__(self, name, listed if value else [])
+        if any(isinstance(pair, str) or len(pair) != 2 for pair in self.strategy_regexp):
+            raise InputError("strategy_regexp must be a list of pairs: a pattern, and strategies")

@@ -1,19 +1,19 @@
 """From a batch to tasks that are ready to run. All bad input is refused here, before any runs."""
 
 import collections
-import dataclasses
+import math
 import os
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from spawnfs.daemon import patience
-from spawnfs.daemon.patience import Patience
+from spawnfs.base import patience
+from spawnfs.base.errors import InputError, quote, within
+from spawnfs.base.patience import Patience
 from spawnfs.execution.dependencies import Beyond, Join, Need, Outputs, Reading, check_acyclic
-from spawnfs.execution.spawn import Batch, Spawn
-from spawnfs.execution.spawnfile import checked, spawn_label, within
+from spawnfs.execution.spawn import Batch, CheckedSpawn, Spawn
+from spawnfs.execution.spawnfile import checked, spawn_label
 from spawnfs.staging.layout import InputSet, Layout, arrange, merge_sets
-from spawnfs.vfs.errors import InputError, quote
 from spawnfs.vfs.manifest import build_tree
 from spawnfs.vfs.tree import BASE, Dir, backing_path, without
 
@@ -23,7 +23,7 @@ class Task:
     """A checked spawn, with its view laid out."""
 
     id: str
-    spawn: Spawn
+    spawn: CheckedSpawn
     layout: Layout
     execroot: str
     """Absolute, and free of links."""
@@ -35,29 +35,32 @@ class Task:
     map_seconds: float = 0
 
 
-def batch_patience(spawns: Iterable[Spawn]) -> Patience:
+def batch_patience(timeouts: Iterable[float | None]) -> Patience:
     """For work on behalf of all the spawns: it may wait as long as any of them would."""
-    timeouts = [spawn.timeout or 0 for spawn in spawns]
-    return Patience(max(timeouts) if timeouts and all(timeouts) else None)
+    return Patience(max((each or math.inf for each in timeouts), default=None))
 
 
 def plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
+    for spawn in batch.spawns:
+        if not isinstance(spawn, Spawn):
+            raise InputError(f"{quote(spawn)} is not a Spawn; `spawnfs.load` reads a spawn file")
+    # Even the execroot may be on a disk that hangs, so no spawn has been checked yet.
+    timeouts = [each.timeout for each in batch.spawns]
+    limit = batch_patience(each if isinstance(each, int | float) else None for each in timeouts)
+    return patience.wait(patience.begin(lambda: _plan(batch, execroot), limit), limit)
+
+
+def _plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
+    root, spawns = os.path.realpath(execroot), []
     labels = [spawn_label(spawn.id, index) for index, spawn in enumerate(batch.spawns)]
-    spawns = []
     for label, spawn in zip(labels, batch.spawns, strict=True):
         with within(batch.source), within(label):
-            spawns.append(checked(spawn))
-    batch, limit = dataclasses.replace(batch, spawns=spawns), batch_patience(spawns)
-    return patience.wait(patience.begin(lambda: _plan(batch, execroot, labels), limit), limit)
-
-
-def _plan(batch: Batch, execroot: str | os.PathLike[str], labels: list[str]) -> list[Task]:
-    root = os.path.realpath(execroot)
+            spawns.append(checked(spawn, root))
     if not os.path.isdir(root):
         raise InputError(f"the execroot {os.fspath(execroot)} is not a directory")
     with within(batch.source):
         planner = _Planner(batch, root, labels)
-        tasks = [planner.task(index, spawn) for index, spawn in enumerate(batch.spawns)]
+        tasks = [planner.task(index, spawn) for index, spawn in enumerate(spawns)]
         for name, count in collections.Counter(task.id for task in tasks).items():
             if count > 1:
                 raise InputError(f"{count} spawns have the id {quote(name)}")
@@ -82,7 +85,7 @@ class _Planner:
                 self._sets[name] = InputSet(build_tree(inputs, root, shared=True))
         self._unbilled = time.perf_counter() - started
 
-    def task(self, index: int, spawn: Spawn) -> Task:
+    def task(self, index: int, spawn: CheckedSpawn) -> Task:
         started = time.perf_counter() - self._unbilled
         self._unbilled = 0
         with within(self._labels[index]):

@@ -1,6 +1,5 @@
 """Running a batch's tasks in dependency order, several at once."""
 
-import contextlib
 import heapq
 import os
 import queue
@@ -8,62 +7,17 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from spawnfs.daemon import patience
-from spawnfs.daemon.patience import TICK_SECONDS, Patience, StalledError
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.patience import TICK_SECONDS, Patience, StalledError
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.cancel import Cancel, CancelledError
 from spawnfs.execution.frontier import Frontier
-from spawnfs.execution.plan import Task, batch_patience
+from spawnfs.execution.plan import Task
 from spawnfs.execution.result import Result
-from spawnfs.execution.session import Session
+from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
-from spawnfs.vfs.errors import SpawnfsError, describe
-
-_WARM_LAUNCHERS = 2
 
 
-def run_attempt(strategy: Strategy, attempt: Attempt) -> None:
-    """Leaves the outcome in `attempt.result`, whatever it is."""
-    result = attempt.result
-    try:
-        strategy.run(attempt)
-    except CancelledError:
-        result.status, result.exit_code, result.error = "skipped", None, "cancelled"
-    except (SpawnfsError, OSError) as error:
-        result.status, result.exit_code, result.error = "error", None, describe(error)
-
-
-def run_tasks(
-    session: Session,
-    tasks: Sequence[Task],
-    cancel: Cancel | None = None,
-    on_done: Callable[[Attempt], None] = lambda _: None,
-) -> list[Attempt]:
-    """One attempt for each task, in order. `on_done` is called on this thread as each ends.
-
-    Strategies are chosen and tried first, so what cannot work is raised before anything runs.
-    """
-    cancel = cancel or Cancel()
-    session.launchers.warm_up(min(session.jobs, len(tasks), _WARM_LAUNCHERS))
-    scheduler = _Scheduler(session, tasks, _select(session, tasks, cancel))
-    with cancel.calling(scheduler.cancel.set):
-        scheduler.run(on_done)
-    return scheduler.attempts
-
-
-def _select(session: Session, tasks: Sequence[Task], cancel: Cancel) -> list[Strategy]:
-    limit = batch_patience(task.spawn for task in tasks)
-    selecting = patience.begin(lambda: list(map(session.strategies.select, tasks)), limit)
-    try:
-        return patience.wait(selecting, limit, cancel.is_set)
-    except BaseException as error:
-        if not isinstance(error, Exception):  # A signal. The trial has a sandbox to clear away.
-            with contextlib.suppress(Exception):
-                patience.wait(selecting, limit, lambda: True)
-        raise
-
-
-class _Scheduler:
+class Scheduler:
     """Each job is a thread. The thread that calls `run` reports results, and watches the jobs.
 
     A job that waits too long, on a disk or on a stopped process, is left behind and replaced. Its
@@ -71,12 +25,16 @@ class _Scheduler:
     """
 
     def __init__(
-        self, session: Session, tasks: Sequence[Task], strategies: Sequence[Strategy]
+        self,
+        runtime: Runtime,
+        tasks: Sequence[Task],
+        strategies: Sequence[Strategy],
+        echo: Sequence[int],
     ) -> None:
-        self._session = session
+        self._runtime = runtime
         self._strategies = strategies
         self.cancel = Cancel()
-        self.attempts = [Attempt(task, Result(task.id)) for task in tasks]
+        self.attempts = [Attempt(task, Result(task.id), echo=echo) for task in tasks]
         for attempt in self.attempts:
             attempt.result.timings["map"] = attempt.task.map_seconds
         self._frontier = Frontier(tasks)
@@ -92,7 +50,7 @@ class _Scheduler:
 
     def run(self, on_done: Callable[[Attempt], None]) -> None:
         try:
-            for _ in range(min(self._session.jobs, len(self.attempts))):
+            for _ in range(min(self._runtime.jobs, len(self.attempts))):
                 self._start_job()
             self._watch(on_done)
         except BaseException:
@@ -128,7 +86,7 @@ class _Scheduler:
             on_done(self.attempts[event])
             with self._changed:
                 self._backlog -= 1
-                if self._backlog >= self._session.jobs:
+                if self._backlog >= self._runtime.jobs:
                     self._changed.notify_all()
 
     def _spend_patience(self) -> None:
@@ -157,7 +115,7 @@ class _Scheduler:
             attempt = self.attempts[index]
             try:
                 with self.cancel.calling(attempt.cancel.set):
-                    run_attempt(self._strategies[index], attempt)
+                    self._strategies[index].make(attempt)
             except BaseException as error:
                 attempt.result.status = "error"
                 self._done.put(error)
@@ -171,13 +129,13 @@ class _Scheduler:
 
     def _is_over(self) -> bool:
         """Whether no further task will start."""
-        stopping = self._failed and not self._session.options.keep_going
+        stopping = self._failed and not self._runtime.options.keep_going
         return stopping or self.cancel.is_set() or not (self._frontier.ready or self._running)
 
     def _next(self) -> int | None:
         with self._changed:
             while not self._is_over():
-                if self._frontier.ready and self._backlog <= self._session.jobs:
+                if self._frontier.ready and self._backlog <= self._runtime.jobs:
                     index = heapq.heappop(self._frontier.ready)
                     task = self.attempts[index].task
                     task.layout.batch = self._batch

@@ -1,80 +1,73 @@
-"""All that the spawns of a run share: sandboxes, launchers, the daemon and the strategies."""
+"""`spawnfs.Session`: running spawns one at a time, as a build tool finds them ready."""
 
-import contextlib
-import logging
 import os
 import threading
-from collections.abc import Callable
 from typing import Self
 
-from spawnfs.daemon.client import SharedClient
-from spawnfs.daemon.home import Home
-from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.chooser import Chooser
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.errors import SpawnfsError
+from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options
-from spawnfs.execution.process import Launchers
-from spawnfs.execution.strategies.selection import Selector
-from spawnfs.staging.area import Area
-from spawnfs.staging.registry import STAGERS
-from spawnfs.vfs.errors import InputError
-
-_log = logging.getLogger("spawnfs")
+from spawnfs.execution.plan import plan
+from spawnfs.execution.result import Result
+from spawnfs.execution.spawn import Batch, Spawn
 
 
 class Session:
-    """Closing it finishes all clean-up. `companion` is as in the daemon's hello."""
+    """Keeps its probes, launchers and connections from one spawn to the next.
 
-    def __init__(
-        self,
-        options: Options,
-        warn: Callable[[str], None] = _log.warning,
-        *,
-        companion: bool = False,
-    ) -> None:
-        if options.stager != "auto" and options.stager not in STAGERS:
-            raise InputError(
-                f"unknown stager {options.stager!r} (known: auto, {', '.join(STAGERS)})"
-            )
-        if options.jobs is not None and options.jobs < 1:
-            raise InputError("jobs must be at least 1")
-        self.options = options
-        self.jobs = options.jobs or os.cpu_count() or 1
-        self.home = Home(options.home)
-        self._warn = warn
-        self._warned: set[str] = set()
-        self._lock = threading.Lock()
-        self.strategies = Selector(self)
-        with contextlib.ExitStack() as stack:
-            self.area = Area(self.home, options.sandbox_base, keep=options.sandbox_debug)
-            stack.callback(self._report_leftovers)
-            stack.callback(self.area.close)
-            hidden = [self.home.state, *([self.area.base] if options.sandbox_base else [])]
-            self.policy = Policy.from_options(options, hidden)
-            self.daemon = SharedClient(self.home, companion=companion)
-            stack.callback(self.daemon.close)
-            self.launchers = Launchers(options.local_termination_grace_seconds)
-            stack.callback(self.launchers.close)
-            self.chooser = Chooser(self.area, self.daemon, self.launchers, self.policy, self.warn)
-            stack.callback(self.chooser.close)
-            stack.callback(self.strategies.close)
-            self._resources = stack.pop_all()
+    Leaving the `with` block waits for the spawns that still run. If an exception ends the block,
+    they are killed first.
+    """
 
-    def warn(self, message: str) -> None:
-        """Tells the user, once."""
-        with self._lock:
-            if message not in self._warned:
-                self._warned.add(message)
-                self._warn(message)
+    def __init__(self, options: Options | None = None) -> None:
+        options = options or Options()
+        self._execroot = os.path.abspath(options.execroot)
+        self._jobs = options.jobs
+        self._executor = Executor(options)
+        self._cancel = Cancel()
+        self._running = 0
+        self._closed = False
+        self._changed = threading.Condition()
 
-    def _report_leftovers(self) -> None:
-        for problem in self.area.problems:
-            self.warn(problem)
+    def run(self, spawn: Spawn) -> Result:
+        """Returns once the outputs have landed. Any number of threads may call it.
+
+        With `jobs` in the options, only that many spawns run at once, and other callers wait.
+        """
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or self._running != self._jobs)
+            if self._closed:
+                raise SpawnfsError("the session is closed")
+            self._running += 1
+        try:
+            return self._executor.run(plan(Batch([spawn]), self._execroot), self._cancel)[0].result
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._changed.notify_all()
 
     def close(self) -> None:
-        self._resources.close()
+        """Waits for the spawns that still run, and finishes all clean-up."""
+        try:
+            self._wait()
+        except BaseException:  # Ctrl-C, most likely.
+            self._cancel.set()
+            self._wait()
+            raise
+        finally:
+            self._executor.close()
+
+    def _wait(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._running)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is not None:
+            self._cancel.set()
         self.close()

@@ -2,17 +2,39 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-Inputs: TypeAlias = Mapping[str, str | Mapping[str, object]] | Sequence[str]
+from msgspec import Struct
+
+from spawnfs.base.paths import AnyPath
+
+Inputs: TypeAlias = Mapping[Any, AnyPath | Mapping[str, object]] | Sequence[AnyPath]
 
 
 @dataclass(frozen=True)
 class Spawn:
     """One command, with all that it may read and all that it must write."""
 
-    argv: Sequence[str]
+    argv: Sequence[AnyPath]
     _: KW_ONLY
+    id: str | None = None
+    mnemonic: str = "Spawn"
+    description: str = ""
+    env: Mapping[str, AnyPath] | None = None
+    input_sets: Sequence[str] = ()
+    inputs: Inputs = ()
+    tools: Sequence[AnyPath] = ()
+    outputs: Sequence[AnyPath] = ()
+    output_dirs: Sequence[AnyPath] = ()
+    writable_dirs: Sequence[AnyPath] = ()
+    timeout: float | None = None
+    requirements: Mapping[str, str] = field(default_factory=dict)
+
+
+class CheckedSpawn(Struct, frozen=True):
+    """A Spawn whose fields have been checked, and whose paths are tidy text."""
+
+    argv: Sequence[str]
     id: str | None = None
     mnemonic: str = "Spawn"
     description: str = ""
@@ -24,7 +46,7 @@ class Spawn:
     output_dirs: Sequence[str] = ()
     writable_dirs: Sequence[str] = ()
     timeout: float | None = None
-    requirements: Mapping[str, str] = field(default_factory=dict)
+    requirements: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,21 @@
 """The spawn file: from its documents to a batch, and the checks on each spawn's fields."""
 
-import contextlib
 import dataclasses
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
+from spawnfs.base.errors import InputError, quote, within
+from spawnfs.base.paths import relative_to, view_path
 from spawnfs.execution.documents import read_documents, source_name
-from spawnfs.execution.spawn import Batch, Spawn
-from spawnfs.vfs.errors import InputError, quote
+from spawnfs.execution.spawn import Batch, CheckedSpawn, Spawn
 from spawnfs.vfs.manifest import check_fields, text
-from spawnfs.vfs.paths import view_path
 
 _FIELDS = [field.name for field in dataclasses.fields(Spawn)]
 _LONGEST_TIMEOUT = 1e9
-
-
-@contextlib.contextmanager
-def within(place: str) -> Iterator[None]:
-    """Puts `place` in front of any InputError, so that messages name file, spawn and field."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}" if place else str(error)) from None
 
 
 def spawn_label(spawn_id: object, index: int) -> str:
@@ -71,11 +63,12 @@ def _spawn(entry: object, index: int) -> Spawn:
         check_fields(entry, [*_FIELDS, *(() if "argv" in entry else ["spawns"])])
         if entry.get("argv") is None:
             raise InputError("'argv' is missing")
-        return checked(Spawn(**{key: value for key, value in entry.items() if value is not None}))
+        given = Spawn(**{key: value for key, value in entry.items() if value is not None})
+        return Spawn(**msgspec.structs.asdict(checked(given)))
 
 
-def checked(spawn: Spawn) -> Spawn:
-    """`spawn` with its paths tidied. Its inputs are checked when their tree is built."""
+def checked(spawn: Spawn, execroot: str | None = None) -> CheckedSpawn:
+    """Inputs are checked when their tree is built. With `execroot`, paths in it may be absolute."""
     argv = _strings(spawn.argv, "argv")
     if not argv or not argv[0]:
         raise InputError("'argv' must start with a command")
@@ -90,19 +83,21 @@ def checked(spawn: Spawn) -> Spawn:
         and math.isfinite(timeout)
     ):
         raise InputError(f"'timeout' must be a number of seconds, not {quote(timeout)}")
-    output_dirs = _paths(spawn.output_dirs, "output_dirs")
-    return dataclasses.replace(
-        spawn,
+    output_dirs = _paths(spawn.output_dirs, "output_dirs", execroot)
+    return CheckedSpawn(
+        inputs=spawn.inputs,
         argv=argv,
         id=None if spawn.id is None else text(spawn.id, "'id'"),
         mnemonic=text(spawn.mnemonic, "'mnemonic'"),
         description=text(spawn.description, "'description'"),
         env=env,
         input_sets=tuple(dict.fromkeys(_strings(spawn.input_sets, "input_sets"))),
-        tools=_paths(spawn.tools, "tools"),
-        outputs=tuple(path for path in _paths(spawn.outputs, "outputs") if path not in output_dirs),
+        tools=_paths(spawn.tools, "tools", execroot),
+        outputs=tuple(
+            path for path in _paths(spawn.outputs, "outputs", execroot) if path not in output_dirs
+        ),
         output_dirs=output_dirs,
-        writable_dirs=_paths(spawn.writable_dirs, "writable_dirs", root_ok=True),
+        writable_dirs=_paths(spawn.writable_dirs, "writable_dirs", execroot, root_ok=True),
         timeout=timeout or None,
         requirements=_pairs(spawn.requirements, "requirements"),
     )
@@ -114,10 +109,12 @@ def _strings(value: object, name: str) -> tuple[str, ...]:
     return tuple(text(item, f"'{name}'[{index}]") for index, item in enumerate(value))
 
 
-def _paths(value: object, name: str, *, root_ok: bool = False) -> tuple[str, ...]:
+def _paths(
+    value: object, name: str, execroot: str | None, *, root_ok: bool = False
+) -> tuple[str, ...]:
     paths = _strings(value, name)
     with within(repr(name)):
-        tidy = dict.fromkeys(map(view_path, paths))
+        tidy = dict.fromkeys(view_path(relative_to(p, execroot) if execroot else p) for p in paths)
         if "" in tidy and not root_ok:
             raise InputError("the root of the view cannot be listed here")
     return tuple(filter(None, tidy))

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from spawnfs.vfs import limits
+from spawnfs.base import limits
 
 # Listing this many names costs about as much as asking for one.
 _NAMES_PER_QUESTION = 8

@@ -3,12 +3,15 @@
 The names in `__all__` are the public API; docs/python.md describes them. All else is internal, in
 layers, each of which may import only those above it:
 
+    base        errors, limits, paths, the home, services, and the codecs that several layers use
     vfs         input trees, and the two filesystems that serve them
-    daemon      the long-lived process, its protocol and client, the sandboxfs dialect
-    staging     the stagers, and output collection
-    execution   spawns, batches, backends, strategies, workers, remote execution
-    bench       workloads, A/B runs, replay, reports
-    api, cli    this interface, and the command line
+    daemon      the long-lived process that serves views, its protocol and its client
+    staging     the stagers, their views, and output collection
+    execution   spawns, the pipeline, backends, strategies, workers, the remote client, the host
+    frontends   other people's formats: sandboxfs, execution logs, serving remote execution
+    bench       workloads, A/B runs, reports
+    api, host   this interface, and the warm host's process
+    cli         the command line
 """
 
 TYPE_CHECKING = False  # Every helper process imports this file, and `typing` is slow to import.
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
         Batch,
         Options,
         Result,
+        Session,
         Spawn,
         SpawnfsError,
         create_view,
@@ -39,6 +43,7 @@ __all__ = [
     "Batch",
     "Options",
     "Result",
+    "Session",
     "Spawn",
     "SpawnfsError",
     "create_view",

@@ -7,26 +7,25 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from pathlib import Path
 
-from spawnfs.daemon.control import AnyPath
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.errors import SpawnfsError as SpawnfsError
+from spawnfs.base.paths import AnyPath
 from spawnfs.daemon.control import create_view as create_view
 from spawnfs.daemon.control import daemon_status as daemon_status
 from spawnfs.daemon.control import destroy_view as destroy_view
 from spawnfs.daemon.control import list_views as list_views
 from spawnfs.daemon.control import start_daemon as start_daemon
 from spawnfs.daemon.control import stop_daemon as stop_daemon
-from spawnfs.execution.cancel import Cancel
+from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options as Options
 from spawnfs.execution.plan import plan
 from spawnfs.execution.result import Audit as Audit
 from spawnfs.execution.result import Result as Result
-from spawnfs.execution.scheduler import run_tasks
-from spawnfs.execution.session import Session
+from spawnfs.execution.session import Session as Session
 from spawnfs.execution.spawn import Batch as Batch
 from spawnfs.execution.spawn import Inputs
 from spawnfs.execution.spawn import Spawn as Spawn
 from spawnfs.execution.spawnfile import load as load
-from spawnfs.vfs.errors import SpawnfsError as SpawnfsError
-from spawnfs.vfs.errors import describe
 
 Spawns = Batch | Spawn | Iterable[Spawn]
 
@@ -53,15 +52,11 @@ def _run(
 ) -> list[Result]:
     options = options or Options()
     if not isinstance(spawns, Batch):
-        spawns = Batch([spawns] if isinstance(spawns, Spawn) else list(spawns))
+        spawns = Batch([spawns] if isinstance(spawns, Spawn | str | os.PathLike) else list(spawns))
     report = on_result or (lambda _: None)
     tasks = plan(spawns, options.execroot)
-    try:
-        session = Session(options)
-    except OSError as error:
-        raise SpawnfsError(describe(error)) from error
-    with session:
-        attempts = run_tasks(session, tasks, cancel, lambda attempt: report(attempt.result))
+    with Executor(options) as executor:
+        attempts = executor.run(tasks, cancel, lambda attempt: report(attempt.result))
     return [attempt.result for attempt in attempts]
 
 

@@ -11,13 +11,14 @@ import threading
 import time
 from collections.abc import Iterable
 
-from spawnfs.daemon.home import Home, make_private_directory
+from spawnfs.base.errors import SpawnfsError, describe
+from spawnfs.base.home import Home, make_private_directory
+from spawnfs.base.paths import AnyPath
 from spawnfs.staging.disk import lack_of_room, status_of
 from spawnfs.staging.journal import Journal
 from spawnfs.staging.ledger import Ledger
 from spawnfs.staging.passage import Passages
 from spawnfs.staging.removal import remove
-from spawnfs.vfs.errors import SpawnfsError, describe
 
 _KEPT_RUNS = 8
 _BACKLOG = 8
@@ -70,7 +71,7 @@ def _is_private(status: os.stat_result) -> bool:
 class Area:
     """`keep` leaves the sandboxes in place for debugging; the newest few such runs stay."""
 
-    def __init__(self, home: Home, base: str | None = None, *, keep: bool = False) -> None:
+    def __init__(self, home: Home, base: AnyPath | None = None, *, keep: bool = False) -> None:
         self.home = home
         self.keep = keep
         home.create()
@@ -88,6 +89,8 @@ class Area:
         self.journal = Journal(self.path, self.ledger, self.discard)
         self.passages = Passages(self.journal, self.ledger)
         self._numbers = itertools.count()
+        self._alias: str | None = None
+        self._making_alias = threading.Lock()
         self._last_full: tuple[float, str] = (0, "")
         # Bounded, so that spawns cannot fill the disk faster than it is cleared.
         self._doomed: queue.Queue[str | None] = queue.Queue(_BACKLOG)
@@ -100,6 +103,22 @@ class Area:
         path = f"{self.path}/{next(self._numbers)}"
         os.mkdir(path, 0o700)
         return path
+
+    def shortened(self, sandbox: str) -> str:
+        """Another name for a sandbox, by way of a link in /tmp if one can be made there.
+
+        Tools make sockets in TMPDIR, and a socket's whole path must fit in about a hundred bytes.
+        """
+        with self._making_alias, contextlib.suppress(OSError):
+            if not self.keep and not (self._alias and os.path.islink(self._alias)):
+                self._alias, alias = None, self.journal.temporary_beside("/tmp/")
+                os.symlink(self.path, alias)
+                self._alias = alias
+        return f"{self._alias or self.path}/{os.path.basename(sandbox)}"
+
+    def doomed(self, sandbox: str) -> list[str]:
+        """The directories that do not outlast a view in `sandbox`."""
+        return [sandbox, self.path, self._alias or self.path]
 
     def discard(self, path: str) -> None:
         """Removes `path` in the background. Once the area has closed, it has gone with that."""

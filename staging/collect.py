@@ -1,6 +1,5 @@
 """Finding the outputs that a command made, and moving each one whole or not at all."""
 
-import contextlib
 import errno
 import os
 import stat
@@ -8,13 +7,15 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from spawnfs.base import limits
+from spawnfs.base.errors import SpawnfsError, describe, quote
+from spawnfs.base.paths import ancestors, is_within
 from spawnfs.staging.area import Area
 from spawnfs.staging.disk import opened_up
-from spawnfs.staging.files import copy_input, copy_output
+from spawnfs.staging.files import copy_attributes, copy_input, copy_output
 from spawnfs.staging.journal import rename
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import SpawnfsError, describe, quote
-from spawnfs.vfs.paths import ancestors, is_within
+
+_OVERLAY_MARK = "user.overlay."
 
 
 @dataclass
@@ -22,12 +23,13 @@ class Collected:
     directory: str
     """Where the outputs are, ready to land."""
     outputs: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    """What the command got wrong: outputs that are missing, or that cannot last."""
+    missing: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    """Why each of the other outputs cannot last."""
 
-
-def not_created(output: str) -> str:
-    return f"output {output!r} was not created"
+    @property
+    def problems(self) -> list[str]:
+        return [*(f"output {each!r} was not created" for each in self.missing), *self.refusals]
 
 
 class _RefusedError(Exception):
@@ -44,6 +46,8 @@ class Collector:
     """Directories that go with the sandbox."""
     is_staged_link: Callable[[str], bool] = lambda _: False
     """Whether a link with this target is the stager's stand-in for a file."""
+    is_upper: bool = False
+    """Whether `source` was an overlay's upper layer, in which it leaves marks of its own."""
     is_source: Callable[[os.stat_result], bool] | None = None
     """If inputs are hard links: whether a file is one."""
 
@@ -52,16 +56,19 @@ class Collector:
         for output in (*outputs, *output_dirs):
             try:
                 status = self._find(output, output in output_dirs)
+                if status is None:
+                    result.missing.append(output)
+                    continue
                 self._settle(output, status)
             except _RefusedError as refusal:
-                result.problems.append(str(refusal))
+                result.refusals.append(str(refusal))
             except OSError as error:
                 raise SpawnfsError(f"cannot collect output {output!r}: {describe(error)}") from None
             else:
                 result.outputs.append(output)
         return result
 
-    def _find(self, output: str, must_be_directory: bool) -> os.stat_result:
+    def _find(self, output: str, must_be_directory: bool) -> os.stat_result | None:
         try:
             for above in ("", *ancestors(output)):
                 path = f"{self.source}/{above}".rstrip("/")
@@ -72,7 +79,7 @@ class Collector:
                     os.chmod(path, mode | 0o700)
             status = os.lstat(f"{self.source}/{output}")
         except FileNotFoundError:
-            raise _RefusedError(not_created(output)) from None
+            return None
         if must_be_directory and not stat.S_ISDIR(status.st_mode):
             raise _RefusedError(f"output {output!r} is not a directory")
         return status
@@ -88,16 +95,27 @@ class Collector:
                     f"output {quote(output)} is over {limits.OUTPUT_DEPTH} levels deep"
                 )
             with opened_up(path, status):
-                _drop_overlay_marks(path)
+                self._unmark(path)
                 with os.scandir(path) as listing:
                     entries = list(listing)
                 for entry in entries:
                     if self.is_source or not entry.is_file(follow_symlinks=False):
                         self._settle(f"{output}/{entry.name}", entry.stat(follow_symlinks=False))
+                    else:
+                        self._unmark(entry.path)
         elif not stat.S_ISREG(status.st_mode):
             raise _RefusedError(f"output {output!r} is not a file, a directory or a link")
         elif self.is_source and status.st_nlink > 1 and self.is_source(status):
-            self._replace(path, lambda new: copy_output(path, new))
+            self._replace(path, lambda new: copy_output(path, new, attributes=False))
+        else:
+            self._unmark(path)
+
+    def _unmark(self, path: str) -> None:
+        if sys.platform == "linux" and self.is_upper:
+            marks = [name for name in os.listxattr(path) if name.startswith(_OVERLAY_MARK)]
+            if marks:
+                with opened_up(path, os.lstat(path)):
+                    _drop_marks(path, marks)
 
     def _settle_link(self, output: str, path: str) -> None:
         target = os.readlink(path)
@@ -156,12 +174,15 @@ def install(area: Area, source: str, destination: str) -> None:
         area.journal.drop(held)
 
 
-def _drop_overlay_marks(directory: str) -> None:
+def _drop_marks(path: str, marks: list[str]) -> None:
+    """A command's own attribute `user.overlay.x` is stored as `user.overlay.overlay.x`."""
     if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            for name in os.listxattr(directory):
-                if name.startswith("user.overlay."):
-                    os.removexattr(directory, name)
+        escaped = f"{_OVERLAY_MARK}overlay."
+        own = {name: os.getxattr(path, name) for name in marks if name.startswith(escaped)}
+        for name in marks:
+            os.removexattr(path, name)
+        for name, value in own.items():
+            os.setxattr(path, _OVERLAY_MARK + name.removeprefix(escaped), value)
 
 
 def _copy_tree(source: str, destination: str) -> None:
@@ -173,7 +194,6 @@ def _copy_tree(source: str, destination: str) -> None:
         with opened_up(source, status):
             for name in os.listdir(source):
                 _copy_tree(f"{source}/{name}", f"{destination}/{name}")
-        os.chmod(destination, stat.S_IMODE(status.st_mode))
-        os.utime(destination, ns=(status.st_atime_ns, status.st_mtime_ns))
+        copy_attributes(source, destination, status)
     else:
         copy_output(source, destination)

@@ -8,8 +8,8 @@ import stat
 import sys
 from collections.abc import Iterator
 
-from spawnfs.vfs import limits
-from spawnfs.vfs.paths import is_within
+from spawnfs.base import limits
+from spawnfs.base.paths import is_within
 
 # With more room than this, no write of the command's can have been refused for want of it.
 _PLENTY_OF_BYTES, _PLENTY_OF_INODES = 64 * limits.MIB, 64
@@ -48,16 +48,16 @@ def below(top: str) -> Iterator[tuple[str, os.stat_result]]:
 
 
 @contextlib.contextmanager
-def opened_up(directory: str, status: os.stat_result) -> Iterator[None]:
-    """Only for a directory that a command made."""
+def opened_up(path: str, status: os.stat_result) -> Iterator[None]:
+    """Only for a directory or a file that a command made."""
     closed = status.st_mode & 0o700 != 0o700
     if closed:
-        os.chmod(directory, status.st_mode | 0o700)
+        os.chmod(path, status.st_mode | 0o700)
     try:
         yield
     finally:
         if closed:
-            os.chmod(directory, stat.S_IMODE(status.st_mode))
+            os.chmod(path, stat.S_IMODE(status.st_mode))
 
 
 def is_hollow(path: str) -> bool:

@@ -1,5 +1,6 @@
 """Making files: inline ones, and copies that share blocks where the filesystem can."""
 
+import contextlib
 import ctypes
 import fcntl
 import os
@@ -39,8 +40,8 @@ def copy_input(source: str, path: str, directory: int | None = None, mode: int =
         raise BackingError(source, "it changed while it was being copied")
 
 
-def copy_output(source: str, path: str) -> None:
-    """A copy with the same mode and times."""
+def copy_output(source: str, path: str, *, attributes: bool = True) -> None:
+    """A copy with the same mode and times, and with `attributes` all else that can be kept."""
     status = os.lstat(source)
     mode = stat.S_IMODE(status.st_mode)
     if not mode & stat.S_IRUSR:
@@ -54,6 +55,20 @@ def copy_output(source: str, path: str) -> None:
         _copy(descriptor, status, path, None, mode)
     finally:
         os.close(descriptor)
+    if attributes:
+        copy_attributes(source, path, status)
+
+
+def copy_attributes(source: str, path: str, status: os.stat_result) -> None:
+    """The owner, mode and times in `status`, and the extended attributes of `source`."""
+    # A user may give a file to a group of their own, and only root to another user.
+    with contextlib.suppress(OSError):
+        os.chown(path, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+    os.chmod(path, 0o700)  # Setting an attribute takes the right to write.
+    with contextlib.suppress(PermissionError):
+        shutil.copystat(source, path)
+    os.chmod(path, stat.S_IMODE(status.st_mode))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def _copy(source: int, status: os.stat_result, path: str, directory: int | None, mode: int) -> None:

@@ -2,24 +2,26 @@
 
 from spawnfs.daemon import wire
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.stager import View
+from spawnfs.staging.view import ChangingView
 from spawnfs.staging.virtual import Served, VirtualStager
+
+
+class _Mapped(Served, ChangingView):
+    def _stage(self) -> None:
+        self._take_sandbox()
+        self.root = self._serve(self.written)
+        self._prepare_outputs()
+
+    def show(self, layout: Layout) -> None:
+        self._empty()
+        self.layout = layout
+        self._prepare_outputs()
+        # The daemon is told last, so that the kernel caches nothing of a scratch half made.
+        self._ask(wire.ChangeView(self._name, layout.own, layout.set_ids))
 
 
 class FuseStager(VirtualStager):
     name = "fuse"
 
-    def open(self, layout: Layout, sandbox: str) -> View:
-        scratch = f"{sandbox}/execroot"
-        client, name, path = self.serve(layout, scratch)
-        return Served(layout, sandbox, path, scratch, client=client, name=name)
-
-    def restage(self, view: View, layout: Layout) -> None:
-        assert isinstance(view, Served) and view.client
-        super().restage(view, layout)
-        ids = tuple(each.id for each in layout.sets)
-        self.ask(view.client, wire.ChangeView(view.name, layout.own, ids), layout)
-
-    def retarget(self, view: View, layout: Layout) -> None:
-        # The daemon is told last, so that the kernel caches nothing of a scratch half made.
-        view.layout = layout
+    def view(self, layout: Layout, kept: str | None = None) -> Served:
+        return _Mapped(self, layout, kept)

@@ -6,8 +6,8 @@ import os
 from spawnfs.staging.collect import Collector
 from spawnfs.staging.files import copy_input
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.physical import Forest, PhysicalStager
-from spawnfs.staging.stager import View
+from spawnfs.staging.listing import Listing
+from spawnfs.staging.physical import PhysicalStager
 from spawnfs.vfs.freshness import stamp, which_file
 
 
@@ -25,13 +25,9 @@ class HardlinkStager(PhysicalStager):
     def exposes_sources(self, layout: Layout) -> bool:
         return True
 
-    def collector(self, view: View) -> Collector:
-        assert isinstance(view, Forest)
-
+    def teach(self, collector: Collector, listing: Listing) -> None:
         @functools.cache
         def sources() -> set[tuple[int, int]]:
-            return {which_file(seen) for each in view.listing.states for _, seen in each.values()}
+            return {which_file(seen) for each in listing.states for _, seen in each.values()}
 
-        collector = super().collector(view)
         collector.is_source = lambda status: which_file(stamp(status)) in sources()
-        return collector

@@ -5,83 +5,62 @@ Nor may an edit in place touch its source before it has succeeded. Such a spawn 
 instead: its inputs, plus links to all else that the execroot holds.
 """
 
-import contextlib
-import dataclasses
 import os
-from collections.abc import Iterator
 
-from spawnfs.staging.collect import Collected
-from spawnfs.staging.landing import InPlaceLanding, Landing
+from spawnfs.base.errors import InputError
+from spawnfs.staging.area import Area
 from spawnfs.staging.layout import InputSet, Layout
 from spawnfs.staging.listing import Entries
 from spawnfs.staging.physical import Forest
-from spawnfs.staging.stager import Stager, View
-from spawnfs.vfs.errors import InputError
+from spawnfs.staging.view import View
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.tree import Absent, Dir, File, Node, Symlink, Tree, backing_path, leaves
 
 
-class InPlace:
-    """`forests` builds the mirrors."""
+class Execroot(View):
+    """Stages nothing, and collects nothing: an InPlaceLanding finds the outputs where they are."""
 
-    def __init__(self, forests: Stager) -> None:
-        self._forests = forests
-        self._sets: dict[tuple[InputSet, str | None], bool] = {}
+    def __init__(self, area: Area, execroot: str) -> None:
+        super().__init__(area, Layout())
+        self.sandbox, self.root, self.written = area.path, execroot, execroot
+
+    def _stage(self) -> None:
+        pass
+
+
+class InPlace:
+    def __init__(self) -> None:
+        self._batch: str | None = None
+        self._sets: dict[InputSet, bool] = {}
 
     def suffices(self, layout: Layout, execroot: str) -> bool:
         """Whether the execroot itself will do. Raises if an input is missing."""
         at_home = _at_home(layout.own, execroot) and not (layout.seeds or layout.edited)
+        known = self._sets if layout.batch == self._batch else {}
+        self._batch, self._sets = layout.batch, known
         for each in layout.sets:
-            key = (each, layout.batch)
-            if key not in self._sets:
-                self._sets[key] = _at_home(each.tree, execroot)
-            at_home &= self._sets[key]
+            if each not in known:
+                known[each] = _at_home(each.tree, execroot)
+            at_home &= known[each]
         return at_home
 
-    @contextlib.contextmanager
-    def view(self, layout: Layout, execroot: str) -> Iterator[tuple[View, Landing]]:
-        area = self._forests.area
-        if self.suffices(layout, execroot):
-            view = View(layout, area.new_sandbox(), execroot, execroot)
-            try:
-                with InPlaceLanding(area, execroot, layout) as cleared:
-                    yield view, cleared
-            finally:
-                area.discard(view.sandbox)
-        else:
-            landing, view = Landing(area, execroot, layout), self._mirror(layout, execroot)
-            try:
-                yield view, landing
-            finally:
-                self._forests.destroy(view)
 
-    def _mirror(self, layout: Layout, execroot: str) -> View:
-        view = self._forests.create(dataclasses.replace(layout, guard=False))
-        assert isinstance(view, Forest)
-        outputs = tuple(f"{path}/" for path in layout.all_outputs)
-        made: dict[str, Entries] = {f"{path}/": {} for path in layout.directories}
-        made.update(view.listing.directories)
-        pending = [""]
-        try:
-            while pending:
-                prefix = pending.pop()
-                for name in _names_in(f"{execroot}/{prefix}"):
-                    path = prefix + name
-                    if f"{path}/".startswith(outputs):
-                        continue
-                    if f"{path}/" in made:
-                        pending.append(f"{path}/")
-                    elif name not in made[prefix]:
-                        os.symlink(f"{execroot}/{path}", f"{view.root}/{path}")
-        except BaseException:
-            self._forests.destroy(view)
-            raise
-        return view
-
-    def collect(self, view: View, landing: Landing) -> Collected:
-        if isinstance(landing, InPlaceLanding):
-            return landing.collect()
-        return self._forests.collect(view)
+def link_the_rest(forest: Forest, execroot: str) -> None:
+    """Makes a mirror of `forest`."""
+    outputs = tuple(f"{path}/" for path in forest.layout.all_outputs)
+    made: dict[str, Entries] = {f"{path}/": {} for path in forest.layout.directories}
+    made.update(forest.listing.directories)
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        for name in _names_in(f"{execroot}/{prefix}"):
+            path = prefix + name
+            if f"{path}/".startswith(outputs):
+                continue
+            if f"{path}/" in made:
+                pending.append(f"{path}/")
+            elif name not in made[prefix]:
+                os.symlink(f"{execroot}/{path}", f"{forest.root}/{path}")
 
 
 def _names_in(directory: str) -> list[str]:

@@ -9,10 +9,10 @@ import os
 import stat
 from collections.abc import Callable
 
+from spawnfs.base.errors import describe
 from spawnfs.staging.disk import is_hollow, is_link_free, status_of
 from spawnfs.staging.ledger import Ledger
 from spawnfs.staging.removal import remove
-from spawnfs.vfs.errors import describe
 
 _PARTIAL = ".spawnfs-partial-"
 _EARLIER = ".spawnfs-earlier-"

@@ -8,12 +8,12 @@ import stat
 import time
 from typing import Any
 
+from spawnfs.base.errors import InputError
 from spawnfs.daemon import wire
 from spawnfs.staging.disk import mount_within
 from spawnfs.staging.listing import Entries, Entry, Listing, open_directory, place
 from spawnfs.staging.removal import remove
 from spawnfs.staging.symlink import SymlinkStager
-from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.freshness import is_racy, stamp
 from spawnfs.vfs.tree import Content, File, Symlink
 

@@ -12,9 +12,11 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Self
 
+from spawnfs.base.errors import SpawnfsError, describe
+from spawnfs.base.paths import is_within
 from spawnfs.staging import collect
 from spawnfs.staging.area import Area, DiskFullError
-from spawnfs.staging.collect import Collected, not_created
+from spawnfs.staging.collect import Collected
 from spawnfs.staging.disk import (
     below,
     is_directory,
@@ -26,9 +28,7 @@ from spawnfs.staging.disk import (
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.passage import destination_of
 from spawnfs.staging.removal import remove
-from spawnfs.vfs.errors import SpawnfsError, describe
 from spawnfs.vfs.freshness import Stamp, is_intact, stamp
-from spawnfs.vfs.paths import is_within
 
 
 @contextlib.contextmanager
@@ -63,6 +63,10 @@ class Landing:
         if is_directory(path) and (point := mount_within(path)):
             raise SpawnfsError(f"cannot replace output {output!r}: something is mounted at {point}")
         return path
+
+    def outputs_among(self, collected: Collected) -> Collected:
+        """What the command made, given what was collected from its view."""
+        return collected
 
     def land(self, collected: Collected, *, succeeded: bool) -> list[str]:
         """Returns the outputs that landed. If any is refused, none does."""
@@ -156,14 +160,14 @@ class InPlaceLanding(Landing):
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def collect(self) -> Collected:
+    def outputs_among(self, collected: Collected) -> Collected:
         collected = Collected(self._execroot)
         for output, path in self._paths.items():
             present = os.path.isdir if output in self._layout.output_dirs else os.path.lexists
             if is_link_free(os.path.dirname(path)) and present(path):
                 collected.outputs.append(output)
             else:
-                collected.problems.append(not_created(output))
+                collected.missing.append(output)
         return collected
 
     def land(self, collected: Collected, *, succeeded: bool) -> list[str]:

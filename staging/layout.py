@@ -5,9 +5,9 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from spawnfs.base.errors import InputError
+from spawnfs.base.paths import ancestors
 from spawnfs.daemon import wire
-from spawnfs.vfs.errors import InputError
-from spawnfs.vfs.paths import ancestors
 from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, check_merge, combine, label, merge, nest
 
 
@@ -48,6 +48,10 @@ class Layout:
     def tree(self) -> Dir:
         """All the inputs. Not kept, as each spawn would hold a copy of its sets' directories."""
         return merge(self.shared, self.own)
+
+    @property
+    def set_ids(self) -> tuple[str, ...]:
+        return tuple(each.id for each in self.sets)
 
     @property
     def all_outputs(self) -> tuple[str, ...]:

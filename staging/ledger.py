@@ -13,9 +13,9 @@ import stat
 import struct
 import time
 
-from spawnfs.daemon.home import open_private
+from spawnfs.base.home import open_private
+from spawnfs.base.paths import ancestors
 from spawnfs.staging.disk import opened_up, status_of
-from spawnfs.vfs.paths import ancestors
 
 # A hash of the path; the inode; and a file's mtime, or the time at which a directory landed.
 _RECORD = struct.Struct("<8sQq")

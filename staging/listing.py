@@ -1,17 +1,19 @@
 """An input tree read out in full, for the stagers that must make every entry on disk."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from spawnfs.staging.files import copy_input, write_content
-from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.errors import InputError
-from spawnfs.vfs.folder import BackingError, Folder, OnDisk, find, input_mode, names, open_root
+from spawnfs.vfs.folder import (
+    Folder,
+    Found,
+    OnDisk,
+    input_mode,
+)
 from spawnfs.vfs.freshness import Stamp, stamp
-from spawnfs.vfs.tree import Content, Dir, File, Symlink
+from spawnfs.vfs.tree import Content, File, Symlink
 
 Entry: TypeAlias = str | File | Symlink | Content | None
 """A file's real path; a File, if it must be copied to get another mode; or None for a directory."""
@@ -39,61 +41,27 @@ class Listing:
         self.states += other.states
 
 
-class Lister:
-    """Reads what comes from input sets once per batch, and the rest each time."""
+def listing_of(prefix: str, found: dict[str, Found], below: dict[str, Listing]) -> Listing:
+    entries: Entries = {
+        name: _file(each)
+        if isinstance(each, OnDisk)
+        else None
+        if isinstance(each, Folder)
+        else each
+        for name, each in found.items()
+    }
+    sources = {entry.rpartition("/")[0] for entry in entries.values() if type(entry) is str}
+    listing = Listing({prefix: entries}, sources)
+    for each in below.values():
+        listing.include(each)
+    return listing
 
-    def __init__(self, off_limits: frozenset[str]) -> None:
-        self._off_limits = off_limits
-        self._batch: str | None = None
-        self._shared: dict[tuple[str, int, str | None, bool], tuple[Folder, Listing]] = {}
-        self._lock = threading.Lock()
 
-    def forget(self) -> None:
-        self._shared = {}
-
-    def read(self, tree: Dir, batch: str | None = None, *, states: bool = False) -> Listing:
-        with self._lock:
-            if batch is None or batch != self._batch:
-                self._batch, self._shared = batch, {}
-        resolver, listing = Resolver(self._off_limits), Listing()
-        self._add(listing, "", open_root(tree, resolver), resolver, states, sharing=True)
-        return listing
-
-    def _add(
-        self, to: Listing, prefix: str, folder: Folder, resolver: Resolver, states: bool,
-        *, sharing: bool,
-    ) -> None:  # fmt: skip
-        if sharing and folder.is_shared:
-            known, key = self._shared, (prefix, id(folder.entries), folder.disk, states)
-            if key not in known:
-                part = Listing()
-                self._add(part, prefix, folder, resolver, states, sharing=False)
-                known[key] = (folder, part)  # The folder keeps its id from being reused.
-            to.include(known[key][1])
-            return
-        entries = to.directories[prefix] = {}
-        seen, below, name = {}, [], ""
-        try:
-            for name in names(folder):
-                found = find(folder, name, resolver)
-                if isinstance(found, OnDisk):
-                    entries[name] = _file(found)
-                    if states:
-                        seen[found.path] = (prefix + name, stamp(found.status))
-                elif isinstance(found, Folder):
-                    entries[name] = None
-                    below.append((f"{prefix}{name}/", found))
-                elif found is not None:
-                    entries[name] = found
-        except BackingError as error:
-            raise InputError(error.at((prefix + name).rstrip("/"))) from None
-        to.source_directories.update(
-            entry.rpartition("/")[0] for entry in entries.values() if type(entry) is str
-        )
-        if seen:
-            to.states.append(seen)
-        for child_prefix, child in below:
-            self._add(to, child_prefix, child, resolver, states, sharing=sharing)
+def stamped_listing_of(prefix: str, found: dict[str, Found], below: dict[str, Listing]) -> Listing:
+    listing = listing_of(prefix, found, below)
+    files = ((prefix + name, each) for name, each in found.items() if isinstance(each, OnDisk))
+    listing.states.append({each.path: (path, stamp(each.status)) for path, each in files})
+    return listing
 
 
 def _file(found: OnDisk) -> str | File:

@@ -7,11 +7,11 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from spawnfs.base.errors import SpawnfsError
+from spawnfs.base.paths import ancestors, is_within
 from spawnfs.staging.disk import is_link_free
 from spawnfs.staging.journal import Journal
 from spawnfs.staging.ledger import Ledger
-from spawnfs.vfs.errors import SpawnfsError
-from spawnfs.vfs.paths import ancestors, is_within
 
 
 def destination_of(execroot: str, output: str) -> str:

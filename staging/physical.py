@@ -3,25 +3,25 @@
 import abc
 import os
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
+from spawnfs.daemon.client import SharedClient
+from spawnfs.staging.area import Area
+from spawnfs.staging.collect import Collector
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.listing import Listing, build
-from spawnfs.staging.stager import Stager, View
+from spawnfs.staging.listing import Listing, build, listing_of, stamped_listing_of
+from spawnfs.staging.stager import Stager
+from spawnfs.staging.view import ChangingView
 from spawnfs.vfs.freshness import is_intact, stamp
 from spawnfs.vfs.report import Report
-
-
-@dataclass(eq=False)
-class Forest(View):
-    listing: Listing = field(default_factory=Listing)
-
-    def links_into(self, directories: Collection[str]) -> list[str]:
-        files = (entry for _, entry in self.listing.entries() if isinstance(entry, str))
-        return [path for path in files if os.path.dirname(path) in directories]
+from spawnfs.vfs.walk import Summaries
 
 
 class PhysicalStager(Stager):
+    def __init__(self, area: Area, daemon: SharedClient) -> None:
+        super().__init__(area, daemon)
+        self.listings: Summaries[Listing] = Summaries(area.off_limits)
+        self.stamped_listings: Summaries[Listing] = Summaries(area.off_limits)
+
     @staticmethod
     @abc.abstractmethod
     def place_file(source: str, name: str, directory: int) -> None: ...
@@ -30,35 +30,61 @@ class PhysicalStager(Stager):
         """Whether the command could write to a source through its view."""
         return False
 
-    def open(self, layout: Layout, sandbox: str) -> Forest:
-        return self.forest(layout, sandbox, self.read(layout))
+    def teach(self, collector: Collector, listing: Listing) -> None:
+        """Shows `collector` how to know this stager's stand-in for an input, among the outputs."""
 
-    def read(self, layout: Layout) -> Listing:
-        return self.lister.read(layout.tree, layout.batch, states=self.exposes_sources(layout))
+    def view(self, layout: Layout, kept: str | None = None) -> "Forest":
+        return Forest(self, layout, kept)
 
-    def forest(self, layout: Layout, sandbox: str, listing: Listing) -> Forest:
-        root = f"{sandbox}/execroot"
-        targets = () if self.real_files else listing.source_directories
-        return Forest(layout, sandbox, root, root, None, targets, listing)
 
-    def retarget(self, view: View, layout: Layout) -> None:
-        vars(view).update(vars(self.open(layout, view.sandbox)))
+class Forest(ChangingView):
+    def __init__(self, stager: PhysicalStager, layout: Layout, kept: str | None = None) -> None:
+        super().__init__(stager.area, layout, kept)
+        self._stager = stager
 
-    def fill(self, view: View) -> None:
-        assert isinstance(view, Forest)
-        build(view.listing, view.root, self.place_file)
+    def _stage(self) -> None:
+        self._read(self.layout)
+        self._take_sandbox()
+        if not self._kept:
+            self._fill()
 
-    def check(self, view: View) -> Report:
-        assert isinstance(view, Forest)
-        report = Report()
-        for states in view.listing.states:
+    def show(self, layout: Layout) -> None:
+        self._empty()
+        self._read(layout)
+        self._fill()
+
+    def _read(self, layout: Layout) -> None:
+        stager, self.layout = self._stager, layout
+        if stager.exposes_sources(layout):
+            listing = stager.stamped_listings.of([layout.tree], layout.batch, stamped_listing_of)
+        else:
+            listing = stager.listings.of([layout.tree], layout.batch, listing_of)
+        self.listing = listing
+        self.link_targets = () if stager.real_files else listing.source_directories
+
+    def _fill(self) -> None:
+        build(self.listing, self.root, self._stager.place_file)
+        self._prepare_outputs()
+
+    def links_into(self, directories: Collection[str]) -> list[str]:
+        files = (entry for _, entry in self.listing.entries() if isinstance(entry, str))
+        return [path for path in files if os.path.dirname(path) in directories]
+
+    def check(self) -> Report:
+        report, relinked = Report(), self._stager.relinks
+        for states in self.listing.states:
             for path, (view_path, before) in states.items():
                 try:
-                    unchanged = is_intact(before, stamp(os.lstat(path)), relinked=self.relinks)
+                    unchanged = is_intact(before, stamp(os.lstat(path)), relinked=relinked)
                 except OSError:
                     unchanged = False
                 if not unchanged:
                     report.fault(f"input {view_path!r}: {path} was changed while the spawn ran")
         if report.faults:
-            self.lister.forget()
+            self._stager.stamped_listings.forget()
         return report
+
+    def _collector(self) -> Collector:
+        collector = super()._collector()
+        self._stager.teach(collector, self.listing)
+        return collector

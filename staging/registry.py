@@ -19,4 +19,4 @@ _ALL: tuple[type[Stager], ...] = (
 STAGERS = {stager.name: stager for stager in _ALL}
 
 AUTO = ("fuse-cached", "fuse", "symlink-reuse", "copy")
-"""What `auto` tries, in order. `copy` is for a hermetic sandbox, where links would dangle."""
+"""What `auto` tries, in order, passing over those that cannot do what is asked of them."""

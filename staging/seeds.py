@@ -1,16 +1,15 @@
 """Inputs at or inside an output. The command gets copies, which it may edit and which can land."""
 
-import contextlib
 import os
-import shutil
 import stat
 
+from spawnfs.base.errors import InputError
 from spawnfs.staging.disk import below, is_directory, status_of
-from spawnfs.staging.files import copy_input, write_content
+from spawnfs.staging.files import copy_attributes, copy_input, write_content
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.errors import InputError
-from spawnfs.vfs.folder import BackingError, Folder, OnDisk, input_mode, walk
+from spawnfs.vfs.folder import BackingError, Folder, OnDisk, input_mode
 from spawnfs.vfs.tree import Dir, File, Symlink
+from spawnfs.vfs.walk import walk
 
 
 def copy_seeds(seeds: Dir, root: str, resolver: Resolver) -> None:
@@ -34,7 +33,7 @@ def copy_seeds(seeds: Dir, root: str, resolver: Resolver) -> None:
             except BackingError as error:
                 raise InputError(error.at(view_path)) from None
     for source, path in reversed(directories):
-        _copy_attributes(source, path)
+        copy_attributes(source, path, os.lstat(source))
 
 
 def _copy_file(found: OnDisk, path: str, first_names: dict[tuple[int, int], str]) -> None:
@@ -47,17 +46,9 @@ def _copy_file(found: OnDisk, path: str, first_names: dict[tuple[int, int], str]
         first = first_names.setdefault((status.st_dev, status.st_ino), path)
     if first == path:
         copy_input(found.path, path, mode=0o600)
-        _copy_attributes(found.path, path)
+        copy_attributes(found.path, path, status)
     else:
         os.link(first, path)
-
-
-def _copy_attributes(source: str, path: str) -> None:
-    status = os.lstat(source)
-    # A user may give a file to a group of their own, and only root to another user.
-    with contextlib.suppress(OSError):
-        os.chown(path, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
-    shutil.copystat(source, path)
 
 
 def restore_modes(original: str, edited: str) -> None:

@@ -5,8 +5,8 @@ import os
 
 from spawnfs.staging.collect import Collector
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.physical import Forest, PhysicalStager
-from spawnfs.staging.stager import View
+from spawnfs.staging.listing import Listing
+from spawnfs.staging.physical import PhysicalStager
 
 
 class SymlinkStager(PhysicalStager):
@@ -20,14 +20,10 @@ class SymlinkStager(PhysicalStager):
     def exposes_sources(self, layout: Layout) -> bool:
         return layout.guard
 
-    def collector(self, view: View) -> Collector:
-        assert isinstance(view, Forest)
-
+    def teach(self, collector: Collector, listing: Listing) -> None:
         @functools.cache
         def targets() -> set[object]:
-            return {entry for _, entry in view.listing.entries()}
+            return {entry for _, entry in listing.entries()}
 
         # `cp -a` or `mv` of an input gives a file under other stagers, so it must here.
-        collector = super().collector(view)
         collector.is_staged_link = lambda target: target in targets()
-        return collector

@@ -3,8 +3,8 @@
 import contextlib
 import os
 import threading
-from dataclasses import dataclass
 
+from spawnfs.base.errors import InputError
 from spawnfs.daemon.client import SharedClient
 from spawnfs.staging.area import Area, made_in, make_locked, try_lock
 from spawnfs.staging.kept_tree import KeptTree, Sample, read_summary
@@ -12,9 +12,7 @@ from spawnfs.staging.layout import Layout
 from spawnfs.staging.listing import Listing
 from spawnfs.staging.physical import Forest
 from spawnfs.staging.removal import remove
-from spawnfs.staging.stager import View
 from spawnfs.staging.symlink import SymlinkStager
-from spawnfs.vfs.errors import InputError
 
 KEPT_TREES = 8
 KEPT_ENTRIES = 1_000_000
@@ -22,9 +20,27 @@ KEPT_ENTRIES = 1_000_000
 _WORTH_KEEPING = 500
 
 
-@dataclass(eq=False)
-class _Reused(Forest):
-    tree: KeptTree | None = None
+class _ReusedForest(Forest):
+    _stager: "SymlinkReuseStager"
+
+    def _stage(self) -> None:
+        self._read(self.layout)
+        self._tree = self._stager.take(self.listing)
+        self.sandbox = self._tree.path
+        self.root = self.written = self._tree.root
+        try:
+            self._fill()
+        except BaseException:
+            self._stager.scrap(self._tree)
+            raise
+        self._held.callback(self._stager.give_back, self._tree)
+
+    def _empty(self) -> None:
+        self._tree.clean()
+
+    def _fill(self) -> None:
+        self._tree.reconcile(self.listing)
+        self._prepare_outputs()
 
 
 def _gain(sample: Sample, size: int, listing: Listing) -> float:
@@ -45,44 +61,22 @@ class SymlinkReuseStager(SymlinkStager):
         self._idle: list[KeptTree] = []
         self._lock = threading.Lock()
 
-    def create(self, layout: Layout) -> View:
-        if self.area.keep:
-            return super().create(layout)
-        listing = self.read(layout)
-        tree = self._nearest(listing)
-        forest = self.forest(layout, tree.path, listing)
-        view = _Reused(**vars(forest), tree=tree)
-        try:
-            tree.reconcile(listing)
-            self.prepare_outputs(view)
-        except BaseException:
-            self._scrap(tree)
-            raise
-        return view
+    def view(self, layout: Layout, kept: str | None = None) -> Forest:
+        return super().view(layout, kept) if kept or self.area.keep else _ReusedForest(self, layout)
 
-    def restage(self, view: View, layout: Layout) -> None:
-        if not isinstance(view, _Reused) or view.tree is None:
-            return super().restage(view, layout)
-        self.retarget(view, layout)
-        view.tree.clean()
-        view.tree.reconcile(view.listing)
-        return self.prepare_outputs(view)
-
-    def destroy(self, view: View) -> None:
-        if not isinstance(view, _Reused) or view.tree is None:
-            super().destroy(view)
-            return
+    def give_back(self, tree: KeptTree) -> None:
         try:
-            view.tree.clean()
-            for name in set(os.listdir(view.sandbox)) - {"execroot"}:
-                remove(f"{view.sandbox}/{name}")
+            tree.clean()
+            for name in set(os.listdir(tree.path)) - {"execroot"}:
+                remove(f"{tree.path}/{name}")
         except OSError:
-            self._scrap(view.tree)
+            self.scrap(tree)
             return
         with self._lock:
-            self._idle.append(view.tree)
+            self._idle.append(tree)
 
-    def _nearest(self, listing: Listing) -> KeptTree:
+    def take(self, listing: Listing) -> KeptTree:
+        """The tree that is nearest to `listing`."""
         with self._lock:
             scored = [(_gain(t.sample(), t.size(), listing), t) for t in reversed(self._idle)]
             if scored:
@@ -107,7 +101,7 @@ class SymlinkReuseStager(SymlinkStager):
                 try:
                     tree.load()
                 except (OSError, InputError):
-                    self._scrap(tree)
+                    self.scrap(tree)
                 else:
                     return tree
         return None
@@ -117,7 +111,7 @@ class SymlinkReuseStager(SymlinkStager):
         os.mkdir(tree.root, 0o755)
         return tree
 
-    def _scrap(self, tree: KeptTree) -> None:
+    def scrap(self, tree: KeptTree) -> None:
         with contextlib.suppress(OSError):
             doomed = f"{self.area.path}/{os.path.basename(tree.path)}"
             os.rename(tree.path, doomed)
@@ -139,4 +133,4 @@ class SymlinkReuseStager(SymlinkStager):
             entries += summary["size"] if summary else 0
             wanted = summary and rank < KEPT_TREES and (rank == 0 or entries <= KEPT_ENTRIES)
             if not wanted and (lock := try_lock(path)) is not None:
-                self._scrap(KeptTree(path, lock))
+                self.scrap(KeptTree(path, lock))

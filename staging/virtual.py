@@ -1,26 +1,18 @@
 """What the two stagers that ask the daemon for a view have in common."""
 
 import contextlib
-import os
 import sys
-from dataclasses import dataclass
 from typing import cast
 
-from spawnfs.daemon import patience, wire
-from spawnfs.daemon.client import Client
+from spawnfs.base import patience
+from spawnfs.base.errors import SpawnfsError, UnavailableError
+from spawnfs.daemon import wire
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.stager import Stager, View
-from spawnfs.vfs.errors import SpawnfsError, UnavailableError
-from spawnfs.vfs.mounting import require_fuse
+from spawnfs.staging.stager import Stager
+from spawnfs.staging.view import View
+from spawnfs.vfs.mounting import is_mounted, require_fuse
 from spawnfs.vfs.report import Report
 from spawnfs.vfs.tree import Dir, merge, nest
-
-
-@dataclass(eq=False)
-class Served(View):
-    client: Client | None = None
-    name: str = ""
-    released: bool = False
 
 
 class VirtualStager(Stager):
@@ -38,7 +30,7 @@ class VirtualStager(Stager):
             with self.daemon.borrowed() as client:
                 path = client.call(wire.Mount(self.filesystem))["path"]
                 with patience.awaiting("the daemon"):
-                    if os.path.ismount(path):
+                    if is_mounted(path):
                         return
                 if not (may_replace and client.stop(if_idle=True)):
                     break
@@ -47,50 +39,48 @@ class VirtualStager(Stager):
             "run `spawnfs daemon stop`, or give this namespace a SPAWNFS_HOME of its own",
         )
 
-    def serve(self, layout: Layout, scratch: str | None) -> tuple[Client, str, str]:
-        """The connection that owns a new view, its name and its path."""
-        ids = tuple(each.id for each in layout.sets)
-        request = wire.CreateView(
-            self.filesystem, _own_inputs(layout), ids, layout.batch, scratch, layout.audit
-        )
-        client = self.daemon.take()
-        try:
-            reply = self.ask(client, request, layout)
-        except BaseException:
-            self.daemon.give_back(client)
-            raise
-        return client, reply["view"], reply["path"]
 
-    @staticmethod
-    def ask(client: Client, request: wire.Request, layout: Layout) -> wire.Message:
+class Served(View):
+    """A view of the daemon's. It has a connection to itself, and goes if that is lost."""
+
+    def __init__(self, stager: VirtualStager, layout: Layout, kept: str | None = None) -> None:
+        super().__init__(stager.area, layout, kept)
+        self._stager = stager
+
+    def _serve(self, scratch: str | None) -> str:
+        """Returns the path at which the daemon shows the inputs."""
+        layout, stager = self.layout, self._stager
+        self._client = self._held.enter_context(stager.daemon.borrowed())
+        own, sets = _own_inputs(layout), layout.set_ids
+        reply = self._ask(
+            wire.CreateView(stager.filesystem, own, sets, layout.batch, scratch, layout.audit)
+        )
+        self._name = reply["view"]
+        self._held.callback(self._destroy)
+        return str(reply["path"])
+
+    def _ask(self, request: wire.Request) -> wire.Message:
         """Sends the request, and whichever input sets the daemon turns out to lack."""
         for _ in range(5):
-            reply = client.call(request)
+            reply = self._client.call(request)
             missing = reply.get("missing_sets")
             if not missing:
                 return reply
-            for each in layout.sets:
+            for each in self.layout.sets:
                 if each.id in missing:
-                    client.call(
-                        wire.DefineSet(each.id, None if each.merkle else each.tree, each.merkle)
-                    )
+                    tree = None if each.merkle else each.tree
+                    self._client.call(wire.DefineSet(each.id, tree, each.merkle))
         raise SpawnfsError("the daemon cannot hold all of this spawn's input sets at once")
 
-    def check(self, view: View) -> Report:
-        assert isinstance(view, Served) and view.client
-        # An overlay's view is never used again, so one request can also give up its slot.
-        view.released = self.needs_overlay
-        reply = view.client.call((wire.DestroyView if view.released else wire.CheckView)(view.name))
-        if not view.layout.audit:
+    def check(self) -> Report:
+        reply = self._client.call(wire.CheckView(self._name))
+        if not self.layout.audit:
             return Report(list(reply["faults"]))
         return Report(list(reply["faults"]), set(reply["found"]), set(reply["missed"]))
 
-    def release(self, view: View) -> None:
-        assert isinstance(view, Served) and view.client
-        if not view.released:
-            with contextlib.suppress(SpawnfsError):  # A lost connection takes its views with it.
-                view.client.call(wire.DestroyView(view.name))
-        self.daemon.give_back(view.client)
+    def _destroy(self) -> None:
+        with contextlib.suppress(SpawnfsError):
+            self._client.post(wire.DestroyView(self._name))
 
 
 def _own_inputs(layout: Layout) -> Dir:

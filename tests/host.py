@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from spawnfs.execution.remote.extra import find_engine, require_grpc
-from spawnfs.vfs.errors import UnavailableError
+from spawnfs.base.errors import UnavailableError
+from spawnfs.execution.remote.extra import require_grpc
 
 
 class TooManyReadsError(Exception):
@@ -34,6 +34,8 @@ def unavailable(reason):
 def require_engine():
     try:
         require_grpc()
+        from spawnfs.frontends.reapi.engine import find_engine
+
         find_engine()
     except UnavailableError as error:
         unavailable(str(error))

@@ -12,7 +12,7 @@ import psutil
 
 import spawnfs
 from spawnfs import Options, Spawn, SpawnfsError
-from spawnfs.execution.session import Session
+from spawnfs.execution.runtime import Runtime
 from spawnfs.staging.area import try_lock
 from tests.host import unavailable
 
@@ -67,8 +67,8 @@ def snapshot(root):
 @functools.cache
 def _obstacle(home, stager, backend):
     try:
-        with Session(Options(home=home), lambda _: None) as session:
-            session.chooser.stager(stager, session.chooser.backend(backend))
+        with Runtime(Options(home=home), lambda _: None) as runtime:
+            runtime.prober.stager(stager, runtime.prober.backend(backend))
     except SpawnfsError as error:
         return str(error)
     return None

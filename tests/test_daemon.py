@@ -15,11 +15,11 @@ import psutil
 import pytest
 
 import spawnfs
+from spawnfs.base import limits
+from spawnfs.base.home import Home
+from spawnfs.base.service import Service, short_address
 from spawnfs.daemon import wire
 from spawnfs.daemon.client import daemon_service
-from spawnfs.daemon.home import Home
-from spawnfs.daemon.service import Service, short_address
-from spawnfs.vfs import limits
 from tests.host import mounts_under
 from tests.project import eventually, sh
 
@@ -206,7 +206,9 @@ def test_it_stops_when_idle_but_not_while_it_has_a_view(alone):
 
 def test_a_second_daemon_leaves_a_live_mount_alone(alone):
     with spawnfs.view({"f": {"content": "x"}}, home=alone.home) as path:
-        script = "import sys; from spawnfs.daemon import __main__, service; "
+        script = (
+            "import sys; from spawnfs.daemon import __main__; from spawnfs.base import service; "
+        )
         script += "service._PATIENCE = 0.2; __main__.main()"
         second = subprocess.run([sys.executable, "-c", script, alone.home], capture_output=True)
         assert b"another daemon holds" in second.stderr

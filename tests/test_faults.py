@@ -40,8 +40,8 @@ from spawnfs.cli import main
 main()
 """
 STEPS = {
-    "staging": ["spawnfs.staging.stager", "Stager", "prepare_outputs"],
-    "checking": ["spawnfs.staging.virtual", "VirtualStager", "check"],
+    "staging": ["spawnfs.staging.view", "View", "_prepare_outputs"],
+    "checking": ["spawnfs.staging.virtual", "Served", "check"],
     "collecting": ["spawnfs.staging.collect", "", "install"],
 }
 

@@ -10,9 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spawnfs import Batch
+from spawnfs.execution.executor import Executor
 from spawnfs.execution.plan import plan
-from spawnfs.execution.scheduler import run_tasks
-from spawnfs.execution.session import Session
 from spawnfs.staging.registry import STAGERS
 from tests.project import sh
 
@@ -128,10 +127,10 @@ def test_every_view_equals_the_model(project, stager):
                 expected = model(root, inputs)
                 if not listing:
                     expected = {path: expected[path] for path in PATHS if path in expected}
-                for attempt in run_tasks(session, plan(Batch(spawns, {"s": inputs}), root)):
+                for attempt in executor.run(plan(Batch(spawns, {"s": inputs}), root)):
                     assert attempt.result.status == "ok", attempt.result
                     lines = attempt.result.stdout.decode().splitlines()
                     assert dict(line.split(" ", 1) for line in lines) == expected
 
-    with Session(project.options(jobs=1)) as session:
+    with Executor(project.options(jobs=1)) as executor:
         check()

@@ -8,6 +8,8 @@ import msgpack
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spawnfs.base.errors import InputError
+from spawnfs.base.paths import all_tidy, host_path
 from spawnfs.daemon import wire
 from spawnfs.execution.documents import decode_documents
 from spawnfs.execution.plan import plan
@@ -15,9 +17,7 @@ from spawnfs.execution.spawnfile import parse
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
-from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.manifest import build_tree
-from spawnfs.vfs.paths import all_tidy, host_path
 from spawnfs.vfs.tree import Content, Symlink, directories
 
 WORDS = """argv id env inputs input_sets spawns outputs output_dirs writable_dirs tools timeout file

@@ -8,8 +8,8 @@ import pytest
 
 import spawnfs
 from spawnfs import SpawnfsError
+from spawnfs.base import limits
 from spawnfs.execution.plan import plan
-from spawnfs.vfs import limits
 from tests.project import snapshot
 
 A = {"id": "é", "argv": ["cp", "d/a", "o/b"], "inputs": {"d/a": "src/a"}, "outputs": ["o/b"]}

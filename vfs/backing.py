@@ -4,8 +4,8 @@ import errno
 import os
 import stat
 
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import refuse
+from spawnfs.base import limits
+from spawnfs.base.errors import refuse
 
 
 class Resolver:

@@ -4,7 +4,8 @@ import hashlib
 import os
 from collections.abc import Callable
 
-from spawnfs.vfs.folder import BackingError
+from spawnfs.base.errors import InputError
+from spawnfs.vfs.folder import BackingError, OnDisk
 from spawnfs.vfs.freshness import Stamp, is_intact, is_settled, stamp
 
 _REMEMBERED = 1_000_000
@@ -26,6 +27,12 @@ class FileDigests:
 
     def __init__(self) -> None:
         self._known: dict[Stamp, str] = {}
+
+    def of_input(self, view_path: str, found: OnDisk, check: Callable[[], None]) -> str:
+        try:
+            return self.get(found.path, stamp(found.status), check)
+        except BackingError as error:
+            raise InputError(error.at(view_path)) from None
 
     def get(self, path: str, seen: Stamp, check: Callable[[], None] = lambda: None) -> str:
         """The hash of the file that had the stamp `seen`. Raises BackingError if that has gone."""

@@ -6,12 +6,11 @@ Every stager reads input trees through this module, which is what makes their vi
 import errno
 import os
 import stat
-from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-from spawnfs.vfs import limits
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, quote
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.errors import InputError, quote
 from spawnfs.vfs.tree import (
     BASE,
     EMPTY,
@@ -112,20 +111,16 @@ def _deeper(folder: Folder) -> int:
     return folder.depth + 1
 
 
-def walk(tree: Dir, resolver: Resolver) -> Iterator[tuple[str, Found]]:
-    """All that a view of `tree` shows, by view path, parents first."""
-    pending = [("", open_root(tree, resolver))]
-    while pending:
-        prefix, folder = pending.pop()
-        name = ""
-        try:
-            for name in names(folder):
-                if (found := find(folder, name, resolver)) is not None:
-                    yield prefix + name, found
-                if isinstance(found, Folder):
-                    pending.append((f"{prefix}{name}/", found))
-        except BackingError as error:
-            raise InputError(error.at((prefix + name).rstrip("/"))) from None
+def contents(folder: Folder, prefix: str, resolver: Resolver) -> dict[str, Found]:
+    """All that is in the folder at `prefix` ('' or 'a/b/'), by name. An error names the input."""
+    entries, name = {}, ""
+    try:
+        for name in names(folder):
+            if (found := find(folder, name, resolver)) is not None:
+                entries[name] = found
+    except BackingError as error:
+        raise InputError(error.at((prefix + name).rstrip("/"))) from None
+    return entries
 
 
 def names(folder: Folder) -> list[str]:

@@ -1,11 +1,12 @@
 """From a manifest (the `inputs` map of a spawn file) to an input tree."""
 
 import difflib
+import os
 from collections.abc import Collection, Iterable, Mapping
 
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import InputError, quote
-from spawnfs.vfs.paths import all_tidy, encoded, host_path, view_path
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, quote
+from spawnfs.base.paths import all_tidy, encoded, host_path, relative_to, view_path
 from spawnfs.vfs.tree import (
     BASE,
     Content,
@@ -39,6 +40,8 @@ def check_fields(given: Iterable[object], known: Collection[str]) -> None:
 
 def text(value: object, what: str) -> str:
     """`value` as a string that can go to the kernel. msgpack may carry it as raw bytes."""
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if isinstance(value, bytes):
         value = value.decode(errors="surrogateescape")
     if not isinstance(value, str):
@@ -62,7 +65,8 @@ def build_tree(manifest: object, root: str, *, shared: bool = False, writable: b
         raise InputError(f"has {len(paths):,} entries; the limit is {limits.INPUTS:,}")
 
     if not (set(map(type, paths)) <= {str} and all_tidy(paths) and _all_relative(paths)):
-        paths = [view_path(text(path, "a view path")) for path in paths]
+        is_list, paths = sources is paths, [text(path, "a view path") for path in paths]
+        paths = [view_path(relative_to(path, root) if is_list else path) for path in paths]
     prefix = root.rstrip("/") + "/"
     nodes: list[Node]
     if sources is paths or (set(map(type, sources)) <= {str} and all_tidy(sources)):
@@ -124,7 +128,7 @@ def _share(tree: Dir) -> Shared:
 
 def _node(path: str, source: object, root: str, may_write: bool) -> Node:
     try:
-        if isinstance(source, str | bytes):
+        if isinstance(source, str | bytes | os.PathLike):
             return host_path(text(source, "a backing path"), root)
         if not isinstance(source, Mapping):
             raise InputError(f"must be a backing path or an object, not {quote(source)}")

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterable
 
-from spawnfs.vfs.errors import UnavailableError, describe
+from spawnfs.base.errors import UnavailableError, describe
 
 _INSTALL = "install FUSE 3 (apt install fuse3)"
 _DEVICE = (
@@ -70,6 +70,14 @@ def unmount(mount_point: str, *, force: bool = True) -> bool:
     except OSError:
         return False
     return done.returncode == 0
+
+
+def is_mounted(mount_point: str) -> bool:
+    """For a path with no link in it. `os.path.ismount` would resolve it, at ten times the cost."""
+    try:
+        return os.lstat(mount_point).st_dev != os.lstat(os.path.dirname(mount_point)).st_dev
+    except OSError:
+        return False
 
 
 def is_dead(mount_point: str) -> bool:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from spawnfs.vfs.errors import InputError
+from spawnfs.base.errors import InputError
 
 
 class Source(Struct, frozen=True, gc=False, array_like=True, forbid_unknown_fields=True):

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 import click
 
-from spawnfs.vfs.errors import SpawnfsError
+from spawnfs.base.errors import SpawnfsError
 
 
 def benchmark_command(run: Callable[[int, int, int], dict[str, Any]]) -> click.Command:

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.bench.bazel.modules import write_stand_ins
 from spawnfs.bench.scratch import temporary_directory
-from spawnfs.vfs.errors import SpawnfsError, UnavailableError
 
 VERSIONS = {6: "6.6.0", 9: "9.0.0"}
 _OFFLINE = {

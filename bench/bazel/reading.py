@@ -2,8 +2,8 @@
 
 import time
 
+from spawnfs.base.errors import SpawnfsError
 from spawnfs.bench.bazel.offline import Bazel
-from spawnfs.vfs.errors import SpawnfsError
 
 READS = 10
 FILES_PER_DIRECTORY = 100

@@ -14,13 +14,13 @@ from typing import Any
 
 import click
 
+from spawnfs.base.errors import SpawnfsError
+from spawnfs.base.home import Home
+from spawnfs.base.python import python_command
 from spawnfs.bench.bazel.command import benchmark_command
 from spawnfs.bench.bazel.offline import VERSIONS, Bazel, offline_bazel
 from spawnfs.bench.bazel.reading import FILES_PER_DIRECTORY, READS, RULE, Reads, timed_build
 from spawnfs.daemon.client import Client
-from spawnfs.daemon.home import Home
-from spawnfs.daemon.service import python_command
-from spawnfs.vfs.errors import SpawnfsError
 
 _FRESH, _REUSED, _OURS = "fresh forests", "reused forests", "spawnfs serve"
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import click
 
+from spawnfs.base.errors import UnavailableError
 from spawnfs.bench.bazel.command import benchmark_command
 from spawnfs.bench.bazel.offline import VERSIONS, offline_bazel
 from spawnfs.bench.bazel.reading import FILES_PER_DIRECTORY, READS, RULE, Reads, timed_build
-from spawnfs.vfs.errors import UnavailableError
 
 
 def sandboxfs_program() -> str:

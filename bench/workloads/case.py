@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from spawnfs.base.errors import UnavailableError
 from spawnfs.bench import interrupts
 from spawnfs.execution.backends.backend import DEFAULT_PATH
 from spawnfs.execution.spawn import Batch
-from spawnfs.vfs.errors import UnavailableError
 
 
 @dataclass(frozen=True)

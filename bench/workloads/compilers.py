@@ -8,10 +8,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from spawnfs.base.errors import UnavailableError
 from spawnfs.bench.workloads.case import Case, Ground, Turn, program
 from spawnfs.bench.workloads.synthetic import repeated
 from spawnfs.execution.spawn import Batch, Inputs, Spawn
-from spawnfs.vfs.errors import UnavailableError
 
 # Minimal images leave out /usr/share/doc. scripts/system-packages then fills the second place.
 EXAMPLES = (Path("/usr/share/doc/zlib1g-dev/examples"), Path(sys.prefix, "share/zlib-examples"))

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from spawnfs.base.errors import UnavailableError
 from spawnfs.bench.workloads.case import Case, Ground, program
 from spawnfs.bench.workloads.synthetic import repeated
 from spawnfs.execution.spawn import Spawn
-from spawnfs.vfs.errors import UnavailableError
 
 _PACKAGES = ("click", "markdown_it", "mdurl", "pygments", "rich", "typing_extensions")
 _PYTHON = """\

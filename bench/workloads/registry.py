@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from spawnfs.bench import workers
-from spawnfs.bench.workloads import compilers, interpreters, synthetic
+from spawnfs.bench.workloads import bundling, compilers, interpreters, synthetic
 from spawnfs.bench.workloads.case import Case, Ground
 
 
@@ -26,7 +25,9 @@ WORKLOADS = {
     "python": Workload(interpreters.python, "Python imports from real packages"),
     "node": Workload(interpreters.node, "Node loads from a real node_modules"),
     "workers": Workload(
-        workers.cases, "a slow-starting tool, as a worker and as a process", tuple(workers.DESIGNS)
+        bundling.cases,
+        "a slow-starting tool, as a worker and as a process",
+        tuple(bundling.DESIGNS),
     ),
     "all-read": Workload(synthetic.all_read, "8,000 files, all read; with the FUSE peers"),
     "walk": Workload(synthetic.walk, "8,000 files listed and stat'ed, none read"),

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from spawnfs.base.errors import InputError
 from spawnfs.bench.record import printable
 from spawnfs.bench.workloads.case import Case
 from spawnfs.execution.plan import plan
@@ -13,7 +14,6 @@ from spawnfs.execution.spawn import Batch, Inputs
 from spawnfs.execution.spawnfile import load
 from spawnfs.staging.seeds import copy_seeds
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.tree import BASE, Tree
 
 

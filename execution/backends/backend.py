@@ -2,39 +2,61 @@
 
 import abc
 import os
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.process import Command
-from spawnfs.staging.stager import Stager, View
+from spawnfs.execution.command import Command, Mount, Standing
+from spawnfs.staging.stager import Stager
+from spawnfs.staging.view import View
 
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+DEFAULT_ENV = {"PATH": DEFAULT_PATH, "TMPDIR": ""}
+"""An empty TMPDIR stands for a private directory."""
+
+
+def environment(given: Mapping[str, str] | None, private: Callable[[], str]) -> Mapping[str, str]:
+    env = DEFAULT_ENV if given is None else given
+    return {**env, "TMPDIR": private()} if env.get("TMPDIR") == "" else env
 
 
 @dataclass
 class Invocation:
     argv: Sequence[str]
     env: Mapping[str, str] | None
-    """None for the default: a minimal PATH and a private TMPDIR."""
+    """None for DEFAULT_ENV."""
     view: View
     policy: Policy
     execroot: str
-    interactive: bool = False
     directory: str = ""
     """Where in the view the command starts."""
 
     def start(self, root: str) -> str:
         return f"{root}/{self.directory}" if self.directory else root
 
-    def environment(self, private_tmp: str | None = None) -> Mapping[str, str]:
-        if self.env is not None:
-            return self.env
-        if private_tmp is None:
-            private_tmp = f"{self.view.sandbox}/tmp"
-            os.makedirs(private_tmp, 0o700, exist_ok=True)
-        return {"PATH": DEFAULT_PATH, "TMPDIR": private_tmp}
+    def on_the_host(self, wrapper: Sequence[str] = ()) -> Command:
+        """The command for a backend that leaves the view where it is."""
+        view = self.view
+        env = environment(self.env, lambda: view.tmpdir)
+        command = Command(self.argv, env, self.start(view.root), wrapper)
+        command.why_unseen = self.why_not_an_input
+        if view.lower is not None:
+            command.standing = Standing()
+            command.mounts = [Mount("overlay", view.root, self.overlay_layers(view.lower))]
+        return command
+
+    def overlay_layers(self, lower: str) -> tuple[str, ...]:
+        # A volatile overlay marks its work directory as spent, so each mount needs a new one.
+        work = f"{self.view.sandbox}/work-{time.time_ns():x}"
+        os.mkdir(work, 0o700)
+        return lower, self.view.written, work
+
+    def why_not_an_input(self, path: str) -> str | None:
+        if path.startswith("/") or not os.path.exists(f"{self.start(self.execroot)}/{path}"):
+            return None
+        return f"{path} is in the execroot, but not among the spawn's inputs; declare it"
 
 
 class Backend(abc.ABC):
@@ -55,11 +77,4 @@ class Backend(abc.ABC):
         return None
 
     @abc.abstractmethod
-    def wrap(self, invocation: Invocation) -> Command: ...
-
-    def command(self, invocation: Invocation) -> Command:
-        command, view = self.wrap(invocation), invocation.view
-        command.new_session = not invocation.interactive
-        if view.lower is not None:
-            command.overlay = (view.lower, view.root, view.sandbox)
-        return command
+    def command(self, invocation: Invocation) -> Command: ...

@@ -1,6 +1,5 @@
 """`darwin-sandbox`: a Seatbelt profile, applied by `sandbox-exec`."""
 
-import errno
 import functools
 import os
 import shutil
@@ -8,11 +7,12 @@ import subprocess
 import sys
 from collections.abc import Iterable
 
+from spawnfs.base.errors import UnavailableError
+from spawnfs.base.paths import is_within
 from spawnfs.execution.backends.backend import Backend, Invocation
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.process import Command, Exit, cannot_start
+from spawnfs.execution.command import Command
 from spawnfs.staging.stager import Stager
-from spawnfs.vfs.errors import UnavailableError
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"})
@@ -71,21 +71,17 @@ class DarwinSandbox(Backend):
             return f"{stager.name} needs Linux's overlays, and {self.name} needs macOS"
         return super().rejects(stager, policy)
 
-    def wrap(self, invocation: Invocation) -> Command:
+    def command(self, invocation: Invocation) -> Command:
         view = invocation.view
         path = f"{view.sandbox}/sandbox.sb"
-        text = profile(invocation.policy, [view.sandbox, view.root], always_writable())
+        command = invocation.on_the_host([SANDBOX_EXEC, "-f", path])
+        own, shared = [view.sandbox, view.root], always_writable()
+        if (tmp := command.env.get("TMPDIR", "")).startswith("/"):
+            # Seatbelt cannot make a directory private, so one that the user gave is shared.
+            if any(is_within(os.path.realpath(tmp), each) for each in view.area.off_limits):
+                own.append(os.path.realpath(tmp))
+            elif not is_within(invocation.execroot, os.path.realpath(tmp)):
+                shared = [*shared, os.path.realpath(tmp)]
         with open(path, "wb") as file:
-            file.write(os.fsencode(text))
-        argv = [SANDBOX_EXEC, "-f", path, *invocation.argv]
-        interpret = functools.partial(_interpret, invocation.argv[0])
-        return Command(
-            argv, invocation.environment(), invocation.start(view.root), interpret=interpret
-        )
-
-
-def _interpret(program: str, ended: Exit, _report: bytes) -> Exit:
-    if ended.code == os.EX_OSERR and ended.stderr.startswith(b"sandbox-exec: execvp()"):
-        missing = os.strerror(errno.ENOENT).encode() in ended.stderr
-        return cannot_start(program, errno.ENOENT if missing else errno.EACCES)
-    return ended
+            file.write(os.fsencode(profile(invocation.policy, own, shared)))
+        return command

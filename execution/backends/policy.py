@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from spawnfs.base.errors import InputError
+from spawnfs.base.paths import AnyPath, is_within
 from spawnfs.execution.options import Options
-from spawnfs.vfs.errors import InputError
-from spawnfs.vfs.paths import is_within
 
 
 @dataclass(frozen=True)
@@ -26,20 +26,21 @@ class Policy:
     def from_options(cls, options: Options, hidden: Sequence[str]) -> "Policy":
         hermetic = options.sandbox_hermetic
         mounts = []
-        for pair in options.sandbox_add_mount_pair:
+        for pair in map(os.fspath, options.sandbox_add_mount_pair):
             # A path that exists is one path, even with a colon in it.
             source, _, target = (pair, "", "") if os.path.exists(pair) else pair.partition(":")
             target = target or os.path.abspath(source)
             if not os.path.isabs(target):
                 raise InputError(f"--sandbox_add_mount_pair: the target {target} is not absolute")
             target = os.path.normpath(target) if hermetic else os.path.realpath(target)
-            mounts.append((_existing(source, "add_mount_pair"), target))
+            _below_the_root(target, "add_mount_pair")
+            mounts.append((_shown(source), target))
         return cls(
             options.sandbox_default_allow_network,
             hermetic,
             [_existing(path, "writable_path") for path in options.sandbox_writable_path],
-            [os.path.realpath(path) for path in options.sandbox_block_path if os.path.exists(path)],
-            [os.path.realpath(path) for path in options.sandbox_tmpfs_path],
+            [_below_the_root(path, "block_path") for path in options.sandbox_block_path],
+            [_below_the_root(path, "tmpfs_path") for path in options.sandbox_tmpfs_path],
             mounts,
             hidden,
         )
@@ -55,6 +56,7 @@ class Policy:
     def asks_for(self) -> set[str]:
         asked = {
             "a blocked network": not self.network,
+            "--sandbox_hermetic": self.hermetic,
             "--sandbox_block_path": self.blocked,
             "--sandbox_tmpfs_path": self.tmpfs,
             "--sandbox_add_mount_pair": self.mounts,
@@ -62,7 +64,24 @@ class Policy:
         return {name for name, value in asked.items() if value}
 
 
-def _existing(path: str, option: str) -> str:
+def _existing(path: AnyPath, option: str) -> str:
     if not os.path.exists(path):
         raise InputError(f"--sandbox_{option}: {path} does not exist")
     return os.path.realpath(path)
+
+
+def _below_the_root(path: AnyPath, option: str) -> str:
+    real = os.path.realpath(path)
+    if real == "/":
+        raise InputError(f"--sandbox_{option}: {path} would cover the whole sandbox")
+    return real
+
+
+def _shown(source: str) -> str:
+    real = _existing(source, "add_mount_pair")
+    if os.path.isdir(real) and is_within(real, "/dev") and not is_within(real, "/dev/shm"):
+        raise InputError(
+            f"--sandbox_add_mount_pair: no device in {source} would open, since a pair is "
+            "read-only; name each device, or use --sandbox_writable_path"
+        )
+    return real

@@ -6,22 +6,24 @@ import io
 import threading
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any, BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias, TypeVar
 
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, SpawnfsError
+from spawnfs.base.protobufs import Message
 from spawnfs.daemon.merkle import Digest
+from spawnfs.execution.remote import messages, pb
 from spawnfs.execution.remote.channel import SLOWEST_BYTES_PER_SECOND, Caller
 from spawnfs.execution.remote.messages import (
     SHA256,
     Code,
+    Method,
     StatusError,
     check_status,
     digest_field,
     digest_of,
     missing_blobs,
-    pb,
 )
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import InputError, SpawnfsError
 
 Blobs: TypeAlias = dict[Digest, bytes | str]
 """The contents of each, or the path of a file that has them."""
@@ -29,6 +31,7 @@ Place: TypeAlias = Callable[[Digest], str]
 
 # gRPC servers refuse messages over 4 MiB, whatever their capabilities say.
 _MESSAGE_BYTES = 4 * limits.MIB - 4096
+_M = TypeVar("_M", bound=Message)
 _ENTRY_BYTES = 96
 _CHUNK_BYTES = limits.MIB
 
@@ -39,8 +42,8 @@ def corrupt(digest: Digest, where: str) -> StatusError:
     )
 
 
-def get_capabilities(caller: Caller) -> Any:
-    found = caller.call("GetCapabilities", pb.Named(name=caller.instance))
+def get_capabilities(caller: Caller) -> pb.ServerCapabilities:
+    found = caller.call(messages.GET_CAPABILITIES, pb.Named(name=caller.instance))
     functions = found.cache_capabilities.digest_functions
     if functions and SHA256 not in functions:
         raise SpawnfsError(f"{caller.channel.endpoint.url} does not take SHA-256 digests")
@@ -72,17 +75,19 @@ def _changed(source: bytes | str) -> SpawnfsError:
 class Transfer:
     """One action's use of a server's store. The empty blob never travels."""
 
-    def __init__(self, caller: Caller, capabilities: Any) -> None:
+    def __init__(self, caller: Caller, capabilities: pb.ServerCapabilities) -> None:
         self.caller = caller
         stated = capabilities.cache_capabilities.max_batch_total_size_bytes
         self._limit = min(stated, _MESSAGE_BYTES) if stated > 0 else _MESSAGE_BYTES
 
-    def ask_about(self, method: str, digests: Iterable[Digest]) -> Iterator[Any]:
+    def ask_about(self, method: Method[_M], digests: Iterable[Digest]) -> Iterator[_M]:
         for group in _grouped(digests, _MESSAGE_BYTES, data=False):
             yield self.caller.call(method, self._listed(group))
 
-    def _listed(self, digests: Iterable[Digest]) -> Any:
-        return pb.BlobList(instance_name=self.caller.instance, digests=map(digest_field, digests))
+    def _listed(self, digests: Iterable[Digest]) -> pb.BlobList:
+        return pb.BlobList(
+            instance_name=self.caller.instance, digests=list(map(digest_field, digests))
+        )
 
     def _resource(self, name: str) -> str:
         return "/".join(filter(None, (self.caller.instance, name)))
@@ -96,7 +101,9 @@ class Transfer:
 
     def upload(self, blobs: Mapping[Digest, bytes | str]) -> None:
         """Sends those that the server lacks."""
-        replies = self.ask_about("FindMissingBlobs", (digest for digest in blobs if digest.size))
+        replies = self.ask_about(
+            messages.FIND_MISSING_BLOBS, (digest for digest in blobs if digest.size)
+        )
         lacking = {Digest(d.hash, d.size_bytes) for reply in replies for d in reply.digests}
         wanted = [digest for digest in blobs if digest in lacking]
         for group in _grouped(filter(self._is_small, wanted), self._limit, data=True):
@@ -114,8 +121,8 @@ class Transfer:
                 data = file.read(digest.size + 1)
             if digest_of(data) != digest:
                 raise _changed(source)
-            request.requests.add(digest=digest_field(digest), data=data)
-        responses = self.caller.once("BatchUpdateBlobs", request).responses
+            request.requests.append(pb.BlobData(digest=digest_field(digest), data=data))
+        responses = self.caller.once(messages.BATCH_UPDATE_BLOBS, request).responses
         for each in responses:
             if not each.status.code:
                 batch.pop(Digest(each.digest.hash, each.digest.size_bytes), None)
@@ -129,7 +136,7 @@ class Transfer:
         step, changed = min(_CHUNK_BYTES, max(self._limit, 1 << 14)), threading.Event()
 
         # Runs on a thread of gRPC's, which would log an exception and lose it.
-        def requests(file: BinaryIO) -> Iterator[Any]:
+        def requests(file: BinaryIO) -> Iterator[pb.WriteRequest]:
             hasher = hashlib.sha256()
             for offset in range(0, digest.size, step):
                 try:
@@ -147,7 +154,7 @@ class Transfer:
 
         with _open(source) as file:
             channel = self.caller.channel
-            call = channel.start("stream_unary", "Write", requests(file), self._deadline(digest))
+            call = channel.start(messages.WRITE, requests(file), self._deadline(digest))
             try:
                 with self.caller.watching(call, size=digest.size):
                     committed = call.result().committed_size
@@ -182,7 +189,9 @@ class Transfer:
 
     def _receive_batch(self, wanted: set[Digest], place: Place) -> None:
         size = sum(digest.size for digest in wanted)
-        for each in self.caller.once("BatchReadBlobs", self._listed(wanted), size).responses:
+        for each in self.caller.once(
+            messages.BATCH_READ_BLOBS, self._listed(wanted), size
+        ).responses:
             digest = Digest(each.digest.hash, each.digest.size_bytes)
             if digest not in wanted:
                 continue
@@ -202,9 +211,7 @@ class Transfer:
 
         def resume() -> None:
             request = pb.ReadRequest(resource_name=name, read_offset=file.tell())
-            call = self.caller.channel.start(
-                "unary_stream", "Read", request, self._deadline(digest)
-            )
+            call = self.caller.channel.stream(messages.READ, request, self._deadline(digest))
             try:
                 with self.caller.watching(call, size=digest.size):
                     for chunk in call:

@@ -7,18 +7,22 @@ import re
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import grpc
 
 import spawnfs
-from spawnfs.daemon import patience
-from spawnfs.execution.cancel import Cancel
-from spawnfs.execution.remote.messages import METHODS, Code, StatusError, parse, pb, seconds_of
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import InputError, describe
+from spawnfs.base import limits, patience
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.errors import InputError, describe
+from spawnfs.base.paths import AnyPath
+from spawnfs.base.protobufs import Message, parse
+from spawnfs.execution.remote import pb
+from spawnfs.execution.remote.messages import Code, Method, StatusError, seconds_of
 
 _T = TypeVar("_T")
+_Covariant = TypeVar("_Covariant", covariant=True)
+_M = TypeVar("_M", bound=Message)
 _RETRYABLE = {
     Code.UNAVAILABLE, Code.ABORTED, Code.RESOURCE_EXHAUSTED, Code.INTERNAL, Code.UNKNOWN,
     Code.DEADLINE_EXCEEDED,
@@ -39,9 +43,9 @@ class Endpoint:
     url: str
     instance: str = ""
     headers: tuple[tuple[str, str], ...] = ()
-    authority: str | None = None
-    certificate: str | None = None
-    key: str | None = None
+    authority: AnyPath | None = None
+    certificate: AnyPath | None = None
+    key: AnyPath | None = None
     retries: int = 5
     timeout: float = 60
 
@@ -64,13 +68,21 @@ class Endpoint:
         return os.path.abspath(found[1]) if found else None
 
 
+class Call(Protocol[_Covariant]):
+    """What gRPC gives for a call in flight."""
+
+    def result(self) -> _Covariant: ...
+    def __iter__(self) -> Iterator[_Covariant]: ...
+    def cancel(self) -> object: ...
+
+
 class Channel:
     """Threads share one. It connects at the first call."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         about = pb.RequestMetadata(
-            tool_details={"name": "spawnfs", "value": spawnfs.__version__},
+            tool_details=pb.Pair(name="spawnfs", value=spawnfs.__version__),
             tool_invocation_id=str(uuid.uuid4()),
         )
         self._metadata = (
@@ -89,14 +101,28 @@ class Channel:
         else:
             self._grpc = grpc.insecure_channel(target, list(_SETTINGS.items()))
 
-    def start(self, shape: str, method: str, request: Any, timeout: float | None) -> Any:
-        """A call in flight: a future, or an iterator for the shape `unary_stream`."""
-        service, response = METHODS[method]
-        stub = getattr(self._grpc, shape)(
-            f"/{service}/{method}", lambda each: each.SerializeToString(), response.FromString
+    def start(
+        self, method: Method[_M], request: Message | Iterator[Message], timeout: float | None
+    ) -> "Call[_M]":
+        """A call with one response."""
+        shape = "stream_unary" if isinstance(request, Iterator) else "unary_unary"
+        return self._begin(self._stub(shape, method).future, request, timeout)
+
+    def stream(self, method: Method[_M], request: Message, timeout: float | None) -> "Call[_M]":
+        """A call with many."""
+        return self._begin(self._stub("unary_stream", method), request, timeout)
+
+    def _stub(self, shape: str, method: Method[_M]) -> Any:
+        return getattr(self._grpc, shape)(
+            f"/{method.service}/{method.name}",
+            lambda each: each.SerializeToString(),
+            method.response.FromString,
         )
-        begin = stub if shape == "unary_stream" else stub.future
-        return begin(request, timeout=timeout or None, metadata=self._metadata)
+
+    def _begin(
+        self, stub: "Callable[..., Call[_M]]", request: object, timeout: float | None
+    ) -> "Call[_M]":
+        return stub(request, timeout=timeout or None, metadata=self._metadata)
 
     def close(self) -> None:
         self._grpc.close()
@@ -113,7 +139,7 @@ def _header(name: str, value: str) -> tuple[str, str | bytes]:
     return name, value
 
 
-def _pem(path: str | None) -> bytes | None:
+def _pem(path: AnyPath | None) -> bytes | None:
     if not path:
         return None
     try:
@@ -140,18 +166,18 @@ class Caller:
     def instance(self) -> str:
         return self.channel.endpoint.instance
 
-    def call(self, method: str, request: Any) -> Any:
-        return self.retrying(method, lambda: self.once(method, request))
+    def call(self, method: Method[_M], request: Message) -> _M:
+        return self.retrying(method.name, lambda: self.once(method, request))
 
-    def once(self, method: str, request: Any, size: int = 0) -> Any:
+    def once(self, method: Method[_M], request: Message, size: int = 0) -> _M:
         self.cancel.check()
-        future = self.channel.start("unary_unary", method, request, self.channel.endpoint.timeout)
+        future = self.channel.start(method, request, self.channel.endpoint.timeout)
         with self.watching(future, size=size or request.ByteSize()):
             return future.result()
 
     @contextlib.contextmanager
     def watching(
-        self, call: Any, stop: Callable[[], object] | None = None, *, size: int = 0
+        self, call: Call[object], stop: Callable[[], object] | None = None, *, size: int = 0
     ) -> Iterator[None]:
         """Ends `call` on cancellation or with the block, and turns its errors into ours.
 
@@ -167,7 +193,7 @@ class Caller:
         except grpc.RpcError as error:
             self.cancel.check()
             rich = dict(error.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
-            details = parse("Status", rich).details
+            details = parse(pb.Status, rich).details
             raise StatusError(error.code().value[0], error.details() or "", details) from None
         finally:
             call.cancel()
@@ -197,7 +223,7 @@ class Caller:
                     times = f" after {tries} attempts" if tries > 1 else ""
                     raise FinalError(error.code, f"{said}{times}: {error}", error.details) from None
                 self.warn(f"{said}; retry {tries} of {endpoint.retries}")
-                asked = seconds_of(error.detail("RetryInfo").retry_delay)
+                asked = seconds_of(error.detail(pb.RetryInfo).retry_delay)
             pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(tries - 1, 10))
             pause = max(pause * random.uniform(1, 1.2), min(asked, _LONGEST_ASKED_PAUSE))
             with patience.excused():

@@ -1,12 +1,16 @@
 """Running one spawn on a server: describe it, look in the cache, upload, execute, download."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
 
+from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.daemon.merkle import Digest
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.backends.backend import DEFAULT_PATH
+from spawnfs.execution.backends.backend import environment
+from spawnfs.execution.command import Exit
 from spawnfs.execution.options import Options
+from spawnfs.execution.pipeline import Pipeline
+from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Blobs, Transfer, get_capabilities
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
 from spawnfs.execution.remote.download import download_outputs, download_streams, paths_of
@@ -18,20 +22,18 @@ from spawnfs.execution.remote.messages import (
     digest_field,
     digest_of,
     lacks_blobs,
-    pb,
     seconds_of,
     time_field,
     utf8,
 )
 from spawnfs.execution.remote.uploads import Uploads
-from spawnfs.execution.spawn import Spawn
+from spawnfs.execution.spawn import CheckedSpawn
 from spawnfs.staging.area import Area
-from spawnfs.staging.collect import Collector
+from spawnfs.staging.collect import Collected, Collector
 from spawnfs.staging.landing import Landing
+from spawnfs.staging.layout import Layout
 from spawnfs.staging.seeds import restore_modes
-from spawnfs.vfs.errors import InputError, SpawnfsError
-
-_DEFAULT_ENV = {"PATH": DEFAULT_PATH, "TMPDIR": "/tmp"}
+from spawnfs.staging.view import View
 
 
 def _pairs(settings: Sequence[str], option: str) -> tuple[tuple[str, str], ...]:
@@ -41,11 +43,11 @@ def _pairs(settings: Sequence[str], option: str) -> tuple[tuple[str, str], ...]:
     return tuple((name, value) for name, _, value in parts)
 
 
-def _sorted_pairs(pairs: dict[str, str], what: str) -> list[dict[str, str]]:
-    return [{"name": utf8(n, what), "value": utf8(v, what)} for n, v in sorted(pairs.items())]
+def _sorted_pairs(pairs: Mapping[str, str], what: str) -> list[pb.Pair]:
+    return [pb.Pair(name=utf8(n, what), value=utf8(v, what)) for n, v in sorted(pairs.items())]
 
 
-def _is_uncachable(spawn: Spawn) -> bool:
+def _is_uncachable(spawn: CheckedSpawn) -> bool:
     return "no-cache" in spawn.requirements or "no-remote-cache" in spawn.requirements
 
 
@@ -53,15 +55,15 @@ class RemoteClient:
     """Threads share one."""
 
     def __init__(self, options: Options, area: Area, warn: Callable[[str], None]) -> None:
-        self._area = area
+        self.area = area
         self._warn = warn
         self._accept_cached = options.remote_accept_cached
         given = _pairs(options.remote_default_exec_properties, "remote_default_exec_properties")
         properties = _sorted_pairs(dict(given), "the platform property")
-        self._platform = {"properties": properties} if properties else None
-        self._trees = InputTrees(area.off_limits)
-        self._uploads = Uploads()
-        self._capabilities: Any = None
+        self._platform = pb.Platform(properties=properties)
+        self.trees = InputTrees(area.off_limits)
+        self.uploads = Uploads()
+        self._capabilities: pb.ServerCapabilities | None = None
         self._channel = Channel(
             Endpoint(
                 options.remote_executor or "",
@@ -82,35 +84,15 @@ class RemoteClient:
         spawn, details = attempt.task.spawn, attempt.result.details
         caller = Caller(self._channel, attempt.cancel, self._warn)
         details.update(cache_hit=False, attempts=caller.attempts)
-        with attempt.phase("stage"):
-            landing = Landing(self._area, attempt.task.execroot, attempt.task.layout)
-            transfer = self._connect(caller)
-            root = self._trees.build(attempt.task.layout, attempt.cancel)
-            action, messages = self._describe(spawn, root)
-            fresh = not self._accept_cached or _is_uncachable(spawn)
-            cached = None if fresh else cached_result(caller, action)
-        if cached is not None:
-            if self._land_cached(attempt, landing, transfer, cached):
-                details["cache_hit"] = True
-                return
-            fresh = True
-            self._uploads.forget()
+        try:
+            _OnTheServer(
+                attempt, self, caller, self._accept_cached and not _is_uncachable(spawn)
+            ).run()
+        except _CacheMissError:
+            self.uploads.forget()
+            _OnTheServer(attempt, self, caller, use_cache=False).run()
 
-        def upload_again() -> None:
-            self._uploads.forget()
-            self._uploads.ensure(transfer, root, messages)
-
-        with attempt.phase("stage"):
-            self._uploads.ensure(transfer, root, messages)
-        with attempt.phase("run"):
-            response = Execution(caller, action, upload_again, fresh=fresh).run()
-        details["cache_hit"] = response.cached_result
-        timed_out = response.status.code == Code.DEADLINE_EXCEEDED
-        self._land(attempt, landing, transfer, response.result, timed_out=timed_out)
-        if timed_out and spawn.timeout is None:
-            attempt.result.error = f"the server's time limit ran out: {response.status.message}"
-
-    def _connect(self, caller: Caller) -> Transfer:
+    def connect(self, caller: Caller) -> Transfer:
         if self._capabilities is None:
             capabilities = get_capabilities(caller)
             if not capabilities.execution_capabilities.exec_enabled:
@@ -118,77 +100,118 @@ class RemoteClient:
             self._capabilities = capabilities
         return Transfer(caller, self._capabilities)
 
-    def _describe(self, spawn: Spawn, root: Node) -> tuple[Digest, Blobs]:
+    def describe(self, spawn: CheckedSpawn, root: Node) -> tuple[Digest, Blobs]:
         """The action's digest, and its two messages."""
-        env = dict(_DEFAULT_ENV if spawn.env is None else spawn.env)
+        env = environment(spawn.env, lambda: "/tmp")
         command = pb.Command(
             arguments=[utf8(argument, "the argument") for argument in spawn.argv],
             environment_variables=_sorted_pairs(env, "the environment's"),
-            platform=self._platform,
         )
         files = sorted(utf8(path, "the output") for path in spawn.outputs)
         directories = sorted(utf8(path, "the output") for path in spawn.output_dirs)
+        assert self._capabilities is not None
         version = self._capabilities.high_api_version
         if (version.major, version.minor) >= (2, 1):
             command.output_paths.extend(sorted(files + directories))
         else:
             command.output_files.extend(files)
             command.output_directories.extend(directories)
+        action = pb.Action(
+            input_root_digest=digest_field(root.digest), do_not_cache=_is_uncachable(spawn)
+        )
+        # Even an empty field would change the digest, and with it what the cache holds.
+        if self._platform.properties:
+            command.platform.CopyFrom(self._platform)
+            action.platform.CopyFrom(self._platform)
+        if spawn.timeout:
+            action.timeout.CopyFrom(time_field(spawn.timeout))
         command_data = command.SerializeToString()
-        data = pb.Action(
-            command_digest=digest_field(digest_of(command_data)),
-            input_root_digest=digest_field(root.digest),
-            timeout=time_field(spawn.timeout) if spawn.timeout else None,
-            do_not_cache=_is_uncachable(spawn),
-            platform=self._platform,
-        ).SerializeToString()
+        action.command_digest.CopyFrom(digest_field(digest_of(command_data)))
+        data = action.SerializeToString()
         return digest_of(data), {digest_of(each): each for each in (data, command_data)}
 
-    def _land_cached(
-        self, attempt: Attempt, landing: Landing, transfer: Transfer, result: Any
-    ) -> bool:
-        """False for a failure, and for a result whose blobs the server has since lost."""
-        spawn = attempt.task.spawn
-        if result.exit_code or {*spawn.outputs, *spawn.output_dirs} - set(paths_of(result)):
-            return False
-        try:
-            self._land(attempt, landing, transfer, result, timed_out=False)
-        except StatusError as error:
-            if not lacks_blobs(error):
-                raise
-            return False
-        return True
 
-    def _land(
-        self,
-        attempt: Attempt,
-        landing: Landing,
-        transfer: Transfer,
-        result: Any,
-        *,
-        timed_out: bool,
+class _CacheMissError(Exception):
+    """A cached result will not do: it is a failure, or the server has lost some of its blobs."""
+
+
+class _Downloads(View):
+    """The inputs are on the server. Only the outputs come here."""
+
+    def __init__(self, area: Area, layout: Layout, fetch: Callable[[str], None]) -> None:
+        super().__init__(area, layout)
+        self._fetch = fetch
+
+    def _stage(self) -> None:
+        self.sandbox = self.root = self.written = self.area.new_sandbox()
+        self._held.callback(self.area.discard, self.sandbox)
+
+    def collect(self) -> Collected:
+        self._fetch(self.written)
+        return Collector(self.written).collect(self.layout.outputs, self.layout.output_dirs)
+
+
+class _OnTheServer(Pipeline):
+    """All is downloaded and checked before anything reaches the execroot."""
+
+    def __init__(
+        self, attempt: Attempt, client: RemoteClient, caller: Caller, use_cache: bool
     ) -> None:
-        """All is downloaded and checked before anything reaches the execroot."""
-        task, spawn = attempt.task, attempt.task.spawn
-        holder = self._area.new_sandbox()
-        try:
-            with attempt.phase("collect"):
-                try:
-                    streams = download_streams(transfer, result)
-                    download_outputs(transfer, result, {*spawn.outputs, *spawn.output_dirs}, holder)
-                except InputError as error:
-                    url = self._channel.endpoint.url
-                    raise SpawnfsError(f"{url} sent a bad result: {error}") from None
-                attempt.result.stdout, attempt.result.stderr = streams
-                # Other workers report -1, or more than a process's own exit code can hold.
-                code = result.exit_code if 0 <= result.exit_code <= 255 else 255
-                attempt.exited(code, timed_out=timed_out)
-                collected = Collector(holder).collect(spawn.outputs, spawn.output_dirs)
-                for output in set(task.layout.edited).intersection(collected.outputs):
-                    restore_modes(f"{task.execroot}/{output}", f"{holder}/{output}")
-                attempt.land(landing, collected)
-        finally:
-            self._area.discard(holder)
-        metadata = result.execution_metadata
+        super().__init__(attempt)
+        self._client = client
+        self._caller = caller
+        self._use_cache = use_cache
+        self._declared = set(self.task.layout.all_outputs)
+
+    def stage(self, held: contextlib.ExitStack) -> View:
+        client, task = self._client, self.task
+        self._landing = Landing(client.area, task.execroot, task.layout)
+        self._transfer = client.connect(self._caller)
+        self._root = client.trees.build(task.layout, self.attempt.cancel)
+        self._action, self._messages = client.describe(task.spawn, self._root)
+        self._cached = found = (
+            cached_result(self._caller, self._action) if self._use_cache else None
+        )
+        if found is None:
+            client.uploads.ensure(self._transfer, self._root, self._messages)
+        elif found.exit_code or self._declared.difference(paths_of(found)):
+            raise _CacheMissError
+        return held.enter_context(_Downloads(client.area, task.layout, self._fetch))
+
+    def _upload_again(self) -> None:
+        self._client.uploads.forget()
+        self._client.uploads.ensure(self._transfer, self._root, self._messages)
+
+    def execute(self, view: View) -> Exit:
+        if self._cached is None:
+            fresh = not self._use_cache
+            response = Execution(self._caller, self._action, self._upload_again, fresh=fresh).run()
+        else:
+            response = pb.ExecuteResponse(result=self._cached, cached_result=True)
+        self._result = result = response.result
+        metadata, details = result.execution_metadata, self.attempt.result.details
         took = seconds_of(metadata.execution_completed) - seconds_of(metadata.execution_start)
-        attempt.result.details["remote"] = {"worker": metadata.worker, "run": round(took, 6)}
+        details["cache_hit"] = response.cached_result
+        details["remote"] = {"worker": metadata.worker, "run": round(took, 6)}
+        # Other workers report -1, or more than a process's own exit code can hold.
+        ended = Exit(result.exit_code if 0 <= result.exit_code <= 255 else 255)
+        ended.timed_out = response.status.code == Code.DEADLINE_EXCEEDED
+        if ended.timed_out and self.task.spawn.timeout is None:
+            ended.error = f"the server's time limit ran out: {response.status.message}"
+        return ended
+
+    def _fetch(self, to: str) -> None:
+        result = self.attempt.result
+        try:
+            result.stdout, result.stderr = download_streams(self._transfer, self._result)
+            download_outputs(self._transfer, self._result, self._declared, to)
+        except InputError as error:
+            url = self._caller.channel.endpoint.url
+            raise SpawnfsError(f"{url} sent a bad result: {error}") from None
+        except StatusError as error:
+            raise _CacheMissError if self._cached and lacks_blobs(error) else error from None
+
+    def deliver(self, collected: Collected) -> None:
+        for output in set(self.task.layout.edited).intersection(collected.outputs):
+            restore_modes(f"{self.task.execroot}/{output}", f"{collected.directory}/{output}")
+        self.attempt.land(self._landing, collected)

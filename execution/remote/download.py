@@ -3,29 +3,31 @@
 import os
 import shutil
 from collections.abc import Collection
-from typing import Any
 
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, quote
+from spawnfs.base.paths import ancestors
+from spawnfs.base.protobufs import parse
 from spawnfs.daemon.merkle import Digest, check_directory, check_link, checked_digest
+from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Transfer
-from spawnfs.execution.remote.messages import digest_of, parse
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import InputError, quote
-from spawnfs.vfs.paths import ancestors
+from spawnfs.execution.remote.messages import digest_of
 
 
-def links_of(result: Any) -> list[Any]:
+def links_of(result: pb.ActionResult) -> list[pb.OutputSymlink]:
     return [*result.output_symlinks] or [
         *result.output_file_symlinks,
         *result.output_directory_symlinks,
     ]
 
 
-def paths_of(result: Any) -> list[str]:
-    return [o.path for o in (*result.output_files, *result.output_directories, *links_of(result))]
+def paths_of(result: pb.ActionResult) -> list[str]:
+    kinds = (result.output_files, result.output_directories, links_of(result))
+    return [output.path for outputs in kinds for output in outputs]
 
 
-def download_streams(transfer: Transfer, result: Any) -> tuple[bytes, bytes]:
-    def stream(raw: bytes, digest: Any) -> bytes:
+def download_streams(transfer: Transfer, result: pb.ActionResult) -> tuple[bytes, bytes]:
+    def stream(raw: bytes, digest: pb.Digest) -> bytes:
         if raw or not digest.size_bytes:
             return raw
         return transfer.read(checked_digest(digest), limits.CAPTURED_BYTES)
@@ -36,7 +38,9 @@ def download_streams(transfer: Transfer, result: Any) -> tuple[bytes, bytes]:
     )
 
 
-def download_outputs(transfer: Transfer, result: Any, declared: Collection[str], to: str) -> None:
+def download_outputs(
+    transfer: Transfer, result: pb.ActionResult, declared: Collection[str], to: str
+) -> None:
     """Fills the empty directory `to`, which must be thrown away after an error."""
     paths = paths_of(result)
     distinct = set(paths)
@@ -68,17 +72,17 @@ class _Download:
         self._files: dict[Digest, list[tuple[str, bool]]] = {}
         self._entries = 0
 
-    def file(self, path: str, node: Any) -> None:
+    def file(self, path: str, node: pb.OutputFile | pb.FileNode) -> None:
         self._files.setdefault(checked_digest(node.digest), []).append((path, node.is_executable))
 
     def tree(self, path: str, digest: Digest) -> None:
-        tree = parse("Tree", self._transfer.read(digest))
+        tree = parse(pb.Tree, self._transfer.read(digest))
         known = {digest_of(data): data for data in (b"", *tree.children)}
         pending = [(path, tree.root, 0)]
         while pending:
             self._transfer.caller.cancel.check()
             path, data, depth = pending.pop()
-            directory = parse("Directory", data)
+            directory = parse(pb.Directory, data)
             check_directory(directory)
             self._entries += 1 + len(directory.files) + len(directory.symlinks)
             if depth > limits.PATH_DEPTH or self._entries > limits.INPUTS:
@@ -88,13 +92,13 @@ class _Download:
             os.mkdir(path, 0o755)
             for node in directory.files:
                 self.file(f"{path}/{node.name}", node)
-            for node in directory.symlinks:
-                os.symlink(node.target, f"{path}/{node.name}")
-            for node in directory.directories:
-                child = known.get(checked_digest(node.digest))
+            for link in directory.symlinks:
+                os.symlink(link.target, f"{path}/{link.name}")
+            for below in directory.directories:
+                child = known.get(checked_digest(below.digest))
                 if child is None:
-                    raise InputError(f"the tree {digest} lacks its directory {quote(node.name)}")
-                pending.append((f"{path}/{node.name}", child, depth + 1))
+                    raise InputError(f"the tree {digest} lacks its directory {quote(below.name)}")
+                pending.append((f"{path}/{below.name}", child, depth + 1))
 
     def finish(self) -> None:
         self._transfer.download(self._files, lambda digest: self._files[digest][0][0])

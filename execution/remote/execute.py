@@ -4,11 +4,12 @@ import contextlib
 import math
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
 
-from spawnfs.daemon import patience
+from spawnfs.base import patience
+from spawnfs.base.cancel import CancelledError
+from spawnfs.base.protobufs import parse
 from spawnfs.daemon.merkle import Digest
-from spawnfs.execution.cancel import CancelledError
+from spawnfs.execution.remote import messages, pb
 from spawnfs.execution.remote.channel import Caller
 from spawnfs.execution.remote.messages import (
     Code,
@@ -16,20 +17,17 @@ from spawnfs.execution.remote.messages import (
     check_status,
     digest_field,
     lacks_blobs,
-    parse,
-    pb,
 )
 
 _CANCEL_SECONDS = 2
 
 
-def cached_result(caller: Caller, action: Digest) -> Any:
-    """The action cache's ActionResult, or None."""
+def cached_result(caller: Caller, action: Digest) -> pb.ActionResult | None:
     request = pb.GetActionResultRequest(
         instance_name=caller.instance, action_digest=digest_field(action)
     )
     try:
-        return caller.call("GetActionResult", request)
+        return caller.call(messages.GET_ACTION_RESULT, request)
     except StatusError as error:
         if error.code != Code.NOT_FOUND:
             raise
@@ -49,7 +47,7 @@ def _while_it_answers(caller: Caller) -> Iterator[None]:
             while True:
                 asking.cancel.sleep(limit.seconds / 3)
                 with contextlib.suppress(StatusError):
-                    asking.once("GetCapabilities", pb.Named(name=caller.instance))
+                    asking.once(messages.GET_CAPABILITIES, pb.Named(name=caller.instance))
                     limit.renew()
 
     if math.isfinite(limit.seconds):
@@ -77,8 +75,8 @@ class Execution:
         """The name of the operation, while it may be running."""
         self._lacking = False
 
-    def run(self) -> Any:
-        """The ExecuteResponse, whose status is OK, or DEADLINE_EXCEEDED for a timeout."""
+    def run(self) -> pb.ExecuteResponse:
+        """Its status is OK, or DEADLINE_EXCEEDED for a timeout."""
         try:
             response = self._caller.retrying("Execute", self._attempt, self._can_mend)
         finally:
@@ -94,27 +92,28 @@ class Execution:
             self._running = ""
         return forgotten or self._lacking
 
-    def _attempt(self) -> Any:
+    def _attempt(self) -> pb.ExecuteResponse:
         if self._lacking:
             self._upload_again()
             self._lacking = False
         operation = self._follow()
         check_status(operation.error)
-        response = parse("ExecuteResponse", operation.response.value)
+        response = parse(pb.ExecuteResponse, operation.response.value)
         if response.status.code != Code.DEADLINE_EXCEEDED:
             check_status(response.status)
             if not response.HasField("result"):
                 raise StatusError(Code.INTERNAL, "the operation ended without a result")
         return response
 
-    def _follow(self) -> Any:
+    def _follow(self) -> pb.Operation:
         caller = self._caller
         caller.cancel.check()
         if self._running:
-            method, request = "WaitExecution", pb.Named(name=self._running)
+            call = caller.channel.stream(
+                messages.WAIT_EXECUTION, pb.Named(name=self._running), None
+            )
         else:
-            method, request = "Execute", self._request
-        call = caller.channel.start("unary_stream", method, request, None)
+            call = caller.channel.stream(messages.EXECUTE, self._request, None)
         # Dropping the stream does not stop the action. That takes its name, so wait a little.
         timer = threading.Timer(_CANCEL_SECONDS, call.cancel)
         try:
@@ -133,7 +132,7 @@ class Execution:
 
     def _cancel_operation(self) -> None:
         channel, request = self._caller.channel, pb.Named(name=self._running)
-        call = channel.start("unary_unary", "CancelOperation", request, _CANCEL_SECONDS)
+        call = channel.start(messages.CANCEL_OPERATION, request, _CANCEL_SECONDS)
         # Servers need not support it.
         with contextlib.suppress(StatusError), Caller(channel).watching(call):
             call.result()

@@ -1,8 +1,8 @@
-"""What a server is known to hold, so that a session asks about each blob once."""
+"""What a server is known to hold, so that a run asks about each blob once."""
 
 import threading
 
-from spawnfs.daemon import patience
+from spawnfs.base import patience
 from spawnfs.daemon.merkle import Digest
 from spawnfs.execution.remote.blobs import Blobs, Transfer
 from spawnfs.execution.remote.merkle import Node

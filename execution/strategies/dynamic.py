@@ -5,14 +5,13 @@ import functools
 import threading
 from concurrent.futures import FIRST_COMPLETED, wait
 
-from spawnfs.daemon import patience
-from spawnfs.daemon.patience import TICK_SECONDS, Patience, StalledError
+from spawnfs.base import patience
+from spawnfs.base.errors import SpawnfsError
+from spawnfs.base.patience import TICK_SECONDS, Patience, StalledError
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.plan import Task
 from spawnfs.execution.result import Result
-from spawnfs.execution.scheduler import run_attempt
 from spawnfs.execution.strategies.strategy import Strategy
-from spawnfs.vfs.errors import SpawnfsError
 
 # Not `local`, which writes in place and so could not lose.
 _BRANCHES = ("sandboxed", "remote")
@@ -70,7 +69,7 @@ class _Race:
 
     def _run_branch(self, name: str, strategy: Strategy) -> None:
         try:
-            run_attempt(strategy, self.branches[name])
+            strategy.make(self.branches[name])
         except BaseException:
             self.cancel()
             raise
@@ -78,11 +77,11 @@ class _Race:
 
 class Dynamic(Strategy):
     def _takers(self, task: Task) -> dict[str, Strategy]:
-        every = {name: self.session.strategies.get(name) for name in _BRANCHES}
+        every = {name: self.other(name) for name in _BRANCHES}
         return {name: each for name, each in every.items() if each.declines(task) is None}
 
     def declines(self, task: Task) -> str | None:
-        if not self.session.options.remote_executor:
+        if not self.runtime.options.remote_executor:
             return "--remote_executor is not set"
         return None if self._takers(task) else "the spawn may run neither sandboxed nor remotely"
 
@@ -105,7 +104,7 @@ class Dynamic(Strategy):
             attempt.result.strategy = "dynamic"
             raise SpawnfsError("; ".join(f"{name}: {error}" for name, error in errors.items()))
         for name in errors.keys() - {race.winner}:
-            self.session.warn(f"the {name} branch of dynamic dropped out: {errors[name]}")
+            self.runtime.warn(f"the {name} branch of dynamic dropped out: {errors[name]}")
         winner = race.branches[race.winner]
         winner.result.timings["map"] = attempt.result.timings["map"]
         winner.result.details["race"] = {

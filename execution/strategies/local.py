@@ -1,39 +1,55 @@
 """`local`: the command runs in the execroot itself, with no isolation."""
 
 import contextlib
+import dataclasses
 
-from spawnfs.daemon import patience
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
-from spawnfs.execution.backends.processwrapper import ProcessWrapper
+from spawnfs.execution.command import Exit
+from spawnfs.execution.pipeline import Pipeline
 from spawnfs.execution.plan import Task
+from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
+from spawnfs.staging.collect import Collected
+from spawnfs.staging.in_place import Execroot, link_the_rest
+from spawnfs.staging.landing import InPlaceLanding, Landing
+from spawnfs.staging.physical import Forest
+from spawnfs.staging.view import View
 
 
 class Local(Strategy):
     def prepare(self, task: Task) -> None:
-        asked = self.session.policy.for_spawn(task.spawn.requirements).asks_for()
-        options = self.session.options
-        asked |= {"--audit"} if options.audit else set()
-        asked |= {"--sandbox_hermetic"} if options.sandbox_hermetic else set()
-        for feature in sorted(asked):
-            self.session.warn(f"the local strategy does not enforce {feature}")
+        self.runtime.warn_unenforced("the local strategy", task.spawn.requirements)
+        if self.runtime.options.audit:
+            self.runtime.warn("the local strategy does not enforce --audit")
 
     def run(self, attempt: Attempt) -> None:
-        session, task, result = self.session, attempt.task, attempt.result
-        result.strategy, in_place = "local", session.chooser.in_place
-        with contextlib.ExitStack() as stack:
-            with attempt.phase("stage"):
-                attempt.claim_outputs()
-                view, landing = stack.enter_context(in_place.view(task.layout, task.execroot))
-            with attempt.phase("run"), patience.excused():
-                spawn = task.spawn
-                invocation = Invocation(spawn.argv, spawn.env, view, session.policy, task.execroot)
-                command = ProcessWrapper().command(invocation)
-                ended = session.launchers.run(command, attempt.cancel, spawn.timeout)
-            result.stdout, result.stderr = ended.stdout, ended.stderr
-            attempt.exited(ended.code, timed_out=ended.timed_out, error=ended.error)
-            with attempt.phase("collect"):
-                attempt.land(landing, in_place.collect(view, landing))
-            with attempt.phase("cleanup"):
-                stack.close()
+        attempt.result.strategy = "local"
+        _InTheExecroot(attempt, self.runtime).run()
+
+
+class _InTheExecroot(Pipeline):
+    def __init__(self, attempt: Attempt, runtime: Runtime) -> None:
+        super().__init__(attempt)
+        self._runtime = runtime
+
+    def stage(self, held: contextlib.ExitStack) -> View:
+        runtime, layout, execroot = self._runtime, self.task.layout, self.task.execroot
+        self.attempt.claim_outputs()
+        self._landing: Landing
+        if runtime.in_place.suffices(layout, execroot):
+            self._landing = held.enter_context(InPlaceLanding(runtime.area, execroot, layout))
+            return held.enter_context(Execroot(runtime.area, execroot))
+        self._landing = Landing(runtime.area, execroot, layout)
+        mirror = runtime.prober.made("symlink-reuse").view(dataclasses.replace(layout, guard=False))
+        assert isinstance(mirror, Forest)
+        link_the_rest(held.enter_context(mirror), execroot)
+        return mirror
+
+    def execute(self, view: View) -> Exit:
+        spawn, runtime = self.task.spawn, self._runtime
+        invocation = Invocation(spawn.argv, spawn.env, view, runtime.policy, self.task.execroot)
+        return runtime.run_command(self.attempt, invocation.on_the_host())
+
+    def deliver(self, collected: Collected) -> None:
+        self.attempt.land(self._landing, collected)

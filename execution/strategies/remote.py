@@ -18,20 +18,18 @@ class Remote(Strategy):
         for requirement in ("no-remote", "no-remote-exec", "local"):
             if requirement in task.spawn.requirements:
                 return f"the spawn requires {requirement!r}"
-        return None if self.session.options.remote_executor else "--remote_executor is not set"
+        return None if self.runtime.options.remote_executor else "--remote_executor is not set"
 
     def prepare(self, task: Task) -> None:
-        session, options = self.session, self.session.options
+        runtime, options = self.runtime, self.runtime.options
         if self._client is None:
             require_grpc()
             from spawnfs.execution.remote.client import RemoteClient
 
-            self._client = RemoteClient(options, session.area, session.warn)
-        asked = session.policy.for_spawn(task.spawn.requirements).asks_for()
-        asked |= {"--audit"} if options.audit else set()
-        asked |= {"--sandbox_hermetic"} if options.sandbox_hermetic else set()
-        for feature in sorted(asked):
-            session.warn(f"the remote strategy does not enforce {feature}")
+            self._client = RemoteClient(options, runtime.area, runtime.warn)
+        runtime.warn_unenforced("the remote strategy", task.spawn.requirements)
+        if options.audit:
+            runtime.warn("the remote strategy does not enforce --audit")
 
     def run(self, attempt: Attempt) -> None:
         assert self._client is not None

@@ -1,16 +1,20 @@
 """Running a spawn in a view, inside a backend: `sandboxed`, and each backend by its name."""
 
+import contextlib
 import dataclasses
 import functools
 
-from spawnfs.daemon import patience
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Backend, Invocation
+from spawnfs.execution.command import Exit
+from spawnfs.execution.pipeline import Pipeline
 from spawnfs.execution.plan import Task
+from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
+from spawnfs.staging.collect import Collected
 from spawnfs.staging.landing import Landing
 from spawnfs.staging.stager import Stager
-from spawnfs.vfs.errors import SpawnfsError
+from spawnfs.staging.view import View
 
 
 class Sandboxed(Strategy):
@@ -22,49 +26,45 @@ class Sandboxed(Strategy):
 
     @functools.cached_property
     def pair(self) -> tuple[Backend, Stager]:
-        options = self.session.options
-        return self.session.chooser.pair(self.name, options.stager, audit=options.audit)
+        options = self.runtime.options
+        return self.runtime.prober.pair(self.name, options.stager, audit=options.audit)
 
     def prepare(self, task: Task) -> None:
         backend, _ = self.pair
-        asked = self.session.policy.for_spawn(task.spawn.requirements).asks_for()
-        for feature in sorted(asked - backend.enforces):
-            self.session.warn(f"{backend.name} does not enforce {feature}")
+        self.runtime.warn_unenforced(backend.name, task.spawn.requirements, backend.enforces)
 
     def run(self, attempt: Attempt) -> None:
-        session, task, result = self.session, attempt.task, attempt.result
         backend, stager = self.pair
-        result.strategy, result.stager = backend.name, stager.name
-        policy = session.policy.for_spawn(task.spawn.requirements)
-        guard = not backend.protects_host or policy.opens(task.execroot)
-        layout = dataclasses.replace(task.layout, audit=session.options.audit, guard=guard)
-        with attempt.phase("stage"):
-            landing = Landing(session.area, task.execroot, layout)
-            view = stager.create(layout)
-        try:
-            with attempt.phase("run"), patience.excused():
-                invocation = Invocation(
-                    task.spawn.argv, task.spawn.env, view, policy, task.execroot
-                )
-                if session.area.keep:
-                    from spawnfs.execution.debug import write_shell
+        attempt.result.strategy, attempt.result.stager = backend.name, stager.name
+        _InASandbox(attempt, self.runtime, backend, stager).run()
 
-                    result.details["debug_shell"] = write_shell(
-                        session, backend, stager, invocation
-                    )
-                command = backend.command(invocation)
-                ended = session.launchers.run(command, attempt.cancel, task.spawn.timeout)
-            result.stdout, result.stderr = ended.stdout, ended.stderr
-            attempt.exited(ended.code, timed_out=ended.timed_out, error=ended.error)
-            with attempt.phase("collect"):
-                report = stager.check(view)
-                if report.faults:
-                    raise SpawnfsError("; ".join(report.faults))
-                if report.auditing:
-                    from spawnfs.execution.audit import audit
 
-                    result.audit = audit(task, report, stager.lister)
-                attempt.land(landing, stager.collect(view, command.seen_at))
-        finally:
-            with attempt.phase("cleanup"):
-                stager.destroy(view)
+class _InASandbox(Pipeline):
+    def __init__(
+        self, attempt: Attempt, runtime: Runtime, backend: Backend, stager: Stager
+    ) -> None:
+        super().__init__(attempt)
+        self._runtime = runtime
+        self._backend = backend
+        self._stager = stager
+        self._policy = runtime.policy.for_spawn(self.task.spawn.requirements)
+
+    def stage(self, held: contextlib.ExitStack) -> View:
+        runtime, task = self._runtime, self.task
+        guard = not self._backend.protects_host or self._policy.opens(task.execroot)
+        layout = dataclasses.replace(task.layout, audit=runtime.options.audit, guard=guard)
+        self._landing = Landing(runtime.area, task.execroot, layout)
+        return held.enter_context(self._stager.view(layout))
+
+    def execute(self, view: View) -> Exit:
+        runtime, spawn = self._runtime, self.task.spawn
+        invocation = Invocation(spawn.argv, spawn.env, view, self._policy, self.task.execroot)
+        if runtime.area.keep:
+            from spawnfs.execution.debug import write_shell
+
+            shell = write_shell(runtime, self._backend, self._stager, invocation)
+            self.attempt.result.details["debug_shell"] = shell
+        return runtime.run_command(self.attempt, self._backend.command(invocation))
+
+    def deliver(self, collected: Collected) -> None:
+        self.attempt.land(self._landing, collected)

@@ -4,15 +4,12 @@ import importlib
 import re
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from spawnfs.base.errors import InputError
 from spawnfs.execution.backends.registry import BACKENDS
 from spawnfs.execution.plan import Task
+from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
-from spawnfs.vfs.errors import InputError
-
-if TYPE_CHECKING:
-    from spawnfs.execution.session import Session
 
 # A module of this package and a class in it, imported only if a spawn gets that far down its list.
 STRATEGIES = {
@@ -43,10 +40,10 @@ def _pattern(text: str) -> re.Pattern[str]:
         raise InputError(f"--strategy_regexp: {text!r} is no regular expression: {error}") from None
 
 
-class Selector:
-    def __init__(self, session: "Session") -> None:
-        self._session = session
-        options = session.options
+class Strategies:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        options = runtime.options
         self._general = _names(options.spawn_strategy, "spawn_strategy")
         self._by_mnemonic = {key: _names(v, "strategy") for key, v in options.strategy.items()}
         self._by_pattern = [
@@ -54,14 +51,15 @@ class Selector:
             for text, names in options.strategy_regexp
         ]
         self._made: dict[str, Strategy] = {}
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
+        self._preparing = threading.Lock()
 
     def get(self, name: str) -> Strategy:
         with self._lock:
             if name not in self._made:
                 module, _, kind = STRATEGIES[name].partition(".")
                 maker = getattr(importlib.import_module(f"{__package__}.{module}"), kind)
-                self._made[name] = maker(name, self._session)
+                self._made[name] = maker(name, self._runtime, self.get)
             return self._made[name]
 
     def candidates(self, task: Task) -> list[str]:
@@ -72,7 +70,7 @@ class Selector:
                 return names
         if names := self._by_mnemonic.get(spawn.mnemonic) or self._general:
             return names
-        remote = ["remote"] if self._session.options.remote_executor else []
+        remote = ["remote"] if self._runtime.options.remote_executor else []
         worker = (
             ["worker"] if any(key in spawn.requirements for key in _WORKER_REQUIREMENTS) else []
         )
@@ -85,7 +83,8 @@ class Selector:
             strategy = self.get(name)
             reason = strategy.declines(task)
             if reason is None:
-                strategy.prepare(task)
+                with self._preparing:
+                    strategy.prepare(task)
                 return strategy
             refusals.append(f"{name} does not, as {reason}")
         raise InputError(f"spawn {task.id!r}: no strategy takes it: {'; '.join(refusals)}")

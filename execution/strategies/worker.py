@@ -3,26 +3,37 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import time
 
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, quote
+from spawnfs.daemon import wire
+from spawnfs.daemon.client import ConnectionLostError
 from spawnfs.execution.attempt import Attempt, Span
 from spawnfs.execution.backends.backend import Backend
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.backends.processwrapper import ProcessWrapper
+from spawnfs.execution.host.call import Call
+from spawnfs.execution.host.messages import host_service
 from spawnfs.execution.plan import Task
-from spawnfs.execution.result import PHASES
 from spawnfs.execution.strategies.strategy import Strategy
-from spawnfs.execution.workers import stage
 from spawnfs.execution.workers.flag_files import FlagFiles, split
-from spawnfs.execution.workers.job import Job, Limits, Outcome, Recipe, fields_of, host_service
+from spawnfs.execution.workers.job import (
+    Answered,
+    Freed,
+    Job,
+    Lacking,
+    Landed,
+    Limits,
+    Recipe,
+    Supplied,
+)
 from spawnfs.execution.workers.protocol import CODECS
-from spawnfs.execution.workers.submit import submit
-from spawnfs.staging.collect import Collected
 from spawnfs.staging.landing import InPlaceLanding, Landing
 from spawnfs.staging.registry import STAGERS
-from spawnfs.vfs import limits
+from spawnfs.staging.stager import Stager
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.errors import InputError, quote
 from spawnfs.vfs.tree import without
 
 
@@ -34,6 +45,11 @@ def _protocol(task: Task) -> str:
     return task.spawn.requirements.get("requires-worker-protocol", "proto")
 
 
+def _can_change(stager: type[Stager]) -> bool:
+    """A process cannot be moved to another directory, so its view must change around it."""
+    return not stager.needs_overlay
+
+
 class Worker(Strategy):
     _started = False
 
@@ -42,19 +58,19 @@ class Worker(Strategy):
             return "the spawn does not have the requirement 'supports-workers' set to '1'"
         if not split(task.spawn.argv)[1]:
             reason = "it has no flag file (@FILE or --flagfile=FILE) among its arguments"
-        elif self.session.options.audit:
+        elif self.runtime.options.audit:
             reason = "--audit cannot see what a worker remembers of its inputs"
         else:
             return None
-        self.session.warn(f"a {task.spawn.mnemonic} spawn cannot run in a worker: {reason}")
+        self.runtime.warn(f"a {task.spawn.mnemonic} spawn cannot run in a worker: {reason}")
         return reason
 
     def _is_sandboxed(self, task: Task) -> bool:
         refuses = task.spawn.requirements.keys() & {"no-sandbox", "local"}
-        return self.session.options.worker_sandboxing and not refuses
+        return self.runtime.options.worker_sandboxing and not refuses
 
     def prepare(self, task: Task) -> None:
-        session, options = self.session, self.session.options
+        runtime, options = self.runtime, self.runtime.options
         if _protocol(task) not in CODECS:
             raise InputError(
                 f"spawn {task.id!r}: 'requirements': 'requires-worker-protocol' must be 'proto' or "
@@ -70,36 +86,33 @@ class Worker(Strategy):
                 "a process is in it; use --stager auto or fuse"
             )
         if not self._started:
-            session.daemon.keep()  # And so the host, for as long as this run.
-            host_service(session.home).connect_or_start().close()
+            runtime.daemon.keep()  # And so the host, for as long as this run.
+            host_service(runtime.home).connect_or_start().close()
             self._started = True
-        asked = session.policy.for_spawn(task.spawn.requirements).asks_for()
         if sandboxed:
             backend, _ = self._sandbox
-            for feature in sorted(asked - backend.enforces):
-                session.warn(f"{backend.name} does not enforce {feature}")
+            runtime.warn_unenforced(backend.name, task.spawn.requirements, backend.enforces)
         else:
-            for feature in sorted(asked) + ["--sandbox_hermetic"] * options.sandbox_hermetic:
-                session.warn(f"a worker that is not sandboxed does not enforce {feature}")
+            runtime.warn_unenforced("a worker that is not sandboxed", task.spawn.requirements)
         if options.sandbox_debug:
-            session.warn("--sandbox_debug does not keep a worker's views")
+            runtime.warn("--sandbox_debug does not keep a worker's views")
 
     @functools.cached_property
     def _sandbox(self) -> tuple[Backend, str]:
-        chooser, options = self.session.chooser, self.session.options
+        prober, options = self.runtime.prober, self.runtime.options
         # The backend that this run names for other spawns holds for its workers too.
         named = [name for name in options.spawn_strategy if name.endswith("-sandbox")]
-        backend = chooser.backend(named[0] if named else "sandboxed")
-        return backend, chooser.stager(options.stager, backend, among=stage.AUTO).name
+        backend = prober.backend(named[0] if named else "sandboxed")
+        return backend, prober.stager(options.stager, backend, fits=_can_change).name
 
     def run(self, attempt: Attempt) -> None:
         task, sandboxed = attempt.task, self._is_sandboxed(attempt.task)
         attempt.result.strategy = "worker"
         with attempt.phase("map"):
-            resolver = Resolver(self.session.area.off_limits)
+            resolver = Resolver(self.runtime.area.off_limits)
             files = FlagFiles(task.layout.tree, resolver, None if sandboxed else task.execroot)
             arguments = files.expand(split(task.spawn.argv)[1])
-        area = self.session.area
+        area = self.runtime.area
         with contextlib.ExitStack() as stack:
             with attempt.phase("stage"):
                 # The request carries their lines, so flag files need not be in the execroot.
@@ -107,7 +120,7 @@ class Worker(Strategy):
                 layout = dataclasses.replace(task.layout, own=own)
                 if sandboxed:
                     job = self._job(task, arguments, *self._sandbox)
-                elif self.session.chooser.in_place.suffices(layout, task.execroot):
+                elif self.runtime.in_place.suffices(layout, task.execroot):
                     job = self._job(task, arguments, None, None)
                 else:
                     # Inputs that the execroot lacks need a view, though not a sandbox.
@@ -122,17 +135,18 @@ class Worker(Strategy):
             self._submit(attempt, job, landing)
 
     def _plain_stager(self) -> str:
-        name = self.session.options.stager
+        name = self.runtime.options.stager
         if name != "auto" and STAGERS[name].needs_overlay:
-            self.session.warn(f"a worker's view cannot use {name}, as it changes between requests")
+            self.runtime.warn(f"a worker's view cannot use {name}, as it changes between requests")
             name = "auto"
-        return self.session.chooser.stager(name, ProcessWrapper(), among=stage.AUTO).name
+        return self.runtime.prober.stager(name, ProcessWrapper(), fits=_can_change).name
 
     def _job(
         self, task: Task, arguments: list[str], backend: Backend | None, stager: str | None
     ) -> Job:
-        session, options, spawn = self.session, self.session.options, task.spawn
-        policy = session.policy.for_spawn(spawn.requirements) if backend else Policy()
+        runtime, options = self.runtime, self.runtime.options
+        spawn, layout = task.spawn, task.layout
+        policy = runtime.policy.for_spawn(spawn.requirements) if backend else Policy()
         backend = backend or ProcessWrapper()
         recipe = Recipe(
             mnemonic=spawn.requirements.get("worker-key-mnemonic", spawn.mnemonic),
@@ -145,9 +159,9 @@ class Worker(Strategy):
             and (stager is None or _supports(task, "multiplex-sandboxing")),
             cancels=_supports(task, "worker-cancellation"),
             backend=backend.name,
-            policy=fields_of(policy),
+            policy=policy,
             stager=stager,
-            sandbox_base=options.sandbox_base and session.area.base.rpartition("/")[0],
+            sandbox_base=os.path.dirname(runtime.area.base) if options.sandbox_base else None,
         )
         return Job(
             recipe=recipe,
@@ -160,33 +174,36 @@ class Worker(Strategy):
             arguments=arguments,
             timeout=spawn.timeout,
             grace=min(options.local_termination_grace_seconds, 1e9),
-            sets=[each.id for each in task.layout.sets],
-            layout={**fields_of(task.layout, "sets", "shared"), "guard": not backend.protects_host},
+            sets=layout.set_ids,
+            own=wire.pack(layout.own),
+            seeds=wire.pack(layout.seeds),
+            outputs=list(layout.outputs),
+            output_dirs=list(layout.output_dirs),
+            directories=list(layout.directories),
+            batch=layout.batch,
+            guard=not backend.protects_host,
         )
 
     def _submit(self, attempt: Attempt, job: Job, landing: Landing) -> None:
-        result = attempt.result
-        result.stager, seconds = job.recipe.stager, dict.fromkeys(PHASES, 0.0)
-
-        def answered(outcome: Outcome) -> None:
-            result.stderr, result.details["worker"] = outcome.output, outcome.worker
-            attempt.exited(outcome.exit_code, timed_out=outcome.timed_out, error=outcome.error)
-            if outcome.timed_out and outcome.error:
-                result.error = f"{result.error}; {outcome.error}"
-            began = time.perf_counter()
-            made = Collected(outcome.directory, outcome.outputs, outcome.problems)
-            attempt.land(
-                landing, landing.collect() if isinstance(landing, InPlaceLanding) else made
-            )
-            seconds["collect"] = time.perf_counter() - began
-
-        host, at = host_service(self.session.home), time.perf_counter()
-        outcome = submit(host, job, attempt.task.layout.sets, attempt.cancel, answered)
-        for phase, length in outcome.seconds.items():
-            seconds[phase] += length
-        # Talking to the host and waiting for a free worker count as staging.
-        seconds["stage"] += max(0, time.perf_counter() - at - sum(seconds.values()))
-        for phase, length in seconds.items():
-            attempt.spans.append(Span(phase, at, at + length))
-            result.timings[phase] += length
-            at += length
+        """The host runs the pipeline, and this process lands what that delivers."""
+        attempt.result.stager, began = job.recipe.stager, time.perf_counter()
+        for attempts_left in (2, 1, 0):
+            with Call(host_service(self.runtime.home), attempt.cancel) as call:
+                with attempt.cancel.calling(call.hang_up):
+                    try:
+                        lacking = call.exchange(job, Lacking).sets
+                    except ConnectionLostError:
+                        if attempts_left:
+                            continue  # That host was just stopping with its daemon.
+                        raise
+                    sets = [each for each in attempt.task.layout.sets if each.id in lacking]
+                    trees = Supplied({each.id: wire.pack(each.tree) for each in sets})
+                    answer = call.exchange(trees, Answered)
+                    attempt.exited(answer.ended)
+                    attempt.result.details["worker"] = answer.worker
+                    attempt.land(landing, answer.collected)
+                # Once outputs have landed, the result must say so, cancelled or not.
+                spans = call.exchange(Landed(), Freed).spans
+                for span in (Span("stage", began, spans[0].start), *spans):
+                    attempt.record(span)
+                return

@@ -1,26 +1,23 @@
 """The digest of each input, by which a worker tells whether what it remembers still holds."""
 
+import functools
 import hashlib
 import os
-import threading
 from typing import NamedTuple, TypeAlias
 
+from spawnfs.base.cancel import Cancel
 from spawnfs.staging.layout import Layout
-from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.digests import FileDigests
-from spawnfs.vfs.errors import InputError
 from spawnfs.vfs.folder import (
     BackingError,
     Folder,
     Found,
     OnDisk,
-    find,
     input_mode,
-    names,
-    open_root,
 )
 from spawnfs.vfs.freshness import Stamp, is_intact, stamp
-from spawnfs.vfs.tree import BASE, Content, File, Node, Symlink
+from spawnfs.vfs.tree import Content, File, Symlink
+from spawnfs.vfs.walk import Summaries
 
 
 class Hashed(NamedTuple):
@@ -37,9 +34,7 @@ class Input(NamedTuple):
 
 
 Inputs: TypeAlias = list[Input]
-_Known: TypeAlias = dict[tuple[str, int, str | None], tuple["Node | None", Inputs]]
 _MOST_DECLARED = 500_000
-_MOST_BATCHES = 4
 
 
 def _hashed(data: bytes) -> bytes:
@@ -52,21 +47,15 @@ class Digests:
     A file is read again only when it has changed, and an input set is listed once for each batch.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, off_limits: frozenset[str]) -> None:
         self._files = FileDigests()
         self._vouched: dict[tuple[str, str], str] = {}
         """For a backing path and a declared digest, the hash of the bytes that first had it."""
-        self._batches: dict[str | None, _Known] = {}
-        self._lock = threading.Lock()
+        self._inputs: Summaries[Inputs] = Summaries(off_limits)
 
-    def of(self, layout: Layout, resolver: Resolver) -> Inputs:
-        batch = layout.batch
-        with self._lock:
-            known = self._batches[batch] = self._batches.pop(batch, {}) if batch else {}
-            if len(self._batches) > _MOST_BATCHES:
-                del self._batches[next(iter(self._batches))]
-        inputs = self._below("", open_root(layout.tree, resolver), layout.own, resolver, known)
-        return inputs + self._below("", open_root(layout.seeds, resolver), None, resolver, known)
+    def of(self, layout: Layout, cancel: Cancel) -> Inputs:
+        inputs_in = functools.partial(self._inputs_in, cancel)
+        return self._inputs.of((layout.tree, layout.seeds), layout.batch, inputs_in, cancel.check)
 
     def still_hold(self, inputs: Inputs, *, relinked: bool) -> bool:
         """Whether each file has had the bytes of its digest all along.
@@ -76,8 +65,7 @@ class Digests:
         """
         if all(self._holds(each.file, relinked) for each in inputs if each.file is not None):
             return True
-        with self._lock:
-            self._batches.clear()
+        self._inputs.forget()
         return False
 
     def _holds(self, file: Hashed, relinked: bool) -> bool:
@@ -88,45 +76,29 @@ class Digests:
         except (OSError, BackingError):
             return False
 
-    def _below(
-        self, prefix: str, folder: Folder, own: "Node | None", resolver: Resolver, known: _Known
+    def _inputs_in(
+        self, cancel: Cancel, prefix: str, entries: dict[str, Found], below: dict[str, Inputs]
     ) -> Inputs:
-        """`own` has the spawn's own inputs here. What they do not touch comes from its sets."""
-        mine = own if isinstance(own, dict) and BASE not in own else None
-        inputs, name = Inputs(), ""
-        try:
-            for name in names(folder):
-                node, path = folder.entries.get(name), prefix + name
-                key = None if mine is None or name in mine else (path, id(node), folder.disk)
-                if key is not None and key in known:
-                    inputs += known[key][1]
-                    continue
-                found = find(folder, name, resolver)
-                if isinstance(found, Folder):
-                    own = mine.get(name) if mine else None
-                    listed = self._below(f"{path}/", found, own, resolver, known)
-                else:
-                    listed = [] if found is None else [self._input(path, found)]
-                if key is not None:
-                    known[key] = (node, listed)  # The node is kept so that its id is not reused.
-                inputs += listed
-        except BackingError as error:
-            raise InputError(error.at((prefix + name).rstrip("/"))) from None
+        inputs = Inputs()
+        for name, found in entries.items():
+            if isinstance(found, Folder):
+                inputs += below[name]
+            else:
+                inputs.append(self._input(prefix + name, found, cancel))
         return inputs
 
-    def _input(self, view_path: str, found: OnDisk | Symlink | Content) -> Input:
+    def _input(self, view_path: str, found: OnDisk | Symlink | Content, cancel: Cancel) -> Input:
         if isinstance(found, Symlink):
             return Input(view_path, _hashed(b"link\0" + os.fsencode(found.target)))
         if isinstance(found, Content):
             return Input(view_path, _hashed(found.data), input_mode(found))
-        seen = stamp(found.status)
-        digest = sha256 = self._files.get(found.path, seen)
+        digest = sha256 = self._files.of_input(view_path, found, cancel.check)
         if isinstance(found.source, File) and (declared := found.source.digest):
             if len(self._vouched) >= _MOST_DECLARED:
                 self._vouched = {}
             if self._vouched.setdefault((found.path, declared), sha256) == sha256:
                 digest = declared
-        file = Hashed(found.path, seen, sha256)
+        file = Hashed(found.path, stamp(found.status), sha256)
         return Input(view_path, os.fsencode(digest), input_mode(found), file)
 
 

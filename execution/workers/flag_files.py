@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Sequence
 
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, describe, quote
 from spawnfs.execution.workers.lookup import trace
-from spawnfs.vfs import limits
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.errors import InputError, describe, quote
 from spawnfs.vfs.folder import OnDisk
 from spawnfs.vfs.tree import Content, Dir
 

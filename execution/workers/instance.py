@@ -4,28 +4,28 @@ import contextlib
 import dataclasses
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import psutil
 
+from spawnfs.base.errors import SpawnfsError, describe
+from spawnfs.base.home import Home
 from spawnfs.daemon.client import SharedClient
-from spawnfs.daemon.home import Home
 from spawnfs.execution.backends.backend import Invocation
-from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.backends.registry import BACKENDS
-from spawnfs.execution.process import Command, Launchers
-from spawnfs.execution.workers.channel import Channel, Fault
+from spawnfs.execution.command import Mount
+from spawnfs.execution.launchers import Launchers
 from spawnfs.execution.workers.job import Recipe
 from spawnfs.execution.workers.log import WorkerLog
 from spawnfs.execution.workers.lookup import tree_of
+from spawnfs.execution.workers.pipes import Fault, Pipes
 from spawnfs.execution.workers.protocol import CODECS
-from spawnfs.execution.workers.stage import Stage
 from spawnfs.staging.area import Area
+from spawnfs.staging.in_place import Execroot
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.registry import STAGERS
-from spawnfs.staging.stager import View
-from spawnfs.vfs.errors import SpawnfsError, describe
+from spawnfs.staging.view import ChangingView, View
 from spawnfs.vfs.folder import Found
 from spawnfs.vfs.tree import Dir, Symlink, merge
 
@@ -37,9 +37,10 @@ _SANDBOXES = "__sandbox"
 class Seat(NamedTuple):
     """Where one request runs."""
 
-    channel: Channel
-    stage: Stage | None
-    seen_at: list[str]
+    pipes: Pipes
+    view: View
+    sandbox_dir: str
+    """Where a multiplex worker finds the view, from its own directory."""
 
 
 class Instance:
@@ -56,24 +57,25 @@ class Instance:
         self._home = home
         self._daemon = daemon
         self._backend = BACKENDS[recipe.backend]()
-        self._policy = Policy(**recipe.policy)
-        self._free: list[Stage] = []
+        self._policy = recipe.policy
+        self._free: list[ChangingView] = []
+        self._sandbox_dirs: dict[View, str] = {}
         self._root: View | None = None
-        self._tools: Stage | None = None
+        self._tools: ChangingView | None = None
         self._links: Dir = {}
         self._batch: str | None = None
         self._link_targets: set[str] = set()
-        self._command: Command | None = None
-        self._channel: Channel | None = None
+        self._mounts: Sequence[Mount] = ()
+        self._pipes: Pipes | None = None
         self._family: list[psutil.Process] = []
         self._resources = contextlib.ExitStack()
         self._lock = threading.Lock()
 
     @property
     def usable(self) -> bool:
-        channel = self._channel
-        # Asked in this order, a channel that is stopped only to be replaced never counts.
-        failed = channel is not None and not channel.usable and channel is self._channel
+        pipes = self._pipes
+        # Asked in this order, a pipes that is stopped only to be replaced never counts.
+        failed = pipes is not None and not pipes.usable and pipes is self._pipes
         return not self.spoiled and not failed
 
     @contextlib.contextmanager
@@ -87,30 +89,35 @@ class Instance:
                     # The contents are the same, but the files that hold them may be new ones.
                     self._tools.show(self._tools_layout(tools, layout))
                     self._batch = layout.batch
-                stage = self._free.pop() if self.recipe.stager else None
-            if stage is not None:
-                stage.show(layout)
+                own = self._free.pop() if self.recipe.stager else None
+            if own is not None:
+                own.show(layout)
+            assert self._root is not None
+            view = own or self._root
             with self._lock:
-                channel, command = self._running(stage)
+                pipes = self._running(self._root, view)
         except BaseException:
             self.spoiled = True
             raise
-        inside = f"/{stage.sandbox_dir}" if stage and stage.sandbox_dir else ""
+        sandbox_dir = self._sandbox_dirs.get(view, "")
+        if sandbox_dir:
+            tops = self._root.seen_at or [self._root.root]
+            view.seen_at = [f"{top}/{sandbox_dir}" for top in tops]
         try:
-            yield Seat(channel, stage, [top + inside for top in command.seen_at or [command.cwd]])
+            yield Seat(pipes, view, sandbox_dir)
         finally:
-            if stage is not None:
-                self._vacate(stage)
+            if own is not None:
+                self._vacate(own)
 
-    def _vacate(self, stage: Stage) -> None:
+    def _vacate(self, view: ChangingView) -> None:
         if self.recipe.multiplex:
             # The next request may be given another view, and could look into this one.
             try:
-                stage.show(Layout())
+                view.show(Layout())
             except (SpawnfsError, OSError) as error:
                 _log.warning("could not empty a worker's view: %s", describe(error))
                 self.spoiled = True
-        self._free.append(stage)
+        self._free.append(view)
 
     def _is_idle(self) -> bool:
         return len(self._free) == self.capacity
@@ -123,29 +130,27 @@ class Instance:
         recipe, resources = self.recipe, self._resources
         area = Area(self._home, recipe.sandbox_base)
         resources.callback(area.close)
-        self._launchers = Launchers()
-        resources.callback(self._launchers.close)
+        self._launchers = resources.enter_context(contextlib.closing(Launchers()))
         if recipe.stager is None:
-            self._root = View(Layout(), area.new_sandbox(), recipe.execroot, recipe.execroot)
+            self._root = resources.enter_context(Execroot(area, recipe.execroot))
             return
         stager = STAGERS[recipe.stager](area, self._daemon)
         resources.callback(stager.close)
 
-        def new_stage(layout: Layout, sandbox_dir: str = "") -> Stage:
-            stage = Stage(stager, layout, sandbox_dir)
-            resources.callback(stage.close)
-            return stage
+        def new_view(layout: Layout) -> ChangingView:
+            view = resources.enter_context(stager.view(layout))
+            assert isinstance(view, ChangingView)
+            return view
 
+        self._free = [new_view(Layout()) for _ in range(self.capacity)]
         if not recipe.multiplex:
-            self._free = [new_stage(Layout())]
-            self._root = self._free[0].view
+            self._root = self._free[0]
             return
-        names = [str(number) for number in range(self.capacity, 0, -1)]
-        self._free = [new_stage(Layout(), f"{_SANDBOXES}/{name}") for name in names]
-        roots = [stage.view.root for stage in self._free]
-        self._links = {name: Symlink(root) for name, root in zip(names, roots, strict=True)}
-        self._tools, self._batch = new_stage(self._tools_layout(tools, request)), request.batch
-        self._root = self._tools.view
+        named = {str(number): view for number, view in enumerate(reversed(self._free), 1)}
+        self._sandbox_dirs = {view: f"{_SANDBOXES}/{name}" for name, view in named.items()}
+        self._links = {name: Symlink(view.root) for name, view in named.items()}
+        self._root = self._tools = new_view(self._tools_layout(tools, request))
+        self._batch, roots = request.batch, [view.root for view in self._free]
         # Without mounts, a backend cannot open up these views inside a directory that it hides.
         mounts = "--sandbox_add_mount_pair" in self._backend.enforces
         self._policy = dataclasses.replace(
@@ -154,33 +159,31 @@ class Instance:
             hidden=self._policy.hidden if mounts else (),
         )
 
-    def _running(self, stage: Stage | None) -> tuple[Channel, Command]:
+    def _running(self, root: View, view: View) -> Pipes:
         """Starts again if links now lead to a directory that the worker's sandbox does not show."""
-        assert self._root is not None
-        recipe, view = self.recipe, stage.view if stage else self._root
-        if self._channel and self._command and self._link_targets.issuperset(view.link_targets):
-            return self._channel, self._command
-        self._link_targets.update(view.link_targets, self._root.link_targets)
-        root = self._root if recipe.multiplex else view
-        root = dataclasses.replace(root, link_targets=self._link_targets)
+        recipe = self.recipe
+        if self._pipes and self._link_targets.issuperset(view.link_targets):
+            return self._pipes
+        self._link_targets.update(view.link_targets, root.link_targets)
+        root.link_targets = self._link_targets
         command = self._backend.command(
             Invocation(recipe.argv, recipe.env, root, self._policy, recipe.execroot)
         )
-        if not (self._channel and self._command and command.argv == self._command.argv):
-            old, self._channel = self._channel, None
+        if not self._pipes or command.mounts != self._mounts:
+            old, self._pipes = self._pipes, None
             if old:
                 old.stop(Fault("its sandbox must show more", blameless=True))
             log, codec = WorkerLog(self._home, recipe.mnemonic), CODECS[recipe.protocol]()
-            self._channel = Channel(self._launchers, command, codec, log, recipe.multiplex)
-            self._command, self._family = command, []
-        return self._channel, command
+            self._pipes = Pipes(self._launchers, command, codec, log, recipe.multiplex)
+            self._mounts, self._family = command.mounts, []
+        return self._pipes
 
     def memory(self, *, recount: bool) -> int:
         """Resident bytes. Finding the descendants anew, with `recount`, reads all of /proc."""
-        channel = self._channel
-        if channel and channel.usable and (recount or not self._family):
+        pipes = self._pipes
+        if pipes and pipes.usable and (recount or not self._family):
             with contextlib.suppress(psutil.Error):
-                top = psutil.Process(channel.pid)
+                top = psutil.Process(pipes.pid)
                 self._family = [top, *top.children(recursive=True)]
         total = 0
         for process in self._family:
@@ -190,8 +193,8 @@ class Instance:
 
     def stop(self, why: str) -> None:
         self.spoiled = True
-        if channel := self._channel:
-            channel.stop(Fault(f"the worker was stopped: {why}"))
+        if pipes := self._pipes:
+            pipes.stop(Fault(f"the worker was stopped: {why}"))
 
     def close(self, why: str) -> None:
         """Call once no request holds a seat."""

@@ -5,8 +5,8 @@ import os
 import re
 import time
 
-from spawnfs.daemon.home import Home, make_private_directory, open_private
-from spawnfs.vfs import limits
+from spawnfs.base import limits
+from spawnfs.base.home import Home, make_private_directory, open_private
 
 _KEPT_LOGS = 32
 _LARGEST = limits.MIB

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from spawnfs.vfs import limits
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, quote
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.errors import InputError, quote
 from spawnfs.vfs.folder import BackingError, Folder, Found, OnDisk, find, open_folder
 from spawnfs.vfs.tree import BASE, Dir, Node, Symlink, Tree, merge, nest
 

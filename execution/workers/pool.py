@@ -7,11 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from spawnfs.daemon import wire
-from spawnfs.execution.cancel import Cancel
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.errors import SpawnfsError
 from spawnfs.execution.workers.instance import Instance
-from spawnfs.execution.workers.job import Limits, Recipe, fields_of
-from spawnfs.vfs.errors import SpawnfsError
+from spawnfs.execution.workers.job import Limits, Recipe
 
 _log = logging.getLogger(__name__)
 _CLOSING_SECONDS = 5
@@ -20,7 +19,6 @@ _CLOSING_SECONDS = 5
 @dataclass(eq=False)
 class _Member:
     instance: Instance
-    key: bytes
     version: object
     users: int = 0
     last_used: float = 0
@@ -48,14 +46,13 @@ class Pool:
         self, recipe: Recipe, version: object, limits: Limits, cancel: Cancel
     ) -> Iterator[Instance]:
         """Waits for a worker with room. Those of the same key and another `version` retire."""
-        key = wire.pack(fields_of(recipe))
         with cancel.calling(self._wake), self._changed:
             self._limits = limits
             while True:
                 cancel.check()
                 if self._closed:
                     raise SpawnfsError("the daemon is stopping")
-                if member := self._choose(recipe, key, version, limits):
+                if member := self._choose(recipe, version, limits):
                     break
                 self._changed.wait()
             member.users += 1
@@ -73,10 +70,8 @@ class Pool:
         with self._changed:
             self._changed.notify_all()
 
-    def _choose(
-        self, recipe: Recipe, key: bytes, version: object, limits: Limits
-    ) -> _Member | None:
-        kin = [member for member in self._members if member.key == key]
+    def _choose(self, recipe: Recipe, version: object, limits: Limits) -> _Member | None:
+        kin = [member for member in self._members if member.instance.recipe == recipe]
         for member in kin:
             if member.version != version:
                 member.retired = member.retired or "its tools changed"
@@ -92,7 +87,7 @@ class Pool:
         if len(self._members) >= limits.total:
             self._shed(limits.total - 1)
             return None
-        self._members.append(_Member(self._make(recipe), key, version))
+        self._members.append(_Member(self._make(recipe), version))
         return self._members[-1]
 
     def _shed(self, keep: int) -> None:

@@ -2,20 +2,23 @@
 
 import abc
 import base64
-import functools
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
-from spawnfs.execution.workers.varint import delimited, next_message
-from spawnfs.vfs import limits
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError
+from spawnfs.base.json_stream import Splitter, StreamError
+from spawnfs.base.protobufs import parse
+from spawnfs.base.varint import delimited, next_message
+from spawnfs.execution.workers import pb
 
 
-class Request(NamedTuple):
+class WorkRequest(NamedTuple):
     arguments: Sequence[str] = ()
     inputs: Sequence[tuple[str, bytes]] = ()
     """Each view path, with its digest."""
@@ -24,7 +27,7 @@ class Request(NamedTuple):
     sandbox_dir: str = ""
 
 
-class Response(NamedTuple):
+class WorkResponse(NamedTuple):
     exit_code: int = 0
     output: bytes = b""
     request_id: int = 0
@@ -41,37 +44,11 @@ class Codec(abc.ABC):
         """The caller adds to this what the worker writes. After a NoiseError it holds the noise."""
 
     @abc.abstractmethod
-    def encode(self, request: Request) -> bytes: ...
+    def encode(self, request: WorkRequest) -> bytes: ...
 
     @abc.abstractmethod
-    def next_response(self) -> Response | None:
+    def next_response(self) -> WorkResponse | None:
         """Takes one from `unread`, if all of it is there."""
-
-
-@functools.cache
-def messages() -> Any:
-    from spawnfs.daemon.protobufs import declare
-
-    # Bazel's strings are declared as bytes, which are the same on the wire and need not be UTF-8.
-    return declare(
-        "worker",
-        {
-            "Input": {1: "bytes path", 2: "bytes digest"},
-            "WorkRequest": {
-                1: "repeated bytes arguments",
-                2: "repeated Input inputs",
-                3: "int32 request_id",
-                4: "bool cancel",
-                6: "string sandbox_dir",
-            },
-            "WorkResponse": {
-                1: "int32 exit_code",
-                2: "bytes output",
-                3: "int32 request_id",
-                4: "bool was_cancelled",
-            },
-        },
-    )
 
 
 class ProtoCodec(Codec):
@@ -79,20 +56,17 @@ class ProtoCodec(Codec):
     # first field, a short line of noise would wait for ever, and a long one could read as success.
     _FIRST_FIELD = re.compile(rb"[\x08\x12\x18]|\x20(?:[\x00\x01]|\Z)|\Z")
 
-    def encode(self, request: Request) -> bytes:
-        message = messages().WorkRequest(
-            arguments=map(os.fsencode, request.arguments),
+    def encode(self, request: WorkRequest) -> bytes:
+        message = pb.WorkRequest(
+            arguments=list(map(os.fsencode, request.arguments)),
+            inputs=[pb.Input(path=os.fsencode(path), digest=sha) for path, sha in request.inputs],
             request_id=request.request_id,
             cancel=request.cancel,
             sandbox_dir=request.sandbox_dir,
         )
-        for path, digest in request.inputs:
-            message.inputs.add(path=os.fsencode(path), digest=digest)
         return delimited(message.SerializeToString())
 
-    def next_response(self) -> Response | None:
-        from google.protobuf.message import DecodeError
-
+    def next_response(self) -> WorkResponse | None:
         try:
             span = next_message(self.unread, 0, limits.CAPTURED_BYTES)
         except ValueError as error:
@@ -105,18 +79,16 @@ class ProtoCodec(Codec):
         if end > len(self.unread):
             return None
         try:
-            found = messages().WorkResponse.FromString(bytes(self.unread[start:end]))
-        except DecodeError:
+            found = parse(pb.WorkResponse, bytes(self.unread[start:end]))
+        except InputError:
             raise NoiseError("it is not a valid WorkResponse") from None
         del self.unread[:end]
-        return Response(found.exit_code, found.output, found.request_id, found.was_cancelled)
+        return WorkResponse(found.exit_code, found.output, found.request_id, found.was_cancelled)
 
 
 class JsonCodec(Codec):
     """Objects may follow each other with or without white space, and may span lines."""
 
-    _OUTSIDE_STRING = re.compile(rb'[{}"]')
-    _STRING_BODY = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
     _FIELDS = (
         ("exitCode", "exit_code", int),
         ("output", "output", str),
@@ -126,10 +98,12 @@ class JsonCodec(Codec):
 
     def __init__(self) -> None:
         super().__init__()
-        self._scanned = self._depth = 0
-        self._in_string = False
+        self._splitter = Splitter(limits.CAPTURED_BYTES)
+        self._frames: Iterator[bytes] = iter(())
+        self._fed = 0
+        """How much of `unread` the splitter has been given."""
 
-    def encode(self, request: Request) -> bytes:
+    def encode(self, request: WorkRequest) -> bytes:
         fields = {
             "arguments": request.arguments,
             "inputs": [
@@ -143,40 +117,27 @@ class JsonCodec(Codec):
         given = {name: value for name, value in fields.items() if value}
         return json.dumps(given, separators=(",", ":")).encode() + b"\n"
 
-    def next_response(self) -> Response | None:
-        if not self._scanned:
-            self.unread[:] = self.unread.lstrip()
-            if self.unread and not self.unread.startswith(b"{"):
-                raise NoiseError("it is not a JSON object")
-        if not self._scan():
-            if len(self.unread) > limits.CAPTURED_BYTES:
-                raise NoiseError(f"it is over {limits.CAPTURED_BYTES:,} bytes long")
+    def next_response(self) -> WorkResponse | None:
+        try:
+            frame = next(self._frames, None)
+            if frame is None:
+                self._frames = self._splitter.feed(bytes(self.unread[self._fed :]))
+                self._fed = len(self.unread)
+                frame = next(self._frames, None)
+        except StreamError as error:
+            raise NoiseError(str(error)) from None
+        if frame is None:
+            self._drop(len(self.unread) - self._splitter.pending)
             return None
-        response = self._decode(self.unread[: self._scanned])
-        del self.unread[: self._scanned]
-        self._scanned = 0
+        response = self._decode(frame)
+        self._drop(self.unread.index(b"{") + len(frame))
         return response
 
-    def _scan(self) -> bool:
-        """Whether the object has ended. Looks at each byte once, however the stream is cut."""
-        data = self.unread
-        while True:
-            if self._in_string:
-                body = self._STRING_BODY.match(data, self._scanned)
-                self._scanned = body.end() if body else self._scanned
-                if data[self._scanned : self._scanned + 1] != b'"':
-                    return False
-                self._scanned, self._in_string = self._scanned + 1, False
-            mark = self._OUTSIDE_STRING.search(data, self._scanned)
-            self._scanned = mark.end() if mark else len(data)
-            if mark is None:
-                return False
-            self._in_string = mark[0] == b'"'
-            self._depth += (mark[0] == b"{") - (mark[0] == b"}")
-            if not self._depth:
-                return True
+    def _drop(self, size: int) -> None:
+        del self.unread[:size]
+        self._fed -= size
 
-    def _decode(self, data: bytearray) -> Response:
+    def _decode(self, data: bytes) -> WorkResponse:
         values: list[Any] = []
         try:
             found = json.loads(data.decode(errors="replace"), strict=False)
@@ -190,7 +151,7 @@ class JsonCodec(Codec):
             raise NoiseError("it has none of a WorkResponse's fields")
         code, output, request_id, cancelled = values
         text = (output or "").encode(errors="replace")
-        return Response(code or 0, text, request_id or 0, bool(cancelled))
+        return WorkResponse(code or 0, text, request_id or 0, bool(cancelled))
 
 
 CODECS: dict[str, type[Codec]] = {"proto": ProtoCodec, "json": JsonCodec}

@@ -11,8 +11,8 @@ from typing import NoReturn
 import click
 
 import spawnfs
-from spawnfs.daemon.standard_streams import fill_closed_streams
-from spawnfs.vfs.errors import SpawnfsError, describe
+from spawnfs.base.errors import SpawnfsError, describe
+from spawnfs.base.standard_streams import fill_closed_streams
 
 REFUSED = 125
 # Each is the `command` of a module in this package, imported only when it is needed.

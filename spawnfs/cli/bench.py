@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
+from spawnfs.base.errors import InputError
 from spawnfs.cli import flags
-from spawnfs.vfs.errors import InputError
 
 _SHARED = [option for option in flags.SANDBOX if option is not flags.SANDBOX[1]]
 

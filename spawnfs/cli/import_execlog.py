@@ -9,12 +9,12 @@ from typing import Any
 
 import click
 
-from spawnfs.bench.execlog.convert import Conversion
-from spawnfs.bench.execlog.digests import algorithm, differences
-from spawnfs.bench.execlog.reading import read_log
+from spawnfs.base.errors import InputError, within
 from spawnfs.cli import say
-from spawnfs.execution.spawnfile import parse, within
-from spawnfs.vfs.errors import InputError
+from spawnfs.execution.spawnfile import parse
+from spawnfs.frontends.execlog.convert import Conversion
+from spawnfs.frontends.execlog.digests import algorithm, differences
+from spawnfs.frontends.execlog.reading import read_log
 
 
 @click.command("import-execlog")

@@ -9,17 +9,16 @@ from typing import Any
 
 import click
 
+from spawnfs.base.errors import InputError
 from spawnfs.cli import REFUSED, flags
 from spawnfs.cli.reporter import Reporter
 from spawnfs.execution.attempt import Span
-from spawnfs.execution.backends.backend import DEFAULT_PATH
+from spawnfs.execution.backends.backend import DEFAULT_ENV
+from spawnfs.execution.executor import Executor
 from spawnfs.execution.plan import plan
 from spawnfs.execution.result import Result
-from spawnfs.execution.scheduler import run_tasks
-from spawnfs.execution.session import Session
 from spawnfs.execution.spawn import Batch, Spawn
 from spawnfs.execution.spawnfile import load
-from spawnfs.vfs.errors import InputError
 
 
 class _Run(click.Command):
@@ -68,8 +67,10 @@ def command(
     gc.enable()
     planned = time.perf_counter()
     reporter = Reporter(len(tasks), batch.source, as_json=as_json)
-    with Session(options, reporter.warn) as session:
-        attempts = run_tasks(session, tasks, on_done=reporter.ended)
+    with Executor(options, reporter.warn) as executor:
+        # The output of several commands is held back, so that their lines do not mix.
+        echo = (1, 2) if len(tasks) == 1 and not as_json else ()
+        attempts = executor.run(tasks, on_done=reporter.ended, echo=echo)
         ran = time.perf_counter()
     ended = time.perf_counter()
     results = [attempt.result for attempt in attempts]
@@ -90,7 +91,7 @@ def _batch(files: Sequence[str], argv: list[str] | None, inline: dict[str, Any])
         return load(files[0])
     if files or not argv:
         raise click.UsageError("give a command after `--`, and no spawn file before it")
-    env = {"PATH": DEFAULT_PATH} if inline["env"] else None
+    env = dict(DEFAULT_ENV) if inline["env"] else None
     for setting in inline.pop("env"):
         name, equals, value = setting.partition("=")
         if env is not None and (equals or name in os.environ):

@@ -45,7 +45,7 @@ def command(
 ) -> None:
     """Serve the Remote Execution API, for Bazel 7 and later."""
     require_grpc()
-    from spawnfs.execution.remote.engine import Address, parse_size, serving
+    from spawnfs.frontends.reapi.engine import Address, parse_size, serving
 
     address, size = Address.parse(listen), parse_size(cache_size)
     # Input trees hold no cycles, and each full collection would walk all of them.

@@ -4,10 +4,9 @@ import json
 
 import click
 
+from spawnfs.base.errors import InputError, within
 from spawnfs.daemon import control
 from spawnfs.execution.documents import read_documents, source_name
-from spawnfs.execution.spawnfile import within
-from spawnfs.vfs.errors import InputError
 
 
 @click.group("view")

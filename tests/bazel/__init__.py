@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from spawnfs.base.errors import UnavailableError
 from spawnfs.bench.bazel.offline import offline_bazel
-from spawnfs.vfs.errors import UnavailableError
 from tests.host import unavailable
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from spawnfs.base.errors import InputError
 from spawnfs.bench import chart, designs, figures, record, report, stats, table, targets, verdict
 from spawnfs.bench.compare import spawn_counts
 from spawnfs.bench.record import Comparison, Estimate, Record, Series
-from spawnfs.vfs.errors import InputError
 
 # Written by the release that introduced each version. Never regenerate one.
 STORED = Path(__file__).with_name("stored")

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
+from spawnfs.base.errors import UnavailableError
 from spawnfs.bench import lab, record, targets
 from spawnfs.bench.workloads.case import Ground
 from spawnfs.bench.workloads.registry import WORKLOADS
 from spawnfs.staging.registry import STAGERS
-from spawnfs.vfs.errors import UnavailableError
 from tests.host import mounts_under, unavailable
 from tests.project import eventually
 

@@ -10,13 +10,12 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spawnfs.bench.execlog import json_log, sharing
-from spawnfs.bench.execlog.compact_log import MESSAGES
-from spawnfs.bench.execlog.convert import Conversion
-from spawnfs.bench.execlog.reading import read_log
-from spawnfs.bench.execlog.sharing import shared_sets
-from spawnfs.execution.workers.varint import delimited
-from spawnfs.vfs.errors import InputError
+from spawnfs.base.errors import InputError
+from spawnfs.base.varint import delimited
+from spawnfs.frontends.execlog import json_log, pb, sharing
+from spawnfs.frontends.execlog.convert import Conversion
+from spawnfs.frontends.execlog.reading import read_log
+from spawnfs.frontends.execlog.sharing import shared_sets
 
 NOWHERE = "/nonexistent"
 
@@ -43,7 +42,7 @@ def spawn(script, inputs=(), outputs=(), **more):
 
 
 def entries(*fields):
-    return b"".join(delimited(MESSAGES.Entry(**each).SerializeToString()) for each in fields)
+    return b"".join(delimited(pb.Entry(**each).SerializeToString()) for each in fields)
 
 
 def read(data):
@@ -124,7 +123,7 @@ def test_refusals_leave_files_alone(project, arguments, cause):
     [
         (b"\x08binary", "--execution_log_compact_file"),
         (b'{"argv": []}', "spawn 1: .*commandArgs"),
-        (b'{\n"commandArgs": nonsense' + b" " * 99 + b"}", "line 2: not valid JSON"),
+        (b'{\n"commandArgs": nonsense' + b" " * 99 + b"}", "line 2, column 16: not valid JSON"),
         (b'{"a":' + b"[" * 100_000, "nested too deeply"),
         (spawn(":", [file("../repo/x", "")]).encode(), "sibling_repository_layout"),
         (spawn(":", [], [file("o/../../x", "")]).encode(), "'..' component"),

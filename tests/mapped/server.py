@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 
-from spawnfs.vfs.errors import SpawnfsError, UnavailableError
+from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.vfs.mapped.filesystem import MappedFilesystem
 from spawnfs.vfs.mapped.mount import mount_mapped
 from spawnfs.vfs.mapped.view import FOREVER, View

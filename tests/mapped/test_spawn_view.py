@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from spawnfs.vfs.errors import InputError
+from spawnfs.base.errors import InputError
 from spawnfs.vfs.freshness import is_racy, stamp
 from spawnfs.vfs.manifest import build_tree
 from tests.host import counts_reads, expect_reads

@@ -12,9 +12,9 @@ import grpc
 import psutil
 
 from spawnfs.daemon.merkle import blob_path
-from spawnfs.execution.remote.engine import Address
-from spawnfs.execution.remote.extra import find_engine
-from spawnfs.execution.remote.messages import METHODS, digest_of, pb
+from spawnfs.execution.remote import messages, pb
+from spawnfs.execution.remote.messages import digest_of
+from spawnfs.frontends.reapi.engine import Address, find_engine
 from tests.project import eventually
 
 
@@ -72,6 +72,7 @@ def bare_engine(directory, *arguments):
             engine.terminate()
 
 
+METHODS = {m.name: m for m in vars(messages).values() if isinstance(m, messages.Method)}
 _REQUESTS = {
     "FindMissingBlobs": pb.BlobList,
     "BatchReadBlobs": pb.BlobList,
@@ -119,7 +120,7 @@ class Proxy(grpc.GenericRpcHandler):
                 call = self._channel.stream_stream(details.method)(iter(raw))
                 context.add_callback(call.cancel)
                 try:
-                    yield from map(METHODS[name][1].FromString, call)
+                    yield from map(METHODS[name].response.FromString, call)
                 except grpc.RpcError as error:
                     context.abort(error.code(), error.details())
 

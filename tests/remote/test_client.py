@@ -8,9 +8,10 @@ import grpc
 import pytest
 
 from spawnfs import Batch
+from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Transfer, get_capabilities
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
-from spawnfs.execution.remote.messages import digest_field, digest_of, pb
+from spawnfs.execution.remote.messages import digest_field, digest_of
 from tests.project import sh, snapshot
 from tests.remote.servers import Proxy, edit, edit_response, refuse
 
@@ -199,9 +200,7 @@ def test_a_tree_in_a_result_is_checked(remote, proxy, server, root, message):
     caller.channel.close()
 
     def swap(result):
-        result.output_directories[0].tree_digest.CopyFrom(
-            pb.Digest(**digest_field(digest_of(tree)))
-        )
+        result.output_directories[0].tree_digest.CopyFrom(digest_field(digest_of(tree)))
 
     assert message in run_with_result(remote, proxy, swap)
 

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from spawnfs.base.errors import InputError
 from spawnfs.daemon.merkle import MerkleTrees, blob_path
-from spawnfs.execution.remote.messages import digest_of, pb
-from spawnfs.vfs.errors import InputError
+from spawnfs.execution.remote import pb
+from spawnfs.execution.remote.messages import digest_of
 from spawnfs.vfs.tree import Content, File, Symlink
 from tests.remote.trees import Blobs
 

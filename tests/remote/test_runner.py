@@ -7,9 +7,10 @@ import uuid
 
 import pytest
 
+from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Transfer, get_capabilities
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
-from spawnfs.execution.remote.messages import Code, digest_of, pb, seconds_of
+from spawnfs.execution.remote.messages import Code, digest_of, seconds_of
 from tests.project import eventually, processes_of, sh
 from tests.remote.servers import bare_engine
 from tests.remote.trees import Blobs

@@ -11,10 +11,9 @@ import pytest
 
 import spawnfs
 from spawnfs import Batch, Spawn, SpawnfsError
-from spawnfs.execution.cancel import Cancel
+from spawnfs.base.cancel import Cancel
+from spawnfs.execution.executor import Executor
 from spawnfs.execution.plan import plan
-from spawnfs.execution.scheduler import run_tasks
-from spawnfs.execution.session import Session
 from tests.project import Project, eventually, processes_of, sh, snapshot
 from tests.remote.servers import edit, free_port, refuse
 
@@ -163,8 +162,8 @@ def test_cancelling_kills_the_action_on_the_server(remote):
         target=lambda: (eventually(lambda: processes_of(marker)), cancel.set())
     )
     trigger.start()
-    with Session(remote.options()) as session:
-        (attempt,) = run_tasks(session, tasks, cancel)
+    with Executor(remote.options()) as executor:
+        (attempt,) = executor.run(tasks, cancel)
     trigger.join()
     assert (attempt.result.status, attempt.result.error) == ("skipped", "cancelled")
     assert processes_of(marker, patience=30) == []

@@ -1,6 +1,7 @@
 """Merkle trees written out by the tests, so that they can be wrong."""
 
-from spawnfs.execution.remote.messages import digest_field, digest_of, pb
+from spawnfs.execution.remote import pb
+from spawnfs.execution.remote.messages import digest_field, digest_of
 
 
 class Blobs(dict):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spawnfs import SpawnfsError
-from spawnfs.vfs.paths import is_within
+from spawnfs.base.paths import is_within
 from tests.project import Project
 from tests.safety.test_home import furnish
 from tests.safety.ways import LANDINGS, WAYS, Way, fingerprints, mounted

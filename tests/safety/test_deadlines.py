@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import spawnfs
-from spawnfs.daemon import patience
+from spawnfs.base import patience
 from tests.project import eventually, processes_of, sh
 from tests.safety.slow_disk import slow_disk
 from tests.safety.ways import FUSE, Way, wait_for

@@ -9,9 +9,9 @@ import time
 import pytest
 
 import spawnfs
+from spawnfs.base.service import short_address
 from spawnfs.daemon import wire
 from spawnfs.daemon.client import receive
-from spawnfs.daemon.service import short_address
 from tests.host import require_engine
 from tests.project import Project, sh
 from tests.safety.ways import Way, fingerprints
@@ -54,8 +54,8 @@ def test_a_home_and_a_base_that_are_in_use(alone, request):
 
 def test_the_runner_leaves_what_else_is_in_fetched(alone):
     require_engine()
-    from spawnfs.daemon.home import Home
-    from spawnfs.execution.remote.store import _own_directory
+    from spawnfs.base.home import Home
+    from spawnfs.frontends.reapi.store import _own_directory
 
     is_as_it_was = furnish(alone.home)
     dead, lock = _own_directory(Home(alone.home))

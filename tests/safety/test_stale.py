@@ -13,9 +13,8 @@ import spawnfs
 from spawnfs import Batch, Spawn
 from spawnfs.daemon.merkle import blob_path
 from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.executor import Executor
 from spawnfs.execution.plan import plan
-from spawnfs.execution.scheduler import run_tasks
-from spawnfs.execution.session import Session
 from spawnfs.execution.workers import example
 from tests.safety.ways import FUSE, only
 
@@ -42,10 +41,10 @@ def test_stores_through_a_mapping(way, as_set):
     spawn = way.spawn("cat f", inputs=[] if as_set else ["f"], input_sets=["s"] * as_set)
 
     def read():
-        (attempt,) = run_tasks(session, plan(Batch([spawn], {"s": ["f"]}), way.root))
+        (attempt,) = executor.run(plan(Batch([spawn], {"s": ["f"]}), way.root))
         return attempt.result.stdout + attempt.result.stderr
 
-    with Session(way.project.options()) as session:
+    with Executor(way.project.options()) as executor:
         with mapped(way.root / "f") as mapping:
             assert read() == b"1111"
             mapping[:] = b"2222"
@@ -57,12 +56,12 @@ def test_stores_through_a_mapping(way, as_set):
 def test_stores_through_a_mapping_between_two_spawns_of_one_batch(way):
     reader = way.spawn("cat d/f", input_sets=["s"])
     (way.root / "d").mkdir()
-    with mapped(way.root / "d/f") as mapping, Session(way.project.options()) as session:
+    with mapped(way.root / "d/f") as mapping, Executor(way.project.options()) as executor:
         seen = []
         for task in plan(Batch([reader, reader], {"s": ["d"]}), way.root):
             task.layout.batch = "one"
             attempt = Attempt(task, spawnfs.Result(task.id))
-            session.strategies.select(task).run(attempt)
+            executor.strategies.select(task).run(attempt)
             seen.append(attempt.result.stdout)
             mapping[:] = b"2222"
     assert seen == [b"1111", b"2222"]

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from spawnfs.vfs.errors import UnavailableError
+from spawnfs.base.errors import UnavailableError
 from spawnfs.vfs.mounting import require_fuse, unmount
 from tests.host import unavailable
 from tests.sandboxfs.process import Sandboxfs

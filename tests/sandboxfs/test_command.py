@@ -25,7 +25,7 @@ def test_version_is_what_bazel_expects():
 
 
 def test_version_loads_no_filesystem():
-    code = "import sys, spawnfs.daemon.sandboxfs.command; print(*sys.modules)"
+    code = "import sys, spawnfs.frontends.sandboxfs.command; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"trio", "pyfuse3", "msgspec"} & set(loaded)
 

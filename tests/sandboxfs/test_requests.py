@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from spawnfs.vfs import limits
+from spawnfs.base import limits
 from tests.sandboxfs.process import mapping
 
 

@@ -9,11 +9,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spawnfs.daemon.sandboxfs.mappings import Prefixes, build_tree
-from spawnfs.daemon.sandboxfs.protocol import Create, Destroy, Malformed, Mapping, decode
-from spawnfs.daemon.sandboxfs.stream import Splitter, StreamError
-from spawnfs.vfs import limits
-from spawnfs.vfs.errors import InputError
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError
+from spawnfs.base.json_stream import StreamError
+from spawnfs.frontends.sandboxfs.mappings import Prefixes, build_tree
+from spawnfs.frontends.sandboxfs.protocol import (
+    Create,
+    Destroy,
+    Malformed,
+    Mapping,
+    RequestSplitter,
+    decode,
+)
 
 LONG = {
     "C": "CreateSandbox",
@@ -71,7 +78,7 @@ def spelt(draw):
 
 def read(data, cuts=()):
     """The requests in `data`, and None in place of a fatal error."""
-    splitter, found = Splitter(), []
+    splitter, found = RequestSplitter(), []
     try:
         for start, end in itertools.pairwise([0, *sorted(cuts), sys.maxsize]):
             for frame in splitter.feed(data[start:end]):
@@ -92,7 +99,7 @@ def test_any_spelling_cut_anywhere(pairs, gap, cuts):
 
 @given(st.dictionaries(keys, values, max_size=3))
 def test_no_start_of_valid_json_is_refused(value):
-    splitter, data = Splitter(), json.dumps(value).encode()
+    splitter, data = RequestSplitter(), json.dumps(value).encode()
     for at in range(len(data) - 1):
         assert list(splitter.feed(data[at : at + 1])) == []
         splitter.check()
@@ -134,7 +141,7 @@ def test_requests_may_stand_in_an_array():
 @pytest.mark.parametrize(
     ("data", "said"),
     [
-        (b'{"D":"a"} x', "byte 10 of the input is 'x'"),
+        (b'{"D":"a"} x', "column 11: .* not 'x'"),
         ('{"D":"a"}'.encode("utf-16"), "UTF-8"),
         (b'{"D":"a",}', "column"),
         (b'{"D":"a\n', "control character"),
@@ -145,12 +152,12 @@ def test_requests_may_stand_in_an_array():
         (b'{"D":7}', "must be a string"),
         (b'{"C":{"i":"a"},"D":"a"}', "exactly one"),
         (b'{"DestroySandbx":"a"}', "did you mean 'DestroySandbox'"),
-        (b'{"C":' + b"[" * limits.NESTING, "nests deeper"),
-        (b'{"C":' + b"[" * (limits.NESTING - 1) + b"{}", "nests deeper"),
+        (b'{"C":' + b"[" * limits.NESTING, "nested more than"),
+        (b'{"C":' + b"[" * (limits.NESTING - 1) + b"{}", "nested more than"),
     ],
 )
 def test_broken_input_is_explained_before_it_ends(data, said):
-    splitter = Splitter()
+    splitter = RequestSplitter()
     with pytest.raises(StreamError, match=said):
         list(map(decode, splitter.feed(data)))
         splitter.check()
@@ -162,7 +169,7 @@ def test_input_that_ends_early():
 
 def test_an_endless_request_is_refused_in_bounded_memory(monkeypatch):
     monkeypatch.setattr(limits, "MESSAGE_BYTES", 1000)
-    splitter = Splitter()
+    splitter = RequestSplitter()
     with pytest.raises(StreamError, match="larger than 1,000 bytes"):
         for data in [b'{"D":"', *[b"x" * 100] * 20]:
             list(splitter.feed(data))
@@ -180,7 +187,7 @@ def test_too_many_mappings_or_prefixes(monkeypatch):
 def test_work_grows_linearly_with_the_request():
     def calls(mappings):
         data = json.dumps({"C": {"i": "a", "m": [{"p": "/\\", "u": "/"}] * mappings}}).encode()
-        splitter, count = Splitter(), itertools.count()
+        splitter, count = RequestSplitter(), itertools.count()
         sys.setprofile(lambda *_: next(count))
         try:
             frames = [

@@ -4,11 +4,12 @@ import contextlib
 import tempfile
 from pathlib import Path
 
+from spawnfs.base.home import Home
 from spawnfs.daemon.client import SharedClient
-from spawnfs.daemon.home import Home
-from spawnfs.execution.workers.channel import Channel
+from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.workers.instance import Instance
 from spawnfs.execution.workers.job import Recipe
+from spawnfs.execution.workers.pipes import Pipes
 from spawnfs.staging.layout import arrange
 from spawnfs.vfs.tree import File
 
@@ -26,17 +27,17 @@ def test_a_restart_for_a_wider_sandbox_never_looks_like_a_failure(project, monke
         multiplex=False,
         cancels=False,
         backend="linux-sandbox",
-        policy={},
+        policy=Policy(),
         stager="symlink",
         sandbox_base=None,
     )
-    home, stop, answers, pids = Home(project.home), Channel.stop, [], set()
+    home, stop, answers, pids = Home(project.home), Pipes.stop, [], set()
 
-    def stop_and_ask(channel, why):
-        stop(channel, why)
+    def stop_and_ask(pipes, why):
+        stop(pipes, why)
         answers.append(instance.usable)
 
-    monkeypatch.setattr(Channel, "stop", stop_and_ask)
+    monkeypatch.setattr(Pipes, "stop", stop_and_ask)
     with contextlib.ExitStack() as stack:
         far = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), "far")
         far.write_text("far")
@@ -45,5 +46,5 @@ def test_a_restart_for_a_wider_sandbox_never_looks_like_a_failure(project, monke
         stack.callback(instance.close, "the test ended")
         for inputs in ({}, {"far": File(str(far))}):
             with instance.seat(arrange(inputs), {}) as seat:
-                pids.add(seat.channel.pid)
+                pids.add(seat.pipes.pid)
         assert (len(pids), answers) == (2, [True])

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from spawnfs import Spawn
-from spawnfs.bench.workers import bundling
+from spawnfs.bench.workloads.bundling import bundling
 from tests.host import unavailable
 from tests.project import snapshot
 from tests.workers.spawns import pid

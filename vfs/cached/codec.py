@@ -58,6 +58,9 @@ _PAIR = struct.Struct("<QQ")
 _INIT_IN = struct.Struct("<IIII")
 _INIT_OUT = struct.Struct("<IIIIHHIIH34x")
 _ATTRIBUTES_AT = 40
+# An overlay sets bit 63 of the inode numbers that it shows. JavaScript holds them as doubles, which
+# that high cannot tell neighbours apart, so two inputs would pass for one file.
+_SPACING = 1 << 11
 _OWNER = (os.getuid(), os.getgid())
 
 NO_ENTRY = bytes(_ENTRY.size)
@@ -131,7 +134,7 @@ def entry(inode: int, mode: int, size: int, mtime_ns: int) -> bytes:
     seconds, nanos = divmod(mtime_ns, 1_000_000_000)
     return _ENTRY.pack(
         inode, 0, FOREVER, FOREVER,
-        inode, size, (size + 511) >> 9, seconds, seconds, seconds, nanos, nanos, nanos,
+        inode * _SPACING, size, (size + 511) >> 9, seconds, seconds, seconds, nanos, nanos, nanos,
         mode, 1, *_OWNER, 0, 4096, 0,
     )  # fmt: skip
 
@@ -144,7 +147,7 @@ def attributes(packed_entry: bytes) -> bytes:
 def listed(packed_entry: bytes, inode: int, mode: int, name: str, next_offset: int) -> bytes:
     """One record of the reply to READDIRPLUS."""
     raw = name.encode("utf-8", "surrogateescape")
-    head = _DIRENT.pack(inode, next_offset, len(raw), mode >> 12)
+    head = _DIRENT.pack(inode * _SPACING, next_offset, len(raw), mode >> 12)
     return packed_entry + head + raw + bytes(-len(raw) % 8)
 
 

@@ -7,11 +7,11 @@ import stat
 import time
 from collections.abc import Callable
 
+from spawnfs.base.errors import refuse
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.codec import Op
 from spawnfs.vfs.cached.pool import SlotPool
 from spawnfs.vfs.cached.slot import Directory, Slot
-from spawnfs.vfs.errors import refuse
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Inode, InodeTable, Leaf, Version
 
@@ -138,7 +138,7 @@ class CachedFilesystem:
         looked_up = self._looked_up
         if looked_up is not None and looked_up[1] is inode:
             directory, self._looked_up = looked_up[0], None
-            if (prefetch := directory.slot.prefetch) is not None:
+            if (prefetch := directory.slot.read_ahead) is not None:
                 prefetch.read_cold(directory.prefix, directory.width)
         try:
             data = inode.open_and_read(offset, size)
@@ -183,7 +183,8 @@ class CachedFilesystem:
             cache = child is not directory and not slot.report.auditing
             mode = child.mode if isinstance(child, Leaf) else _DIRECTORY_MODE
             entry = _entry(child) if cache else codec.NO_ENTRY
-            record = codec.listed(entry, child.number, mode, name, index + 1)
+            number = directory.above if name == ".." else child.number
+            record = codec.listed(entry, number, mode, name, index + 1)
             room -= len(record)
             if room < 0:
                 break

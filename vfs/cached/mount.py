@@ -7,12 +7,12 @@ import os
 import threading
 from collections.abc import Iterable
 
+from spawnfs.base.errors import UnavailableError
 from spawnfs.vfs import mounting
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
 from spawnfs.vfs.crew import Crew, Wait
-from spawnfs.vfs.errors import UnavailableError
 
 _log = logging.getLogger(__name__)
 _OPTIONS = ("ro", "default_permissions", "fsname=spawnfs", "subtype=spawnfs-cached")
@@ -39,7 +39,7 @@ class CachedMount:
             ) from None
 
     def is_serving(self) -> bool:
-        return self._thread.is_alive() and os.path.ismount(self.path)
+        return self._thread.is_alive() and mounting.is_mounted(self.path)
 
     def request_counts(self) -> dict[str, int]:
         return self._filesystem.request_counts()

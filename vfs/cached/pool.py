@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
-from spawnfs.vfs.cached.prefetch import Prefetch
+from spawnfs.vfs.cached.read_ahead import ReadAhead
 from spawnfs.vfs.cached.slot import Directory, Slot
 from spawnfs.vfs.crew import STALL_SECONDS
 from spawnfs.vfs.folder import BackingError, open_folder
@@ -69,14 +69,14 @@ class SlotPool:
             self.release(slot, reuse=False)
             raise
         if self._path is not None and not audit:
-            slot.prefetch = Prefetch(f"{self._path}/{slot.name}")
+            slot.read_ahead = ReadAhead(f"{self._path}/{slot.name}")
         return slot
 
     def release(self, slot: Slot, *, reuse: bool = True) -> Report:
         """`reuse` must be False if a process may still be using the slot."""
-        if slot.prefetch is not None:
-            slot.prefetch.stop()
-            slot.prefetch = None
+        if slot.read_ahead is not None:
+            slot.read_ahead.stop()
+            slot.read_ahead = None
         report, now = slot.report, time.monotonic()
         with self._lock:
             cut_off, slot.dropped = slot.dropped, []
@@ -104,7 +104,7 @@ class SlotPool:
         return [slot for slot in slots if not any(map(slot.holds, stuck))]
 
     def is_prefetcher(self, pid: int) -> bool:
-        return any(each and each.pid == pid for each in [s.prefetch for s in tuple(self._busy)])
+        return any(each and each.pid == pid for each in [s.read_ahead for s in tuple(self._busy)])
 
     def distrust(self) -> None:
         """Makes each slot check its input sets again, though their batch goes on."""

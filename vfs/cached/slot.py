@@ -11,7 +11,7 @@ import time
 
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
-from spawnfs.vfs.cached.prefetch import Prefetch
+from spawnfs.vfs.cached.read_ahead import ReadAhead
 from spawnfs.vfs.folder import BackingError, Folder, find, names
 from spawnfs.vfs.inodes import Blob, Inode, Leaf, Leaves, Version
 from spawnfs.vfs.report import Report
@@ -23,12 +23,14 @@ _MAX_MISSING = 512
 
 class Directory(Inode):
     __slots__ = (
-        "checked_at", "children", "folder", "listing", "missing", "mtime_ns", "prefix", "slot",
-        "weight",
+        "above", "checked_at", "children", "folder", "listing", "missing", "mtime_ns", "prefix",
+        "slot", "weight",
     )  # fmt: skip
 
-    def __init__(self, slot: "Slot", prefix: str, folder: Folder) -> None:
+    def __init__(self, slot: "Slot", prefix: str, folder: Folder, above: int = 0) -> None:
         super().__init__()
+        self.above = above or self.number
+        """The number of its parent."""
         self.slot = slot
         self.prefix = prefix
         self.folder = folder
@@ -66,7 +68,7 @@ class Slot:
         self._leaves = leaves
         self._resolver = Resolver()
         self.report = Report()
-        self.prefetch: Prefetch | None = None
+        self.read_ahead: ReadAhead | None = None
         self.checked_at = 0
         self.dropped: list[Directory] = []
         """Directories that `retarget` cut off, for the pool to take."""
@@ -89,7 +91,7 @@ class Slot:
                 if self._resolver is not resolver or name in directory.missing:
                     continue
                 if isinstance(found, Folder):
-                    child = Directory(self, f"{directory.prefix}{name}/", found)
+                    child = Directory(self, f"{directory.prefix}{name}/", found, directory.number)
                 elif found is not None:
                     child = self._leaves.get(directory.prefix + name, found)
                 elif name not in directory.children:

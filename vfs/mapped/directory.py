@@ -7,7 +7,7 @@ import time
 import weakref
 from typing import TypeAlias
 
-from spawnfs.vfs.errors import refuse
+from spawnfs.base.errors import refuse
 from spawnfs.vfs.folder import BackingError, Folder, Found, OnDisk, find, names, open_folder
 from spawnfs.vfs.inodes import Leaf, new_leaf
 from spawnfs.vfs.mapped.real import Real, RealFile, identity, twins_of

@@ -10,7 +10,7 @@ import stat
 from collections.abc import Callable
 from typing import TypeAlias
 
-from spawnfs.vfs.errors import refuse
+from spawnfs.base.errors import refuse
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.inodes import Inline, Leaf, Version
 from spawnfs.vfs.mapped.directory import NOTHING, Directory, Node

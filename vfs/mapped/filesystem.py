@@ -10,11 +10,11 @@ import sys
 import tempfile
 from typing import NamedTuple
 
-from spawnfs.vfs.errors import InputError, refuse
+from spawnfs.base.errors import InputError, refuse
 from spawnfs.vfs.folder import BackingError, open_folder
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Leaf, Version
 from spawnfs.vfs.mapped.directory import NOTHING, Directory, Node
-from spawnfs.vfs.mapped.real import Change, Real, RealFile
+from spawnfs.vfs.mapped.real import Change, RealFile
 from spawnfs.vfs.mapped.view import Attributes, Shared, View, synthetic
 from spawnfs.vfs.report import Report
 from spawnfs.vfs.tree import Dir
@@ -201,12 +201,18 @@ class MappedFilesystem:
         if not self.xattrs or sys.platform != "linux":
             raise refuse(errno.ENOSYS)
         changes = call in ("setxattr", "removexattr")
-        if not isinstance(node, Real) or (isinstance(node, Directory) and node.identity is None):
+        if isinstance(node, Leaf) and changes:
+            raise self._read_only(node)
+        on_disk = not isinstance(node, Directory) or node.identity is not None or changes
+        if isinstance(node, Leaf) or not on_disk:
             if call == "listxattr":
                 return []
-            raise refuse(errno.EPERM if changes else errno.ENODATA)
+            raise refuse(errno.ENODATA)
         target = node.locate_to_change() if changes else node.locate()
-        return getattr(os, call)(target, *arguments, follow_symlinks=isinstance(target, int))
+        result = getattr(os, call)(target, *arguments, follow_symlinks=isinstance(target, int))
+        if changes:  # `cp -p` sets a mode by way of an access list, and the kernel does not notice.
+            self.shared.kernel.drop_attributes(node)
+        return result
 
     def _read_only(self, leaf: Leaf) -> OSError:
         if leaf in self.shared.moved:

@@ -16,9 +16,9 @@ from typing import Any
 
 import mfusepy
 
+from spawnfs.base.errors import UnavailableError, refuse
 from spawnfs.vfs import mounting
 from spawnfs.vfs.crew import STALL_SECONDS
-from spawnfs.vfs.errors import UnavailableError, refuse
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import Directory, Node
@@ -191,6 +191,18 @@ class _Operations:
 
     def release(self, path: str, fh: int) -> None:
         self.fs.close(self._files.pop(fh))
+
+    def getxattr(self, path: str, name: str, position: int = 0) -> object:
+        return self.fs.xattr("getxattr", self._node(path), name)
+
+    def listxattr(self, path: str) -> object:
+        return self.fs.xattr("listxattr", self._node(path))
+
+    def setxattr(self, path: str, name: str, value: bytes, options: int, position: int = 0) -> None:
+        self.fs.xattr("setxattr", self._node(path), name, value, options)
+
+    def removexattr(self, path: str, name: str) -> None:
+        self.fs.xattr("removexattr", self._node(path), name)
 
     def statfs(self, path: str) -> dict[str, int]:
         status = self.fs.statfs()

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable
 from typing import Protocol
 
-from spawnfs.vfs.errors import UnavailableError
+from spawnfs.base.errors import UnavailableError
 from spawnfs.vfs.mapped.filesystem import MappedFilesystem
 
 

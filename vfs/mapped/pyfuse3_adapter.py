@@ -11,7 +11,7 @@ from typing import Any, cast
 import pyfuse3
 from pyfuse3 import EntryAttributes, FileInfo, FUSEError, RequestContext
 
-from spawnfs.vfs.errors import SpawnfsError, refuse
+from spawnfs.base.errors import SpawnfsError, refuse
 from spawnfs.vfs.inodes import InodeTable, Leaf
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import Directory, Node

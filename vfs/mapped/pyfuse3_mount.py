@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 
 import pyfuse3
 
+from spawnfs.base.errors import UnavailableError
 from spawnfs.vfs import mounting
 from spawnfs.vfs.crew import Crew
-from spawnfs.vfs.errors import UnavailableError
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import pyfuse3_loop
 from spawnfs.vfs.mapped.filesystem import MappedFilesystem

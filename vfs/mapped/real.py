@@ -4,15 +4,20 @@ import errno
 import os
 import stat
 import threading
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
-from spawnfs.vfs.errors import refuse
+from spawnfs.base.errors import refuse
 from spawnfs.vfs.freshness import Stamp, is_settled, stamp
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped.view import Attributes, Twins, View
 
-if TYPE_CHECKING:
-    from spawnfs.vfs.mapped.directory import Directory
+
+class Holder(Protocol):
+    """A directory of a view."""
+
+    view: View
+
+    def disk_path(self) -> str: ...
 
 
 class Change(NamedTuple):
@@ -102,7 +107,7 @@ class RealFile(Real):
     def __init__(self, view: View, writable: bool, status: os.stat_result) -> None:
         super().__init__(view, writable)
         self.identity = identity(status)
-        self.places: dict[tuple[Directory | None, str], None] = {}
+        self.places: dict[tuple[Holder | None, str], None] = {}
         self.descriptors: set[int] = set()
         self.writers: set[int] = set()
         # Held to use a descriptor that another handle owns: closed, its number may be reused.
@@ -116,7 +121,7 @@ class RealFile(Real):
         cls,
         view: View,
         writable: bool,
-        place: "tuple[Directory | None, str]",
+        place: tuple[Holder | None, str],
         status: os.stat_result,
     ) -> "RealFile":
         twins = twins_of(view, status)
@@ -179,7 +184,7 @@ class RealFile(Real):
         self._reported = stamp(status)
         return status
 
-    def unlinked(self, place: "tuple[Directory | None, str]", status: os.stat_result) -> None:
+    def unlinked(self, place: tuple[Holder | None, str], status: os.stat_result) -> None:
         """`status` is from just before."""
         self.places.pop(place, None)
         self.changed()

@@ -1,0 +1,52 @@
+"""A command as a launcher runs it, and how it ended."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from spawnfs.execution.launcher.protocol import Kind
+
+
+class Standing(NamedTuple):
+    """The namespaces that a launcher keeps. Commands with equal ones can share a launcher."""
+
+    bubblewrap: tuple[str, ...] = ()
+    """Empty for no sandbox, but just the means to mount."""
+    network: bool = True
+    rests_on: tuple[object, ...] = ()
+    """Whatever else must be the same."""
+
+
+class Mount(NamedTuple):
+    """One that is made anew for each command."""
+
+    kind: "Kind"
+    target: str
+    sources: tuple[str, ...] = ()
+    option: str = ""
+    """The option that asked for it."""
+
+
+@dataclass
+class Command:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: str
+    wrapper: Sequence[str] = ()
+    """A program that takes `argv` after its own arguments, and becomes it."""
+    standing: Standing | None = None
+    mounts: Sequence[Mount] = ()
+    new_session: bool = True
+    why_unseen: Callable[[str], str | None] = lambda _: None
+    """For a path at which the command found nothing: why, and what to do, if the user has it."""
+
+
+@dataclass
+class Exit:
+    code: int
+    """128+N for a signal; 126 or 127, with `error`, if the command could not start."""
+    timed_out: bool = False
+    stdout: bytes = b""
+    stderr: bytes = b""
+    error: str | None = None

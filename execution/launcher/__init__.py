@@ -1,0 +1,14 @@
+"""The launcher: a small process that starts one command at a time, and outlives all that it starts.
+
+Being a process of its own lets it do what a thread of the client cannot: adopt and kill the orphans
+of just one command, kill them if the client is killed, and stay in a sandbox from one spawn to the
+next. Each job starts one, with `python -I -S`, so these modules import as little as they can.
+
+    loop        takes a command from the client, and sees it out
+    protocol    what the two say to each other
+    standing    enters the namespaces that stay
+    private     makes the mounts that each spawn has to itself
+    keeper      the parents that entering a namespace leaves behind
+    processes   starts a command, and kills what it leaves
+    kernel      the system calls that `os` lacks
+"""

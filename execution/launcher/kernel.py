@@ -1,0 +1,59 @@
+"""The Linux system calls that `os` lacks."""
+
+import ctypes
+import os
+
+MOUNTS, IPC, USERS, PROCESSES, NETWORK = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
+READ_ONLY, NO_SETUID, NO_DEVICES, NO_EXEC, REMOUNT = 1, 2, 4, 8, 32
+BIND, RECURSIVE, SLAVE, SHARED = 1 << 12, 1 << 14, 1 << 19, 1 << 20
+DIE_WITH_PARENT, DROP_CAPABILITY, ADOPT_ORPHANS, NO_NEW_PRIVILEGES = 1, 24, 36, 38
+HANDLE = getattr(os, "O_PATH", 0)
+_DETACH, _NO_FOLLOW = 2, 8
+_SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _call(result: int) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), "")
+
+
+def unshare(namespaces: int) -> None:
+    _call(_libc.unshare(namespaces))
+
+
+def join(namespace: int) -> None:
+    _call(_libc.setns(namespace, 0))
+
+
+def mount(
+    source: bytes,
+    target: bytes,
+    flags: int,
+    kind: bytes | None = None,
+    options: bytes | None = None,
+) -> None:
+    _call(_libc.mount(source, target, kind, ctypes.c_ulong(flags), options))
+
+
+def detach(target: bytes) -> bool:
+    return not _libc.umount2(target, _DETACH | _NO_FOLLOW)
+
+
+def control(option: int, value: int) -> bool:
+    """`prctl`, for this process."""
+    return not _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def raise_loopback(any_socket: int) -> None:
+    request = ctypes.create_string_buffer(b"lo".ljust(16, b"\0") + bytes(ctypes.c_short(_UP)), 40)
+    _call(_libc.ioctl(any_socket, ctypes.c_ulong(_SET_INTERFACE_FLAGS), request))
+
+
+def contents(descriptor: int) -> bytes:
+    """All of a file in /proc, as it is now."""
+    data = b""
+    while chunk := os.pread(descriptor, 1 << 16, len(data)):
+        data += chunk
+    return data

@@ -1,0 +1,154 @@
+"""The launcher's life: one command after another, until the client hangs up."""
+
+from __future__ import annotations
+
+import _signal as signal  # type: ignore[import-not-found]
+import _socket
+import marshal
+import os
+import select
+import sys
+import time
+
+from spawnfs.base import framing
+from spawnfs.execution.launcher import kernel, processes
+from spawnfs.execution.launcher.protocol import StepError, encode
+from spawnfs.execution.launcher.standing import Namespaces, Sandbox
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from spawnfs.execution.launcher.protocol import Run
+
+_LONGEST_WAIT = 86400
+
+
+class Launcher:
+    """Its standard input is the socket to the client."""
+
+    def __init__(self) -> None:
+        self._client = _socket.socket(fileno=os.dup(0))
+        os.dup2(1, 0)
+        self._namespaces: Namespaces | None = None
+        # The client decides what Ctrl-C means, and its end is seen on the socket.
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        os.umask(0o022)
+        self._become_parent()
+
+    def _become_parent(self) -> None:
+        self._children = processes.Children()
+        if sys.platform == "linux":
+            kernel.control(kernel.ADOPT_ORPHANS, 1)
+
+    def serve(self) -> None:
+        while self._is_of_use():
+            message, descriptors = self._receive()
+            if message is None:
+                return
+            if message[0] == "run" and not self._run(message[1], descriptors):
+                break
+        self._send("retired")
+
+    def _is_of_use(self) -> bool:
+        """Waits for the client, unless the host's mounts change first.
+
+        This launcher's copy would then hold on to what was unmounted, and lack what is new.
+        """
+        if self._namespaces is None:
+            return True
+        return not select.select([self._client], [], [self._namespaces.host_mounts])[2]
+
+    def _receive(self) -> tuple[Any, list[int]]:
+        try:
+            start, extra, _, _ = self._client.recvmsg(framing.HEADER_BYTES, _socket.CMSG_SPACE(16))
+            message = marshal.loads(framing.receive(self._client, start))
+        except (OSError, EOFError):
+            return None, []
+        return message, [fd for _, _, data in extra for fd in memoryview(data).cast("i")]
+
+    def _send(self, *message: object) -> None:
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            self._client.sendall(encode(*message))
+        except OSError:
+            pass  # The client has gone, which the next read will show.
+
+    def _run(self, run: Run, descriptors: list[int]) -> bool:
+        """Whether this launcher can take another command."""
+        if run["standing"] and not self._namespaces and not self._stand(*run["standing"]):
+            return False
+        namespaces = self._namespaces
+        try:
+            pid = self._start(run, descriptors)
+        except StepError as error:
+            report: tuple[object, ...] = error.message
+        else:
+            confined = isinstance(namespaces, Sandbox)
+            self._send("started", 0 if confined else pid, namespaces.forks if namespaces else 0)
+            group = processes.EVERYONE if confined else -pid
+            report = ("exited", *self._wait(pid, group, run))
+            processes.kill_all(group)
+        if namespaces is None:
+            self._send(*report)
+            return True
+        # Only then may the client move outputs out of an overlay's layers, or hand its slot on.
+        namespaces.leave()
+        self._send(*report)
+        if namespaces.is_outdated():
+            return False
+        namespaces.renew()
+        return True
+
+    def _stand(self, bubblewrap: list[bytes], network: bool) -> bool:
+        self._namespaces = Sandbox(bubblewrap, network) if bubblewrap else Namespaces()
+        try:
+            self._namespaces.enter()
+        except StepError as error:
+            # bubblewrap fails if any mount goes away while it copies them, so that is no verdict.
+            raced = Namespaces.is_outdated(self._namespaces)
+            self._send(*error.message, raced)
+            return False
+        self._become_parent()
+        return True
+
+    def _start(self, run: Run, descriptors: list[int]) -> int:
+        step = "directory"
+        try:
+            if self._namespaces:
+                self._namespaces.furnish(run["mounts"])
+            os.chdir(run["cwd"])
+            step = "exec"
+            return processes.start(run, descriptors)
+        except OSError as error:
+            raise StepError(step, error.errno) from None
+        finally:
+            os.chdir("/")
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+    def _wait(self, pid: int, group: int, run: Run) -> tuple[int, bool]:
+        """The exit code, and whether the command timed out."""
+        timed_out, watched = False, [self._client.fileno()]
+        deadline = time.monotonic() + (run["timeout"] or float("inf"))
+        while True:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == pid:
+                    return os.waitstatus_to_exitcode(ended[1]), timed_out
+            left = min(_LONGEST_WAIT, max(0, deadline - time.monotonic()))
+            told_to_stop = self._children.wait(watched, [], left)
+            overdue = time.monotonic() >= deadline
+            if told_to_stop or (overdue and timed_out):
+                if told_to_stop and self._receive()[0] is None:
+                    watched = []
+                for victim in (group, pid):
+                    processes.send_signal(victim, signal.SIGKILL)
+                deadline = float("inf")
+            elif overdue:
+                timed_out, deadline = True, time.monotonic() + run["grace"]
+                processes.send_signal(group, signal.SIGTERM)
+
+
+def main() -> None:
+    Launcher().serve()
+    os._exit(0)

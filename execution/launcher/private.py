@@ -1,0 +1,72 @@
+"""The mounts that one spawn has to itself. They go with its mount namespace."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from spawnfs.execution.launcher import kernel
+from spawnfs.execution.launcher.protocol import StepError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from spawnfs.execution.launcher.protocol import Kind, Mount
+
+_PLAIN = kernel.NO_SETUID | kernel.NO_DEVICES
+_FILESYSTEMS = {
+    "tmpfs": (_PLAIN, b"tmpfs", b"mode=1777"),
+    "blocked": (_PLAIN | kernel.READ_ONLY, b"tmpfs", b"mode=0"),
+    "devpts": (kernel.NO_SETUID | kernel.NO_EXEC, b"devpts", b"newinstance,ptmxmode=0666,mode=620"),
+}
+# Without `volatile`, unmounting the overlay syncs all of the disk that holds upper. Without `xino`,
+# its files show two devices, and a listing gives other inode numbers than `stat` does.
+_OVERLAY = b"lowerdir=%d,upperdir=%d,workdir=%d,userxattr,volatile,xino=on"
+
+
+def mount_all(mounts: list[Mount], by_number: int) -> None:
+    """`by_number` is /proc/self/fd. Relative sources start at the current directory.
+
+    All sources are opened first, since one mount may cover the source of the next. Naming them by
+    number also spares escaping the commas and colons in an overlay's options.
+    """
+    sources: list[list[int]] = []
+    index = 0
+    try:
+        for index, (kind, _, paths) in enumerate(mounts):  # noqa: B007 (the error names it)
+            sources.append([])
+            try:
+                sources[-1].extend(os.open(path, kernel.HANDLE) for path in paths)
+            except (FileNotFoundError, PermissionError):
+                if kind != "bind-if-there":
+                    raise
+        os.fchdir(by_number)
+        for index, (kind, target, _) in enumerate(mounts):
+            if kind != "bind-if-there" or sources[index]:
+                _mount("bind" if kind == "bind-if-there" else kind, target, sources[index])
+    except OSError as error:
+        raise StepError("mount", error.errno, index) from None
+    finally:
+        for descriptors in sources:
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+
+def _mount(kind: Kind, target: bytes, sources: list[int]) -> None:
+    if not os.access(target, os.F_OK):
+        if kind == "bind" and not stat.S_ISDIR(os.fstat(sources[0]).st_mode):
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.close(os.open(target, os.O_CREAT | os.O_EXCL, 0o444))
+        else:
+            os.makedirs(target)
+    if kind == "bind":
+        kernel.mount(b"%d" % sources[0], target, kernel.BIND | kernel.RECURSIVE)
+    elif kind == "overlay":
+        kernel.mount(b"spawnfs", target, _PLAIN, b"overlay", _OVERLAY % tuple(sources))
+    elif kind == "seal":
+        seal(target, _PLAIN)
+    elif kind != "directory":
+        kernel.mount(b"spawnfs", target, *_FILESYSTEMS[kind])
+
+
+def seal(mount_point: bytes, flags: int) -> None:
+    kernel.mount(b"none", mount_point, kernel.REMOUNT | kernel.BIND | kernel.READ_ONLY | flags)

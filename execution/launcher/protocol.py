@@ -1,0 +1,52 @@
+"""What a client and its launcher say to each other, in framed and marshalled tuples.
+
+    client:    ("run", Run), with descriptors for 0, 1 and 2;  then perhaps ("stop",)
+    launcher:  ("started", pid, forks), then ("exited", code, timed_out)
+           or  ("failed", step, errno, detail), and True if another launcher may fare better
+
+Between commands the launcher may say ("retired",) and end. It has then not read any later "run".
+`pid` is 0 in a process namespace, where the command is the launcher's descendant at `forks` + 1.
+"""
+
+from __future__ import annotations
+
+import marshal
+
+from spawnfs.base import framing
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal, TypeAlias, TypedDict
+
+    Kind: TypeAlias = Literal[
+        "bind", "bind-if-there", "overlay", "tmpfs", "devpts", "blocked", "directory", "seal"
+    ]
+    Mount: TypeAlias = tuple[Kind, bytes, tuple[bytes, ...]]
+    """What to mount, where, and from which sources."""
+
+    class Run(TypedDict):
+        argv: list[bytes]
+        env: dict[bytes, bytes]
+        cwd: bytes
+        wrapper: list[bytes]
+        standing: tuple[list[bytes], bool] | None
+        """bubblewrap's command, if any, and whether the network stays. A launcher has only one."""
+        mounts: list[Mount]
+        new_session: bool
+        timeout: float | None
+        grace: float
+
+
+STAGING = "/proc"
+"""Where bubblewrap puts the sources of each spawn's mounts. The sandbox's own /proc covers them."""
+
+
+class StepError(Exception):
+    """`detail` is bubblewrap's words, the index of a mount, or the start of a program's file."""
+
+    def __init__(self, step: str, code: int | None, detail: bytes | int = b"") -> None:
+        self.message = ("failed", step, code or 0, detail)
+
+
+def encode(*message: object) -> bytes:
+    return framing.frame(marshal.dumps(message))  # type: ignore[arg-type]

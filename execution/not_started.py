@@ -1,0 +1,82 @@
+"""Putting into words why a command did not start.
+
+The kernel has one answer, "No such file or directory", for a program that is missing, one that the
+sandbox hides, and one whose interpreter is either.
+"""
+
+import errno
+import os
+import re
+import shutil
+
+from spawnfs.base.errors import SpawnfsError, UnavailableError
+from spawnfs.execution.command import Command, Exit
+
+USER_NAMESPACE_REMEDY = (
+    "allow unprivileged user namespaces (sysctl user.max_user_namespaces above 0; on Ubuntu 24.04, "
+    "kernel.apparmor_restrict_unprivileged_userns=0; in a container, a profile that permits them)"
+)
+
+
+def cannot_run(command: Command, code: int, head: bytes) -> Exit:
+    """`head` is the start of the program's file, if there is one."""
+    missing = code in (errno.ENOENT, errno.ENOTDIR)
+    cause = os.strerror(code)
+    if missing and head:
+        cause = _no_interpreter(command, head)
+    elif missing:
+        cause = _no_program(command) or cause
+    return Exit(127 if missing else 126, error=f"cannot run {command.argv[0]!r}: {cause}")
+
+
+def _no_interpreter(command: Command, head: bytes) -> str:
+    found = re.match(rb"#![ \t]*([^ \t\n]+)", head) or re.search(rb"(/[^\0]*/ld[^\0/]*)\0", head)
+    if found is None:
+        return "the loader that it needs is missing; it may be built for another system"
+    path = os.fsdecode(found[1])
+    if path.endswith("\r"):
+        return "its #! line ends with a carriage return; save the script with Unix line endings"
+    if unseen := command.why_unseen(path):
+        return f"it needs the interpreter {path!r}: {unseen}"
+    if os.path.exists(path):
+        return f"its interpreter {path!r} needs another, which is missing"
+    return f"its interpreter {path!r} is missing; install that, or have the program name another"
+
+
+def _no_program(command: Command) -> str | None:
+    name = command.argv[0]
+    if "/" in name:
+        return command.why_unseen(name)
+    search = command.env.get("PATH", "/bin:/usr/bin")
+    if listed := shutil.which(name, path=search):
+        return command.why_unseen(listed)
+    absent = f"it is not on the spawn's PATH, {search}"
+    if yours := shutil.which(name):
+        unseen = command.why_unseen(yours)
+        return (
+            f"{absent}; to run {yours}, name it in full, or give the spawn a PATH (-e PATH passes "
+            f"yours){f'. Also, {unseen}' if unseen else ''}"
+        )
+    return f"{absent}, nor on yours; install it, or give its path"
+
+
+def setup_error(command: Command, step: str, code: int, detail: bytes | int) -> SpawnfsError:
+    cause = os.strerror(code)
+    if step == "namespace":
+        return UnavailableError(f"cannot make a user namespace: {cause}", USER_NAMESPACE_REMEDY)
+    if step == "directory":
+        return SpawnfsError(f"cannot enter {command.cwd}: {cause}")
+    if isinstance(detail, bytes):
+        return SpawnfsError(f"the sandbox could not be set up: {os.fsdecode(detail).strip()}")
+    mount = command.mounts[detail]
+    if mount.kind == "overlay" and code in (errno.EPERM, errno.EACCES):
+        return UnavailableError(f"cannot mount in a user namespace: {cause}", USER_NAMESPACE_REMEDY)
+    if mount.kind == "overlay" and code in (errno.EINVAL, errno.ENODEV):
+        return UnavailableError(
+            f"cannot mount an overlay: {cause}",
+            "use Linux 5.11 or later, and a --sandbox_base on a local filesystem, not an overlay",
+        )
+    if code == errno.EROFS:
+        cause = "it does not exist, and only under /tmp or in a hermetic sandbox can it be made"
+    subject = mount.option or "the sandbox could not be set up"
+    return SpawnfsError(f"{subject}: cannot mount at {mount.target}: {cause}")

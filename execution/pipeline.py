@@ -1,0 +1,58 @@
+"""The one way from a task to its outputs: stage, run, check, collect, clean up."""
+
+import abc
+import contextlib
+
+from spawnfs.base.errors import SpawnfsError
+from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.command import Exit
+from spawnfs.staging.collect import Collected
+from spawnfs.staging.view import View
+
+
+class InputFaultError(SpawnfsError):
+    """An input was missing or changed while the command ran, so nothing that it made counts."""
+
+
+class Pipeline(abc.ABC):
+    """One attempt. A subclass says where the view is, what runs in it, and who gets the outputs."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.task = attempt.task
+
+    @abc.abstractmethod
+    def stage(self, held: contextlib.ExitStack) -> View:
+        """Enters the view, and all else that must last until the outputs are delivered."""
+
+    @abc.abstractmethod
+    def execute(self, view: View) -> Exit:
+        """Returns once nothing can write to the view any more."""
+
+    @abc.abstractmethod
+    def deliver(self, collected: Collected) -> None:
+        """Takes the outputs out of the view."""
+
+    def distrust(self) -> None:  # noqa: B027 (most keep nothing of a spawn's inputs)
+        """An input had a fault. Forgets what was learnt from the inputs, before others use it."""
+
+    def run(self) -> None:
+        attempt, held = self.attempt, contextlib.ExitStack()
+        try:
+            with attempt.phase("stage"):
+                view = self.stage(held)
+            with attempt.phase("run"):
+                attempt.exited(self.execute(view))
+            with attempt.phase("collect"):
+                report = view.check()
+                if report.faults:
+                    self.distrust()
+                    raise InputFaultError("; ".join(report.faults))
+                if report.auditing:
+                    from spawnfs.execution.audit import audit
+
+                    attempt.result.audit = audit(self.task, report, view.area.off_limits)
+                self.deliver(view.collect())
+        finally:
+            with attempt.phase("cleanup"):
+                held.close()

@@ -1,0 +1,165 @@
+"""Which backend and stager to use, found by trying them. A fallback is always reported."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from spawnfs.base import patience
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError, describe
+from spawnfs.base.patience import StalledError
+from spawnfs.daemon.client import SharedClient
+from spawnfs.execution.backends.backend import Backend, Invocation
+from spawnfs.execution.backends.policy import Policy
+from spawnfs.execution.backends.processwrapper import ProcessWrapper
+from spawnfs.execution.backends.registry import BACKENDS, SANDBOXED
+from spawnfs.execution.launchers import Launchers
+from spawnfs.staging.area import Area
+from spawnfs.staging.layout import Layout
+from spawnfs.staging.registry import AUTO, STAGERS
+from spawnfs.staging.removal import remove
+from spawnfs.staging.stager import Stager
+
+_T = TypeVar("_T")
+_PROBE_SECONDS = 60
+
+
+class Prober:
+    """Makes each stager and backend once, and tries each once."""
+
+    def __init__(
+        self, area: Area, daemon: SharedClient, launchers: Launchers, policy: Policy,
+        warn: Callable[[str], None],
+    ) -> None:  # fmt: skip
+        self._area = area
+        self._daemon = daemon
+        self._launchers = launchers
+        self._policy = policy
+        self._warn = warn
+        self._stagers: dict[str, Stager] = {}
+        self._verdicts: dict[str, UnavailableError | None] = {}
+        self._lock = threading.RLock()
+
+    def pair(self, backend: str, stager: str, *, audit: bool = False) -> tuple[Backend, Stager]:
+        """Both choices. Where the first of each works, as is usual, one trial shows it."""
+        if backend in BACKENDS and stager != "auto":
+            self._check_pair(stager, BACKENDS[backend]())
+        likely = BACKENDS[SANDBOXED[0] if backend == "sandboxed" else backend]()
+        name = AUTO[0] if stager == "auto" else stager
+        with self._lock:
+            try:
+                if STAGERS[name].needs_overlay and not self._verdicts.keys() & {likely.name, name}:
+                    likely.check_installed()
+                    self.made(name).probe()
+                    self._run_nothing(likely, self.made(name))
+                    self._verdicts.update({likely.name: None, name: None})
+            except StalledError:
+                raise
+            except (SpawnfsError, OSError):
+                pass  # Trying each alone shows which is at fault.
+        chosen = self.backend(backend)
+        return chosen, self.stager(stager, chosen, audit=audit)
+
+    def backend(self, name: str) -> Backend:
+        """`name` is a backend's, or `sandboxed`."""
+        if name == "sandboxed" and self._policy.hermetic:
+            name = "linux-sandbox"
+        if name == "sandboxed":
+            return self._first(SANDBOXED, self.backend)
+        backend = BACKENDS[name]()
+        self._require(name, lambda: self._try_backend(backend))
+        return backend
+
+    def stager(
+        self,
+        name: str,
+        backend: Backend,
+        *,
+        audit: bool = False,
+        fits: Callable[[type[Stager]], bool] = lambda _: True,
+    ) -> Stager:
+        """`name` is a stager's, or `auto` for the first that `fits`, and works."""
+        if name == "auto":
+            usable = [n for n in AUTO if fits(STAGERS[n]) and (STAGERS[n].audits or not audit)]
+            if len(usable) > 1 and backend.rejects(STAGERS[usable[0]], Policy()):
+                del usable[0]  # It belongs to another platform, which is not worth a warning.
+            return self._first(usable, lambda each: self.stager(each, backend, audit=audit))
+        self._check_pair(name, backend)
+        if audit and not STAGERS[name].audits:
+            raise InputError(f"--audit needs a FUSE stager: {name} cannot see what a command reads")
+        stager = self.made(name)
+        self._require(name, lambda: self._try_stager(stager))
+        return stager
+
+    def _check_pair(self, stager: str, backend: Backend) -> None:
+        if reason := backend.rejects(STAGERS[stager], self._policy):
+            raise InputError(f"{stager} cannot be used with {backend.name}: {reason}")
+
+    def made(self, name: str) -> Stager:
+        """A stager, untried."""
+        with self._lock:
+            if name not in self._stagers:
+                self._stagers[name] = STAGERS[name](self._area, self._daemon)
+            return self._stagers[name]
+
+    def _first(self, names: Sequence[str], get: Callable[[str], _T]) -> _T:
+        passed: list[SpawnfsError] = []
+        for name in names:
+            try:
+                chosen = get(name)
+            except (UnavailableError, InputError) as error:
+                if name == names[-1]:
+                    raise
+                passed.append(error)
+                continue
+            for reason in passed:
+                self._warn(f"using {name}, since {reason}")
+            return chosen
+        raise InputError("there is nothing to choose from")
+
+    def _require(self, name: str, probe: Callable[[], None]) -> None:
+        with self._lock:
+            if name not in self._verdicts:
+                try:
+                    probe()
+                    self._verdicts[name] = None
+                except UnavailableError as error:
+                    self._verdicts[name] = error
+            if verdict := self._verdicts[name]:
+                raise UnavailableError(verdict.reason, verdict.remedy, name)
+
+    def _try_backend(self, backend: Backend) -> None:
+        backend.check_installed()
+        if backend.protects_host:
+            try:
+                self._run_nothing(backend, self.made("copy"))
+            except SpawnfsError as error:
+                cause = error.reason if isinstance(error, UnavailableError) else str(error)
+                raise UnavailableError(cause, backend.remedy) from None
+
+    def _try_stager(self, stager: Stager) -> None:
+        try:
+            stager.probe()
+            if stager.needs_overlay:
+                self._run_nothing(ProcessWrapper(), stager)
+        except (UnavailableError, StalledError):
+            raise
+        except (SpawnfsError, OSError) as error:
+            raise UnavailableError(describe(error), "see `spawnfs doctor`") from None
+
+    def _run_nothing(self, backend: Backend, stager: Stager) -> None:
+        # An audited view gets a slot of its own, so the warm ones stay warm.
+        with stager.view(Layout(audit=stager.audits)) as view, patience.awaiting("a trial command"):
+            try:
+                trial = Invocation(["/bin/sh", "-c", ":"], {}, view, Policy(), "/")
+                ended = self._launchers.run(backend.command(trial), Cancel(), _PROBE_SECONDS)
+            finally:
+                if self._area.keep:
+                    remove(view.sandbox)
+        if ended.code:
+            said = ended.error or ended.stderr.decode(errors="replace").strip()
+            raise SpawnfsError(f"a trial command failed with exit code {ended.code}: {said}")
+
+    def close(self) -> None:
+        for stager in list(self._stagers.values()):
+            stager.close()

@@ -1,0 +1,99 @@
+"""All that the spawns of a run share: sandboxes, launchers, the daemon and the stagers."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Mapping, Set
+from typing import Self
+
+from spawnfs.base import patience
+from spawnfs.base.errors import InputError
+from spawnfs.base.home import Home
+from spawnfs.daemon.client import SharedClient
+from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.backends.policy import Policy
+from spawnfs.execution.command import Command, Exit
+from spawnfs.execution.launchers import Launchers
+from spawnfs.execution.options import Options
+from spawnfs.execution.prober import Prober
+from spawnfs.staging.area import Area
+from spawnfs.staging.in_place import InPlace
+from spawnfs.staging.registry import STAGERS
+
+
+def log_warning(message: str) -> None:
+    import logging
+
+    logging.getLogger("spawnfs").warning("%s", message)
+
+
+class Runtime:
+    """Closing it finishes all clean-up. `companion` is as in the daemon's hello."""
+
+    def __init__(
+        self,
+        options: Options,
+        warn: Callable[[str], None] = log_warning,
+        *,
+        companion: bool = False,
+    ) -> None:
+        if options.stager != "auto" and options.stager not in STAGERS:
+            raise InputError(
+                f"unknown stager {options.stager!r} (known: auto, {', '.join(STAGERS)})"
+            )
+        if options.jobs is not None and options.jobs < 1:
+            raise InputError("jobs must be at least 1")
+        self.options = options
+        self.jobs = options.jobs or os.cpu_count() or 1
+        self.home = Home(options.home)
+        self.in_place = InPlace()
+        self._warn = warn
+        self._warned: set[str] = set()
+        self._lock = threading.Lock()
+        with contextlib.ExitStack() as stack:
+            self.launchers = Launchers(options.local_termination_grace_seconds)
+            stack.callback(self.launchers.close)
+            self.area = Area(self.home, options.sandbox_base, keep=options.sandbox_debug)
+            stack.callback(self._report_leftovers)
+            stack.callback(self.area.close)
+            hidden = [self.home.state, *([self.area.base] if options.sandbox_base else [])]
+            self.policy = Policy.from_options(options, hidden)
+            self.daemon = SharedClient(self.home, companion=companion)
+            stack.callback(self.daemon.close)
+            self.prober = Prober(self.area, self.daemon, self.launchers, self.policy, self.warn)
+            stack.callback(self.prober.close)
+            stack.callback(self.launchers.dismiss)
+            self._resources = stack.pop_all()
+
+    def warn(self, message: str) -> None:
+        """Tells the user, once."""
+        with self._lock:
+            if message not in self._warned:
+                self._warned.add(message)
+                self._warn(message)
+
+    def warn_unenforced(
+        self, who: str, requirements: Mapping[str, str], enforced: Set[str] = frozenset()
+    ) -> None:
+        """Names each thing that a spawn is promised, and that `who` does not give it."""
+        asked = self.policy.for_spawn(requirements).asks_for()
+        for feature in sorted(asked - enforced):
+            self.warn(f"{who} does not enforce {feature}")
+
+    def run_command(self, attempt: Attempt, command: Command) -> Exit:
+        with patience.excused():
+            timeout = attempt.task.spawn.timeout
+            return self.launchers.run(command, attempt.cancel, timeout, attempt.echo)
+
+    def _report_leftovers(self) -> None:
+        for problem in self.area.problems:
+            self.warn(problem)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,59 @@
+"""Where one daemon keeps its state: socket, log, mounts and sandboxes."""
+
+import os
+import stat
+
+from spawnfs.base.errors import SpawnfsError, describe
+
+
+class Home:
+    """Nearly all lives in `state`, a directory that only its owner can enter.
+
+    The user may have named a directory that is in use, even one with a `state` of their own. So
+    nothing here changes the mode of a directory that exists, and each file is private by itself.
+    """
+
+    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
+        root = root or os.environ.get("SPAWNFS_HOME") or _default_root()
+        self.root = os.path.realpath(root)
+        self.state = os.path.join(self.root, "state")
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.state, name)
+
+    def create(self) -> None:
+        make_private_directory(self.state)
+
+
+def _default_root() -> str:
+    import platformdirs
+
+    return platformdirs.user_cache_dir("spawnfs")
+
+
+def make_private_directory(path: str) -> None:
+    """One that exists is left as it is, if it is the user's and not open to everyone's writes."""
+    try:
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        try:
+            os.mkdir(path, 0o700)
+        except FileExistsError:
+            status = os.lstat(path)
+            if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+                raise SpawnfsError(f"{path} must be a directory that this user owns") from None
+            if status.st_mode & stat.S_IWOTH:
+                raise SpawnfsError(f"anyone can write to {path}; run `chmod o-w` on it") from None
+    except OSError as error:
+        raise SpawnfsError(f"cannot make a private directory: {describe(error)}") from None
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for `open`."""
+    return os.open(path, flags | os.O_NOFOLLOW, 0o600)
+
+
+def not_ours(path: str, setting: str = "SPAWNFS_HOME") -> SpawnfsError:
+    return SpawnfsError(
+        f"spawnfs needs the name {path}, and did not make what is there; move that, or choose "
+        f"another {setting}"
+    )

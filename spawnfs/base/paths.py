@@ -1,0 +1,105 @@
+"""View paths and backing paths: one spelling for each, and a refusal for the rest."""
+
+import os
+from collections.abc import Collection
+from typing import TypeAlias
+
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, quote
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+
+
+def encoded(text: str) -> bytes:
+    """The bytes that the kernel will see."""
+    if "\0" in text:
+        raise InputError(f"{quote(text)} holds a NUL character")
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:
+        raise InputError(
+            f"{quote(text)} is not valid text (write a raw byte 0xNN as \\udcNN)"
+        ) from None
+
+
+def _checked(path: str) -> list[str]:
+    if not path:
+        raise InputError("a path is empty")
+    raw = encoded(path)
+    if len(raw) > limits.PATH_BYTES:
+        raise InputError(f"{quote(path)} is longer than {limits.PATH_BYTES} bytes")
+    if len(raw) > limits.NAME_BYTES and max(map(len, raw.split(b"/"))) > limits.NAME_BYTES:
+        raise InputError(f"{quote(path)} has a name longer than {limits.NAME_BYTES} bytes")
+    return [name for name in path.split("/") if name not in ("", ".")]
+
+
+def check_name(name: object) -> None:
+    """Refuses what cannot be the name of one entry in a directory."""
+    if (
+        not isinstance(name, str)
+        or name in ("", ".", "..")
+        or "/" in name
+        or len(encoded(name)) > limits.NAME_BYTES
+    ):
+        raise InputError(
+            f"{quote(name)} is not a file name: 1 to {limits.NAME_BYTES} bytes, with no slash"
+        )
+
+
+def view_path(path: str) -> str:
+    """`path` without `./`, `//` or a trailing slash. The root of the view is ''."""
+    names = _checked(path)
+    if path.startswith("/"):
+        raise InputError(f"view path {quote(path)} is absolute; it must be relative to the view")
+    if ".." in names:
+        raise InputError(f"view path {quote(path)} has a '..' component")
+    if len(names) > limits.PATH_DEPTH:
+        raise InputError(f"view path {quote(path)} is deeper than {limits.PATH_DEPTH} levels")
+    return "/".join(names)
+
+
+def relative_to(path: str, root: str) -> str:
+    """An absolute `path` inside the link-free `root` as a relative one. Any other stays as it is.
+
+    Links are followed only until the path is inside, since a shell's $PWD may hold some.
+    """
+    for above in (*ancestors(path), path) if path.startswith("/") else ():
+        real = above if is_within(root, above) else os.path.realpath(above)
+        if is_within(real, root):
+            return f"./{real[len(root) :]}{path[len(above) :]}"
+    return path
+
+
+def host_path(path: str, root: str) -> str:
+    """`path` made absolute and tidy. `..` stays, as only the disk knows where it leads."""
+    tidy = "/".join(_checked(path))
+    if path.startswith("/"):
+        return f"/{tidy}"
+    return f"{root.rstrip('/')}/{tidy}" if tidy else root
+
+
+def all_tidy(paths: Collection[str]) -> bool:
+    """Whether no path needs tidying or refusing, leading slashes aside.
+
+    One pass in C over all the paths, in place of several calls in Python for each. It errs towards
+    False, which only costs time.
+    """
+    if not paths:
+        return True
+    text = "\0" + "\0".join(paths) + "\0"
+    if not text.isascii() or text.count("\0") != len(paths) + 1:
+        return False
+    odd = ("\0\0", "//", "/\0", "/./", "/.\0", "\0./", "\0.\0", "/../", "/..\0", "\0../", "\0..\0")
+    return max(map(len, paths)) <= limits.NAME_BYTES and not any(part in text for part in odd)
+
+
+def is_within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def ancestors(path: str) -> list[str]:
+    """The directories above `path`, outermost first, without the root."""
+    found = []
+    while path := path.rpartition("/")[0]:
+        found.append(path)
+    return found[::-1]

@@ -1,0 +1,117 @@
+"""Bounding waits that have no deadline of their own: on a disk, or on a process that is stopped.
+
+No timeout can be put on `read` or `stat`. So such work runs on a thread that can be left behind,
+while another thread spends its `Patience`. Only time in which this process does nothing is spent,
+so staging a million links is no wait, however short the spawn's timeout.
+"""
+
+import contextlib
+import contextvars
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import TypeVar
+
+from spawnfs.base.errors import SpawnfsError
+
+_T = TypeVar("_T")
+TICK_SECONDS = 0.25
+# A busy machine can keep any process waiting for a moment, which is not yet a stall.
+_SHORTEST, _HURRIED = 5, 3
+
+
+class StalledError(SpawnfsError):
+    pass
+
+
+class Patience:
+    """How much longer one piece of work may wait. Without a timeout, only cancelling ends it."""
+
+    def __init__(self, timeout: float | None = None) -> None:
+        self.seconds = max(timeout, _SHORTEST) if timeout else math.inf
+        self._hurried = False
+        self._spent = 0.0
+        self._at = (time.monotonic(), time.process_time())
+        self.awaited = "a disk"
+        self.extra = 0.0
+        self.excuses = 0
+
+    def adopt(self) -> None:
+        """Makes this the patience of the calling thread."""
+        _current.set(self)
+
+    def renew(self) -> None:
+        self._spent = 0
+
+    def spend(self, *, cancelled: bool = False) -> None:
+        """Call at least once a tick. Raises StalledError once it has run out."""
+        if cancelled and not self._hurried:  # The work has only to clean up.
+            self._hurried, self._spent = True, 0
+        (wall, cpu), self._at = self._at, (time.monotonic(), time.process_time())
+        # A longer gap means that this process was itself stopped, as by Ctrl-Z.
+        idle = min(self._at[0] - wall, 2 * TICK_SECONDS) - (self._at[1] - cpu)
+        self._spent = 0 if self.excuses else self._spent + max(0, idle)
+        limit = _HURRIED if self._hurried else self.seconds + self.extra
+        if self._spent > limit:
+            raise StalledError(f"gave up after waiting {limit:.0f} s for {self.awaited}")
+
+
+_current: contextvars.ContextVar[Patience | None] = contextvars.ContextVar("patience", default=None)
+
+
+def current() -> Patience:
+    """That of the calling thread. If nobody watches this thread, one that is never spent."""
+    return _current.get() or Patience()
+
+
+@contextlib.contextmanager
+def awaiting(whom: str, extra: float = 0) -> Iterator[None]:
+    """One exchange with another process, which gets all the patience, and `extra` seconds more."""
+    patience = current()
+    before, patience.awaited, patience.extra = patience.awaited, whom, extra
+    patience.renew()
+    try:
+        yield
+    finally:
+        patience.awaited, patience.extra = before, 0
+        patience.renew()
+
+
+@contextlib.contextmanager
+def excused() -> Iterator[None]:
+    """A wait that keeps to the timeout, and to cancellation, by itself."""
+    patience = current()
+    patience.excuses += 1
+    patience.renew()
+    try:
+        yield
+    finally:
+        patience.excuses -= 1
+
+
+def begin(work: Callable[[], _T], patience: Patience) -> "Future[_T]":
+    """Runs `work` on a thread that does not keep the process from ending."""
+    future: Future[_T] = Future()
+
+    def run() -> None:
+        patience.adopt()
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def wait(
+    future: "Future[_T]", patience: Patience, cancelled: Callable[[], bool] = lambda: False
+) -> _T:
+    """The result, or StalledError. Unlike a wait on a disk, this one ends at any signal."""
+    done = threading.Event()
+    future.add_done_callback(lambda _: done.set())
+    while not done.wait(TICK_SECONDS):
+        patience.spend(cancelled=cancelled())
+    return future.result()

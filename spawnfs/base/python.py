@@ -1,0 +1,21 @@
+"""Starting another process of this same installation."""
+
+import os
+import sys
+
+_PARENT = os.path.abspath(f"{__file__}/../../..")
+
+
+def python_command(module: str) -> tuple[list[str], dict[str, str]]:
+    """The arguments and extra environment that run `module`."""
+    search = [_PARENT, *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    extra = {"PYTHONPATH": os.pathsep.join(dict.fromkeys(map(os.path.abspath, search)))}
+    return [sys.executable, "-P", "-X", "utf8", "-m", module], extra
+
+
+def bare_python_command(module: str) -> list[str]:
+    """Calls the `main` of a module that needs no other package, in half the time to start."""
+    script = (
+        f"import sys; sys.path.append(sys.argv.pop(1)); import {module} as m; sys.exit(m.main())"
+    )
+    return [sys.executable, "-I", "-S", "-c", script, _PARENT]

@@ -1,0 +1,1 @@
+"""Other people's formats and protocols, turned into spawns or views."""

@@ -1,0 +1,90 @@
+"""Describing an action's outputs in its ActionResult, and gathering the blobs to store."""
+
+import os
+import stat
+
+from spawnfs.base.cancel import Cancel
+from spawnfs.daemon.merkle import Digest
+from spawnfs.execution.remote import pb
+from spawnfs.execution.remote.blobs import Blobs
+from spawnfs.execution.remote.merkle import DirectoryBuilder, Node, hash_file
+from spawnfs.execution.remote.messages import Code, StatusError, digest_field, digest_of, utf8
+from spawnfs.staging.disk import is_link_free
+
+_TREE_ONLY = 0
+
+
+class Capture:
+    def __init__(self, command: pb.Command, cancel: Cancel) -> None:
+        self._command = command
+        self._cancel = cancel
+        self.result = pb.ActionResult()
+        self.blobs: Blobs = {}
+
+    def add(self, data: bytes) -> pb.Digest:
+        digest = digest_of(data)
+        self.blobs[digest] = data
+        return digest_field(digest)
+
+    def output(self, name: str, path: str) -> None:
+        """`name` is as the Command spells it. An output that is absent is left out."""
+        command, result = self._command, self.result
+        if not is_link_free(os.path.dirname(path)) or not os.path.lexists(path):
+            return
+        mode = os.lstat(path).st_mode
+        typed = not command.output_paths
+        wants_directory = typed and name in command.output_directories
+        if stat.S_ISLNK(mode):
+            link = pb.OutputSymlink(path=name, target=utf8(os.readlink(path), "the link"))
+            if not typed:
+                result.output_symlinks.append(link)
+            elif wants_directory:
+                result.output_directory_symlinks.append(link)
+            else:
+                result.output_file_symlinks.append(link)
+        elif typed and stat.S_ISDIR(mode) != wants_directory:
+            kind = "directory" if wants_directory else "file"
+            raise StatusError(Code.FAILED_PRECONDITION, f"output {name!r} is not a {kind}")
+        elif stat.S_ISDIR(mode):
+            self._tree(name, self._directory(path, mode))
+        else:
+            digest = self._file(path, mode)
+            self.blobs[digest] = path
+            result.output_files.append(
+                pb.OutputFile(
+                    path=name, digest=digest_field(digest), is_executable=bool(mode & 0o111)
+                )
+            )
+
+    def _tree(self, name: str, root: Node) -> None:
+        nodes = list(root.walk())
+        tree = pb.Tree(root=root.data, children=[node.data for node in nodes[1:]])
+        # An empty root is still a field, which as bytes it would not be.
+        data = tree.SerializeToString() or b"\n\0"
+        entry = pb.OutputDirectory(path=name, tree_digest=self.add(data))
+        for node in nodes:
+            self.blobs.update(node.files)
+        if self._command.output_directory_format != _TREE_ONLY:
+            self.blobs.update((node.digest, node.data) for node in nodes)
+            entry.root_directory_digest.CopyFrom(digest_field(root.digest))
+        self.result.output_directories.append(entry)
+
+    def _file(self, path: str, mode: int) -> Digest:
+        if not mode & stat.S_IRUSR:
+            os.chmod(path, mode | stat.S_IRUSR)
+        return hash_file(path, self._cancel)
+
+    def _directory(self, path: str, mode: int) -> Node:
+        if mode & 0o500 != 0o500:
+            os.chmod(path, mode | 0o500)
+        builder = DirectoryBuilder()
+        for name in sorted(os.listdir(path)):
+            child = f"{path}/{name}"
+            mode = os.lstat(child).st_mode
+            if stat.S_ISLNK(mode):
+                builder.link(name, os.readlink(child))
+            elif stat.S_ISDIR(mode):
+                builder.directory(name, self._directory(child, mode))
+            else:
+                builder.file(name, self._file(child, mode), child, executable=bool(mode & 0o111))
+        return builder.finish()

@@ -1,0 +1,130 @@
+"""The life of the mount: from a clean mount point to an unmount or a signal."""
+
+import contextlib
+import logging
+import os
+import queue
+import signal
+import stat
+import threading
+from collections.abc import Sequence
+
+from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError, describe
+from spawnfs.base.surroundings import lift
+from spawnfs.frontends.sandboxfs.protocol import Mapping
+from spawnfs.frontends.sandboxfs.sandboxes import Sandboxes
+from spawnfs.frontends.sandboxfs.streams import Stream, write_all
+from spawnfs.vfs import mounting
+from spawnfs.vfs.mapped.mount import MappedMount, mount_mapped
+
+_log = logging.getLogger(__name__)
+_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+_ACCESS = {"self": [], "root": ["allow_root"], "other": ["allow_other"]}
+
+
+def serve(
+    mount_point: str,
+    mappings: Sequence[Mapping],
+    *,
+    allow: str,
+    input_path: str,
+    output_path: str,
+    ttl: float,
+    xattrs: bool,
+) -> None:
+    """Returns after an unmount from outside. Any other end is a SpawnfsError."""
+    # A signal, or None once the filesystem has stopped. This queue is safe in a signal handler.
+    events: queue.SimpleQueue[signal.Signals | None] = queue.SimpleQueue()
+    for number in _SIGNALS:
+        signal.signal(number, lambda caught, _: events.put(signal.Signals(caught)))
+    lift("NOFILE")  # Each file that is open in any sandbox is open here too.
+    mount_point = _prepare(mount_point)
+    sandboxes = Sandboxes(mount_point, mappings, ttl=ttl, xattrs=xattrs)
+    channels = Stream(input_path, output=False), Stream(output_path, output=True)
+    mount = _mount(mount_point, sandboxes, allow)
+    _log.info("mounted %s", mount_point)
+
+    def watch() -> None:
+        mount.thread.join()
+        events.put(None)
+
+    device = os.stat(mount_point).st_dev
+    threading.Thread(target=watch, name="watch", daemon=True).start()
+    threading.Thread(target=_converse, args=(sandboxes, *channels), daemon=True).start()
+    caught = events.get()
+    if caught is not None:
+        _unmount_when_idle(mount, device)
+    _log.info("served %s", mount.request_counts())
+    if caught is not None:
+        raise SpawnfsError(f"caught signal {caught.value} ({caught.name}) and unmounted")
+    if mounting.is_dead(mount_point):
+        mounting.clear_dead_mount(mount_point)
+        raise SpawnfsError("the connection to the kernel was lost")
+
+
+def _prepare(given: str) -> str:
+    path = os.path.realpath(given)
+    mounting.clear_dead_mount(path)
+    try:
+        if not stat.S_ISDIR(os.stat(given).st_mode):
+            raise InputError(f"cannot mount at {given}: Not a directory")
+    except OSError as error:
+        raise InputError(f"cannot mount at {describe(error)}") from None
+    if os.path.ismount(path):
+        import psutil  # Slow to import, and seldom needed.
+
+        mounts = {(m.device, m.mountpoint) for m in psutil.disk_partitions(all=True)}
+        if ("spawnfs", path) in mounts:
+            raise InputError(f"cannot mount at {given}: another process is serving it")
+    return path
+
+
+def _mount(mount_point: str, sandboxes: Sandboxes, allow: str) -> MappedMount:
+    try:
+        return mount_mapped(mount_point, sandboxes.fs, _ACCESS[allow])
+    except UnavailableError as error:
+        if "user_allow_other" not in error.reason:
+            raise
+        remedy = "add user_allow_other to /etc/fuse.conf, or use --allow self"
+        raise UnavailableError(error.reason, remedy) from None
+
+
+def _converse(sandboxes: Sandboxes, requests: Stream, replies: Stream) -> None:
+    requests.connect()
+    replies.connect()
+    try:
+        source, sink = requests.wait(), replies.wait()
+        try:
+            for reply in sandboxes.replies(source):
+                write_all(sink, reply)
+        finally:
+            os.close(sink)
+            # A client that is still writing must not block, or die of SIGPIPE.
+            with contextlib.suppress(OSError):
+                while not os.isatty(source) and os.read(source, 1 << 16):
+                    pass
+            os.close(source)
+    except OSError as error:
+        _log.error("cannot talk to the client: %s", describe(error))
+    _log.info("the input has ended, so the mappings are frozen")
+
+
+def _unmount_when_idle(mount: MappedMount, device: int) -> None:
+    delay, warned = 0.01, False
+    while mount.thread.is_alive():
+        if _is_attached(mount.path, device):
+            if mounting.unmount(mount.path, force=False):
+                mount.thread.join()
+            elif not warned:
+                warned = True
+                _log.warning("%s is busy; it will be unmounted once it is idle", mount.path)
+        mount.thread.join(delay)
+        delay = min(delay * 2, 0.5)
+
+
+def _is_attached(path: str, device: int) -> bool:
+    """After a lazy unmount we serve on, but the mount point may be another process's."""
+    try:
+        return os.stat(path).st_dev == device
+    except OSError:
+        return True

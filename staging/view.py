@@ -1,0 +1,115 @@
+"""A spawn's view: staged on entering a `with` block, and gone at its end."""
+
+import abc
+import contextlib
+import functools
+import os
+from collections.abc import Collection, Sequence
+from typing import Self
+
+from spawnfs.staging.area import Area
+from spawnfs.staging.collect import Collected, Collector
+from spawnfs.staging.layout import Layout
+from spawnfs.staging.removal import remove
+from spawnfs.staging.seeds import copy_seeds
+from spawnfs.vfs.backing import Resolver
+from spawnfs.vfs.report import Report
+
+
+class View(abc.ABC):
+    """Within the block: run the command, `check`, `collect`, and land what was collected.
+
+    `kept` is a sandbox that `--sandbox_debug` left. The inputs are then shown again over what its
+    command wrote, and the sandbox stays.
+    """
+
+    sandbox: str
+    """A private directory that goes with the view."""
+    root: str
+    """Where the command starts."""
+    written: str
+    """Where the command's writes land."""
+    lower: str | None = None
+    """If set, whoever runs the command must first mount an overlay of it, at and onto `root`."""
+    link_targets: Collection[str] = ()
+    """Host directories that the command must be able to read, since inputs link there."""
+    seen_at: Sequence[str] = ()
+    """Any other path under which the command was shown the view."""
+
+    def __init__(self, area: Area, layout: Layout, kept: str | None = None) -> None:
+        self.area = area
+        self.layout = layout
+        self._kept = kept
+        self._held = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            self._stage()
+        except BaseException:
+            self._held.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    @abc.abstractmethod
+    def _stage(self) -> None:
+        """Leaves in `_held` all that is to be undone."""
+
+    def check(self) -> Report:
+        """What went wrong with the inputs while the command ran."""
+        return Report()
+
+    def collect(self) -> Collected:
+        return self._collector().collect(self.layout.outputs, self.layout.output_dirs)
+
+    def links_into(self, directories: Collection[str]) -> list[str]:
+        """The files that inputs link to directly inside any of `directories`."""
+        return []
+
+    @functools.cached_property
+    def tmpdir(self) -> str:
+        """A directory for temporary files, which goes with the view."""
+        return self.area.shortened(self._new_directory())
+
+    def _collector(self) -> Collector:
+        roots, doomed = [self.root, *self.seen_at], self.area.doomed(self.sandbox)
+        return Collector(self.written, roots, doomed, is_upper=self.lower is not None)
+
+    def _new_directory(self) -> str:
+        path = self.area.new_sandbox()
+        if self._kept or not self.area.keep:
+            self._held.callback(self.area.discard, path)
+        return path
+
+    def _take_sandbox(self) -> None:
+        self.sandbox = self._kept or self._new_directory()
+        self.root = self.written = f"{self.sandbox}/execroot"
+        if not self._kept:
+            os.mkdir(self.written, 0o755)
+
+    def _prepare_outputs(self) -> None:
+        if self._kept:
+            return
+        for path in self.layout.directories:
+            try:
+                os.mkdir(f"{self.written}/{path}", 0o755)
+            except FileExistsError:
+                if os.path.islink(f"{self.written}/{path}"):
+                    raise
+        if self.layout.seeds:
+            copy_seeds(self.layout.seeds, self.written, Resolver(self.area.off_limits))
+
+
+class ChangingView(View):
+    """One that a worker can stay in. An overlay is none, since its layers must stand still."""
+
+    @abc.abstractmethod
+    def show(self, layout: Layout) -> None:
+        """Makes the view as new for `layout`, under an idle process that stays in its root."""
+
+    def _empty(self) -> None:
+        os.chmod(self.written, 0o755)
+        for name in os.listdir(self.written):
+            remove(f"{self.written}/{name}")
