@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from spawnfs.base.errors import InputError, UnavailableError, quote
-from spawnfs.bench import designs, interrupts, targets, workers
+from spawnfs.bench import designs, interrupts, targets
 from spawnfs.bench.compare import Step, compare
 from spawnfs.bench.designs import Design
 from spawnfs.bench.host import describe_host
@@ -19,7 +19,7 @@ from spawnfs.bench.peers import PEERS
 from spawnfs.bench.record import FORMAT, VERSION, Record, printable
 from spawnfs.bench.rig import rig
 from spawnfs.bench.scratch import temporary_directory
-from spawnfs.bench.workloads import replay
+from spawnfs.bench.workloads import bundling, replay
 from spawnfs.bench.workloads.case import Case, Ground
 from spawnfs.bench.workloads.registry import DEFAULT, WORKLOADS
 from spawnfs.execution.options import Options
@@ -74,7 +74,7 @@ def run(experiment: Experiment, step: Step = lambda *_: None) -> Record:
 
 
 def _design(name: str) -> Design:
-    return workers.DESIGNS.get(name) or designs.parse(name)
+    return bundling.DESIGNS.get(name) or designs.parse(name)
 
 
 def _read(name: str, execroot: str) -> Batch:

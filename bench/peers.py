@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from spawnfs.base.errors import SpawnfsError, UnavailableError
-from spawnfs.bench.workloads.case import program
+from spawnfs.bench.programs import program
 from spawnfs.daemon import merkle, pb
 from spawnfs.vfs import mounting
 

@@ -5,11 +5,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from spawnfs.base.paths import AnyPath
 from spawnfs.staging.removal import remove
 
 
 @contextlib.contextmanager
-def temporary_directory(parent: str | Path | None = None, prefix: str = "") -> Iterator[Path]:
+def temporary_directory(parent: AnyPath | None = None, prefix: str = "") -> Iterator[Path]:
     path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
     try:
         yield path

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import struct
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Self
@@ -17,6 +18,7 @@ from spawnfs.daemon import wire
 
 _REPLY_SECONDS = 300
 _GREETING_SECONDS = 30
+_PARTING_SECONDS = 1
 _SLOWEST_DECODING = 4 << 20
 """Bytes a second."""
 
@@ -36,7 +38,7 @@ class Client:
         self._service = service
         self.connection = connection
         self.lost = False
-        self._unread_replies = 0
+        self._unread_replies = self._timeout = 0
 
     @classmethod
     def open(cls, home: Home, arguments: Sequence[str] = (), *, companion: bool = False) -> Self:
@@ -98,14 +100,14 @@ class Client:
             self.connection.sendall(wire.frame(request))
             self._unread_replies += 1
 
-    def catch_up(self, seconds: float = _REPLY_SECONDS) -> None:
+    def catch_up(self, seconds: int = _REPLY_SECONDS) -> None:
         """Waits until the daemon has done all that was posted."""
         while self._unread_replies:
             with self._talking(0, seconds):
                 framing.receive(self.connection)
                 self._unread_replies -= 1
 
-    def _exchange(self, request: wire.Request, seconds: float) -> wire.Message:
+    def _exchange(self, request: wire.Request, seconds: int) -> wire.Message:
         data = wire.frame(request)
         self.catch_up()
         with self._talking(len(data), seconds):
@@ -113,11 +115,14 @@ class Client:
             return wire.unpack(framing.receive(self.connection))
 
     @contextlib.contextmanager
-    def _talking(self, size: int, seconds: float) -> Iterator[None]:
+    def _talking(self, size: int, seconds: int) -> Iterator[None]:
         try:
             with patience.awaiting("the daemon", size / _SLOWEST_DECODING):
-                if self.connection.gettimeout() != seconds:
-                    self.connection.settimeout(seconds)
+                if seconds != self._timeout:
+                    # The kernel's own timeouts: `settimeout` would add a `poll` to every call.
+                    self._timeout, timeval = seconds, struct.pack("ll", seconds, 0)
+                    for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+                        self.connection.setsockopt(socket.SOL_SOCKET, option, timeval)
                 yield
         except BaseException as error:
             # Half a message may be in flight, so the stream is of no more use.
@@ -125,7 +130,7 @@ class Client:
             if not isinstance(error, OSError | EOFError):
                 raise
             log = f"its log is {self._service.log_path}"
-            if isinstance(error, TimeoutError):
+            if isinstance(error, BlockingIOError):
                 raise StalledError(f"the daemon does not answer; {log}") from None
             raise ConnectionLostError(f"lost the connection to the daemon; {log}") from None
 
@@ -205,4 +210,4 @@ class SharedClient:
                 client.close()
         for client in idle:
             with client, contextlib.suppress(SpawnfsError):
-                client.catch_up(patience.TICK_SECONDS)
+                client.catch_up(_PARTING_SECONDS)

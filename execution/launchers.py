@@ -63,7 +63,7 @@ class Launchers:
         cancel: Cancel | None = None,
     ) -> Process | Exit:  # fmt: skip
         """An Exit if it cannot start. `descriptors` become 0, 1 and 2."""
-        cancel, run, races = cancel or Cancel(), self._encoded(command, timeout), 0
+        cancel, run, races = cancel or Cancel(), self._message(command, timeout), 0
         while True:
             launcher = self._take(command.standing)
             launcher.standing = command.standing
@@ -87,18 +87,15 @@ class Launchers:
             self._give_back(launcher)
             return _failure(command, *reply[:3])
 
-    def _encoded(self, command: Command, timeout: float | None) -> "Run":
-        encode, standing = os.fsencode, command.standing
+    def _message(self, command: Command, timeout: float | None) -> "Run":
+        standing = command.standing
         return {
-            "argv": list(map(encode, command.argv)),
-            "env": {encode(name): encode(value) for name, value in command.env.items()},
-            "cwd": encode(command.cwd),
-            "wrapper": list(map(encode, command.wrapper)),
-            "standing": standing and (list(map(encode, standing.bubblewrap)), standing.network),
-            "mounts": [
-                (each.kind, encode(each.target), tuple(map(encode, each.sources)))
-                for each in command.mounts
-            ],
+            "argv": list(command.argv),
+            "env": dict(command.env),
+            "cwd": command.cwd,
+            "wrapper": list(command.wrapper),
+            "standing": standing and (list(standing.bubblewrap), standing.network),
+            "mounts": [each[:3] for each in command.mounts],
             "new_session": command.new_session,
             "timeout": timeout,
             "grace": self._grace,

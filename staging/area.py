@@ -99,9 +99,9 @@ class Area:
         )
         self._remover.start()
 
-    def new_sandbox(self) -> str:
+    def new_sandbox(self, mode: int = 0o700) -> str:
         path = f"{self.path}/{next(self._numbers)}"
-        os.mkdir(path, 0o700)
+        os.mkdir(path, mode)
         return path
 
     def shortened(self, sandbox: str) -> str:
@@ -147,6 +147,9 @@ class Area:
         self._remover.join()
         if self.keep:
             with contextlib.suppress(OSError):
+                for name in os.listdir(self.path):
+                    if not name.isdigit() and settled:
+                        remove(f"{self.path}/{name}")
                 os.rmdir(self.path)
         elif settled:
             self._remove(self.path)

@@ -24,7 +24,7 @@ class View(abc.ABC):
     """
 
     sandbox: str
-    """A private directory that goes with the view."""
+    """A private directory that goes with the view. It holds `written`, or is that."""
     root: str
     """Where the command starts."""
     written: str
@@ -71,23 +71,29 @@ class View(abc.ABC):
     @functools.cached_property
     def tmpdir(self) -> str:
         """A directory for temporary files, which goes with the view."""
-        return self.area.shortened(self._new_directory())
+        return self.area.shortened(self.new_directory())
 
     def _collector(self) -> Collector:
         roots, doomed = [self.root, *self.seen_at], self.area.doomed(self.sandbox)
         return Collector(self.written, roots, doomed, is_upper=self.lower is not None)
 
-    def _new_directory(self) -> str:
-        path = self.area.new_sandbox()
-        if self._kept or not self.area.keep:
+    def new_directory(self, mode: int = 0o700) -> str:
+        """An empty one, which goes with the view."""
+        path = self.area.new_sandbox(mode)
+        if not self.area.keep:
             self._held.callback(self.area.discard, path)
         return path
 
     def _take_sandbox(self) -> None:
-        self.sandbox = self._kept or self._new_directory()
-        self.root = self.written = f"{self.sandbox}/execroot"
-        if not self._kept:
-            os.mkdir(self.written, 0o755)
+        if self._kept or self.layout.guard or self.area.keep:
+            self.sandbox = self._kept or self.new_directory()
+            self.written = f"{self.sandbox}/execroot"
+            if not self._kept:
+                os.mkdir(self.written, 0o755)
+        else:
+            # No command can write to `..`, and a directory is a tenth of what a small spawn costs.
+            self.sandbox = self.written = self.new_directory(0o755)
+        self.root = self.written
 
     def _prepare_outputs(self) -> None:
         if self._kept:

@@ -19,7 +19,7 @@ CHECKOUT = Path(__file__).parent.parent
 
 def test_the_public_names():
     """Adding one is a promise for every later release."""
-    promised = """Audit Batch Options Result Spawn SpawnfsError create_view daemon_status
+    promised = """Audit Batch Options Result Session Spawn SpawnfsError create_view daemon_status
         destroy_view list_views load run run_async start_daemon stop_daemon view view_async"""
     assert spawnfs.__all__ == promised.split()
     page = (CHECKOUT / "docs/python.md").read_text()

@@ -28,7 +28,7 @@ module = importlib.import_module(module)
 owner = getattr(module, owner) if owner else module
 step = getattr(owner, name)
 def paused(*arguments):
-    layout = getattr(arguments[1], "layout", arguments[1])
+    layout = getattr(arguments[0], "layout", None)
     if getattr(layout, "outputs", True):
         open(gate + "/reached", "w").close()
         while not os.path.exists(gate + "/go"):

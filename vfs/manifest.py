@@ -47,7 +47,7 @@ def text(value: object, what: str) -> str:
     if not isinstance(value, str):
         raise InputError(f"{what} must be a string, not {quote(value)}")
     encoded(value)
-    return value
+    return value if type(value) is str else "".join(value)  # `marshal` takes no subclass.
 
 
 def build_tree(manifest: object, root: str, *, shared: bool = False, writable: bool = False) -> Dir:

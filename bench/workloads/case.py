@@ -1,15 +1,12 @@
 """What a workload gives the lab, and the ground that it builds on."""
 
 import random
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from spawnfs.base.errors import UnavailableError
 from spawnfs.bench import interrupts
-from spawnfs.execution.backends.backend import DEFAULT_PATH
 from spawnfs.execution.spawn import Batch
 
 
@@ -93,10 +90,3 @@ class Ground:
             place.parent.mkdir(parents=True, exist_ok=True)
             place.symlink_to(target)
         return path
-
-
-def program(name: str, package: str) -> str:
-    found = shutil.which(name, path=DEFAULT_PATH) or shutil.which(name)
-    if found is None:
-        raise UnavailableError(f"{name} is not installed", f"apt install {package}")
-    return found

@@ -63,7 +63,7 @@ class _Mover:
 
     def move(self, inputs: Inputs) -> Inputs:
         pairs = inputs.items() if isinstance(inputs, Mapping) else zip(inputs, inputs, strict=True)
-        moved: dict[str, str | Mapping[str, object]] = {}
+        moved: dict[object, str | Mapping[str, object]] = {}
         for path, source in pairs:
             if not isinstance(source, Mapping):
                 moved[path] = self._backing(source)

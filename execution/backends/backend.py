@@ -2,7 +2,6 @@
 
 import abc
 import os
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -48,10 +47,8 @@ class Invocation:
         return command
 
     def overlay_layers(self, lower: str) -> tuple[str, ...]:
-        # A volatile overlay marks its work directory as spent, so each mount needs a new one.
-        work = f"{self.view.sandbox}/work-{time.time_ns():x}"
-        os.mkdir(work, 0o700)
-        return lower, self.view.written, work
+        """The launcher keeps its work directory in the last."""
+        return lower, self.view.written, self.view.area.path
 
     def why_not_an_input(self, path: str) -> str | None:
         if path.startswith("/") or not os.path.exists(f"{self.start(self.execroot)}/{path}"):

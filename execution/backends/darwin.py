@@ -73,7 +73,7 @@ class DarwinSandbox(Backend):
 
     def command(self, invocation: Invocation) -> Command:
         view = invocation.view
-        path = f"{view.sandbox}/sandbox.sb"
+        path = f"{view.new_directory()}/sandbox.sb"
         command = invocation.on_the_host([SANDBOX_EXEC, "-f", path])
         own, shared = [view.sandbox, view.root], always_writable()
         if (tmp := command.env.get("TMPDIR", "")).startswith("/"):

@@ -26,7 +26,7 @@ class Policy:
     def from_options(cls, options: Options, hidden: Sequence[str]) -> "Policy":
         hermetic = options.sandbox_hermetic
         mounts = []
-        for pair in map(os.fspath, options.sandbox_add_mount_pair):
+        for pair in [os.fspath(each) for each in options.sandbox_add_mount_pair]:
             # A path that exists is one path, even with a colon in it.
             source, _, target = (pair, "", "") if os.path.exists(pair) else pair.partition(":")
             target = target or os.path.abspath(source)

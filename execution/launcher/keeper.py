@@ -26,7 +26,7 @@ def follow_unmounts() -> bool:
         os.close(table)
         return False
     for propagation in (kernel.SLAVE, kernel.SHARED):
-        kernel.mount(b"none", b"/", kernel.RECURSIVE | propagation)
+        kernel.mount("none", "/", kernel.RECURSIVE | propagation)
     go_on_as_child(table)
     os.close(table)
     return True

@@ -27,14 +27,9 @@ def join(namespace: int) -> None:
     _call(_libc.setns(namespace, 0))
 
 
-def mount(
-    source: bytes,
-    target: bytes,
-    flags: int,
-    kind: bytes | None = None,
-    options: bytes | None = None,
-) -> None:
-    _call(_libc.mount(source, target, kind, ctypes.c_ulong(flags), options))
+def mount(source: str, target: str, flags: int, kind: str = "", options: str = "") -> None:
+    *words, data = map(os.fsencode, (source, target, kind, options))
+    _call(_libc.mount(*words, ctypes.c_ulong(flags), data))
 
 
 def detach(target: bytes) -> bool:

@@ -95,12 +95,12 @@ class Launcher:
         # Only then may the client move outputs out of an overlay's layers, or hand its slot on.
         namespaces.leave()
         self._send(*report)
-        if namespaces.is_outdated():
+        if not namespaces.clear_up(run["mounts"]) or namespaces.is_outdated():
             return False
         namespaces.renew()
         return True
 
-    def _stand(self, bubblewrap: list[bytes], network: bool) -> bool:
+    def _stand(self, bubblewrap: list[str], network: bool) -> bool:
         self._namespaces = Sandbox(bubblewrap, network) if bubblewrap else Namespaces()
         try:
             self._namespaces.enter()

@@ -12,15 +12,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from spawnfs.execution.launcher.protocol import Kind, Mount
 
+_WORK = f"work-{os.urandom(8).hex()}"
 _PLAIN = kernel.NO_SETUID | kernel.NO_DEVICES
 _FILESYSTEMS = {
-    "tmpfs": (_PLAIN, b"tmpfs", b"mode=1777"),
-    "blocked": (_PLAIN | kernel.READ_ONLY, b"tmpfs", b"mode=0"),
-    "devpts": (kernel.NO_SETUID | kernel.NO_EXEC, b"devpts", b"newinstance,ptmxmode=0666,mode=620"),
+    "tmpfs": (_PLAIN, "tmpfs", "mode=1777"),
+    "blocked": (_PLAIN | kernel.READ_ONLY, "tmpfs", "mode=0"),
+    "devpts": (kernel.NO_SETUID | kernel.NO_EXEC, "devpts", "newinstance,ptmxmode=0666,mode=620"),
 }
 # Without `volatile`, unmounting the overlay syncs all of the disk that holds upper. Without `xino`,
 # its files show two devices, and a listing gives other inode numbers than `stat` does.
-_OVERLAY = b"lowerdir=%d,upperdir=%d,workdir=%d,userxattr,volatile,xino=on"
+_OVERLAY = "lowerdir={},upperdir={},workdir={},userxattr,volatile,xino=on"
 
 
 def mount_all(mounts: list[Mount], by_number: int) -> None:
@@ -32,8 +33,12 @@ def mount_all(mounts: list[Mount], by_number: int) -> None:
     sources: list[list[int]] = []
     index = 0
     try:
-        for index, (kind, _, paths) in enumerate(mounts):  # noqa: B007 (the error names it)
+        for index, (kind, _, paths) in enumerate(mounts):  # noqa: B007
             sources.append([])
+            if kind == "overlay":
+                paths = (*paths[:-1], f"{paths[-1]}/{_WORK}")
+                if not os.access(paths[-1], os.F_OK):
+                    os.mkdir(paths[-1], 0o700)
             try:
                 sources[-1].extend(os.open(path, kernel.HANDLE) for path in paths)
             except (FileNotFoundError, PermissionError):
@@ -51,7 +56,16 @@ def mount_all(mounts: list[Mount], by_number: int) -> None:
                 os.close(descriptor)
 
 
-def _mount(kind: Kind, target: bytes, sources: list[int]) -> None:
+def clear_up(mounts: list[Mount]) -> None:
+    """Empties the overlay's work directory, which `volatile` has marked as spent."""
+    for work in [f"{paths[-1]}/{_WORK}/work" for kind, _, paths in mounts if kind == "overlay"]:
+        if os.access(f"{work}/incompat/volatile/dirty", os.F_OK):
+            os.unlink(f"{work}/incompat/volatile/dirty")
+            for directory in ("/incompat/volatile", "/incompat", ""):
+                os.rmdir(work + directory)
+
+
+def _mount(kind: Kind, target: str, sources: list[int]) -> None:
     if not os.access(target, os.F_OK):
         if kind == "bind" and not stat.S_ISDIR(os.fstat(sources[0]).st_mode):
             os.makedirs(os.path.dirname(target), exist_ok=True)
@@ -59,14 +73,14 @@ def _mount(kind: Kind, target: bytes, sources: list[int]) -> None:
         else:
             os.makedirs(target)
     if kind == "bind":
-        kernel.mount(b"%d" % sources[0], target, kernel.BIND | kernel.RECURSIVE)
+        kernel.mount(str(sources[0]), target, kernel.BIND | kernel.RECURSIVE)
     elif kind == "overlay":
-        kernel.mount(b"spawnfs", target, _PLAIN, b"overlay", _OVERLAY % tuple(sources))
+        kernel.mount("spawnfs", target, _PLAIN, "overlay", _OVERLAY.format(*sources))
     elif kind == "seal":
         seal(target, _PLAIN)
     elif kind != "directory":
-        kernel.mount(b"spawnfs", target, *_FILESYSTEMS[kind])
+        kernel.mount("spawnfs", target, *_FILESYSTEMS[kind])
 
 
-def seal(mount_point: bytes, flags: int) -> None:
-    kernel.mount(b"none", mount_point, kernel.REMOUNT | kernel.BIND | kernel.READ_ONLY | flags)
+def seal(mount_point: str, flags: int) -> None:
+    kernel.mount("none", mount_point, kernel.REMOUNT | kernel.BIND | kernel.READ_ONLY | flags)

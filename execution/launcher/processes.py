@@ -45,14 +45,14 @@ def start(run: Run, descriptors: list[int]) -> int:
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
 
-    def spawn(program: bytes, words: list[bytes]) -> int:
+    def spawn(program: str, words: list[str]) -> int:
         return os.posix_spawn(
             program, words, env,
             file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in enumerate(descriptors)],
             setsid=run["new_session"], setsigdef=_DEFAULT_SIGNALS, setsigmask=(),
         )  # fmt: skip
 
-    search = [b""] if b"/" in argv[0] else env.get(b"PATH", b"/bin:/usr/bin").split(b":")
+    search = [""] if "/" in argv[0] else env.get("PATH", "/bin:/usr/bin").split(":")
     failure = StepError("exec", errno.ENOENT)
     for directory in search:
         program, mode = os.path.join(directory, argv[0]), 0
@@ -66,13 +66,13 @@ def start(run: Run, descriptors: list[int]) -> int:
             return spawn(wrapper[0], wrapper + argv)
         except OSError as error:
             if error.errno == errno.ENOEXEC:
-                return spawn(b"/bin/sh", [b"/bin/sh", program, *argv[1:]])
+                return spawn("/bin/sh", ["/bin/sh", program, *argv[1:]])
             if mode or error.errno not in (errno.ENOENT, errno.ENOTDIR):
                 failure = StepError("exec", error.errno, _head(program, mode))
     raise failure
 
 
-def _head(program: bytes, mode: int) -> bytes:
+def _head(program: str, mode: int) -> bytes:
     try:
         with open(program if stat.S_ISREG(mode) else os.devnull, "rb") as file:
             return file.read(_HEAD_BYTES)

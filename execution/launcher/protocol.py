@@ -21,15 +21,15 @@ if TYPE_CHECKING:
     Kind: TypeAlias = Literal[
         "bind", "bind-if-there", "overlay", "tmpfs", "devpts", "blocked", "directory", "seal"
     ]
-    Mount: TypeAlias = tuple[Kind, bytes, tuple[bytes, ...]]
+    Mount: TypeAlias = tuple[Kind, str, tuple[str, ...]]
     """What to mount, where, and from which sources."""
 
     class Run(TypedDict):
-        argv: list[bytes]
-        env: dict[bytes, bytes]
-        cwd: bytes
-        wrapper: list[bytes]
-        standing: tuple[list[bytes], bool] | None
+        argv: list[str]
+        env: dict[str, str]
+        cwd: str
+        wrapper: list[str]
+        standing: tuple[list[str], bool] | None
         """bubblewrap's command, if any, and whether the network stays. A launcher has only one."""
         mounts: list[Mount]
         new_session: bool

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # Root keeps its power over files, users and its own processes, but none over mounts: CHOWN,
 # DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and SETFCAP. Other users lose all at `exec`.
 _ROOT_CAPABILITIES = (0, 1, 3, 4, 5, 6, 7, 31)
-_KERNEL_SETTINGS = (b"/proc/sys", b"/proc/sysrq-trigger", b"/proc/irq", b"/proc/bus")
+_KERNEL_SETTINGS = ("/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus")
 # All that one process can change in another that has more capabilities, and the user's keyrings.
 _EXPOSED = ("self/limits", "self/oom_score_adj", "self/coredump_filter", "key-users")
 
@@ -83,6 +83,15 @@ class Namespaces:
         """Once the command's processes are gone, this destroys its mounts before it returns."""
         kernel.join(self._base)
 
+    def clear_up(self, mounts: list[Mount]) -> bool:
+        """Whether it could."""
+        try:
+            os.fchdir(self._sources)
+            private.clear_up(mounts)
+        except OSError:
+            return False
+        return True
+
     def is_outdated(self) -> bool:
         return bool(select.select([], [], [self.host_mounts], 0)[2])
 
@@ -94,7 +103,7 @@ class Sandbox(Namespaces):
     outside. Were it started inside, a hermetic sandbox would have to show Python.
     """
 
-    def __init__(self, bubblewrap: list[bytes], network: bool) -> None:
+    def __init__(self, bubblewrap: list[str], network: bool) -> None:
         super().__init__()
         self._bubblewrap = bubblewrap
         self._fresh = kernel.MOUNTS | kernel.IPC | (0 if network else kernel.NETWORK)
@@ -107,7 +116,7 @@ class Sandbox(Namespaces):
         self.forks += 1
         self._sources = os.open(STAGING, kernel.HANDLE)
         flags = kernel.NO_SETUID | kernel.NO_DEVICES | kernel.NO_EXEC
-        kernel.mount(b"proc", b"/proc", flags, b"proc")
+        kernel.mount("proc", "/proc", flags, "proc")
         os.fchdir(self._sources)
         kernel.detach(b"proc")  # The kernel allows a new one only while the host's is in sight.
         self._last_pid = _open_those_that_exist(["sys/kernel/ns_last_pid"], os.O_WRONLY)
@@ -175,14 +184,14 @@ def _adopt_users(pid: int) -> int:
     return os.open(f"/proc/{pid}/ns/user", os.O_RDONLY)
 
 
-def _build(bubblewrap: list[bytes]) -> list[int]:
+def _build(bubblewrap: list[str]) -> list[int]:
     """Runs bubblewrap, and returns the user and mount namespaces that it leaves."""
     (said, errors), (told, info), (unblocked, unblock), (token, give) = (os.pipe() for _ in "1234")
     # bubblewrap reads this byte once all is mounted. It then fails to run `/`, which is no matter.
     os.write(give, b"!")
     os.close(give)
-    options = {b"--info-fd": info, b"--userns-block-fd": unblocked, b"--block-fd": token}
-    argv = [*bubblewrap, *(word for o, fd in options.items() for word in (o, b"%d" % fd)), b"/"]
+    options = {"--info-fd": info, "--userns-block-fd": unblocked, "--block-fd": token}
+    argv = [*bubblewrap, *(word for o, fd in options.items() for word in (o, str(fd))), "/"]
     for descriptor in options.values():
         os.set_inheritable(descriptor, True)
     pid = os.posix_spawn(argv[0], argv, {}, file_actions=[(os.POSIX_SPAWN_DUP2, errors, 2)])

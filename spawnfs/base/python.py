@@ -18,4 +18,5 @@ def bare_python_command(module: str) -> list[str]:
     script = (
         f"import sys; sys.path.append(sys.argv.pop(1)); import {module} as m; sys.exit(m.main())"
     )
-    return [sys.executable, "-I", "-S", "-c", script, _PARENT]
+    # It takes file names as this process does.
+    return [sys.executable, "-I", "-S", f"-Xutf8={sys.flags.utf8_mode}", "-c", script, _PARENT]

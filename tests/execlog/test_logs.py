@@ -124,7 +124,7 @@ def test_refusals_leave_files_alone(project, arguments, cause):
         (b"\x08binary", "--execution_log_compact_file"),
         (b'{"argv": []}', "spawn 1: .*commandArgs"),
         (b'{\n"commandArgs": nonsense' + b" " * 99 + b"}", "line 2, column 16: not valid JSON"),
-        (b'{"a":' + b"[" * 100_000, "nested too deeply"),
+        (b'{"a":' + b"[" * 100_000, "nested more than 32 levels"),
         (spawn(":", [file("../repo/x", "")]).encode(), "sibling_repository_layout"),
         (spawn(":", [], [file("o/../../x", "")]).encode(), "'..' component"),
         (zstandard.compress(COMPACT)[:-3], "ends too early"),

@@ -180,8 +180,8 @@ EMPTY = digest_field(digest_of(b""))
 @pytest.mark.parametrize(
     ("root", "message"),
     [
-        ({"files": [{"name": "../outside", "digest": EMPTY}]}, "not a name inside"),
-        ({"directories": [{"name": "..", "digest": EMPTY}]}, "not a name inside"),
+        ({"files": [{"name": "../outside", "digest": EMPTY}]}, "not a file name"),
+        ({"directories": [{"name": "..", "digest": EMPTY}]}, "not a file name"),
         ({"files": [{"name": "f", "digest": {"hash": "../x", "size_bytes": 1}}]}, "not a SHA-256"),
         ({"directories": [{"name": "d", "digest": digest_field(digest_of(b"?"))}]}, "lacks its"),
         (

@@ -28,7 +28,7 @@ def load(tmp_path, blobs):
             path = Path(blob_path(str(tmp_path), digest.hash))
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(data)
-        return trees.tree(str(tmp_path), root["hash"])
+        return trees.tree(str(tmp_path), root.hash)
 
     return load
 
@@ -45,7 +45,7 @@ def test_a_directory_is_parsed_once(load, blobs, tmp_path):
     library = {"deep": {"f": b"1"}}
     first = load(blobs.tree({"lib": library, "own": b"a"}))
     root = blobs.tree({"moved": library, "own": b"b"})
-    name = blobs.tree(library)["hash"]
+    name = blobs.tree(library).hash
     del blobs[next(digest for digest in blobs if digest.hash == name)]
     Path(blob_path(str(tmp_path), name)).unlink()
     assert load(root)["moved"] is first["lib"]
@@ -74,7 +74,7 @@ def test_bad_blobs(load, blobs, tmp_path):
     with pytest.raises(InputError, match="No such file"):
         load({"hash": "0" * 64})
     root = blobs.tree({"f": b"x"})
-    blobs[next(digest for digest in blobs if digest.hash == root["hash"])] = b"other"
+    blobs[next(digest for digest in blobs if digest.hash == root.hash)] = b"other"
     with pytest.raises(InputError, match="corrupt"):
         load(root)
 

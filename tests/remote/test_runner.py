@@ -101,7 +101,7 @@ def test_runs_in_the_working_directory_and_returns_everything(worker, stager):
     assert files == {"../top": False, "d/in/one": False, "new/f": True}
     assert [(each.path, each.target) for each in result.output_symlinks] == [("new/l", "f")]
     assert {each.path: each.root_directory_digest.hash for each in result.output_directories} == {
-        "d": Blobs().tree({"in": {"one": b"1\n"}})["hash"],
+        "d": Blobs().tree({"in": {"one": b"1\n"}}).hash,
         "void": digest_of(b"").hash,
     }
     assert worker.transfer(lambda transfer: transfer.read(digest_of(b"f\n"))) == b"f\n"
@@ -139,7 +139,7 @@ def test_the_network_follows_the_platform_and_the_options(worker):
 @pytest.mark.parametrize(
     ("how", "message"),
     [
-        ({"inputs": {"d": {"..": {"x": b"1"}}}}, "'..' is not a name"),
+        ({"inputs": {"d": {"..": {"x": b"1"}}}}, "'..' is not a file name"),
         ({"output_paths": ["../out"]}, "not inside the input root"),
         ({"output_paths": ["/out"]}, "not inside the input root"),
         ({"working_directory": "../up"}, "'..'"),

@@ -46,7 +46,7 @@ def test_a_deep_tree_works_or_is_refused_by_its_limit(alone, request, deep, name
 
 @only("remote")
 def test_a_deep_tree_is_refused_for_remote_execution(way, deep):
-    deep(way.root, 1100)
+    deep(way.root, 300)
     assert "more than 256 levels deep" in way.run("true", inputs=["t"]).error
 
 

@@ -168,7 +168,9 @@ def test_another_process_is_stopped_while_it_runs_the_spawn(alone, room, request
     way.write({"out": "earlier"})
     way.said("true")
     if name == "worker":
-        others = [each for each in processes_of(alone.home) if "workers" in str(each.cmdline())]
+        others = [
+            each for each in processes_of(alone.home) if "spawnfs.host" in str(each.cmdline())
+        ]
     else:
         others = request.getfixturevalue("server").engines()
     marker = f"61.{abs(hash(room)) % 10**6}"

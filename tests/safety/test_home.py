@@ -9,9 +9,9 @@ import time
 import pytest
 
 import spawnfs
+from spawnfs.base.framing import receive
 from spawnfs.base.service import short_address
 from spawnfs.daemon import wire
-from spawnfs.daemon.client import receive
 from tests.host import require_engine
 from tests.project import Project, sh
 from tests.safety.ways import Way, fingerprints
@@ -104,7 +104,7 @@ def test_a_home_that_the_first_release_left(alone):
         with listener, listener.accept()[0] as connection:
             listener.close()
             for reply in ({"version": 1, "pid": 1}, {"stopping": True}):
-                heard.append(receive(connection))
+                heard.append(wire.unpack(receive(connection)))
                 connection.sendall(wire.frame(reply))
 
     threading.Thread(target=pretend, daemon=True).start()
