@@ -14,12 +14,13 @@ class Standing(NamedTuple):
     bubblewrap: tuple[str, ...] = ()
     """Empty for no sandbox, but just the means to mount."""
     network: bool = True
+    hermetic: bool = False
     rests_on: tuple[object, ...] = ()
     """Whatever else must be the same."""
 
 
 class Mount(NamedTuple):
-    """One that is made anew for each command."""
+    """One that is as new for each command."""
 
     kind: "Kind"
     target: str

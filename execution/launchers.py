@@ -94,7 +94,7 @@ class Launchers:
             "env": dict(command.env),
             "cwd": command.cwd,
             "wrapper": list(command.wrapper),
-            "standing": standing and (list(standing.bubblewrap), standing.network),
+            "standing": standing and (list(standing.bubblewrap), *standing[1:3]),
             "mounts": [each[:3] for each in command.mounts],
             "new_session": command.new_session,
             "timeout": timeout,

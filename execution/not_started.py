@@ -60,15 +60,17 @@ def _no_program(command: Command) -> str | None:
     return f"{absent}, nor on yours; install it, or give its path"
 
 
-def setup_error(command: Command, step: str, code: int, detail: bytes | int) -> SpawnfsError:
+def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> SpawnfsError:
     cause = os.strerror(code)
     if step == "namespace":
         return UnavailableError(f"cannot make a user namespace: {cause}", USER_NAMESPACE_REMEDY)
     if step == "directory":
         return SpawnfsError(f"cannot enter {command.cwd}: {cause}")
     if isinstance(detail, bytes):
-        return SpawnfsError(f"the sandbox could not be set up: {os.fsdecode(detail).strip()}")
-    mount = command.mounts[detail]
+        return SpawnfsError(
+            f"the sandbox could not be set up: {os.fsdecode(detail).strip() or cause}"
+        )
+    mount = next(each for each in reversed(command.mounts) if each.target == detail)
     if mount.kind == "overlay" and code in (errno.EPERM, errno.EACCES):
         return UnavailableError(f"cannot mount in a user namespace: {cause}", USER_NAMESPACE_REMEDY)
     if mount.kind == "overlay" and code in (errno.EINVAL, errno.ENODEV):

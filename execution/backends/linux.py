@@ -58,6 +58,6 @@ class LinuxSandbox(Backend):
         bubblewrap = (self._program, "--unshare-user", *mounts.standing())
         return Command(
             invocation.argv, env, cwd, mounts=private,
-            standing=Standing(bubblewrap, policy.network, mounts.rests_on()),
+            standing=Standing(bubblewrap, policy.network, policy.hermetic, mounts.rests_on()),
             why_unseen=lambda path: invocation.why_not_an_input(path) or mounts.why_unseen(path),
         )  # fmt: skip

@@ -1,8 +1,7 @@
-"""What `linux-sandbox` mounts: once for the standing sandbox, and anew for each spawn.
+"""What `linux-sandbox` mounts: for the standing sandbox, and for each spawn.
 
 bubblewrap makes the read-only host, /dev, and a staging place with all that spawns may be shown
-besides. All that a command can write to is mounted for that spawn alone, from there or as a new
-tmpfs. So is all that lies inside such a mount, and it is simplest to treat the rest alike.
+besides. The launcher mounts those at their places, and a tmpfs at each private directory.
 """
 
 import contextlib
@@ -86,11 +85,10 @@ class Mounts:
         else:
             layers = self._invocation.overlay_layers(view.lower)
             last = Mount("overlay", view_at, tuple(map(self._staged_name, layers)))
-        mounts = [*(self._covers[path].mount for path in sorted(self._covers)), last]
-        if self._policy.hermetic:
-            self._identities += [view_at] if self._cover_of(view_at) is self._root else []
-            mounts.append(Mount("seal", "/"))
-        return mounts
+        if self._cover_of(view_at) is self._root:
+            self._identities.append(view_at)
+        paths = sorted(path for path in self._covers if not is_within(path, view_at))
+        return [*(self._covers[path].mount for path in paths), last]
 
     def why_unseen(self, path: str) -> str | None:
         if not (path.startswith("/") and os.path.exists(path)):

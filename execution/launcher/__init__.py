@@ -7,7 +7,9 @@ next. Each job starts one, with `python -I -S`, so these modules import as littl
     loop        takes a command from the client, and sees it out
     protocol    what the two say to each other
     standing    enters the namespaces that stay
-    private     makes the mounts that each spawn has to itself
+    bubblewrap  has them made
+    furniture   keeps a sandbox's mounts as new for each command
+    private     makes those mounts
     keeper      the parents that entering a namespace leaves behind
     processes   starts a command, and kills what it leaves
     kernel      the system calls that `os` lacks

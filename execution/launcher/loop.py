@@ -78,45 +78,41 @@ class Launcher:
         """Whether this launcher can take another command."""
         if run["standing"] and not self._namespaces and not self._stand(*run["standing"]):
             return False
-        namespaces = self._namespaces
+        namespaces, spent = self._namespaces, False
         try:
             pid = self._start(run, descriptors)
         except StepError as error:
             report: tuple[object, ...] = error.message
+            spent = error.message[1] == "mount"
         else:
             confined = isinstance(namespaces, Sandbox)
             self._send("started", 0 if confined else pid, namespaces.forks if namespaces else 0)
             group = processes.EVERYONE if confined else -pid
             report = ("exited", *self._wait(pid, group, run))
             processes.kill_all(group)
-        if namespaces is None:
-            self._send(*report)
-            return True
-        # Only then may the client move outputs out of an overlay's layers, or hand its slot on.
-        namespaces.leave()
+        # Only then may the client move outputs out of an overlay's layers, or pass its slot on.
+        as_new = not namespaces or namespaces.clear()
         self._send(*report)
-        if not namespaces.clear_up(run["mounts"]) or namespaces.is_outdated():
-            return False
-        namespaces.renew()
-        return True
+        return not namespaces or (as_new and not spent and namespaces.recover(run["mounts"]))
 
-    def _stand(self, bubblewrap: list[str], network: bool) -> bool:
-        self._namespaces = Sandbox(bubblewrap, network) if bubblewrap else Namespaces()
+    def _stand(self, bubblewrap: list[str], network: bool, hermetic: bool) -> bool:
+        self._namespaces = Sandbox(bubblewrap, network, hermetic) if bubblewrap else Namespaces()
         try:
             self._namespaces.enter()
         except StepError as error:
             # bubblewrap fails if any mount goes away while it copies them, so that is no verdict.
-            raced = Namespaces.is_outdated(self._namespaces)
+            raced = self._namespaces.is_outdated()
             self._send(*error.message, raced)
             return False
         self._become_parent()
         return True
 
     def _start(self, run: Run, descriptors: list[int]) -> int:
-        step = "directory"
+        step = "mount"
         try:
             if self._namespaces:
                 self._namespaces.furnish(run["mounts"])
+            step = "directory"
             os.chdir(run["cwd"])
             step = "exec"
             return processes.start(run, descriptors)

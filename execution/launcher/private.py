@@ -1,4 +1,4 @@
-"""The mounts that one spawn has to itself. They go with its mount namespace."""
+"""Making the mounts that a command has to itself."""
 
 from __future__ import annotations
 
@@ -25,15 +25,15 @@ _OVERLAY = "lowerdir={},upperdir={},workdir={},userxattr,volatile,xino=on"
 
 
 def mount_all(mounts: list[Mount], by_number: int) -> None:
-    """`by_number` is /proc/self/fd. Relative sources start at the current directory.
+    """Relative sources start at the current directory. `by_number` is /proc/self/fd.
 
     All sources are opened first, since one mount may cover the source of the next. Naming them by
     number also spares escaping the commas and colons in an overlay's options.
     """
     sources: list[list[int]] = []
-    index = 0
+    target = ""
     try:
-        for index, (kind, _, paths) in enumerate(mounts):  # noqa: B007
+        for kind, target, paths in mounts:  # noqa: B007 (the error names it)
             sources.append([])
             if kind == "overlay":
                 paths = (*paths[:-1], f"{paths[-1]}/{_WORK}")
@@ -45,11 +45,11 @@ def mount_all(mounts: list[Mount], by_number: int) -> None:
                 if kind != "bind-if-there":
                     raise
         os.fchdir(by_number)
-        for index, (kind, target, _) in enumerate(mounts):
-            if kind != "bind-if-there" or sources[index]:
-                _mount("bind" if kind == "bind-if-there" else kind, target, sources[index])
+        for (kind, target, _), opened in zip(mounts, sources, strict=True):
+            if kind != "bind-if-there" or opened:
+                _mount("bind" if kind == "bind-if-there" else kind, target, opened)
     except OSError as error:
-        raise StepError("mount", error.errno, index) from None
+        raise StepError("mount", error.errno, target) from None
     finally:
         for descriptors in sources:
             for descriptor in descriptors:
@@ -76,11 +76,9 @@ def _mount(kind: Kind, target: str, sources: list[int]) -> None:
         kernel.mount(str(sources[0]), target, kernel.BIND | kernel.RECURSIVE)
     elif kind == "overlay":
         kernel.mount("spawnfs", target, _PLAIN, "overlay", _OVERLAY.format(*sources))
-    elif kind == "seal":
-        seal(target, _PLAIN)
     elif kind != "directory":
         kernel.mount("spawnfs", target, *_FILESYSTEMS[kind])
 
 
-def seal(mount_point: str, flags: int) -> None:
+def seal(mount_point: str, flags: int = _PLAIN) -> None:
     kernel.mount("none", mount_point, kernel.REMOUNT | kernel.BIND | kernel.READ_ONLY | flags)

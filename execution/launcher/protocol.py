@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from typing import Literal, TypeAlias, TypedDict
 
     Kind: TypeAlias = Literal[
-        "bind", "bind-if-there", "overlay", "tmpfs", "devpts", "blocked", "directory", "seal"
+        "bind", "bind-if-there", "overlay", "tmpfs", "devpts", "blocked", "directory"
     ]
     Mount: TypeAlias = tuple[Kind, str, tuple[str, ...]]
     """What to mount, where, and from which sources."""
@@ -29,9 +29,10 @@ if TYPE_CHECKING:
         env: dict[str, str]
         cwd: str
         wrapper: list[str]
-        standing: tuple[list[str], bool] | None
-        """bubblewrap's command, if any, and whether the network stays. A launcher has only one."""
+        standing: tuple[list[str], bool, bool] | None
+        """As in `command.Standing`. A launcher has only one."""
         mounts: list[Mount]
+        """Parents first, and the view last."""
         new_session: bool
         timeout: float | None
         grace: float
@@ -42,9 +43,9 @@ STAGING = "/proc"
 
 
 class StepError(Exception):
-    """`detail` is bubblewrap's words, the index of a mount, or the start of a program's file."""
+    """`detail` is bubblewrap's words, a mount's target, or the start of a program's file."""
 
-    def __init__(self, step: str, code: int | None, detail: bytes | int = b"") -> None:
+    def __init__(self, step: str, code: int | None, detail: bytes | str = b"") -> None:
         self.message = ("failed", step, code or 0, detail)
 
 

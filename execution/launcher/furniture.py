@@ -1,0 +1,103 @@
+"""The mounts in a standing sandbox: each is as new for every command.
+
+Mounting a tmpfs and copying a mount namespace cost more than a small command does, and most
+commands touch only their view. So after a command its view is unmounted, with each *group* in which
+it touched anything. A group is a mount and those inside it. The rest serve the next command.
+"""
+
+from __future__ import annotations
+
+import os
+
+from spawnfs.execution.launcher import kernel, private
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from spawnfs.execution.launcher.protocol import Mount
+
+
+class Watch:
+    """Tells whether anything was done in some directories, or a mount has left its place."""
+
+    def __init__(self, directories: list[str], places: list[str]) -> None:
+        self._directories = directories
+        self._places = places
+        for directory in directories:
+            os.utime(directory, (0, 0))  # Or a change within this tick of the clock would not show.
+        self._state = self._now()
+
+    def is_untouched(self) -> bool:
+        return bool(self._state) and self._now() == self._state
+
+    def _now(self) -> list[object]:
+        try:
+            state: list[object] = [os.stat(place)[1:3] for place in self._places]
+            for path in self._directories:
+                status = os.lstat(path)
+                state += [status[:7], status.st_mtime_ns, status.st_ctime_ns, os.listxattr(path)]
+        except OSError:
+            return []
+        return state
+
+
+class Furniture:
+    def __init__(self, staging: int, by_number: int) -> None:
+        self._staging = staging
+        self._by_number = by_number
+        self._groups: dict[str, tuple[list[Mount], Watch]] = {}
+        self._view = ""
+        self._devices = Watch(["/dev"], [])
+
+    def arrange(self, mounts: list[Mount]) -> None:
+        """Raises StepError or OSError, after which the sandbox is of no more use."""
+        *others, view = mounts
+        self._view = view[1]
+        wanted = _grouped([*others, ("directory", self._view, ())])
+        for top, (had, watch) in list(self._groups.items()):
+            # The host may have replaced a directory that one is mounted on.
+            if had != wanted.get(top) or not watch.is_untouched():
+                self._remove(top)
+        new = {top: group for top, group in wanted.items() if top not in self._groups}
+        os.fchdir(self._staging)
+        private.mount_all([*(m for group in new.values() for m in group), view], self._by_number)
+        self._groups.update({top: (each, self._watch(each)) for top, each in new.items()})
+        if new:
+            self._devices = Watch(["/dev"], [])
+
+    def clear(self) -> bool:
+        """Call once the command's processes are gone. Whether the sandbox is as new again."""
+        as_new = self._devices.is_untouched()
+        for top, (mounts, watch) in list(self._groups.items()):
+            # Whether the source of such a mount is still the same cannot be seen beneath it.
+            if any(kind == "bind-if-there" for kind, _, _ in mounts) or not watch.is_untouched():
+                as_new &= self._remove(top)
+                if _is_within(self._view, top) and top != self._view:
+                    self._view = ""
+        return (not self._view or kernel.detach(os.fsencode(self._view))) and as_new
+
+    def _remove(self, top: str) -> bool:
+        return self._groups.pop(top)[0][0][0] == "directory" or kernel.detach(os.fsencode(top))
+
+    def _watch(self, group: list[Mount]) -> Watch:
+        """Over each tmpfs, and each directory that was made in one on the way to another mount."""
+        kinds = {target: kind for kind, target, _ in group if kind != "directory"}
+        writable = {target for target, kind in kinds.items() if kind in ("tmpfs", "devpts")}
+        writable |= {f"{target}/ptmx" for target, kind in kinds.items() if kind == "devpts"}
+        for kind, target, _ in group:
+            made = [target] if kind == "directory" and target != self._view else []
+            while (target := target.rpartition("/")[0]) and target not in kinds:
+                made.append(target)
+            writable.update(made if kinds.get(target) == "tmpfs" else ())
+        return Watch(list(writable), ["/", *kinds.keys() - writable])
+
+
+def _is_within(path: str, directory: str) -> bool:
+    return f"{path}/".startswith(f"{directory}/")
+
+
+def _grouped(mounts: list[Mount]) -> dict[str, list[Mount]]:
+    groups: dict[str, list[Mount]] = {}
+    for mount in mounts:
+        top = next((each for each in groups if _is_within(mount[1], each)), mount[1])
+        groups.setdefault(top, []).append(mount)
+    return groups
