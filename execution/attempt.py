@@ -4,8 +4,9 @@ import contextlib
 import copy
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from spawnfs.base import patience
 from spawnfs.base.cancel import Cancel, CancelledError
@@ -23,8 +24,7 @@ class Span(NamedTuple):
     end: float
 
 
-@dataclass(eq=False)
-class Attempt:
+class Attempt(Struct, eq=False):
     task: Task
     result: Result
     cancel: Cancel = field(default_factory=Cancel)

@@ -1,22 +1,14 @@
 """A command as a launcher runs it, and how it ended."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
+
+from spawnfs.execution.standing import Standing
 
 if TYPE_CHECKING:
     from spawnfs.execution.launcher.protocol import Kind
-
-
-class Standing(NamedTuple):
-    """The namespaces that a launcher keeps. Commands with equal ones can share a launcher."""
-
-    bubblewrap: tuple[str, ...] = ()
-    """Empty for no sandbox, but just the means to mount."""
-    network: bool = True
-    hermetic: bool = False
-    rests_on: tuple[object, ...] = ()
-    """Whatever else must be the same."""
 
 
 class Mount(NamedTuple):
@@ -29,8 +21,7 @@ class Mount(NamedTuple):
     """The option that asked for it."""
 
 
-@dataclass
-class Command:
+class Command(Struct):
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: str
@@ -43,8 +34,7 @@ class Command:
     """For a path at which the command found nothing: why, and what to do, if the user has it."""
 
 
-@dataclass
-class Exit:
+class Exit(Struct):
     code: int
     """128+N for a signal; 126 or 127, with `error`, if the command could not start."""
     timed_out: bool = False

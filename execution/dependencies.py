@@ -8,8 +8,9 @@ reader needs just that.
 import collections
 import functools
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import TypeAlias
+
+from msgspec import Struct, field
 
 from spawnfs.base.errors import InputError
 from spawnfs.base.paths import ancestors, is_within
@@ -23,16 +24,14 @@ Beyond: TypeAlias = Callable[[Container[Need]], set[Need]]
 """Given all that is done, what else is needed: a new output may be a link to another."""
 
 
-@dataclass(eq=False)
-class Join:
+class Join(Struct, eq=False):
     """Done once all that it needs is."""
 
     needs: set[Need] = field(default_factory=set)
     beyond: Beyond | None = None
 
 
-@dataclass
-class Reading:
+class Reading(Struct):
     """The outputs on the way to some inputs."""
 
     needs: set[Need] = field(default_factory=set)

@@ -50,13 +50,13 @@ class Executor:
 
     def _select(self, tasks: Sequence[Task], cancel: Cancel) -> list[Strategy]:
         limit = batch_patience(task.spawn.timeout for task in tasks)
-        selecting = patience.begin(lambda: list(map(self.strategies.select, tasks)), limit)
+        selecting = patience.Errand(lambda: list(map(self.strategies.select, tasks)), limit)
         try:
-            return patience.wait(selecting, limit, cancel.is_set)
+            return selecting.result(cancel.is_set)
         except BaseException as error:
             if not isinstance(error, Exception):  # A signal. The trial has a sandbox to clear away.
                 with contextlib.suppress(Exception):
-                    patience.wait(selecting, limit, lambda: True)
+                    selecting.result(lambda: True)
             raise
 
     def __enter__(self) -> Self:

@@ -17,9 +17,8 @@ from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.patience import TICK_SECONDS
 from spawnfs.base.polling import wait_for
-from spawnfs.base.python import bare_python_command
-from spawnfs.execution.command import Standing
 from spawnfs.execution.launcher.protocol import encode
+from spawnfs.execution.launcher_start import start
 
 _KILLING_SECONDS = 2
 
@@ -30,20 +29,7 @@ class NoAnswerError(Exception):
 
 class LauncherLink:
     def __init__(self) -> None:
-        self.standing: Standing | None = None
-        self.socket, theirs = socket.socketpair()
-        try:
-            with theirs:
-                self.process = subprocess.Popen(
-                    bare_python_command("spawnfs.execution.launcher.loop"),
-                    stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    cwd="/",
-                )
-        except BaseException:
-            self.socket.close()
-            raise
+        self.socket, self.process, self.standing = start()
         self.expect(None, 0, Cancel())
 
     def expect(self, timeout: float | None, grace: float, cancel: Cancel) -> None:

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from spawnfs.base.cancel import Cancel
-from spawnfs.execution.command import Command, Exit, Standing
+from spawnfs.execution.command import Command, Exit
 from spawnfs.execution.launcher_link import LauncherLink, NoAnswerError
 from spawnfs.execution.process import Process, capture
+from spawnfs.execution.standing import Standing
 
 if TYPE_CHECKING:
     from spawnfs.execution.launcher.protocol import Run
@@ -94,7 +95,7 @@ class Launchers:
             "env": dict(command.env),
             "cwd": command.cwd,
             "wrapper": list(command.wrapper),
-            "standing": standing and (list(standing.bubblewrap), *standing[1:3]),
+            "standing": standing and standing.message(),
             "mounts": [each[:3] for each in command.mounts],
             "new_session": command.new_session,
             "timeout": timeout,

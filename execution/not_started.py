@@ -7,9 +7,9 @@ sandbox hides, and one whose interpreter is either.
 import errno
 import os
 import re
-import shutil
 
 from spawnfs.base.errors import SpawnfsError, UnavailableError
+from spawnfs.base.paths import find_program
 from spawnfs.execution.command import Command, Exit
 
 USER_NAMESPACE_REMEDY = (
@@ -48,10 +48,10 @@ def _no_program(command: Command) -> str | None:
     if "/" in name:
         return command.why_unseen(name)
     search = command.env.get("PATH", "/bin:/usr/bin")
-    if listed := shutil.which(name, path=search):
+    if listed := find_program(name, search):
         return command.why_unseen(listed)
     absent = f"it is not on the spawn's PATH, {search}"
-    if yours := shutil.which(name):
+    if yours := find_program(name):
         unseen = command.why_unseen(yours)
         return (
             f"{absent}; to run {yours}, name it in full, or give the spawn a PATH (-e PATH passes "

@@ -5,7 +5,8 @@ import math
 import os
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from spawnfs.base import patience
 from spawnfs.base.errors import InputError, quote, within
@@ -18,8 +19,7 @@ from spawnfs.vfs.manifest import build_tree
 from spawnfs.vfs.tree import BASE, Dir, backing_path, without
 
 
-@dataclass(eq=False)
-class Task:
+class Task(Struct, eq=False):
     """A checked spawn, with its view laid out."""
 
     id: str
@@ -47,7 +47,7 @@ def plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
     # Even the execroot may be on a disk that hangs, so no spawn has been checked yet.
     timeouts = [each.timeout for each in batch.spawns]
     limit = batch_patience(each if isinstance(each, int | float) else None for each in timeouts)
-    return patience.wait(patience.begin(lambda: _plan(batch, execroot), limit), limit)
+    return patience.Errand(lambda: _plan(batch, execroot), limit).result()
 
 
 def _plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:

@@ -10,7 +10,6 @@ import msgspec
 
 from spawnfs.base.errors import InputError, quote, within
 from spawnfs.base.paths import relative_to, view_path
-from spawnfs.execution.documents import read_documents, source_name
 from spawnfs.execution.spawn import Batch, CheckedSpawn, Spawn
 from spawnfs.vfs.manifest import check_fields, text
 
@@ -24,6 +23,8 @@ def spawn_label(spawn_id: object, index: int) -> str:
 
 def load(path: str | os.PathLike[str]) -> Batch:
     """Reads a spawn file, or standard input for `-`."""
+    from spawnfs.execution.documents import read_documents, source_name
+
     return parse(read_documents(path), source_name(path))
 
 

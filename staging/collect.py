@@ -5,7 +5,8 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from spawnfs.base import limits
 from spawnfs.base.errors import SpawnfsError, describe, quote
@@ -18,8 +19,7 @@ from spawnfs.staging.journal import rename
 _OVERLAY_MARK = "user.overlay."
 
 
-@dataclass
-class Collected:
+class Collected(Struct):
     directory: str
     """Where the outputs are, ready to land."""
     outputs: list[str] = field(default_factory=list)
@@ -36,8 +36,7 @@ class _RefusedError(Exception):
     pass
 
 
-@dataclass
-class Collector:
+class Collector(Struct):
     source: str
     """The directory that holds what the command wrote."""
     roots: Sequence[str] = ()

@@ -1,10 +1,8 @@
 """Making files: inline ones, and copies that share blocks where the filesystem can."""
 
 import contextlib
-import ctypes
 import fcntl
 import os
-import shutil
 import stat
 import sys
 
@@ -61,6 +59,8 @@ def copy_output(source: str, path: str, *, attributes: bool = True) -> None:
 
 def copy_attributes(source: str, path: str, status: os.stat_result) -> None:
     """The owner, mode and times in `status`, and the extended attributes of `source`."""
+    import shutil
+
     # A user may give a file to a group of their own, and only root to another user.
     with contextlib.suppress(OSError):
         os.chown(path, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
@@ -85,6 +85,8 @@ def _copy(source: int, status: os.stat_result, path: str, directory: int | None,
 
 def _clone_by_name(source: int, path: str, directory: int | None) -> bool:
     if sys.platform == "darwin":
+        import ctypes
+
         at = -2 if directory is None else directory  # AT_FDCWD
         return bool(ctypes.CDLL(None).fclonefileat(source, at, os.fsencode(path), 0) == 0)
     return False
@@ -107,5 +109,7 @@ def _fill(source: int, copy: int, status: os.stat_result) -> None:
             pass  # The plain copy below carries on from here, or meets the same error.
         else:
             return
+    import shutil
+
     with open(source, "rb", closefd=False) as reader, open(copy, "wb", closefd=False) as writer:
         shutil.copyfileobj(reader, writer)

@@ -1,7 +1,6 @@
 """What a stager is asked to build: the inputs, and the places for the outputs."""
 
 import functools
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -19,6 +18,8 @@ class InputSet:
 
     @functools.cached_property
     def id(self) -> str:
+        import hashlib
+
         return hashlib.sha256(wire.pack(self.merkle or self.tree)).hexdigest()
 
 

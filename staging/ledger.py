@@ -7,7 +7,6 @@ mistake.
 """
 
 import contextlib
-import hashlib
 import os
 import stat
 import struct
@@ -92,6 +91,8 @@ def _fitted(nanoseconds: int) -> int:
 
 def _find(descriptor: int, path: str) -> tuple[bytes, int]:
     """The key for `path`, and the offset at which its record is or should go."""
+    import hashlib
+
     key = hashlib.sha256(os.fsencode(path)).digest()[:8]
     first, page = divmod(int.from_bytes(key), _PAGES)
     start = page * _PAGE_BYTES

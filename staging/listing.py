@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import TypeAlias
+
+from msgspec import Struct, field
 
 from spawnfs.staging.files import copy_input, write_content
 from spawnfs.vfs.folder import (
@@ -22,8 +23,7 @@ PlaceFile: TypeAlias = Callable[[str, str, int], None]
 """Makes the file whose real path is given, under a name, in an open directory."""
 
 
-@dataclass
-class Listing:
+class Listing(Struct):
     directories: dict[str, Entries] = field(default_factory=dict)
     """By prefix ('' or 'a/b/'), parents first. Input sets' are shared: do not change one."""
     source_directories: set[str] = field(default_factory=set)

@@ -5,7 +5,6 @@
 for two files, and empties both. No mount option prevents this, so the result is checked instead.
 """
 
-import filecmp
 import os
 import sys
 
@@ -53,4 +52,6 @@ def _differs(path: str, original: Found | None) -> bool:
     if isinstance(original, Content):
         with open(path, "rb") as file:
             return file.read(len(original.data) + 1) != original.data
+    import filecmp
+
     return isinstance(original, OnDisk) and not filecmp.cmp(path, original.path)

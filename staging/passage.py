@@ -5,7 +5,8 @@ import os
 import stat
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.paths import ancestors, is_within
@@ -28,8 +29,7 @@ def destination_of(execroot: str, output: str) -> str:
     return f"{parent}/{name}"
 
 
-@dataclass
-class _Use:
+class _Use(Struct):
     spawns: int = 0
     undo: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 

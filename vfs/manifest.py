@@ -1,6 +1,5 @@
 """From a manifest (the `inputs` map of a spawn file) to an input tree."""
 
-import difflib
 import os
 from collections.abc import Collection, Iterable, Mapping
 
@@ -33,6 +32,8 @@ _FIELDS = {*_OPTIONS, "digest", "executable", "writable"}
 def check_fields(given: Iterable[object], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
+            import difflib
+
             near = difflib.get_close_matches(str(name)[:100], known, n=1)
             hint = f"did you mean {near[0]!r}?" if near else f"known: {', '.join(sorted(known))}"
             raise InputError(f"unknown field {quote(name)} ({hint})")

@@ -2,13 +2,13 @@
 
 import errno
 import os
-import shutil
 import socket
 import subprocess
 import sys
 from collections.abc import Iterable
 
 from spawnfs.base.errors import UnavailableError, describe
+from spawnfs.base.paths import find_program
 
 _INSTALL = "install FUSE 3 (apt install fuse3)"
 _DEVICE = (
@@ -19,7 +19,7 @@ _DEVICE = (
 def require_fuse() -> str:
     """The path of fusermount3, if FUSE stands a chance on this Linux host."""
     # Bazel starts the sandboxfs command with whatever PATH it has.
-    program = shutil.which("fusermount3")
+    program = find_program("fusermount3")
     if program is None:
         raise UnavailableError("fusermount3 is not on PATH", _INSTALL)
     try:
@@ -61,7 +61,7 @@ def mount(mount_point: str, options: Iterable[str]) -> int:
 def unmount(mount_point: str, *, force: bool = True) -> bool:
     """Whether it worked. With `force`, it works on a busy mount too."""
     if sys.platform == "linux":
-        program = shutil.which("fusermount3") or "fusermount3"
+        program = find_program("fusermount3") or "fusermount3"
         command = [program, "-uz" if force else "-u", "--", mount_point]
     else:
         command = ["/sbin/umount", *(["-f"] if force else []), mount_point]

@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Generic, TypeAlias, TypeVar
+
+from msgspec import Struct, field
 
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.folder import Folder, Found, contents, open_root
@@ -26,8 +27,7 @@ def walk(tree: Dir, resolver: Resolver) -> Iterator[tuple[str, Found]]:
                 pending.append((f"{prefix}{name}/", found))
 
 
-@dataclass
-class _Part(Generic[_T]):
+class _Part(Struct, Generic[_T]):
     """A directory that input sets alone fill."""
 
     folder: Folder

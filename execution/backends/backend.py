@@ -3,11 +3,13 @@
 import abc
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
+from msgspec import Struct
+
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.command import Command, Mount, Standing
+from spawnfs.execution.command import Command, Mount
+from spawnfs.execution.standing import Standing
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
 
@@ -21,8 +23,7 @@ def environment(given: Mapping[str, str] | None, private: Callable[[], str]) -> 
     return {**env, "TMPDIR": private()} if env.get("TMPDIR") == "" else env
 
 
-@dataclass
-class Invocation:
+class Invocation(Struct):
     argv: Sequence[str]
     env: Mapping[str, str] | None
     """None for DEFAULT_ENV."""

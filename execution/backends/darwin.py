@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -45,6 +44,8 @@ def profile(policy: Policy, own: Iterable[str], always_writable: Iterable[str]) 
 @functools.cache
 def always_writable() -> list[str]:
     """What macOS's own tools write to, whatever they are told."""
+    import shutil
+
     paths = ["/dev", "/tmp", "/private/tmp", "/private/var/tmp"]
     paths += [os.path.expanduser(f"~/Library/{name}") for name in ("Caches", "Logs", "Developer")]
     getconf = shutil.which("getconf")

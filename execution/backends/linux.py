@@ -1,15 +1,12 @@
 """`linux-sandbox`: namespaces that bubblewrap makes once, and that a launcher then stays in."""
 
 import functools
-import os
-import shutil
-import sys
 
-from spawnfs.base.errors import UnavailableError
 from spawnfs.execution.backends.backend import Backend, Invocation, environment
 from spawnfs.execution.backends.linux_mounts import Mounts
+from spawnfs.execution.backends.linux_standing import find_bubblewrap
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.command import Command, Standing
+from spawnfs.execution.command import Command
 from spawnfs.execution.not_started import USER_NAMESPACE_REMEDY
 from spawnfs.staging.stager import Stager
 
@@ -32,12 +29,7 @@ class LinuxSandbox(Backend):
 
     @functools.cached_property
     def _program(self) -> str:
-        if sys.platform != "linux":
-            raise UnavailableError("it needs Linux", "use --spawn_strategy=sandboxed")
-        program = shutil.which("bwrap")
-        if program is None:
-            raise UnavailableError("bwrap is not on PATH", "install it (apt install bubblewrap)")
-        return os.path.abspath(program)
+        return find_bubblewrap()
 
     def check_installed(self) -> None:
         _ = self._program
@@ -53,11 +45,9 @@ class LinuxSandbox(Backend):
         view.seen_at = [view.root if shares_tmp else VIEW]
         cwd = invocation.start(view.seen_at[0])
         env = {"PWD": cwd, **environment(invocation.env, lambda: "/tmp")}
-        mounts = Mounts(invocation, env.get("TMPDIR", ""))
-        private = mounts.private(view.seen_at[0])
-        bubblewrap = (self._program, "--unshare-user", *mounts.standing())
+        mounts = Mounts(invocation, view.seen_at[0], env.get("TMPDIR", ""))
         return Command(
-            invocation.argv, env, cwd, mounts=private,
-            standing=Standing(bubblewrap, policy.network, policy.hermetic, mounts.rests_on()),
+            invocation.argv, env, cwd, standing=mounts.standing(self._program),
+            mounts=mounts.in_order(),
             why_unseen=lambda path: invocation.why_not_an_input(path) or mounts.why_unseen(path),
         )  # fmt: skip

@@ -1,8 +1,4 @@
-"""What `linux-sandbox` mounts: for the standing sandbox, and for each spawn.
-
-bubblewrap makes the read-only host, /dev, and a staging place with all that spawns may be shown
-besides. The launcher mounts those at their places, and a tmpfs at each private directory.
-"""
+"""What `linux-sandbox` mounts for a spawn: its view, its private directories, and its policy."""
 
 import contextlib
 import itertools
@@ -14,8 +10,9 @@ from typing import NamedTuple
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.paths import ancestors, is_within
 from spawnfs.execution.backends.backend import Invocation
+from spawnfs.execution.backends.linux_standing import Staging
 from spawnfs.execution.command import Mount
-from spawnfs.execution.launcher.protocol import STAGING
+from spawnfs.execution.standing import Standing
 
 _PRIVATE = ("/tmp", "/dev/shm")
 _MOST_BINDS = 32
@@ -29,17 +26,17 @@ class _Cover(NamedTuple):
 
 
 class Mounts:
-    def __init__(self, invocation: Invocation, tmpdir: str) -> None:
+    def __init__(self, invocation: Invocation, view_at: str, tmpdir: str) -> None:
         self._invocation = invocation
+        self._view_at = view_at
         self._policy = policy = invocation.policy
-        self._staged: dict[tuple[str, str], str] = {}
-        self._identities: list[object] = []
+        self._staging = Staging()
         self._covers: dict[str, _Cover] = {}
         self._root = _Cover(
             Mount("bind", "", ("",)), None if policy.hermetic else "", "/" in policy.writable
         )
         own = sorted(invocation.view.area.off_limits)
-        self._own = {path: self._stage("--bind", path) for path in _outermost(own)}
+        self._own = {path: self._staging.add("--bind", path) for path in _outermost(own)}
 
         for path in _PRIVATE:
             self._empty(path)
@@ -63,30 +60,22 @@ class Mounts:
             if (path in self._covers and path not in _PRIVATE) or self._shows(path):
                 self._block(path)
 
-    def standing(self) -> list[str]:
-        """bubblewrap's arguments."""
-        root = ["--bind" if self._root.writable else "--ro-bind", "/", "/"]
-        words = [*([] if self._policy.hermetic else root), "--dev", "/dev", "--tmpfs", STAGING]
-        for (how, path), name in {**self._staged, ("--bind", "/proc"): "proc"}.items():
-            words += [how, path, f"{STAGING}/{name}"]
-        return words
+    def standing(self, program: str) -> Standing:
+        policy = self._policy
+        if not policy.hermetic:
+            root = "--bind" if self._root.writable else "--ro-bind"
+            return self._staging.standing(program, root, network=policy.network)
+        points = _outermost([*self._covers, self._view_at])
+        return self._staging.standing(program, None, network=policy.network, points=points)
 
-    def rests_on(self) -> tuple[object, ...]:
-        """A mount stays on the directory that it was made from, even once that is replaced."""
-        # Mount points that one spawn needed would stay in a hermetic root for the next to see.
-        points = _outermost(self._covers) if self._policy.hermetic else ()
-        return (*self._identities, *points)
-
-    def private(self, view_at: str) -> list[Mount]:
-        """One spawn's mounts, in order."""
+    def in_order(self) -> list[Mount]:
+        view_at = self._view_at
         view = self._invocation.view
         if view.lower is None:
             last = Mount("bind", view_at, (self._staged_name(view.root),))
         else:
             layers = self._invocation.overlay_layers(view.lower)
             last = Mount("overlay", view_at, tuple(map(self._staged_name, layers)))
-        if self._cover_of(view_at) is self._root:
-            self._identities.append(view_at)
         paths = sorted(path for path in self._covers if not is_within(path, view_at))
         return [*(self._covers[path].mount for path in paths), last]
 
@@ -103,14 +92,6 @@ class Mounts:
                 pair = f"--sandbox_add_mount_pair={os.path.dirname(each)}"
                 return f"{hider} hides {each}; show it with {pair}, or make it an input"
         return None
-
-    def _stage(self, how: str, path: str) -> str:
-        """The name of `path` in the staging place."""
-        if (how, path) not in self._staged:
-            status = os.stat(path)
-            self._identities.append((status.st_dev, status.st_ino))
-            self._staged[how, path] = str(len(self._staged))
-        return self._staged[how, path]
 
     def _staged_name(self, own_path: str) -> str:
         top = next(each for each in self._own if is_within(own_path, each))
@@ -133,7 +114,7 @@ class Mounts:
             mode = os.stat(source).st_mode
             # Whether a device takes writes is not up to its mount, but whether it opens is.
             opens = writable or stat.S_ISCHR(mode) or stat.S_ISBLK(mode)
-            name = self._stage("--dev-bind" if opens else "--ro-bind", source)
+            name = self._staging.add("--dev-bind" if opens else "--ro-bind", source)
         except OSError as error:
             raise SpawnfsError(f"{option}: {describe(error)}") from None
         self._covers[target] = _Cover(Mount("bind", target, (name,), option), source, writable)
@@ -143,7 +124,7 @@ class Mounts:
         if os.path.isdir(path):
             self._covers[path] = _Cover(Mount("blocked", path, option=option))
         elif os.path.exists(path):
-            unreadable = self._stage("--ro-bind", os.devnull)  # That mount allows no devices.
+            unreadable = self._staging.add("--ro-bind", os.devnull)  # That mount allows no devices.
             self._covers[path] = _Cover(Mount("bind", path, (unreadable,), option))
 
     def _show_again(self, paths: Collection[str], beneath: _Cover | None = None) -> None:
@@ -155,7 +136,7 @@ class Mounts:
             if beneath is not None:
                 source = beneath.mount.sources[0] + path[len(beneath.mount.target) :]
             elif is_within(path, "/dev/shm"):
-                source = self._stage("--ro-bind", "/dev/shm") + path[len("/dev/shm") :]
+                source = self._staging.add("--ro-bind", "/dev/shm") + path[len("/dev/shm") :]
             else:
                 source = path
             self._covers[path] = _Cover(Mount("bind-if-there", path, (source,)), path)

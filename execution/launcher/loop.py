@@ -47,6 +47,8 @@ class Launcher:
             message, descriptors = self._receive()
             if message is None:
                 return
+            if message[0] == "stand" and self._stand(*message[1]):
+                break  # A launcher that is given a command will say why.
             if message[0] == "run" and not self._run(message[1], descriptors):
                 break
         self._send("retired")
@@ -76,7 +78,8 @@ class Launcher:
 
     def _run(self, run: Run, descriptors: list[int]) -> bool:
         """Whether this launcher can take another command."""
-        if run["standing"] and not self._namespaces and not self._stand(*run["standing"]):
+        if run["standing"] and not self._namespaces and (failure := self._stand(*run["standing"])):
+            self._send(*failure)
             return False
         namespaces, spent = self._namespaces, False
         try:
@@ -95,17 +98,16 @@ class Launcher:
         self._send(*report)
         return not namespaces or (as_new and not spent and namespaces.recover(run["mounts"]))
 
-    def _stand(self, bubblewrap: list[str], network: bool, hermetic: bool) -> bool:
+    def _stand(self, bubblewrap: list[str], network: bool, hermetic: bool) -> tuple[object, ...]:
+        """Why it failed, if it did."""
         self._namespaces = Sandbox(bubblewrap, network, hermetic) if bubblewrap else Namespaces()
         try:
             self._namespaces.enter()
         except StepError as error:
             # bubblewrap fails if any mount goes away while it copies them, so that is no verdict.
-            raced = self._namespaces.is_outdated()
-            self._send(*error.message, raced)
-            return False
+            return (*error.message, self._namespaces.is_outdated())
         self._become_parent()
-        return True
+        return ()
 
     def _start(self, run: Run, descriptors: list[int]) -> int:
         step = "mount"

@@ -4,6 +4,7 @@
     launcher:  ("started", pid, forks), then ("exited", code, timed_out)
            or  ("failed", step, errno, detail), and True if another launcher may fare better
 
+A new launcher may first be sent ("stand", standing), to be ready sooner. That has no reply.
 Between commands the launcher may say ("retired",) and end. It has then not read any later "run".
 `pid` is 0 in a process namespace, where the command is the launcher's descendant at `forks` + 1.
 """
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
         cwd: str
         wrapper: list[str]
         standing: tuple[list[str], bool, bool] | None
-        """As in `command.Standing`. A launcher has only one."""
+        """As in `Standing`. A launcher has only one."""
         mounts: list[Mount]
         """Parents first, and the view last."""
         new_session: bool

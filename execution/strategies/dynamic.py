@@ -3,11 +3,10 @@
 import dataclasses
 import functools
 import threading
-from concurrent.futures import FIRST_COMPLETED, wait
 
 from spawnfs.base import patience
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.base.patience import TICK_SECONDS, Patience, StalledError
+from spawnfs.base.patience import TICK_SECONDS, Errand, Patience, StalledError
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.plan import Task
 from spawnfs.execution.result import Result
@@ -47,25 +46,27 @@ class _Race:
 
     def run(self, takers: dict[str, Strategy]) -> None:
         """Until each branch has ended or stalled. A branch that stalls drops out."""
-        limits = {name: Patience(self._attempt.task.spawn.timeout) for name in takers}
+        timeout, news = self._attempt.task.spawn.timeout, threading.Event()
         running = {
-            patience.begin(functools.partial(self._run_branch, name, strategy), limits[name]): name
-            for name, strategy in takers.items()
+            name: Errand(functools.partial(self._run_branch, name, each), Patience(timeout), news)
+            for name, each in takers.items()
         }
         while running:
-            for ended in wait(running, TICK_SECONDS, FIRST_COMPLETED).done:
-                del running[ended]
-                ended.result()
-            for future, name in list(running.items()):
+            news.wait(TICK_SECONDS)
+            news.clear()
+            for name, errand in list(running.items()):
+                if errand.is_done():
+                    running.pop(name).result()
+                    continue
                 branch = self.branches[name]
                 cancelled = branch.cancel.is_set()
                 try:
-                    limits[name].spend(cancelled=cancelled)
+                    errand.patience.spend(cancelled=cancelled)
                 except StalledError as error:
                     self.branches[name] = branch.abandon(error, cancelled=cancelled)
                     if not cancelled:
                         self.stalled.add(name)
-                    del running[future]
+                    del running[name]
 
     def _run_branch(self, name: str, strategy: Strategy) -> None:
         try:

@@ -103,3 +103,12 @@ def ancestors(path: str) -> list[str]:
     while path := path.rpartition("/")[0]:
         found.append(path)
     return found[::-1]
+
+
+def find_program(name: str, search: str | None = None) -> str | None:
+    """As `shutil.which`, whose import would bring three compression libraries to every run."""
+    for directory in os.get_exec_path(None if search is None else {"PATH": search}):
+        path = os.path.abspath(os.path.join(directory, name))
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    return None

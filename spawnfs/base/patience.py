@@ -11,8 +11,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from spawnfs.base.errors import SpawnfsError
 
@@ -91,27 +90,34 @@ def excused() -> Iterator[None]:
         patience.excuses -= 1
 
 
-def begin(work: Callable[[], _T], patience: Patience) -> "Future[_T]":
-    """Runs `work` on a thread that does not keep the process from ending."""
-    future: Future[_T] = Future()
+class Errand(Generic[_T]):
+    """Runs `work` on a thread that can be left behind, and that does not keep the process alive."""
 
-    def run() -> None:
-        patience.adopt()
+    def __init__(
+        self, work: Callable[[], _T], patience: Patience, ended: threading.Event | None = None
+    ) -> None:
+        """`ended` is set at the end. Several errands may share one."""
+        self.patience = patience
+        self._ended = ended or threading.Event()
+        self._results: list[_T] = []
+        self._errors: list[BaseException] = []
+        threading.Thread(target=self._run, args=[work], daemon=True).start()
+
+    def _run(self, work: Callable[[], _T]) -> None:
+        self.patience.adopt()
         try:
-            future.set_result(work())
+            self._results.append(work())
         except BaseException as error:
-            future.set_exception(error)
+            self._errors.append(error)
+        self._ended.set()
 
-    threading.Thread(target=run, daemon=True).start()
-    return future
+    def is_done(self) -> bool:
+        return bool(self._results or self._errors)
 
-
-def wait(
-    future: "Future[_T]", patience: Patience, cancelled: Callable[[], bool] = lambda: False
-) -> _T:
-    """The result, or StalledError. Unlike a wait on a disk, this one ends at any signal."""
-    done = threading.Event()
-    future.add_done_callback(lambda _: done.set())
-    while not done.wait(TICK_SECONDS):
-        patience.spend(cancelled=cancelled())
-    return future.result()
+    def result(self, cancelled: Callable[[], bool] = lambda: False) -> _T:
+        """Or StalledError. Unlike a wait on a disk, this one ends at any signal."""
+        while not (self.is_done() or self._ended.wait(TICK_SECONDS)):
+            self.patience.spend(cancelled=cancelled())
+        if self._errors:
+            raise self._errors[0]
+        return self._results[0]

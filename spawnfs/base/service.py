@@ -8,7 +8,6 @@ import socket
 import stat
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -38,6 +37,8 @@ def short_address(path: str) -> Iterator[str]:
         finally:
             os.close(descriptor)
     else:
+        import tempfile
+
         with tempfile.TemporaryDirectory(dir="/tmp") as holder:
             os.symlink(directory, f"{holder}/d")
             yield f"{holder}/d/{name}"

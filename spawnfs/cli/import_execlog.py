@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from spawnfs.base.errors import InputError, within
-from spawnfs.cli import say
+from spawnfs.cli.messages import say
 from spawnfs.execution.spawnfile import parse
 from spawnfs.frontends.execlog.convert import Conversion
 from spawnfs.frontends.execlog.digests import algorithm, differences

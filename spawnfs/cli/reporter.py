@@ -1,12 +1,10 @@
 """What `spawnfs run` prints."""
 
 import collections
-import json
-import shutil
 import sys
 from collections.abc import Sequence
 
-from spawnfs.cli import say
+from spawnfs.cli.messages import say
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.result import Result
 
@@ -24,6 +22,8 @@ class Reporter:
 
     def _show(self, text: str) -> None:
         if self._progress:
+            import shutil
+
             line = f"[{self._done}/{self._total}] {text}" if text else ""
             line = "".join(c if c.isprintable() else "?" for c in line)
             sys.stderr.write(f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}")
@@ -38,6 +38,8 @@ class Reporter:
         self._done += 1
         self._show("")
         if self._as_json:
+            import json
+
             print(json.dumps(result.to_json()), flush=True)
         else:
             for stream, data in ((sys.stdout, result.stdout), (sys.stderr, result.stderr)):

@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from spawnfs.cli import flags, say
+from spawnfs.cli import flags
+from spawnfs.cli.messages import say
 from spawnfs.execution.remote.extra import require_grpc
 
 

@@ -109,7 +109,7 @@ class Actions:
         streams, seconds = not given.has("no-logs-capture"), seconds_of(action.timeout)
         work = functools.partial(run_action, sandbox, store, transfer, action, streams)
         limit = patience.Patience(seconds)
-        message, result = patience.wait(patience.begin(work, limit), limit, cancel.is_set)
+        message, result = patience.Errand(work, limit).result(cancel.is_set)
         cancel.check()
         _write(given.path("stdout-file"), result.stdout)
         _write(given.path("stderr-file"), result.stderr)

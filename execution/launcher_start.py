@@ -1,0 +1,44 @@
+"""Starting a launcher's process. This imports little, so that a command can do it first of all."""
+
+import contextlib
+import socket
+import subprocess
+from typing import TypeAlias
+
+from spawnfs.base.python import bare_python_command
+from spawnfs.execution.launcher.protocol import encode
+from spawnfs.execution.standing import Standing
+
+Started: TypeAlias = tuple[socket.socket, subprocess.Popen[bytes], Standing | None]
+_ahead: list[Started] = []
+
+
+def start_ahead(standing: Standing | None) -> None:
+    """For the first run of this process to take. If none does, it ends with the process."""
+    with contextlib.suppress(OSError):  # The spawn that needs one will say so.
+        ours, process, _ = start()
+        if standing:
+            ours.sendall(encode("stand", standing.message()))
+        _ahead.append((ours, process, standing))
+
+
+def start() -> Started:
+    with contextlib.suppress(IndexError):
+        return _ahead.pop()
+    ours, theirs = socket.socketpair()
+    try:
+        with theirs:
+            return (
+                ours,
+                subprocess.Popen(
+                    bare_python_command("spawnfs.execution.launcher.loop"),
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    cwd="/",
+                ),
+                None,
+            )
+    except BaseException:
+        ours.close()
+        raise

@@ -1,0 +1,77 @@
+"""The start and the end of the `spawnfs` command."""
+
+import contextlib
+import gc
+import os
+import select
+import signal
+import sys
+from typing import NoReturn
+
+from spawnfs.base.errors import SpawnfsError, describe
+from spawnfs.base.standard_streams import fill_closed_streams
+from spawnfs.cli.messages import REFUSED, say
+
+
+class _Terminated(BaseException):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def _interrupt(number: int, _frame: object) -> None:
+    # Clean-up is short. A second signal ends the process at once, and the next run sweeps up.
+    signal.signal(number, signal.SIG_DFL)
+    raise _Terminated(number)
+
+
+def _abandon_streams() -> None:
+    """Python flushes them as it ends, which would fail again, or wait for a paused reader."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            if select.select([], [stream], [], 0)[1]:
+                stream.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _dispatch(is_run: bool) -> int:
+    if is_run:
+        gc.disable()  # Until the batch is planned. All that is made until then stays.
+        from spawnfs.cli.plain import run_if_plain
+
+        if (code := run_if_plain(sys.argv[2:])) is not None:
+            return code
+    from spawnfs.cli.group import dispatch
+
+    return dispatch()
+
+
+def main() -> NoReturn:
+    if sys.getfilesystemencoding() != "utf-8":
+        # A spawn file's names are UTF-8 whatever the locale, and the daemon takes them so.
+        os.execv(
+            sys.executable, [sys.executable, "-X", "utf8", "-P", "-m", "spawnfs", *sys.argv[1:]]
+        )
+    fill_closed_streams()
+    for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors=errors)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+    is_run = sys.argv[1:2] == ["run"]
+    try:
+        code = _dispatch(is_run)
+        sys.stdout.flush()
+    except _Terminated as terminated:
+        if select.select([], [sys.stderr], [], 0)[1]:
+            say("interrupted")
+        code = 128 + terminated.number
+    except BrokenPipeError:
+        code = 128 + signal.SIGPIPE
+    except (SpawnfsError, OSError, MemoryError) as error:
+        say(describe(error))
+        code = REFUSED
+    _abandon_streams()
+    if is_run:
+        os._exit(code)  # All is cleaned up, and freeing each object would take longer than a spawn.
+    sys.exit(code)

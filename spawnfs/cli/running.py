@@ -1,0 +1,66 @@
+"""What `spawnfs run` does, once its arguments are read."""
+
+import gc
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from spawnfs.cli.messages import REFUSED
+from spawnfs.cli.reporter import Reporter
+from spawnfs.execution.attempt import Span
+from spawnfs.execution.backends.backend import DEFAULT_ENV
+from spawnfs.execution.executor import Executor
+from spawnfs.execution.options import Options
+from spawnfs.execution.plan import plan
+from spawnfs.execution.result import Result
+from spawnfs.execution.spawn import Batch, Spawn
+
+
+def batch_of(argv: Sequence[str], env: Sequence[str] = (), **fields: Any) -> Batch:
+    """For the one-command form. Each of `env` is `NAME=VALUE`, or the name of one to pass on."""
+    variables = dict(DEFAULT_ENV)
+    for setting in env:
+        name, equals, value = setting.partition("=")
+        if equals or name in os.environ:
+            variables[name] = value if equals else os.environ[name]
+    return Batch([Spawn(argv, id=os.path.basename(argv[0]), env=variables, **fields)])
+
+
+def run_batch(
+    read: Callable[[], Batch], options: Options | None = None,
+    *, as_json: bool = False, profile: str | None = None,
+) -> int:  # fmt: skip
+    """Returns the exit code."""
+    started, options = time.perf_counter(), options or Options()
+    batch = read()
+    tasks = plan(batch, options.execroot)
+    gc.freeze()
+    gc.enable()
+    planned = time.perf_counter()
+    reporter = Reporter(len(tasks), batch.source, as_json=as_json)
+    with Executor(options, reporter.warn) as executor:
+        # The output of several commands is held back, so that their lines do not mix.
+        echo = (1, 2) if len(tasks) == 1 and not as_json else ()
+        attempts = executor.run(tasks, on_done=reporter.ended, echo=echo)
+        ran = time.perf_counter()
+    ended = time.perf_counter()
+    results = [attempt.result for attempt in attempts]
+    reporter.summarise(results, ended - started)
+    if profile:
+        import json
+
+        from spawnfs.execution.profile import trace
+
+        setup = [Span("map", started, planned), Span("cleanup", ran, ended)]
+        with open(profile, "w", encoding="utf-8") as file:
+            json.dump(trace(attempts, setup), file)
+    return _exit_code(results)
+
+
+def _exit_code(results: Sequence[Result]) -> int:
+    if any(result.status == "error" for result in results):
+        return REFUSED
+    if len(results) == 1:
+        return results[0].exit_code or 0
+    return int(any(result.status != "ok" for result in results))
