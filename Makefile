@@ -33,6 +33,8 @@ system-packages:
 	@test -n "$(PYTHON)" || { echo "spawnfs needs Python 3.11 or later: set PYTHON" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	@# As any other install does. Compiling at each start would double the time of a small run.
+	$(BIN)/python -m compileall -q spawnfs $(addprefix spawnfs/,vfs daemon staging execution bench)
 	touch $@
 
 .venv/installed-dev: .venv/installed

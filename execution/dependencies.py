@@ -150,6 +150,8 @@ def _simplest(need: Need) -> Need:
 
 
 def check_acyclic(needs: Sequence[set[Need]], labels: Sequence[str]) -> None:
+    if not any(needs):
+        return
     import graphlib
 
     graph: dict[Need, set[Need]] = dict(enumerate(needs))

@@ -89,13 +89,17 @@ class LauncherLink:
         self.process.send_signal(signal.SIGCONT)
         self.hurry()
 
+    def hear_out(self) -> None:
+        """After `hang_up`, waits until it is done with all files. Its process may linger."""
+        with contextlib.suppress(ConnectionError):
+            self._await(select.POLLIN)
+            while self.socket.recv(1 << 12):
+                self._await(select.POLLIN)
+
     def close(self) -> None:
         self.hang_up()
         try:
-            with contextlib.suppress(ConnectionError):
-                self._await(select.POLLIN)
-                while self.socket.recv(1 << 12):
-                    self._await(select.POLLIN)
+            self.hear_out()
             self.process.wait()
         except NoAnswerError:
             self.process.kill()

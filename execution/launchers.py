@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from spawnfs.base.cancel import Cancel
 from spawnfs.execution.command import Command, Exit
 from spawnfs.execution.launcher_link import LauncherLink, NoAnswerError
+from spawnfs.execution.not_started import cannot_run, setup_error
 from spawnfs.execution.process import Process, capture
 from spawnfs.execution.standing import Standing
 
@@ -138,11 +139,14 @@ class Launchers:
         return ended
 
     def dismiss(self) -> None:
-        """Lets the idle ones end while this process does other things. `close` waits for them."""
+        """Ends the idle ones. Their processes go in the background, and `close` waits for that."""
         with self._lock:
-            self._closed = True
-            for launcher in self._idle:
-                launcher.hang_up()
+            self._closed, launchers = True, self._idle.copy()
+        for launcher in launchers:
+            launcher.hang_up()
+        for launcher in launchers:
+            with contextlib.suppress(NoAnswerError):
+                launcher.hear_out()
 
     def close(self) -> None:
         self.dismiss()
@@ -153,8 +157,6 @@ class Launchers:
 
 
 def _failure(command: Command, step: str, code: int, detail: Any) -> Exit:
-    from spawnfs.execution.not_started import cannot_run, setup_error
-
     if step == "exec":
         return cannot_run(command, code, detail)
     raise setup_error(command, step, code, detail)

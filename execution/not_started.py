@@ -8,7 +8,7 @@ import errno
 import os
 import re
 
-from spawnfs.base.errors import SpawnfsError, UnavailableError
+from spawnfs.base.errors import UnavailableError
 from spawnfs.base.paths import find_program
 from spawnfs.execution.command import Command, Exit
 
@@ -16,6 +16,10 @@ USER_NAMESPACE_REMEDY = (
     "allow unprivileged user namespaces (sysctl user.max_user_namespaces above 0; on Ubuntu 24.04, "
     "kernel.apparmor_restrict_unprivileged_userns=0; in a container, a profile that permits them)"
 )
+
+
+class SetupError(UnavailableError):
+    """The sandbox failed before the command started."""
 
 
 def cannot_run(command: Command, code: int, head: bytes) -> Exit:
@@ -60,25 +64,25 @@ def _no_program(command: Command) -> str | None:
     return f"{absent}, nor on yours; install it, or give its path"
 
 
-def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> SpawnfsError:
+def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> SetupError:
     cause = os.strerror(code)
     if step == "namespace":
-        return UnavailableError(f"cannot make a user namespace: {cause}", USER_NAMESPACE_REMEDY)
+        return SetupError(f"cannot make a user namespace: {cause}", USER_NAMESPACE_REMEDY)
     if step == "directory":
-        return SpawnfsError(f"cannot enter {command.cwd}: {cause}")
+        return SetupError(f"cannot enter {command.cwd}: {cause}")
     if isinstance(detail, bytes):
-        return SpawnfsError(
+        return SetupError(
             f"the sandbox could not be set up: {os.fsdecode(detail).strip() or cause}"
         )
     mount = next(each for each in reversed(command.mounts) if each.target == detail)
     if mount.kind == "overlay" and code in (errno.EPERM, errno.EACCES):
-        return UnavailableError(f"cannot mount in a user namespace: {cause}", USER_NAMESPACE_REMEDY)
+        return SetupError(f"cannot mount in a user namespace: {cause}", USER_NAMESPACE_REMEDY)
     if mount.kind == "overlay" and code in (errno.EINVAL, errno.ENODEV):
-        return UnavailableError(
+        return SetupError(
             f"cannot mount an overlay: {cause}",
             "use Linux 5.11 or later, and a --sandbox_base on a local filesystem, not an overlay",
         )
     if code == errno.EROFS:
         cause = "it does not exist, and only under /tmp or in a hermetic sandbox can it be made"
     subject = mount.option or "the sandbox could not be set up"
-    return SpawnfsError(f"{subject}: cannot mount at {mount.target}: {cause}")
+    return SetupError(f"{subject}: cannot mount at {mount.target}: {cause}")

@@ -1,4 +1,4 @@
-"""How to run a batch. Each field is the `spawnfs run` option of the same name."""
+"""The options of a run."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,8 @@ from spawnfs.base.paths import AnyPath
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """How to run spawns. Each field is the `spawnfs run` option of the same name."""
+
     execroot: AnyPath = "."
     home: AnyPath | None = None
     """Defaults to $SPAWNFS_HOME, or else the user's cache directory."""

@@ -39,6 +39,8 @@ class Prober:
         self._stagers: dict[str, Stager] = {}
         self._verdicts: dict[str, UnavailableError | None] = {}
         self._lock = threading.RLock()
+        self.presumes = False
+        """Whether to spare the first choices their trial, as a lone spawn can be its own."""
 
     def pair(self, backend: str, stager: str, *, audit: bool = False) -> tuple[Backend, Stager]:
         """Both choices. Where the first of each works, as is usual, one trial shows it."""
@@ -51,6 +53,8 @@ class Prober:
                 if STAGERS[name].needs_overlay and not self._verdicts.keys() & {likely.name, name}:
                     likely.check_installed()
                     self.made(name).probe()
+                    if self.presumes:
+                        return likely, self.made(name)
                     self._run_nothing(likely, self.made(name))
                     self._verdicts.update({likely.name: None, name: None})
             except StalledError:

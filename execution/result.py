@@ -19,6 +19,8 @@ class Audit:
 
 @dataclass
 class Result:
+    """What became of one spawn."""
+
     id: str
     status: Status = "skipped"
     exit_code: int | None = None

@@ -51,18 +51,18 @@ class Runtime:
         self._warned: set[str] = set()
         self._lock = threading.Lock()
         with contextlib.ExitStack() as stack:
+            self.launchers = Launchers(options.local_termination_grace_seconds)
+            stack.callback(self.launchers.close)
             self.area = Area(self.home, options.sandbox_base, keep=options.sandbox_debug)
             stack.callback(self._report_leftovers)
             stack.callback(self.area.close)
+            stack.callback(self.launchers.dismiss)
             hidden = [self.home.state, *([self.area.base] if options.sandbox_base else [])]
             self.policy = Policy.from_options(options, hidden)
-            self.launchers = Launchers(options.local_termination_grace_seconds)
-            stack.callback(self.launchers.close)
             self.daemon = SharedClient(self.home, companion=companion)
             stack.callback(self.daemon.close)
             self.prober = Prober(self.area, self.daemon, self.launchers, self.policy, self.warn)
             stack.callback(self.prober.close)
-            stack.callback(self.launchers.dismiss)
             self._resources = stack.pop_all()
 
     def warn(self, message: str) -> None:

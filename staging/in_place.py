@@ -10,8 +10,6 @@ import os
 from spawnfs.base.errors import InputError
 from spawnfs.staging.area import Area
 from spawnfs.staging.layout import InputSet, Layout
-from spawnfs.staging.listing import Entries
-from spawnfs.staging.physical import Forest
 from spawnfs.staging.view import View
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.tree import Absent, Dir, File, Node, Symlink, Tree, backing_path, leaves
@@ -43,31 +41,6 @@ class InPlace:
                 known[each] = _at_home(each.tree, execroot)
             at_home &= known[each]
         return at_home
-
-
-def link_the_rest(forest: Forest, execroot: str) -> None:
-    """Makes a mirror of `forest`."""
-    outputs = tuple(f"{path}/" for path in forest.layout.all_outputs)
-    made: dict[str, Entries] = {f"{path}/": {} for path in forest.layout.directories}
-    made.update(forest.listing.directories)
-    pending = [""]
-    while pending:
-        prefix = pending.pop()
-        for name in _names_in(f"{execroot}/{prefix}"):
-            path = prefix + name
-            if f"{path}/".startswith(outputs):
-                continue
-            if f"{path}/" in made:
-                pending.append(f"{path}/")
-            elif name not in made[prefix]:
-                os.symlink(f"{execroot}/{path}", f"{forest.root}/{path}")
-
-
-def _names_in(directory: str) -> list[str]:
-    try:
-        return os.listdir(directory)
-    except OSError:
-        return []
 
 
 def _at_home(tree: Dir, execroot: str) -> bool:

@@ -10,8 +10,10 @@ from spawnfs.daemon import wire
 from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, check_merge, combine, label, merge, nest
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class InputSet:
+    """Inputs that many spawns share, and that are checked once for each batch."""
+
     tree: Dir
     merkle: tuple[str, str] | None = None
     """Where the daemon can read the same tree: a directory of blobs, and a root's hash."""
@@ -23,7 +25,7 @@ class InputSet:
         return hashlib.sha256(wire.pack(self.merkle or self.tree)).hexdigest()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Layout:
     """Make one with `arrange`. Paths are tidy view paths."""
 

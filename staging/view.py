@@ -11,7 +11,6 @@ from spawnfs.staging.area import Area
 from spawnfs.staging.collect import Collected, Collector
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.removal import remove
-from spawnfs.staging.seeds import copy_seeds
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.report import Report
 
@@ -105,6 +104,8 @@ class View(abc.ABC):
                 if os.path.islink(f"{self.written}/{path}"):
                     raise
         if self.layout.seeds:
+            from spawnfs.staging.seeds import copy_seeds
+
             copy_seeds(self.layout.seeds, self.written, Resolver(self.area.off_limits))
 
 

@@ -2,16 +2,20 @@
 
 import sys
 
+from spawnfs.base.registry import Registry
 from spawnfs.execution.backends.backend import Backend
-from spawnfs.execution.backends.darwin import DarwinSandbox
-from spawnfs.execution.backends.linux import LinuxSandbox
-from spawnfs.execution.backends.processwrapper import ProcessWrapper
 
-_ALL: tuple[type[Backend], ...] = (LinuxSandbox, DarwinSandbox, ProcessWrapper)
-BACKENDS = {backend.name: backend for backend in _ALL}
+BACKENDS: Registry[type[Backend]] = Registry(
+    __package__,
+    {
+        "linux-sandbox": "linux.LinuxSandbox",
+        "darwin-sandbox": "darwin.DarwinSandbox",
+        "processwrapper-sandbox": "processwrapper.ProcessWrapper",
+    },
+)
 
 SANDBOXED = (
-    DarwinSandbox.name if sys.platform == "darwin" else LinuxSandbox.name,
-    ProcessWrapper.name,
+    "darwin-sandbox" if sys.platform == "darwin" else "linux-sandbox",
+    "processwrapper-sandbox",
 )
 """What `sandboxed` tries, in order."""

@@ -148,5 +148,5 @@ class Launcher:
 
 
 def main() -> None:
-    Launcher().serve()
+    Launcher().serve()  # Its socket closes with it, so the client need not wait for the exit.
     os._exit(0)

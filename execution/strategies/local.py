@@ -11,8 +11,9 @@ from spawnfs.execution.plan import Task
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
 from spawnfs.staging.collect import Collected
-from spawnfs.staging.in_place import Execroot, link_the_rest
+from spawnfs.staging.in_place import Execroot
 from spawnfs.staging.landing import InPlaceLanding, Landing
+from spawnfs.staging.mirror import link_the_rest
 from spawnfs.staging.physical import Forest
 from spawnfs.staging.view import View
 

@@ -7,6 +7,7 @@ import functools
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Backend, Invocation
 from spawnfs.execution.command import Exit
+from spawnfs.execution.not_started import SetupError
 from spawnfs.execution.pipeline import Pipeline
 from spawnfs.execution.plan import Task
 from spawnfs.execution.runtime import Runtime
@@ -36,7 +37,15 @@ class Sandboxed(Strategy):
     def run(self, attempt: Attempt) -> None:
         backend, stager = self.pair
         attempt.result.strategy, attempt.result.stager = backend.name, stager.name
-        _InASandbox(attempt, self.runtime, backend, stager).run()
+        try:
+            _InASandbox(attempt, self.runtime, backend, stager).run()
+        except SetupError:
+            if not self.runtime.prober.presumes:
+                raise
+            # The command never began. The trials will say what works, and why this did not.
+            self.runtime.prober.presumes = False
+            del self.pair
+            self.run(attempt)
 
 
 class _InASandbox(Pipeline):

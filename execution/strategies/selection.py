@@ -1,25 +1,27 @@
 """Every strategy, and Bazel's rules for which one runs a spawn."""
 
-import importlib
 import re
 import threading
 from collections.abc import Sequence
 
 from spawnfs.base.errors import InputError
+from spawnfs.base.registry import Registry
 from spawnfs.execution.backends.registry import BACKENDS
 from spawnfs.execution.plan import Task
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
 
-# A module of this package and a class in it, imported only if a spawn gets that far down its list.
-STRATEGIES = {
-    **dict.fromkeys(["sandboxed", *BACKENDS], "sandboxed.Sandboxed"),
-    "local": "local.Local",
-    "standalone": "local.Local",
-    "worker": "worker.Worker",
-    "remote": "remote.Remote",
-    "dynamic": "dynamic.Dynamic",
-}
+STRATEGIES: Registry[type[Strategy]] = Registry(
+    __package__,
+    {
+        **dict.fromkeys(["sandboxed", *BACKENDS], "sandboxed.Sandboxed"),
+        "local": "local.Local",
+        "standalone": "local.Local",
+        "worker": "worker.Worker",
+        "remote": "remote.Remote",
+        "dynamic": "dynamic.Dynamic",
+    },
+)
 _WORKER_REQUIREMENTS = ("supports-workers", "supports-multiplex-workers")
 
 
@@ -57,9 +59,7 @@ class Strategies:
     def get(self, name: str) -> Strategy:
         with self._lock:
             if name not in self._made:
-                module, _, kind = STRATEGIES[name].partition(".")
-                maker = getattr(importlib.import_module(f"{__package__}.{module}"), kind)
-                self._made[name] = maker(name, self._runtime, self.get)
+                self._made[name] = STRATEGIES[name](name, self._runtime, self.get)
             return self._made[name]
 
     def candidates(self, task: Task) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 
 from spawnfs.base.errors import SpawnfsError, describe
 
@@ -26,6 +27,9 @@ class Home:
 
 
 def _default_root() -> str:
+    cache = os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))
+    if sys.platform == "linux" and cache.startswith("/"):
+        return f"{cache.strip()}/spawnfs"  # As below, but that import takes a fifth of a small run.
     import platformdirs
 
     return platformdirs.user_cache_dir("spawnfs")

@@ -40,6 +40,7 @@ def run_batch(
     planned = time.perf_counter()
     reporter = Reporter(len(tasks), batch.source, as_json=as_json)
     with Executor(options, reporter.warn) as executor:
+        executor.runtime.prober.presumes = len(tasks) == 1 and options == Options()
         # The output of several commands is held back, so that their lines do not mix.
         echo = (1, 2) if len(tasks) == 1 and not as_json else ()
         attempts = executor.run(tasks, on_done=reporter.ended, echo=echo)
