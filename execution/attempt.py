@@ -35,6 +35,12 @@ class Attempt(Struct, eq=False):
     spans: list[Span] = field(default_factory=list)
     has_landed: bool = False
 
+    @classmethod
+    def first(cls, task: Task, cancel: Cancel, echo: Sequence[int] = ()) -> "Attempt":
+        attempt = cls(task, Result(task.id), cancel, echo=echo)
+        attempt.result.timings["map"] = task.map_seconds
+        return attempt
+
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
         patience.current().renew()

@@ -2,19 +2,22 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Self, TypeVar
 
-from spawnfs.base import patience
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError, describe
+from spawnfs.base.patience import Errand, StalledError
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.options import Options
-from spawnfs.execution.plan import Task, batch_patience
+from spawnfs.execution.plan import Task, batch_patience, plan_here
+from spawnfs.execution.result import Result
 from spawnfs.execution.runtime import Runtime, log_warning
 from spawnfs.execution.scheduler import Scheduler
+from spawnfs.execution.spawn import Batch, Spawn
 from spawnfs.execution.strategies.selection import Strategies
 from spawnfs.execution.strategies.strategy import Strategy
 
+_T = TypeVar("_T")
 _WARM_LAUNCHERS = 2
 
 
@@ -49,18 +52,42 @@ class Executor:
         return scheduler.attempts
 
     def _select(self, tasks: Sequence[Task], cancel: Cancel) -> list[Strategy]:
-        limit = batch_patience(task.spawn.timeout for task in tasks)
-        selecting = patience.Errand(lambda: list(map(self.strategies.select, tasks)), limit)
-        try:
-            return selecting.result(cancel.is_set)
-        except BaseException as error:
-            if not isinstance(error, Exception):  # A signal. The trial has a sandbox to clear away.
-                with contextlib.suppress(Exception):
-                    selecting.result(lambda: True)
-            raise
+        limit = batch_patience(task.spawn for task in tasks)
+        return _see_out(Errand(lambda: list(map(self.strategies.select, tasks)), limit), cancel)
+
+    def run_one(self, spawn: Spawn, execroot: str, cancel: Cancel) -> Result:
+        """Plans it too, all on one thread: each further one would cost a tenth of a small spawn."""
+        own, begun = Cancel(), list[Attempt]()
+
+        def work() -> Result:
+            (task,) = plan_here(Batch([spawn]), execroot)
+            strategy = self.strategies.select(task)
+            begun.append(attempt := Attempt.first(task, own))
+            strategy.make(attempt)
+            return attempt.result
+
+        with cancel.calling(own.set):
+            try:
+                return _see_out(Errand(work, batch_patience([spawn])), own)
+            except StalledError as error:
+                if not begun:
+                    own.set()
+                    raise
+                return begun[0].abandon(error, cancelled=own.is_set()).result
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _see_out(errand: Errand[_T], cancel: Cancel) -> _T:
+    try:
+        return errand.result(cancel.is_set)
+    except BaseException as error:
+        if not isinstance(error, Exception):  # A signal. There may be a sandbox to clear away.
+            cancel.set()
+            with contextlib.suppress(Exception):
+                errand.result(cancel.is_set)
+        raise

@@ -35,22 +35,24 @@ class Task(Struct, eq=False):
     map_seconds: float = 0
 
 
-def batch_patience(timeouts: Iterable[float | None]) -> Patience:
+def batch_patience(spawns: Iterable[object]) -> Patience:
     """For work on behalf of all the spawns: it may wait as long as any of them would."""
-    return Patience(max((each or math.inf for each in timeouts), default=None))
+    given = (getattr(spawn, "timeout", None) for spawn in spawns)  # They may be unchecked.
+    timeouts = [each if isinstance(each, int | float) and each > 0 else math.inf for each in given]
+    return Patience(max(timeouts, default=None))
 
 
 def plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
+    return patience.Errand(
+        lambda: plan_here(batch, execroot), batch_patience(batch.spawns)
+    ).result()
+
+
+def plan_here(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
+    """On the calling thread, which a disk may hold up for ever."""
     for spawn in batch.spawns:
         if not isinstance(spawn, Spawn):
             raise InputError(f"{quote(spawn)} is not a Spawn; `spawnfs.load` reads a spawn file")
-    # Even the execroot may be on a disk that hangs, so no spawn has been checked yet.
-    timeouts = [each.timeout for each in batch.spawns]
-    limit = batch_patience(each if isinstance(each, int | float) else None for each in timeouts)
-    return patience.Errand(lambda: _plan(batch, execroot), limit).result()
-
-
-def _plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
     root, spawns = os.path.realpath(execroot), []
     labels = [spawn_label(spawn.id, index) for index, spawn in enumerate(batch.spawns)]
     for label, spawn in zip(labels, batch.spawns, strict=True):

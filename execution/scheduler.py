@@ -12,7 +12,6 @@ from spawnfs.base.patience import TICK_SECONDS, Patience, StalledError
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.frontier import Frontier
 from spawnfs.execution.plan import Task
-from spawnfs.execution.result import Result
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
 
@@ -34,9 +33,7 @@ class Scheduler:
         self._runtime = runtime
         self._strategies = strategies
         self.cancel = Cancel()
-        self.attempts = [Attempt(task, Result(task.id), echo=echo) for task in tasks]
-        for attempt in self.attempts:
-            attempt.result.timings["map"] = attempt.task.map_seconds
+        self.attempts = [Attempt.first(task, Cancel(), echo) for task in tasks]
         self._frontier = Frontier(tasks)
         self._running: dict[int, Patience] = {}
         self._unreported = set(range(len(tasks)))

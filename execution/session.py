@@ -8,9 +8,8 @@ from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options
-from spawnfs.execution.plan import plan
 from spawnfs.execution.result import Result
-from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.execution.spawn import Spawn
 
 
 class Session:
@@ -41,7 +40,7 @@ class Session:
                 raise SpawnfsError("the session is closed")
             self._running += 1
         try:
-            return self._executor.run(plan(Batch([spawn]), self._execroot), self._cancel)[0].result
+            return self._executor.run_one(spawn, self._execroot, self._cancel)
         finally:
             with self._changed:
                 self._running -= 1

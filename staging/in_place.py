@@ -34,7 +34,7 @@ class InPlace:
     def suffices(self, layout: Layout, execroot: str) -> bool:
         """Whether the execroot itself will do. Raises if an input is missing."""
         at_home = _at_home(layout.own, execroot) and not (layout.seeds or layout.edited)
-        known = self._sets if layout.batch == self._batch else {}
+        known = self._sets if layout.batch and layout.batch == self._batch else {}
         self._batch, self._sets = layout.batch, known
         for each in layout.sets:
             if each not in known:

@@ -122,6 +122,9 @@ class Mounts:
     def _block(self, path: str) -> None:
         option = "--sandbox_block_path"
         if os.path.isdir(path):
+            self._covers = {
+                at: each for at, each in self._covers.items() if not is_within(at, path)
+            }
             self._covers[path] = _Cover(Mount("blocked", path, option=option))
         elif os.path.exists(path):
             unreadable = self._staging.add("--ro-bind", os.devnull)  # That mount allows no devices.

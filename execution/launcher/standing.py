@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 # DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and SETFCAP. Other users lose all at `exec`.
 _ROOT_CAPABILITIES = (0, 1, 3, 4, 5, 6, 7, 31)
 _KERNEL_SETTINGS = ("/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus")
-# All that one process can change in another that has more capabilities, and the user's keyrings.
-_EXPOSED = ("self/limits", "self/oom_score_adj", "self/coredump_filter", "key-users")
+# All that one process can change in another that has more capabilities.
+_EXPOSED = ("self/limits", "self/oom_score_adj", "self/coredump_filter")
 
 
 class Namespaces:
@@ -128,11 +128,14 @@ class Sandbox(Namespaces):
         if not all(dropped[:24]):  # The kernel refuses those that it is too old to have.
             raise OSError(errno.EPERM, "")
         self._exposed = _open_those_that_exist(_EXPOSED, os.O_RDONLY)
+        self._keys = _open_those_that_exist(["keys"], os.O_RDONLY)
         self._settings = self._settings_now()
         self._furniture = Furniture(self._sources, _open_by_number())
 
     def _settings_now(self) -> list[bytes]:
-        return [os.pread(descriptor, 1 << 16, 0) for descriptor in self._exposed]
+        """With the serial number of each key, as a user's keyrings belong to the namespace."""
+        keys = [line[:8] for each in self._keys for line in kernel.contents(each).splitlines()]
+        return [*(os.pread(descriptor, 1 << 16, 0) for descriptor in self._exposed), *keys]
 
     def renew(self) -> None:
         kernel.unshare(self._fresh)

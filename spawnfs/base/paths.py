@@ -59,7 +59,7 @@ def view_path(path: str) -> str:
 
 
 def relative_to(path: str, root: str) -> str:
-    """An absolute `path` inside the link-free `root` as a relative one. Any other stays as it is.
+    """An absolute `path` inside the link-free `root` as a relative one.
 
     Links are followed only until the path is inside, since a shell's $PWD may hold some.
     """
@@ -67,6 +67,11 @@ def relative_to(path: str, root: str) -> str:
         real = above if is_within(root, above) else os.path.realpath(above)
         if is_within(real, root):
             return f"./{real[len(root) :]}{path[len(above) :]}"
+        if above == path:
+            raise InputError(
+                f"{quote(path)} is absolute, and outside the execroot {root}; a sandbox shows the "
+                "host's files with no declaring, and a spawn file can map one into the view"
+            )
     return path
 
 
