@@ -67,7 +67,8 @@ def _no_program(command: Command) -> str | None:
 def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> SetupError:
     cause = os.strerror(code)
     if step == "namespace":
-        return SetupError(f"cannot make a user namespace: {cause}", USER_NAMESPACE_REMEDY)
+        doing = f"mount or use {detail!s} in a namespace" if detail else "make a user namespace"
+        return SetupError(f"cannot {doing}: {cause}", USER_NAMESPACE_REMEDY)
     if step == "directory":
         return SetupError(f"cannot enter {command.cwd}: {cause}")
     if isinstance(detail, bytes):

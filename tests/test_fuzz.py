@@ -101,7 +101,7 @@ def test_a_tree_crosses_the_wire_unchanged(inputs):
     except InputError:
         return
     frame = wire.frame(wire.CreateView("fuse", tree))
-    assert wire.body_size(frame[:4]) == len(frame) - 4
+    assert int.from_bytes(frame[:4]) == len(frame) - 4
     assert wire.TreeDecoder().decode(wire.decode_request(frame[4:]).tree) == tree
 
 

@@ -13,3 +13,13 @@ def test_the_load_benchmark_checks_every_output_and_leaves_nothing(project, tmp_
     assert (figures["soak"]["spawns"], figures["soak"]["wrong"]) == (60, 0)
     assert [row["inputs"] for row in figures["scale"]] == [100, 1000, 2000]
     assert list(scratch.iterdir()) == []
+
+
+def test_the_overhead_benchmark_gives_three_ratios_and_leaves_nothing(project, tmp_path):
+    project.needs("fuse-cached", "linux-sandbox")
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    module = [sys.executable, "-m", "spawnfs.bench.overhead", "--repeats=1", "--scale=0.01"]
+    lines = subprocess.check_output(["env", f"TMPDIR={scratch}", *module], text=True).splitlines()
+    assert [line.split(", target ")[1].split(";")[0] for line in lines] == ["2x", "8x", "1.5x"]
+    assert list(scratch.iterdir()) == []

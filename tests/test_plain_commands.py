@@ -238,6 +238,11 @@ def test_a_program_that_the_sandbox_hides_is_named_with_the_remedy(sandbox, made
     assert "the hermetic sandbox hides /lib" in loader
 
 
+def test_each_spawn_has_terminals_of_its_own(sandbox):
+    spawn = python("import os; print(os.ttyname(os.openpty()[1]))")
+    assert [result.stdout for result in sandbox.run([spawn] * 2, jobs=1)] == [b"/dev/pts/0\n"] * 2
+
+
 def test_a_sandbox_can_be_made_inside(sandbox):
     inner = "bwrap --unshare-user --unshare-pid --ro-bind / / --dev /dev --tmpfs /tmp echo in"
     assert sandbox.output(sh(inner)) == "in\n"

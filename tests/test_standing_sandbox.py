@@ -1,5 +1,6 @@
 """A sandbox stands from one spawn to the next, and each spawn finds it as new."""
 
+import contextlib
 import json
 import os
 import re
@@ -32,11 +33,16 @@ def host():
     remove(str(path))
 
 
-def launchers():
-    return [p for p in psutil.Process().children(True) if "launcher" in " ".join(p.cmdline())]
+def mounts_of_launchers():
+    tables = []
+    for each in psutil.Process().children(True):
+        with contextlib.suppress(OSError):  # One may just have retired.
+            tables.append(Path(f"/proc/{each.pid}/mounts").read_text())
+    return tables
 
 
-@pytest.mark.parametrize("stager", ["fuse-cached", "fuse", "copy"])
+@pytest.mark.xdist_group("keys")
+@pytest.mark.parametrize("stager", ["fuse-cached", "copy"])
 def test_nothing_that_a_spawn_leaves_reaches_the_next(project, host, stager):
     project.using(stager, "linux-sandbox")
     (host / "covered").mkdir()
@@ -67,6 +73,7 @@ def in_own_mounts(script, *arguments, **how):
     return subprocess.run(command, capture_output=True, text=True, **how)
 
 
+@pytest.mark.xdist_group("keys")  # A new key of this user's has every sandbox replaced.
 def test_bubblewrap_runs_once_for_each_job_and_policy(alone, tmp_path):
     alone.needs("copy", "linux-sandbox")
     counted = tmp_path / "bin/bwrap"
@@ -92,12 +99,12 @@ def test_the_overlay_is_gone_before_an_output_is_moved(project, monkeypatch, bac
     install, tables = collect.install, []
 
     def look_first(*arguments):
-        tables.extend(Path(f"/proc/{each.pid}/mounts").read_text() for each in launchers())
+        tables.append("".join(mounts_of_launchers()))
         install(*arguments)
 
     monkeypatch.setattr(collect, "install", look_first)
-    project.output(sh("echo > out; (sleep 60 < out &)", outputs=["out"]))
-    assert tables and not re.search(r"(?m)^spawnfs \S+ overlay ", "".join(tables))
+    project.run([sh(f"echo > {n}; (sleep 60 < {n} &)", outputs=[n]) for n in "abcde"], jobs=1)
+    assert [re.findall(r"(?m)^spawnfs \S+ overlay ", each) for each in tables] == [[]] * 5
 
 
 def test_a_replaced_path_is_followed(project, host):

@@ -23,7 +23,10 @@ class Watch:
         self._directories = directories
         self._places = places
         for directory in directories:
-            os.utime(directory, (0, 0))  # Or a change within this tick of the clock would not show.
+            try:  # noqa: SIM105 (contextlib is slow to import)
+                os.utime(directory, (0, 0))  # Or a change within this tick would not show.
+            except OSError:
+                pass  # It is root's, as /dev/pts is, so no command of this user can change it.
         self._state = self._now()
 
     def is_untouched(self) -> bool:

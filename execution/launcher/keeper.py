@@ -22,11 +22,11 @@ def follow_unmounts() -> bool:
     table = os.open(MOUNT_TABLE, os.O_RDONLY)
     try:
         kernel.unshare(kernel.MOUNTS)
+        for propagation in (kernel.SLAVE, kernel.SHARED):
+            kernel.mount("none", "/", kernel.RECURSIVE | propagation)
     except OSError:
         os.close(table)
         return False
-    for propagation in (kernel.SLAVE, kernel.SHARED):
-        kernel.mount("none", "/", kernel.RECURSIVE | propagation)
     go_on_as_child(table)
     os.close(table)
     return True

@@ -14,9 +14,9 @@ _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _call(result: int) -> None:
+def _call(result: int, path: str = "") -> None:
     if result:
-        raise OSError(ctypes.get_errno(), "")
+        raise OSError(ctypes.get_errno(), "", path)
 
 
 def unshare(namespaces: int) -> None:
@@ -29,7 +29,7 @@ def join(namespace: int) -> None:
 
 def mount(source: str, target: str, flags: int, kind: str = "", options: str = "") -> None:
     *words, data = map(os.fsencode, (source, target, kind, options))
-    _call(_libc.mount(*words, ctypes.c_ulong(flags), data))
+    _call(_libc.mount(*words, ctypes.c_ulong(flags), data), target)
 
 
 def detach(target: bytes) -> bool:

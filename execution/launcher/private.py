@@ -37,7 +37,7 @@ def mount_all(mounts: list[Mount], by_number: int) -> None:
             sources.append([])
             if kind == "overlay":
                 paths = (*paths[:-1], f"{paths[-1]}/{_WORK}")
-                if not os.access(paths[-1], os.F_OK):
+                if not os.path.exists(paths[-1]):
                     os.mkdir(paths[-1], 0o700)
             try:
                 sources[-1].extend(os.open(path, kernel.HANDLE) for path in paths)
@@ -59,14 +59,14 @@ def mount_all(mounts: list[Mount], by_number: int) -> None:
 def clear_up(mounts: list[Mount]) -> None:
     """Empties the overlay's work directory, which `volatile` has marked as spent."""
     for work in [f"{paths[-1]}/{_WORK}/work" for kind, _, paths in mounts if kind == "overlay"]:
-        if os.access(f"{work}/incompat/volatile/dirty", os.F_OK):
+        if os.path.exists(f"{work}/incompat/volatile/dirty"):
             os.unlink(f"{work}/incompat/volatile/dirty")
             for directory in ("/incompat/volatile", "/incompat", ""):
                 os.rmdir(work + directory)
 
 
 def _mount(kind: Kind, target: str, sources: list[int]) -> None:
-    if not os.access(target, os.F_OK):
+    if not os.path.exists(target):
         if kind == "bind" and not stat.S_ISDIR(os.fstat(sources[0]).st_mode):
             os.makedirs(os.path.dirname(target), exist_ok=True)
             os.close(os.open(target, os.O_CREAT | os.O_EXCL, 0o444))

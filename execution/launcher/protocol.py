@@ -44,7 +44,7 @@ STAGING = "/proc"
 
 
 class StepError(Exception):
-    """`detail` is bubblewrap's words, a mount's target, or the start of a program's file."""
+    """`detail` is bubblewrap's words, the path at fault, or the start of a program's file."""
 
     def __init__(self, step: str, code: int | None, detail: bytes | str = b"") -> None:
         self.message = ("failed", step, code or 0, detail)

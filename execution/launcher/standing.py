@@ -39,7 +39,7 @@ class Namespaces:
             self._enter()
             self.renew()
         except OSError as error:
-            raise StepError("namespace", error.errno) from None
+            raise StepError("namespace", error.errno, error.filename or "") from None
 
     def _enter(self) -> None:
         # Only a process outside a user namespace can give it more than one user.
@@ -132,10 +132,10 @@ class Sandbox(Namespaces):
         self._settings = self._settings_now()
         self._furniture = Furniture(self._sources, _open_by_number())
 
-    def _settings_now(self) -> list[bytes]:
+    def _settings_now(self) -> set[object]:
         """With the serial number of each key, as a user's keyrings belong to the namespace."""
         keys = [line[:8] for each in self._keys for line in kernel.contents(each).splitlines()]
-        return [*(os.pread(descriptor, 1 << 16, 0) for descriptor in self._exposed), *keys]
+        return {*((each, os.pread(each, 1 << 16, 0)) for each in self._exposed), *keys}
 
     def renew(self) -> None:
         kernel.unshare(self._fresh)
@@ -154,7 +154,7 @@ class Sandbox(Namespaces):
 
     def clear(self) -> bool:
         """That a command changes /dev or the launcher is too rare to be worth undoing."""
-        return self._furniture.clear() and self._settings_now() == self._settings
+        return self._furniture.clear() and self._settings_now() <= self._settings
 
 
 def _open_by_number() -> int:

@@ -39,10 +39,11 @@ def check_name(name: object) -> None:
         not isinstance(name, str)
         or name in ("", ".", "..")
         or "/" in name
+        or "\0" in name
         or len(encoded(name)) > limits.NAME_BYTES
     ):
         raise InputError(
-            f"{quote(name)} is not a file name: 1 to {limits.NAME_BYTES} bytes, with no slash"
+            f"{quote(name)} is not a file name: 1 to {limits.NAME_BYTES} bytes, no slash or NUL"
         )
 
 
@@ -69,8 +70,7 @@ def relative_to(path: str, root: str) -> str:
             return f"./{real[len(root) :]}{path[len(above) :]}"
         if above == path:
             raise InputError(
-                f"{quote(path)} is absolute, and outside the execroot {root}; a sandbox shows the "
-                "host's files with no declaring, and a spawn file can map one into the view"
+                f"view path {quote(path)} is absolute, and outside the execroot {root}"
             )
     return path
 

@@ -69,10 +69,10 @@ def test_bad_names(load, blobs, name, entry):
 def test_bad_blobs(load, blobs, tmp_path):
     with pytest.raises(InputError, match="not a SHA-256"):
         load(blobs.add(pb.Directory(files=[{"name": "f", "digest": {"hash": "../../x"}}])))
-    with pytest.raises(InputError, match="not a Directory"):
+    with pytest.raises(InputError, match="malformed Directory"):
         load(blobs.add(b"\xff\xff"))
     with pytest.raises(InputError, match="No such file"):
-        load({"hash": "0" * 64})
+        load(pb.Digest(hash="0" * 64))
     root = blobs.tree({"f": b"x"})
     blobs[next(digest for digest in blobs if digest.hash == root.hash)] = b"other"
     with pytest.raises(InputError, match="corrupt"):
