@@ -37,7 +37,7 @@ TARGETS = (
     Target("compile", _CACHED, "faster than", "symlink", 4),
     Target("compile", _CACHED, "the time of", "local", 1.2),
     Target("compile", "fuse", "faster than", "symlink", 2),
-    Target("build", _CACHED, "the time of", "local", 1.1),
+    Target("build", _CACHED, "the time of", "local", 1.05),
     Target("sparse", _CACHED, "faster than", "symlink", 50),
     Target("sparse", _CACHED, "the time of", "symlink-reuse", 1),
     Target("sparse", "fuse", "faster than", "symlink", 10),
