@@ -38,6 +38,14 @@ class Launchers:
                 self._idle.insert(0, LauncherLink())
                 self._warmed += 1
 
+    def stand_ready(self, *standings: Standing | None) -> None:
+        """Has an unused launcher enter each of them now, so that they do it side by side."""
+        with self._lock:
+            unused = [each for each in self._idle if each.standing is None]
+            for launcher, standing in zip(unused, filter(None, standings), strict=False):
+                launcher.standing = standing
+                launcher.send(("stand", standing.message()))
+
     def _take(self, standing: Standing | None) -> LauncherLink:
         while True:
             with self._lock:

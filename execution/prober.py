@@ -55,7 +55,7 @@ class Prober:
                     self.made(name).probe()
                     if self.presumes:
                         return likely, self.made(name)
-                    self._run_nothing(likely, self.made(name))
+                    self._run_nothing(likely, self.made(name), expected=True)
                     self._verdicts.update({likely.name: None, name: None})
             except StalledError:
                 raise
@@ -151,12 +151,17 @@ class Prober:
         except (SpawnfsError, OSError) as error:
             raise UnavailableError(describe(error), "see `spawnfs doctor`") from None
 
-    def _run_nothing(self, backend: Backend, stager: Stager) -> None:
+    def _run_nothing(self, backend: Backend, stager: Stager, *, expected: bool = False) -> None:
+        """If it is `expected` to work, other launchers build their sandboxes meanwhile."""
         # An audited view gets a slot of its own, so the warm ones stay warm.
         with stager.view(Layout(audit=stager.audits)) as view, patience.awaiting("a trial command"):
             try:
                 trial = Invocation(["/bin/sh", "-c", ":"], {}, view, Policy(), "/")
-                ended = self._launchers.run(backend.command(trial), Cancel(), _PROBE_SECONDS)
+                command = backend.command(trial)
+                if expected:
+                    trial.policy = self._policy
+                    self._launchers.stand_ready(command.standing, backend.command(trial).standing)
+                ended = self._launchers.run(command, Cancel(), _PROBE_SECONDS)
             finally:
                 if self._area.keep:
                     remove(view.sandbox)
