@@ -95,35 +95,34 @@ class Client:
         raise (InputError if reply.get("kind") == "input" else SpawnfsError)(error)
 
     def post(self, request: wire.Request) -> None:
-        """Sends a short request whose reply is of no interest, and does not wait for it."""
-        with self._talking(0, _REPLY_SECONDS):
-            self.connection.sendall(wire.frame(request))
-            self._unread_replies += 1
+        """Sends a request whose reply is of no interest, and does not wait for it."""
+        self._talk(wire.frame(request), _REPLY_SECONDS, wait=False)
 
     def catch_up(self, seconds: int = _REPLY_SECONDS) -> None:
         """Waits until the daemon has done all that was posted."""
-        while self._unread_replies:
-            with self._talking(0, seconds):
-                framing.receive(self.connection)
-                self._unread_replies -= 1
+        if self._unread_replies:
+            self._talk(b"", seconds)
 
     def _exchange(self, request: wire.Request, seconds: int) -> wire.Message:
-        data = wire.frame(request)
-        self.catch_up()
-        with self._talking(len(data), seconds):
-            self.connection.sendall(data)
-            return wire.unpack(framing.receive(self.connection))
+        return wire.unpack(self._talk(wire.frame(request), seconds))
 
-    @contextlib.contextmanager
-    def _talking(self, size: int, seconds: int) -> Iterator[None]:
+    def _talk(self, data: bytes, seconds: int, *, wait: bool = True) -> bytearray:
+        """Sends `data`, if any, and returns the last of the replies that are due."""
+        connection, reply = self.connection, bytearray()
         try:
-            with patience.awaiting("the daemon", size / _SLOWEST_DECODING):
+            with patience.awaiting("the daemon", len(data) / _SLOWEST_DECODING):
                 if seconds != self._timeout:
                     # The kernel's own timeouts: `settimeout` would add a `poll` to every call.
                     self._timeout, timeval = seconds, struct.pack("ll", seconds, 0)
                     for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
-                        self.connection.setsockopt(socket.SOL_SOCKET, option, timeval)
-                yield
+                        connection.setsockopt(socket.SOL_SOCKET, option, timeval)
+                if data:
+                    connection.sendall(data)
+                    self._unread_replies += 1
+                while wait and self._unread_replies:
+                    reply = framing.receive(connection)
+                    self._unread_replies -= 1
+            return reply
         except BaseException as error:
             # Half a message may be in flight, so the stream is of no more use.
             self.close()

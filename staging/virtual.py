@@ -50,7 +50,8 @@ class Served(View):
     def _serve(self, scratch: str | None) -> str:
         """Returns the path at which the daemon shows the inputs."""
         layout, stager = self.layout, self._stager
-        self._client = self._held.enter_context(stager.daemon.borrowed())
+        self._client = stager.daemon.take()
+        self._held.callback(stager.daemon.give_back, self._client)
         own, sets = _own_inputs(layout), layout.set_ids
         reply = self._ask(
             wire.CreateView(stager.filesystem, own, sets, layout.batch, scratch, layout.audit)

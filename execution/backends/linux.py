@@ -8,6 +8,7 @@ from spawnfs.execution.backends.linux_standing import find_bubblewrap
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.command import Command
 from spawnfs.execution.not_started import USER_NAMESPACE_REMEDY
+from spawnfs.execution.standing import Standing
 from spawnfs.staging.stager import Stager
 
 # One path for every spawn and stager, so that outputs which record it (debug information) repeat.
@@ -26,6 +27,7 @@ class LinuxSandbox(Backend):
         ]
     )
     remedy = USER_NAMESPACE_REMEDY
+    _last: tuple[object, Mounts, Standing] | None = None
 
     @functools.cached_property
     def _program(self) -> str:
@@ -45,9 +47,21 @@ class LinuxSandbox(Backend):
         view.seen_at = [view.root if shares_tmp else VIEW]
         cwd = invocation.start(view.seen_at[0])
         env = {"PWD": cwd, **environment(invocation.env, lambda: "/tmp")}
-        mounts = Mounts(invocation, view.seen_at[0], env.get("TMPDIR", ""))
+        mounts, standing = self._mounts(invocation, view.seen_at[0], env.get("TMPDIR", "/tmp"))
         return Command(
-            invocation.argv, env, cwd, standing=mounts.standing(self._program),
-            mounts=mounts.in_order(),
+            invocation.argv, env, cwd, standing=standing, mounts=mounts.in_order(invocation),
             why_unseen=lambda path: invocation.why_not_an_input(path) or mounts.why_unseen(path),
         )  # fmt: skip
+
+    def _mounts(self, invocation: Invocation, view_at: str, tmpdir: str) -> tuple[Mounts, Standing]:
+        """Most spawns of a run have the same, unless they depend on what is on disk just now."""
+        policy = invocation.policy
+        key, last = (policy, invocation.execroot, invocation.view.area), self._last
+        on_disk = (policy.writable, policy.mounts, policy.blocked, invocation.view.link_targets)
+        steady = tmpdir == "/tmp" and not any(on_disk)
+        if steady and last and last[0] == key:
+            return last[1:]
+        mounts = Mounts(invocation, view_at, tmpdir)
+        made = (key, mounts, mounts.standing(self._program))
+        self._last = made if steady else None
+        return made[1:]

@@ -27,7 +27,6 @@ class _Cover(NamedTuple):
 
 class Mounts:
     def __init__(self, invocation: Invocation, view_at: str, tmpdir: str) -> None:
-        self._invocation = invocation
         self._view_at = view_at
         self._policy = policy = invocation.policy
         self._staging = Staging()
@@ -53,12 +52,14 @@ class Mounts:
         if not policy.hermetic:
             self._show_again(_build_roots(invocation, _PRIVATE))
         if tmpdir.startswith("/") and tmpdir != "/tmp":
-            self._provide(tmpdir)
+            self._provide(tmpdir, invocation)
         for path in filter(self._shows, policy.hidden):
             self._empty(path)
         for path in policy.blocked:
             if (path in self._covers and path not in _PRIVATE) or self._shows(path):
                 self._block(path)
+        paths = sorted(path for path in self._covers if not is_within(path, view_at))
+        self._in_order = [self._covers[path].mount for path in paths]
 
     def standing(self, program: str) -> Standing:
         policy = self._policy
@@ -68,16 +69,12 @@ class Mounts:
         points = _outermost([*self._covers, self._view_at])
         return self._staging.standing(program, None, network=policy.network, points=points)
 
-    def in_order(self) -> list[Mount]:
-        view_at = self._view_at
-        view = self._invocation.view
+    def in_order(self, invocation: Invocation) -> list[Mount]:
+        view, view_at = invocation.view, self._view_at
         if view.lower is None:
-            last = Mount("bind", view_at, (self._staged_name(view.root),))
-        else:
-            layers = self._invocation.overlay_layers(view.lower)
-            last = Mount("overlay", view_at, tuple(map(self._staged_name, layers)))
-        paths = sorted(path for path in self._covers if not is_within(path, view_at))
-        return [*(self._covers[path].mount for path in paths), last]
+            return [*self._in_order, Mount("bind", view_at, (self._staged_name(view.root),))]
+        layers = tuple(map(self._staged_name, invocation.overlay_layers(view.lower)))
+        return [*self._in_order, Mount("overlay", view_at, layers)]
 
     def why_unseen(self, path: str) -> str | None:
         if not (path.startswith("/") and os.path.exists(path)):
@@ -144,7 +141,7 @@ class Mounts:
                 source = path
             self._covers[path] = _Cover(Mount("bind-if-there", path, (source,)), path)
 
-    def _provide(self, tmpdir: str) -> None:
+    def _provide(self, tmpdir: str, invocation: Invocation) -> None:
         """Makes the TMPDIR that the user gave writable, and what is written there private."""
         path = os.path.normpath(tmpdir)
         if self._shows(path):
@@ -158,7 +155,7 @@ class Mounts:
                 # It may be /var/tmp, and hold the project or a tool.
                 roots = _entries(path)
                 if roots is None:
-                    roots = _build_roots(self._invocation, (path,))
+                    roots = _build_roots(invocation, (path,))
                 self._show_again(roots, cover)
 
 

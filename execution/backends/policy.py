@@ -47,7 +47,8 @@ class Policy:
 
     def for_spawn(self, requirements: Mapping[str, str]) -> "Policy":
         allowed = self.network or "requires-network" in requirements
-        return replace(self, network=allowed and "block-network" not in requirements)
+        network = allowed and "block-network" not in requirements
+        return self if network == self.network else replace(self, network=network)
 
     def opens(self, directory: str) -> bool:
         """Whether a writable path reaches into `directory`."""

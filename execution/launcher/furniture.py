@@ -27,20 +27,28 @@ class Watch:
                 os.utime(directory, (0, 0))  # Or a change within this tick would not show.
             except OSError:
                 pass  # It is root's, as /dev/pts is, so no command of this user can change it.
-        self._state = self._now()
+        self._identities, self._state = _identities(places), _state(directories)
+
+    def is_in_place(self) -> bool:
+        return _identities(self._places) == self._identities
 
     def is_untouched(self) -> bool:
-        return bool(self._state) and self._now() == self._state
-
-    def _now(self) -> list[object]:
         try:
-            state: list[object] = [os.stat(place)[1:3] for place in self._places]
-            for path in self._directories:
-                status = os.lstat(path)
-                state += [status[:7], status.st_mtime_ns, status.st_ctime_ns, os.listxattr(path)]
+            return _state(self._directories) == self._state
         except OSError:
-            return []
-        return state
+            return False
+
+
+def _identities(paths: list[str]) -> list[object]:
+    try:
+        return [os.stat(path)[1:3] for path in paths]
+    except OSError:
+        return [object()]
+
+
+def _state(paths: list[str]) -> list[object]:
+    found = zip(map(os.lstat, paths), map(os.listxattr, paths), strict=True)
+    return [(each[:7], each.st_mtime_ns, each.st_ctime_ns, names) for each, names in found]
 
 
 class Furniture:
@@ -48,6 +56,7 @@ class Furniture:
         self._staging = staging
         self._by_number = by_number
         self._groups: dict[str, tuple[list[Mount], Watch]] = {}
+        self._asked: tuple[list[Mount], dict[str, list[Mount]]] = ([], {})
         self._view = ""
         self._devices = Watch(["/dev"], [])
 
@@ -55,10 +64,13 @@ class Furniture:
         """Raises StepError or OSError, after which the sandbox is of no more use."""
         *others, view = mounts
         self._view = view[1]
-        wanted = _grouped([*others, ("directory", self._view, ())])
+        others.append(("directory", self._view, ()))
+        if others != self._asked[0]:
+            self._asked = (others, _grouped(others))
+        wanted = self._asked[1]
         for top, (had, watch) in list(self._groups.items()):
             # The host may have replaced a directory that one is mounted on.
-            if had != wanted.get(top) or not watch.is_untouched():
+            if had != wanted.get(top) or not watch.is_in_place():
                 self._remove(top)
         new = {top: group for top, group in wanted.items() if top not in self._groups}
         os.fchdir(self._staging)
@@ -91,7 +103,7 @@ class Furniture:
             while (target := target.rpartition("/")[0]) and target not in kinds:
                 made.append(target)
             writable.update(made if kinds.get(target) == "tmpfs" else ())
-        return Watch(list(writable), ["/", *kinds.keys() - writable])
+        return Watch(list(writable), list(kinds))
 
 
 def _is_within(path: str, directory: str) -> bool:

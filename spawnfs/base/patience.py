@@ -65,17 +65,19 @@ def current() -> Patience:
     return _current.get() or Patience()
 
 
-@contextlib.contextmanager
-def awaiting(whom: str, extra: float = 0) -> Iterator[None]:
+class awaiting:
     """One exchange with another process, which gets all the patience, and `extra` seconds more."""
-    patience = current()
-    before, patience.awaited, patience.extra = patience.awaited, whom, extra
-    patience.renew()
-    try:
-        yield
-    finally:
-        patience.awaited, patience.extra = before, 0
-        patience.renew()
+
+    def __init__(self, whom: str, extra: float = 0) -> None:
+        self._patience = patience = current()
+        self._before, patience.awaited, patience.extra = patience.awaited, whom, extra
+
+    def __enter__(self) -> None:
+        self._patience.renew()
+
+    def __exit__(self, *_: object) -> None:
+        self._patience.awaited, self._patience.extra = self._before, 0
+        self._patience.renew()
 
 
 @contextlib.contextmanager
