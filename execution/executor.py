@@ -6,13 +6,12 @@ from typing import Self, TypeVar
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError, describe
+from spawnfs.base.paths import AnyPath
 from spawnfs.base.patience import Errand, StalledError
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.options import Options
 from spawnfs.execution.plan import Task, batch_patience, plan_here
-from spawnfs.execution.result import Result
 from spawnfs.execution.runtime import Runtime, log_warning
-from spawnfs.execution.scheduler import Scheduler
 from spawnfs.execution.spawn import Batch, Spawn
 from spawnfs.execution.strategies.selection import Strategies
 from spawnfs.execution.strategies.strategy import Strategy
@@ -44,6 +43,8 @@ class Executor:
 
         Strategies are chosen and tried first, so what cannot work is raised before anything runs.
         """
+        from spawnfs.execution.scheduler import Scheduler
+
         cancel, runtime = cancel or Cancel(), self.runtime
         runtime.launchers.warm_up(min(runtime.jobs, len(tasks), _WARM_LAUNCHERS))
         scheduler = Scheduler(runtime, tasks, self._select(tasks, cancel), echo)
@@ -55,16 +56,18 @@ class Executor:
         limit = batch_patience(task.spawn for task in tasks)
         return _see_out(Errand(lambda: list(map(self.strategies.select, tasks)), limit), cancel)
 
-    def run_one(self, spawn: Spawn, execroot: str, cancel: Cancel) -> Result:
+    def run_one(
+        self, spawn: Spawn, execroot: AnyPath, cancel: Cancel, echo: Sequence[int] = ()
+    ) -> Attempt:
         """Plans it too, all on one thread: each further one would cost a tenth of a small spawn."""
         own, begun = Cancel(), list[Attempt]()
 
-        def work() -> Result:
+        def work() -> Attempt:
             (task,) = plan_here(Batch([spawn]), execroot)
             strategy = self.strategies.select(task)
-            begun.append(attempt := Attempt.first(task, own))
+            begun.append(attempt := Attempt.first(task, own, echo))
             strategy.make(attempt)
-            return attempt.result
+            return attempt
 
         with cancel.calling(own.set):
             try:
@@ -73,7 +76,7 @@ class Executor:
                 if not begun:
                     own.set()
                     raise
-                return begun[0].abandon(error, cancelled=own.is_set()).result
+                return begun[0].abandon(error, cancelled=own.is_set())
 
     def __enter__(self) -> Self:
         return self

@@ -40,7 +40,7 @@ class Session:
                 raise SpawnfsError("the session is closed")
             self._running += 1
         try:
-            return self._executor.run_one(spawn, self._execroot, self._cancel)
+            return self._executor.run_one(spawn, self._execroot, self._cancel).result
         finally:
             with self._changed:
                 self._running -= 1

@@ -8,6 +8,7 @@ it touched anything. A group is a mount and those inside it. The rest serve the 
 from __future__ import annotations
 
 import os
+import sys
 
 from spawnfs.execution.launcher import kernel, private
 
@@ -47,6 +48,8 @@ def _identities(paths: list[str]) -> list[object]:
 
 
 def _state(paths: list[str]) -> list[object]:
+    if sys.platform != "linux":
+        raise NotImplementedError
     found = zip(map(os.lstat, paths), map(os.listxattr, paths), strict=True)
     return [(each[:7], each.st_mtime_ns, each.st_ctime_ns, names) for each, names in found]
 

@@ -21,9 +21,9 @@ def run_if_plain(arguments: Sequence[str]) -> int | None:
         start_ahead(None)
         return None
     start_ahead(default_standing(Home()))
-    from spawnfs.cli.running import batch_of, run_batch
+    from spawnfs.cli.running import run_plain, spawn_of
 
     fields: dict[str, list[str]] = {}
     for flag, value in zip(flags, values, strict=True):
         fields.setdefault(_FIELDS[flag], []).append(value)
-    return run_batch(lambda: batch_of(arguments[end + 1 :], **fields))
+    return run_plain(spawn_of(arguments[end + 1 :], **fields))

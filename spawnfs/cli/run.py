@@ -8,7 +8,8 @@ import click
 
 from spawnfs.base.errors import InputError
 from spawnfs.cli import flags
-from spawnfs.cli.running import batch_of, run_batch
+from spawnfs.cli.running import run_batch, spawn_of
+from spawnfs.execution.spawn import Batch
 from spawnfs.execution.spawnfile import load
 
 
@@ -55,4 +56,5 @@ def command(
         return run_batch(lambda: load(files[0]), options, as_json=as_json, profile=profile)
     if files or not argv:
         raise click.UsageError("give a command after `--`, and no spawn file before it")
-    return run_batch(lambda: batch_of(argv, **inline), options, as_json=as_json, profile=profile)
+    batch = Batch([spawn_of(argv, **inline)])
+    return run_batch(lambda: batch, options, as_json=as_json, profile=profile)

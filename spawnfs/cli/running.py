@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from spawnfs.base.cancel import Cancel
 from spawnfs.cli.messages import REFUSED
 from spawnfs.cli.reporter import Reporter
 from spawnfs.execution.attempt import Span
@@ -16,23 +17,35 @@ from spawnfs.execution.plan import plan
 from spawnfs.execution.result import Result
 from spawnfs.execution.spawn import Batch, Spawn
 
+_STANDARD_STREAMS = (1, 2)
 
-def batch_of(argv: Sequence[str], env: Sequence[str] = (), **fields: Any) -> Batch:
+
+def spawn_of(argv: Sequence[str], env: Sequence[str] = (), **fields: Any) -> Spawn:
     """For the one-command form. Each of `env` is `NAME=VALUE`, or the name of one to pass on."""
     variables = dict(DEFAULT_ENV)
     for setting in env:
         name, equals, value = setting.partition("=")
         if equals or name in os.environ:
             variables[name] = value if equals else os.environ[name]
-    return Batch([Spawn(argv, id=os.path.basename(argv[0]), env=variables, **fields)])
+    return Spawn(argv, id=os.path.basename(argv[0]), env=variables, **fields)
+
+
+def run_plain(spawn: Spawn) -> int:
+    """On defaults. Returns the exit code."""
+    started, reporter = time.perf_counter(), Reporter(1, "", as_json=False)
+    with Executor(Options(), reporter.warn) as executor:
+        executor.runtime.prober.presumes = True
+        attempt = executor.run_one(spawn, ".", Cancel(), _STANDARD_STREAMS)
+        reporter.ended(attempt)
+    reporter.summarise([attempt.result], time.perf_counter() - started)
+    return _exit_code([attempt.result])
 
 
 def run_batch(
-    read: Callable[[], Batch], options: Options | None = None,
-    *, as_json: bool = False, profile: str | None = None,
-) -> int:  # fmt: skip
+    read: Callable[[], Batch], options: Options, *, as_json: bool, profile: str | None
+) -> int:
     """Returns the exit code."""
-    started, options = time.perf_counter(), options or Options()
+    started = time.perf_counter()
     batch = read()
     tasks = plan(batch, options.execroot)
     gc.freeze()
@@ -40,9 +53,8 @@ def run_batch(
     planned = time.perf_counter()
     reporter = Reporter(len(tasks), batch.source, as_json=as_json)
     with Executor(options, reporter.warn) as executor:
-        executor.runtime.prober.presumes = len(tasks) == 1 and options == Options()
         # The output of several commands is held back, so that their lines do not mix.
-        echo = (1, 2) if len(tasks) == 1 and not as_json else ()
+        echo = _STANDARD_STREAMS if len(tasks) == 1 and not as_json else ()
         attempts = executor.run(tasks, on_done=reporter.ended, echo=echo)
         ran = time.perf_counter()
     ended = time.perf_counter()
