@@ -88,7 +88,7 @@ class Launcher:
             report: tuple[object, ...] = error.message
             spent = error.message[1] == "mount"
         else:
-            confined = isinstance(namespaces, Sandbox)
+            confined = os.getpid() == 1  # Only then does EVERYONE stop at the sandbox's walls.
             self._send("started", 0 if confined else pid, namespaces.forks if namespaces else 0)
             group = processes.EVERYONE if confined else -pid
             report = ("exited", *self._wait(pid, group, run))
