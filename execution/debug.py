@@ -16,6 +16,7 @@ from spawnfs.execution.backends.backend import Backend, Invocation
 from spawnfs.execution.command import Exit
 from spawnfs.execution.options import Options
 from spawnfs.execution.runtime import Runtime
+from spawnfs.staging.layout import merge_sets
 from spawnfs.staging.stager import Stager
 
 
@@ -42,7 +43,10 @@ def open_shell(sandbox: str, arguments: list[str]) -> int:
     with Runtime(options) as runtime:
         backend = runtime.prober.backend(backend_name)
         stager = runtime.prober.stager(stager_name, backend)
-        with stager.view(dataclasses.replace(layout, batch=None, audit=False), sandbox) as view:
+        # Release 57b28b6 did not store `shared`.
+        shared = merge_sets(layout.sets)
+        layout = dataclasses.replace(layout, shared=shared, batch=None, audit=False)
+        with stager.view(layout, sandbox) as view:
             shell = ["/bin/sh", *arguments]
             command = backend.command(Invocation(shell, env, view, policy, execroot))
             command.new_session = False  # So that it keeps the terminal.
