@@ -37,7 +37,7 @@ class Client:
     def __init__(self, service: Service, connection: socket.socket) -> None:
         self._service = service
         self.connection = connection
-        self.lost = False
+        self.lost = self._is_outdated = False
         self._unread_replies = self._timeout = 0
 
     @classmethod
@@ -68,7 +68,8 @@ class Client:
         reply = self._exchange(wire.Hello(wire.VERSION, companion), _GREETING_SECONDS)
         if reply.get("version") == wire.VERSION:
             # A daemon that does not state its room is an earlier release's, with its faults.
-            worse = particular and ("room" not in reply or has_more_room_than(reply["room"]))
+            self._is_outdated = "room" not in reply
+            worse = particular and (self._is_outdated or has_more_room_than(reply["room"]))
             return not (worse and self.stop(if_idle=True))
         with contextlib.suppress(SpawnfsError):
             if self.stop(if_idle=True):
@@ -92,7 +93,14 @@ class Client:
             return reply
         if reply.get("kind") == "unavailable":
             raise UnavailableError(error, reply.get("remedy", ""))
-        raise (InputError if reply.get("kind") == "input" else SpawnfsError)(error)
+        if reply.get("kind") == "input":
+            raise InputError(error)
+        if self._is_outdated:  # An upgrade may have replaced code that it had not yet loaded.
+            raise UnavailableError(
+                f"an earlier release's daemon is still in use, and says: {error}",
+                "run `spawnfs daemon stop` once you can spare its views",
+            )
+        raise SpawnfsError(error)
 
     def post(self, request: wire.Request) -> None:
         """Sends a request whose reply is of no interest, and does not wait for it."""

@@ -1,5 +1,6 @@
 """The daemon's protocol and life, through a client written from docs/protocol.md alone."""
 
+import contextlib
 import logging
 import os
 import socket
@@ -15,11 +16,10 @@ import psutil
 import pytest
 
 import spawnfs
-from spawnfs.base import limits
+from spawnfs.base import framing, limits
 from spawnfs.base.home import Home
 from spawnfs.base.service import Service, short_address
 from spawnfs.daemon import wire
-from spawnfs.daemon.client import daemon_service
 from tests.host import mounts_under
 from tests.project import eventually, sh
 
@@ -157,34 +157,41 @@ def test_another_version_is_told_so_and_may_only_stop_it(project):
 
 
 @pytest.mark.parametrize("idle", [True, False])
-def test_meeting_a_daemon_of_another_version(alone, idle):
+@pytest.mark.parametrize(
+    ("greeting", "complaint"),
+    [
+        ({"error": "no", "version": 99, "pid": 1}, "protocol version 99"),
+        ({"version": 1, "pid": 1}, "earlier release's daemon is still in use, and says: no module"),
+    ],
+    ids=["protocol", "release"],
+)
+def test_meeting_a_daemon_of_another_version(alone, idle, greeting, complaint):
     alone.home.joinpath("state").mkdir(parents=True)
     listener = socket.socket(socket.AF_UNIX)
     with short_address(str(alone.home / "state/daemon.sock")) as address:
         listener.bind(address)
     listener.listen()
+    replies = {"hello": greeting, "stop": {"stopping": idle}}
 
     def pretend():
-        with listener:
+        with listener, contextlib.suppress(OSError):
             while True:
-                with listener.accept()[0] as connection:
-                    for reply in ({"error": "no", "version": 99, "pid": 1}, {"stopping": idle}):
-                        if not connection.recv(1000):
-                            return
+                with listener.accept()[0] as connection, contextlib.suppress(EOFError):
+                    while True:
+                        op = wire.unpack(framing.receive(connection))["op"]
+                        reply = replies.get(op, {"error": "no module", "kind": "fault"})
                         if reply.get("stopping"):
                             listener.close()
                         connection.sendall(wire.frame(reply))
-                if idle:
-                    return
 
     thread = threading.Thread(target=pretend, daemon=True)
     thread.start()
     done = alone.cli("run", "--stager", CACHED, "--", "true")
     if not idle:
-        daemon_service(Home(alone.home)).connect().close()
+        listener.shutdown(socket.SHUT_RDWR)
     thread.join()
     assert done.returncode == (0 if idle else 125)
-    assert idle or "protocol version 99" in done.stderr
+    assert idle or (complaint in done.stderr and "spawnfs daemon stop" in done.stderr)
 
 
 def test_ten_first_clients_share_one_daemon(alone):
