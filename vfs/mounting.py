@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from spawnfs.base.errors import UnavailableError, describe
 from spawnfs.base.paths import find_program
@@ -33,7 +33,7 @@ def require_fuse() -> str:
     return program
 
 
-def mount(mount_point: str, options: Iterable[str]) -> int:
+def mount(mount_point: str, options: Sequence[str]) -> int:
     """Mounts, and returns the descriptor on which the kernel sends its requests."""
     program = require_fuse()
     ours, theirs = socket.socketpair()
@@ -50,10 +50,10 @@ def mount(mount_point: str, options: Iterable[str]) -> int:
         descriptors = [] if done.returncode else socket.recv_fds(ours, 1, 1)[1]
     if not descriptors:
         said = done.stderr.decode(errors="replace").strip() or "fusermount3 failed"
-        raise UnavailableError(
-            f"cannot mount FUSE at {mount_point}: {said}",
-            "allow this user to mount there (in a container, --cap-add SYS_ADMIN)",
-        )
+        remedy = "allow this user to mount there (in a container, --cap-add SYS_ADMIN)"
+        if "allow_other" in options and os.geteuid():
+            remedy = f"add user_allow_other to /etc/fuse.conf, or use --allow self; else {remedy}"
+        raise UnavailableError(f"cannot mount FUSE at {mount_point}: {said}", remedy)
     os.set_inheritable(descriptors[0], False)
     return descriptors[0]
 

@@ -7,6 +7,7 @@ import pstats
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -175,7 +176,19 @@ def test_who_is_allowed_in(start, source, who):
 
 
 @user
-def test_extended_attributes(start, source, tmp_path):
+@pytest.mark.usefixtures("fs")
+def test_a_user_who_may_not_let_others_in_is_told_how(tmp_path):
+    if os.geteuid() == 0 or "user_allow_other" in Path("/etc/fuse.conf").read_text().splitlines():
+        pytest.skip("this user may let others in")
+    done = run("--allow=other", tmp_path)
+    assert done.returncode == 1
+    assert "Remedy: add user_allow_other to /etc/fuse.conf, or use --allow self" in done.stderr
+
+
+@user
+@pytest.mark.parametrize("binding", ["pyfuse3", "mfusepy"])
+def test_extended_attributes(start, source, tmp_path, binding, monkeypatch):
+    monkeypatch.setenv("SPAWNFS_FUSE_BINDING", binding)
     try:
         os.setxattr(source / "file", "user.a", b"1")
     except OSError as error:

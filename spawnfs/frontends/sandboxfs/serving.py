@@ -9,7 +9,7 @@ import stat
 import threading
 from collections.abc import Sequence
 
-from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError, describe
+from spawnfs.base.errors import InputError, SpawnfsError, describe
 from spawnfs.base.surroundings import lift
 from spawnfs.frontends.sandboxfs.protocol import Mapping
 from spawnfs.frontends.sandboxfs.sandboxes import Sandboxes
@@ -41,7 +41,7 @@ def serve(
     mount_point = _prepare(mount_point)
     sandboxes = Sandboxes(mount_point, mappings, ttl=ttl, xattrs=xattrs)
     channels = Stream(input_path, output=False), Stream(output_path, output=True)
-    mount = _mount(mount_point, sandboxes, allow)
+    mount = mount_mapped(mount_point, sandboxes.fs, _ACCESS[allow])
     _log.info("mounted %s", mount_point)
 
     def watch() -> None:
@@ -77,16 +77,6 @@ def _prepare(given: str) -> str:
         if ("spawnfs", path) in mounts:
             raise InputError(f"cannot mount at {given}: another process is serving it")
     return path
-
-
-def _mount(mount_point: str, sandboxes: Sandboxes, allow: str) -> MappedMount:
-    try:
-        return mount_mapped(mount_point, sandboxes.fs, _ACCESS[allow])
-    except UnavailableError as error:
-        if "user_allow_other" not in error.reason:
-            raise
-        remedy = "add user_allow_other to /etc/fuse.conf, or use --allow self"
-        raise UnavailableError(error.reason, remedy) from None
 
 
 def _converse(sandboxes: Sandboxes, requests: Stream, replies: Stream) -> None:
