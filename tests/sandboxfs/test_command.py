@@ -1,6 +1,7 @@
 """Flags, exit codes, signals and the life of the mount."""
 
 import errno
+import functools
 import json
 import os
 import pstats
@@ -187,8 +188,8 @@ def test_a_user_who_may_not_let_others_in_is_told_how(tmp_path):
 
 @user
 @pytest.mark.parametrize("binding", ["pyfuse3", "mfusepy"])
-def test_extended_attributes(start, source, tmp_path, binding, monkeypatch):
-    monkeypatch.setenv("SPAWNFS_FUSE_BINDING", binding)
+def test_extended_attributes(start, source, tmp_path, binding):
+    start = functools.partial(start, env={"SPAWNFS_FUSE_BINDING": binding})
     try:
         os.setxattr(source / "file", "user.a", b"1")
     except OSError as error:
