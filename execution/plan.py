@@ -105,7 +105,7 @@ class _Planner:
                 self._outputs.add(index, output)
             layout = arrange(
                 own, sets, spawn.outputs, spawn.output_dirs, spawn.writable_dirs,
-                merged_sets=self._merged[names],
+                spawn.read_only_dirs, merged_sets=self._merged[names],
             )  # fmt: skip
         self._own.append(own)
         name = f"spawn-{index + 1}" if spawn.id is None else spawn.id

@@ -16,6 +16,7 @@ from spawnfs.execution.command import Command, Exit
 from spawnfs.execution.launchers import Launchers
 from spawnfs.execution.options import Options
 from spawnfs.execution.prober import Prober
+from spawnfs.execution.spawn import CheckedSpawn
 from spawnfs.staging.area import Area
 from spawnfs.staging.in_place import InPlace
 from spawnfs.staging.registry import STAGERS
@@ -79,6 +80,13 @@ class Runtime:
         asked = self.policy.for_spawn(requirements).asks_for()
         for feature in sorted(asked - enforced):
             self.warn(f"{who} does not enforce {feature}")
+
+    def warn_unsandboxed(self, who: str, spawn: CheckedSpawn) -> None:
+        self.warn_unenforced(who, spawn.requirements)
+        if self.options.audit:
+            self.warn(f"{who} does not enforce --audit")
+        if spawn.read_only_dirs:
+            self.warn(f"{who} does not enforce 'read_only_dirs'")
 
     def run_command(self, attempt: Attempt, command: Command) -> Exit:
         with patience.excused():

@@ -29,6 +29,7 @@ class Spawn:
     writable_dirs: Sequence[AnyPath] = ()
     timeout: float | None = None
     requirements: Mapping[str, str] = field(default_factory=dict)
+    read_only_dirs: Sequence[AnyPath] = ()
 
 
 class CheckedSpawn(Struct, frozen=True):
@@ -47,6 +48,7 @@ class CheckedSpawn(Struct, frozen=True):
     writable_dirs: Sequence[str] = ()
     timeout: float | None = None
     requirements: Mapping[str, str] = {}
+    read_only_dirs: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

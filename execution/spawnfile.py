@@ -85,6 +85,7 @@ def checked(spawn: Spawn, execroot: str | None = None) -> CheckedSpawn:
     ):
         raise InputError(f"'timeout' must be a number of seconds, not {quote(timeout)}")
     output_dirs = _paths(spawn.output_dirs, "output_dirs", execroot)
+    writable_dirs = _paths(spawn.writable_dirs, "writable_dirs", execroot, root_ok=True)
     return CheckedSpawn(
         inputs=spawn.inputs,
         argv=argv,
@@ -98,7 +99,8 @@ def checked(spawn: Spawn, execroot: str | None = None) -> CheckedSpawn:
             path for path in _paths(spawn.outputs, "outputs", execroot) if path not in output_dirs
         ),
         output_dirs=output_dirs,
-        writable_dirs=_paths(spawn.writable_dirs, "writable_dirs", execroot, root_ok=True),
+        writable_dirs=tuple(path for path in writable_dirs if path != "."),
+        read_only_dirs=_paths(spawn.read_only_dirs, "read_only_dirs", execroot, root_ok=True),
         timeout=timeout or None,
         requirements=_pairs(spawn.requirements, "requirements"),
     )
@@ -113,12 +115,13 @@ def _strings(value: object, name: str) -> tuple[str, ...]:
 def _paths(
     value: object, name: str, execroot: str | None, *, root_ok: bool = False
 ) -> tuple[str, ...]:
+    """The root of the view is '.'."""
     paths = _strings(value, name)
     with within(repr(name)):
         tidy = dict.fromkeys(view_path(relative_to(p, execroot) if execroot else p) for p in paths)
         if "" in tidy and not root_ok:
             raise InputError("the root of the view cannot be listed here")
-    return tuple(filter(None, tidy))
+    return tuple(path or "." for path in tidy)
 
 
 def _pairs(value: object, name: str) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """`fuse`: a directory of the daemon's mapped filesystem, whose writes land in a scratch."""
 
+from spawnfs.base.paths import ancestors
 from spawnfs.daemon import wire
 from spawnfs.staging.layout import Layout
+from spawnfs.staging.read_only import WriteWatch
 from spawnfs.staging.view import ChangingView
 from spawnfs.staging.virtual import Served, VirtualStager
 
@@ -10,14 +12,21 @@ class _Mapped(Served, ChangingView):
     def _stage(self) -> None:
         self._take_sandbox()
         self.root = self._serve(self.written)
-        self._prepare_outputs()
+        self._prepare_places()
 
     def show(self, layout: Layout) -> None:
         self._empty()
         self.layout = layout
-        self._prepare_outputs()
+        self._prepare_places()
         # The daemon is told last, so that the kernel caches nothing of a scratch half made.
         self._ask(wire.ChangeView(self._name, layout.own, layout.set_ids))
+
+    def _watch_writes(self) -> WriteWatch:
+        """Any change below one of these directories changes it in the scratch."""
+        paths = self.layout.read_only_dirs
+        for path in paths:
+            self._make_directories([*ancestors(path), path] if path else [])
+        return WriteWatch(self.written, self.layout, [(p, True) for p in paths], relinked=False)
 
 
 class FuseStager(VirtualStager):

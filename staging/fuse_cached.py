@@ -14,10 +14,10 @@ class _Overlaid(Served):
     def _stage(self) -> None:
         self._take_sandbox()
         self.lower = self._serve(None)
-        self._prepare_outputs()
+        self._prepare_places()
 
-    def check(self) -> Report:
-        report = super().check()
+    def _check_inputs(self) -> Report:
+        report = super()._check_inputs()
         for path in linked_and_written(self.layout, self.written, Resolver(self.area.off_limits)):
             report.fault(
                 f"input {path!r} was hard-linked and then written; under fuse-cached its two names "

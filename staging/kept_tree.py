@@ -91,8 +91,11 @@ class KeptTree:
             if entry is None:
                 self._drop(f"{prefix}{name}/")
 
-    def clean(self) -> None:
-        """Removes all that the command added or changed, and drops it from the record."""
+    def clean(self, untouched: tuple[str, ...] = ()) -> None:
+        """Removes all that the command added or changed, and drops it from the record.
+
+        `untouched` has the prefixes of directories that the command could not write to.
+        """
         status = os.lstat(self.root)
         if not stat.S_ISDIR(status.st_mode):
             raise NotADirectoryError(self.root)
@@ -102,12 +105,14 @@ class KeptTree:
             os.chmod(self.root, 0o755)
         for prefix in self._with_files:
             self._ctimes.pop(prefix, None)
-        self._with_files.clear()
+        with_files, self._with_files = self._with_files, set()
         ctimes, top = self._ctimes, open_directory(self.root)
         try:
             # Parents come first, so by now every directory on the way is known to be one.
             for prefix in list(self.held):
-                if prefix in self.held:
+                if prefix in self.held and (
+                    not prefix.startswith(untouched) or prefix in with_files
+                ):
                     now = os.stat(prefix or ".", dir_fd=top).st_ctime_ns
                     if now != ctimes.get(prefix):
                         self._relist(top, prefix)

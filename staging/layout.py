@@ -4,8 +4,9 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from spawnfs.base.errors import InputError
-from spawnfs.base.paths import ancestors
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError, within
+from spawnfs.base.paths import ancestors, outermost
 from spawnfs.daemon import wire
 from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, check_merge, combine, label, merge, nest
 
@@ -46,6 +47,10 @@ class Layout:
     audit: bool = False
     guard: bool = True
     """False if the backend keeps the command from writing to the host."""
+    read_only_dirs: Sequence[str] = ()
+    """None lies in another, and the root is ''."""
+    sealed: bool = False
+    """True if the backend mounts those read-only. If not, the view must notice a write."""
 
     @property
     def tree(self) -> Dir:
@@ -59,6 +64,11 @@ class Layout:
     @property
     def all_outputs(self) -> tuple[str, ...]:
         return (*self.outputs, *self.output_dirs)
+
+    @property
+    def read_only_prefixes(self) -> tuple[str, ...]:
+        """Each is '' or 'a/b/'."""
+        return tuple(path and f"{path}/" for path in self.read_only_dirs)
 
     def seed_at(self, output: str) -> "Node | None":
         return _meet(self.seeds, output)[0]
@@ -77,11 +87,17 @@ def arrange(
     outputs: Sequence[str] = (),
     output_dirs: Sequence[str] = (),
     writable_dirs: Sequence[str] = (),
+    read_only_dirs: Sequence[str] = (),
     *,
     merged_sets: Dir | None = None,
 ) -> Layout:
     """Raises InputError where two inputs, or an input and an output, cannot both be."""
     shared = merge_sets(sets) if merged_sets is None else merged_sets
+    if read_only_dirs:
+        with within("'read_only_dirs'"):
+            read_only_dirs = [""] if BASE in read_only_dirs else outermost(read_only_dirs)
+            _check_read_only(read_only_dirs, shared, own)
+            _check_apart(read_only_dirs, (*outputs, *output_dirs), writable_dirs)
     masks: Dir = {}
     seeds: Dir = {}
     for path in (*outputs, *output_dirs):
@@ -101,7 +117,32 @@ def arrange(
         above for path in (*outputs, *output_dirs, *writable_dirs) for above in ancestors(path)
     }
     directories = sorted(needed.union(output_dirs, writable_dirs))
-    return Layout(sets, own, shared, outputs, output_dirs, directories, seeds)
+    return Layout(
+        sets, own, shared, outputs, output_dirs, directories, seeds, read_only_dirs=read_only_dirs
+    )
+
+
+def _check_read_only(paths: Sequence[str], shared: Dir, own: Dir) -> None:
+    if len(paths) > limits.READ_ONLY_DIRS:
+        raise InputError(
+            f"has {len(paths):,} directories; the limit is {limits.READ_ONLY_DIRS}, so name one "
+            "that holds several"
+        )
+    for path in filter(None, paths):
+        met = [_meet(tree, path) for tree in (shared, own)]
+        if not any(on_disk or node is not None for node, on_disk in met):
+            raise InputError(f"{path!r} is not among the inputs, and holds none")
+
+
+def _check_apart(read_only: Sequence[str], outputs: Sequence[str], writable: Sequence[str]) -> None:
+    fixed, made = {path or BASE for path in read_only}, set(outputs)
+    for path in (*outputs, *writable):
+        if around := fixed.intersection([BASE, *ancestors(path), path]):
+            what = "the output" if path in made else "the writable directory"
+            raise InputError(f"{around.pop()!r} holds {what} {path!r}; name directories beside it")
+    for path in read_only:
+        if around := made.intersection(ancestors(path)):
+            raise InputError(f"{path!r} lies inside the output {around.pop()!r}")
 
 
 def _meet_both(shared: Dir, own: Dir, path: str) -> "tuple[Node | None, bool]":

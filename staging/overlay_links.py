@@ -10,7 +10,7 @@ import sys
 
 from spawnfs.staging.layout import Layout
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.folder import Folder, Found, OnDisk, find, open_root
+from spawnfs.vfs.folder import Found, OnDisk, descend
 from spawnfs.vfs.tree import Content
 
 
@@ -42,10 +42,8 @@ def _is_linked_copy(entry: os.DirEntry[str]) -> bool:
 
 
 def _at(layout: Layout, view_path: str, resolver: Resolver) -> Found | None:
-    found: Found | None = open_root(layout.tree, resolver)
-    for name in view_path.split("/"):
-        found = find(found, name, resolver) if isinstance(found, Folder) else None
-    return found
+    found, reached = descend(layout.tree, view_path, resolver)
+    return found if reached == view_path else None
 
 
 def _differs(path: str, original: Found | None) -> bool:

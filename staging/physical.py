@@ -2,17 +2,19 @@
 
 import abc
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from spawnfs.daemon.client import SharedClient
 from spawnfs.staging.area import Area
 from spawnfs.staging.collect import Collector
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.listing import Listing, build, listing_of, stamped_listing_of
+from spawnfs.staging.read_only import WriteWatch
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import ChangingView
 from spawnfs.vfs.freshness import is_intact, stamp
 from spawnfs.vfs.report import Report
+from spawnfs.vfs.tree import Content, File
 from spawnfs.vfs.walk import Summaries
 
 
@@ -63,14 +65,31 @@ class Forest(ChangingView):
         self.link_targets = () if stager.real_files else listing.source_directories
 
     def _fill(self) -> None:
+        self._place_inputs()
+        self._prepare_places()
+
+    def _place_inputs(self) -> None:
         build(self.listing, self.root, self._stager.place_file)
-        self._prepare_outputs()
+
+    def _watch_writes(self) -> WriteWatch:
+        contents, relinked = self._read_only_contents(), self._stager.relinks
+        return WriteWatch(self.root, self.layout, contents, relinked=relinked)
+
+    def _read_only_contents(self) -> Iterator[tuple[str, bool]]:
+        prefixes = self.layout.read_only_prefixes
+        files = (Content, File, str) if self._stager.real_files else (Content, File)
+        for prefix, entries in self.listing.directories.items():
+            if prefix.startswith(prefixes):
+                yield prefix[:-1], True
+                for name, entry in entries.items():
+                    if isinstance(entry, files):
+                        yield prefix + name, isinstance(entry, Content)
 
     def links_into(self, directories: Collection[str]) -> list[str]:
         files = (entry for _, entry in self.listing.entries() if isinstance(entry, str))
         return [path for path in files if os.path.dirname(path) in directories]
 
-    def check(self) -> Report:
+    def _check_inputs(self) -> Report:
         report, relinked = Report(), self._stager.relinks
         for states in self.listing.states:
             for path, (view_path, before) in states.items():

@@ -33,14 +33,17 @@ class _ReusedForest(Forest):
         except BaseException:
             self._stager.scrap(self._tree)
             raise
-        self._held.callback(self._stager.give_back, self._tree)
+        self._held.callback(self._give_back)
+
+    def _give_back(self) -> None:
+        sealed = self._watch and self.layout.sealed and not self._watch.faults()
+        self._stager.give_back(self._tree, self.layout.read_only_prefixes if sealed else ())
 
     def _empty(self) -> None:
         self._tree.clean()
 
-    def _fill(self) -> None:
+    def _place_inputs(self) -> None:
         self._tree.reconcile(self.listing)
-        self._prepare_outputs()
 
 
 def _gain(sample: Sample, size: int, listing: Listing) -> float:
@@ -64,9 +67,9 @@ class SymlinkReuseStager(SymlinkStager):
     def view(self, layout: Layout, kept: str | None = None) -> Forest:
         return super().view(layout, kept) if kept or self.area.keep else _ReusedForest(self, layout)
 
-    def give_back(self, tree: KeptTree) -> None:
+    def give_back(self, tree: KeptTree, untouched: tuple[str, ...]) -> None:
         try:
-            tree.clean()
+            tree.clean(untouched)
             for name in set(os.listdir(tree.path)) - {"execroot"}:
                 remove(f"{tree.path}/{name}")
         except OSError:

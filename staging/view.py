@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Collection, Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from spawnfs.staging.area import Area
 from spawnfs.staging.collect import Collected, Collector
@@ -13,6 +13,9 @@ from spawnfs.staging.layout import Layout
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.report import Report
+
+if TYPE_CHECKING:
+    from spawnfs.staging.read_only import WriteWatch
 
 
 class View(abc.ABC):
@@ -40,6 +43,7 @@ class View(abc.ABC):
         self.layout = layout
         self._kept = kept
         self._held = contextlib.ExitStack()
+        self._watch: WriteWatch | None = None
 
     def __enter__(self) -> Self:
         try:
@@ -58,6 +62,12 @@ class View(abc.ABC):
 
     def check(self) -> Report:
         """What went wrong with the inputs while the command ran."""
+        report = self._check_inputs()
+        for fault in self._watch.faults() if self._watch else ():
+            report.fault(fault)
+        return report
+
+    def _check_inputs(self) -> Report:
         return Report()
 
     def collect(self) -> Collected:
@@ -94,19 +104,34 @@ class View(abc.ABC):
             self.sandbox = self.written = self.new_directory(0o755)
         self.root = self.written
 
-    def _prepare_outputs(self) -> None:
+    def _prepare_places(self) -> None:
+        """Those for outputs, and those that are read-only."""
+        self._watch = None
+        if self.layout.read_only_dirs:
+            from spawnfs.staging.read_only import require_directories
+
+            require_directories(self.layout, Resolver(self.area.off_limits))
         if self._kept:
             return
-        for path in self.layout.directories:
+        self._make_directories(self.layout.directories)
+        if self.layout.seeds:
+            from spawnfs.staging.seeds import copy_seeds
+
+            copy_seeds(self.layout.seeds, self.written, Resolver(self.area.off_limits))
+        if self.layout.read_only_dirs:
+            self._watch = self._watch_writes()
+
+    def _watch_writes(self) -> "WriteWatch | None":
+        """Over the `read_only_dirs`, unless no command could change them."""
+        return None
+
+    def _make_directories(self, paths: Sequence[str]) -> None:
+        for path in paths:
             try:
                 os.mkdir(f"{self.written}/{path}", 0o755)
             except FileExistsError:
                 if os.path.islink(f"{self.written}/{path}"):
                     raise
-        if self.layout.seeds:
-            from spawnfs.staging.seeds import copy_seeds
-
-            copy_seeds(self.layout.seeds, self.written, Resolver(self.area.off_limits))
 
 
 class ChangingView(View):

@@ -73,7 +73,7 @@ class Served(View):
                     self._client.call(wire.DefineSet(each.id, tree, each.merkle))
         raise SpawnfsError("the daemon cannot hold all of this spawn's input sets at once")
 
-    def check(self) -> Report:
+    def _check_inputs(self) -> Report:
         reply = self._client.call(wire.CheckView(self._name))
         if not self.layout.audit:
             return Report(list(reply["faults"]))

@@ -105,6 +105,24 @@ def find(folder: Folder, name: str, resolver: Resolver) -> Found | None:
     return None if isinstance(node, Absent | Tree) else node
 
 
+def descend(tree: Dir, view_path: str, resolver: Resolver) -> tuple[Found | None, str]:
+    """What is at a view path, or the first thing on the way that is no directory, and where.
+
+    An error names the input.
+    """
+    found: Found | None = open_root(tree, resolver)
+    passed: list[str] = []
+    try:
+        for name in view_path.split("/"):
+            if not isinstance(found, Folder):
+                break
+            passed.append(name)
+            found = find(found, name, resolver)
+    except BackingError as error:
+        raise InputError(error.at(view_path)) from None
+    return found, "/".join(passed)
+
+
 def _deeper(folder: Folder) -> int:
     if folder.depth >= limits.VIEW_DEPTH:
         raise _TooDeepError

@@ -44,12 +44,23 @@ class Invocation(Struct):
         command.why_unseen = self.why_not_an_input
         if view.lower is not None:
             command.standing = Standing()
-            command.mounts = [Mount("overlay", view.root, self.overlay_layers(view.lower))]
+            command.mounts = self.view_mounts(view.root)
         return command
 
-    def overlay_layers(self, lower: str) -> tuple[str, ...]:
-        """The launcher keeps its work directory in the last."""
-        return lower, self.view.written, self.view.area.path
+    def view_mounts(self, at: str, named: Callable[[str], str] = str) -> list[Mount]:
+        """The mounts that show the view. `named` gives the launcher's name for a host path."""
+        view = self.view
+        inputs = named(view.lower or view.root)
+        read_only = view.layout.read_only_dirs if view.lower or view.layout.sealed else ()
+        if "" in read_only:
+            return [Mount("bind", at, (inputs,)), Mount("read-only", at)]
+        # The launcher keeps the overlay's work directory in the last.
+        layers = (inputs, named(view.written), named(view.area.path))
+        return [
+            Mount("overlay", at, layers) if view.lower else Mount("bind", at, (inputs,)),
+            # Straight from the slot: an overlay doubles what a warm file costs.
+            *(Mount("read-only", f"{at}/{path}", (f"{inputs}/{path}",)) for path in read_only),
+        ]
 
     def why_not_an_input(self, path: str) -> str | None:
         if path.startswith("/") or not os.path.exists(f"{self.start(self.execroot)}/{path}"):
@@ -60,6 +71,8 @@ class Invocation(Struct):
 class Backend(abc.ABC):
     name: ClassVar[str]
     protects_host: ClassVar[bool] = True
+    seals: ClassVar[bool] = False
+    """Whether it mounts a spawn's `read_only_dirs` read-only, under any stager."""
     enforces: ClassVar[frozenset[str]] = frozenset()
     """Which of `Policy.asks_for` it honours."""
     remedy: ClassVar[str] = ""

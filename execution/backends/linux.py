@@ -17,6 +17,7 @@ VIEW = "/tmp/spawnfs-sandbox/execroot"
 
 class LinuxSandbox(Backend):
     name = "linux-sandbox"
+    seals = True
     enforces = frozenset(
         [
             "a blocked network",

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from spawnfs.base.errors import SpawnfsError, describe
-from spawnfs.base.paths import ancestors, is_within
+from spawnfs.base.paths import ancestors, is_within, outermost
 from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.linux_standing import Staging
 from spawnfs.execution.command import Mount
@@ -35,7 +35,7 @@ class Mounts:
             Mount("bind", "", ("",)), None if policy.hermetic else "", "/" in policy.writable
         )
         own = sorted(invocation.view.area.off_limits)
-        self._own = {path: self._staging.add("--bind", path) for path in _outermost(own)}
+        self._own = {path: self._staging.add("--bind", path) for path in outermost(own)}
 
         for path in _PRIVATE:
             self._empty(path)
@@ -66,15 +66,11 @@ class Mounts:
         if not policy.hermetic:
             root = "--bind" if self._root.writable else "--ro-bind"
             return self._staging.standing(program, root, network=policy.network)
-        points = _outermost([*self._covers, self._view_at])
+        points = outermost([*self._covers, self._view_at])
         return self._staging.standing(program, None, network=policy.network, points=points)
 
     def in_order(self, invocation: Invocation) -> list[Mount]:
-        view, view_at = invocation.view, self._view_at
-        if view.lower is None:
-            return [*self._in_order, Mount("bind", view_at, (self._staged_name(view.root),))]
-        layers = tuple(map(self._staged_name, invocation.overlay_layers(view.lower)))
-        return [*self._in_order, Mount("overlay", view_at, layers)]
+        return [*self._in_order, *invocation.view_mounts(self._view_at, self._staged_name)]
 
     def why_unseen(self, path: str) -> str | None:
         if not (path.startswith("/") and os.path.exists(path)):
@@ -168,18 +164,13 @@ def _entries(directory: str) -> Collection[str] | None:
     return None
 
 
-def _outermost(paths: Collection[str]) -> list[str]:
-    known = set(paths)
-    return sorted(path for path in known if known.isdisjoint(ancestors(path)))
-
-
 def _build_roots(invocation: Invocation, private: Collection[str]) -> Collection[str]:
     """What private directories would hide and the build needs: the execroot, and link targets."""
     execroot, targets = invocation.execroot, invocation.view.link_targets
     prefixes = tuple(f"{directory}/" for directory in private)
     inside = f"{execroot}/" if execroot.startswith(prefixes) else ()
     roots = [p for p in (execroot, *targets) if p.startswith(prefixes) and not p.startswith(inside)]
-    while len(roots := _outermost(roots)) > _MOST_BINDS:
+    while len(roots := outermost(roots)) > _MOST_BINDS:
         deepest = max(path.count("/") for path in roots)
         wider = [os.path.dirname(p) if p.count("/") == deepest else p for p in roots]
         if any(directory in wider for directory in private):

@@ -65,8 +65,9 @@ class Furniture:
 
     def arrange(self, mounts: list[Mount]) -> None:
         """Raises StepError or OSError, after which the sandbox is of no more use."""
-        *others, view = mounts
-        self._view = view[1]
+        at = max(index for index, mount in enumerate(mounts) if mount[0] != "read-only")
+        others, view = mounts[:at], mounts[at:]
+        self._view = view[0][1]
         others.append(("directory", self._view, ()))
         if others != self._asked[0]:
             self._asked = (others, _grouped(others))
@@ -77,7 +78,7 @@ class Furniture:
                 self._remove(top)
         new = {top: group for top, group in wanted.items() if top not in self._groups}
         os.fchdir(self._staging)
-        private.mount_all([*(m for group in new.values() for m in group), view], self._by_number)
+        private.mount_all([*(m for group in new.values() for m in group), *view], self._by_number)
         self._groups.update({top: (each, self._watch(each)) for top, each in new.items()})
         if new:
             self._devices = Watch(["/dev"], [])

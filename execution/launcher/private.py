@@ -74,6 +74,13 @@ def _mount(kind: Kind, target: str, sources: list[int]) -> None:
             os.makedirs(target)
     if kind == "bind":
         kernel.mount(str(sources[0]), target, kernel.BIND | kernel.RECURSIVE)
+    elif kind == "read-only":
+        if sources:
+            kernel.mount(str(sources[0]), target, kernel.BIND)
+        try:
+            seal(target)
+        except PermissionError:  # A user namespace may not shed the host's `noexec`.
+            seal(target, _PLAIN | kernel.NO_EXEC)
     elif kind == "overlay":
         kernel.mount("spawnfs", target, _PLAIN, "overlay", _OVERLAY.format(*sources))
     elif kind != "directory":

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from typing import Literal, TypeAlias, TypedDict
 
     Kind: TypeAlias = Literal[
-        "bind", "bind-if-there", "overlay", "tmpfs", "devpts", "blocked", "directory"
+        "bind", "bind-if-there", "read-only", "overlay", "tmpfs", "devpts", "blocked", "directory"
     ]
     Mount: TypeAlias = tuple[Kind, str, tuple[str, ...]]
-    """What to mount, where, and from which sources."""
+    """What to mount, where, and from which sources. With none, "read-only" seals what is there."""
 
     class Run(TypedDict):
         argv: list[str]
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         standing: tuple[list[str], bool, bool] | None
         """As in `Standing`. A launcher has only one."""
         mounts: list[Mount]
-        """Parents first, and the view last."""
+        """Parents first. The view is last, but for the "read-only" ones in it."""
         new_session: bool
         timeout: float | None
         grace: float

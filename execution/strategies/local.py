@@ -20,9 +20,7 @@ from spawnfs.staging.view import View
 
 class Local(Strategy):
     def prepare(self, task: Task) -> None:
-        self.runtime.warn_unenforced("the local strategy", task.spawn.requirements)
-        if self.runtime.options.audit:
-            self.runtime.warn("the local strategy does not enforce --audit")
+        self.runtime.warn_unsandboxed("the local strategy", task.spawn)
 
     def run(self, attempt: Attempt) -> None:
         attempt.result.strategy = "local"
@@ -42,7 +40,8 @@ class _InTheExecroot(Pipeline):
             self._landing = held.enter_context(InPlaceLanding(runtime.area, execroot, layout))
             return held.enter_context(Execroot(runtime.area, execroot))
         self._landing = Landing(runtime.area, execroot, layout)
-        mirror = runtime.prober.made("symlink-reuse").view(dataclasses.replace(layout, guard=False))
+        layout = dataclasses.replace(layout, guard=False, read_only_dirs=())
+        mirror = runtime.prober.made("symlink-reuse").view(layout)
         assert isinstance(mirror, Forest)
         link_the_rest(held.enter_context(mirror), execroot)
         return mirror

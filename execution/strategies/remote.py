@@ -27,9 +27,7 @@ class Remote(Strategy):
             from spawnfs.execution.remote.client import RemoteClient
 
             self._client = RemoteClient(options, runtime.area, runtime.warn)
-        runtime.warn_unenforced("the remote strategy", task.spawn.requirements)
-        if options.audit:
-            runtime.warn("the remote strategy does not enforce --audit")
+        runtime.warn_unsandboxed("the remote strategy", task.spawn)
 
     def run(self, attempt: Attempt) -> None:
         assert self._client is not None

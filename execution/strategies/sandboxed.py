@@ -61,7 +61,9 @@ class _InASandbox(Pipeline):
     def stage(self, held: contextlib.ExitStack) -> View:
         runtime, task = self._runtime, self.task
         guard = not self._backend.protects_host or self._policy.opens(task.execroot)
-        layout = dataclasses.replace(task.layout, audit=runtime.options.audit, guard=guard)
+        layout = dataclasses.replace(
+            task.layout, audit=runtime.options.audit, guard=guard, sealed=self._backend.seals
+        )
         self._landing = Landing(runtime.area, task.execroot, layout)
         return held.enter_context(self._stager.view(layout))
 

@@ -93,7 +93,7 @@ class Worker(Strategy):
             backend, _ = self._sandbox
             runtime.warn_unenforced(backend.name, task.spawn.requirements, backend.enforces)
         else:
-            runtime.warn_unenforced("a worker that is not sandboxed", task.spawn.requirements)
+            runtime.warn_unsandboxed("a worker that is not sandboxed", task.spawn)
         if options.sandbox_debug:
             runtime.warn("--sandbox_debug does not keep a worker's views")
 
@@ -147,6 +147,7 @@ class Worker(Strategy):
         runtime, options = self.runtime, self.runtime.options
         spawn, layout = task.spawn, task.layout
         policy = runtime.policy.for_spawn(spawn.requirements) if backend else Policy()
+        read_only_dirs = list(layout.read_only_dirs) if backend else []
         backend = backend or ProcessWrapper()
         recipe = Recipe(
             mnemonic=spawn.requirements.get("worker-key-mnemonic", spawn.mnemonic),
@@ -182,6 +183,7 @@ class Worker(Strategy):
             directories=list(layout.directories),
             batch=layout.batch,
             guard=not backend.protects_host,
+            read_only_dirs=read_only_dirs,
         )
 
     def _submit(self, attempt: Attempt, job: Job, landing: Landing) -> None:

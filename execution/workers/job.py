@@ -54,6 +54,7 @@ class Job(Message, kw_only=True):
     directories: list[str]
     batch: str | None
     guard: bool
+    read_only_dirs: list[str]
 
 
 class Lacking(Message):

@@ -74,7 +74,7 @@ class Jobs:
         own, seeds = (wire.TreeDecoder().decode(wire.unpack(tree)) for tree in (job.own, job.seeds))
         return Layout(
             sets, own, self._sets.merged(job.sets), job.outputs, job.output_dirs, job.directories,
-            seeds, batch=job.batch, guard=job.guard,
+            seeds, batch=job.batch, guard=job.guard, read_only_dirs=job.read_only_dirs,
         )  # fmt: skip
 
     def tend(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, quote
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.folder import BackingError, Folder, Found, OnDisk, find, open_folder
+from spawnfs.vfs.folder import Folder, Found, OnDisk, descend
 from spawnfs.vfs.tree import BASE, Dir, Node, Symlink, Tree, merge, nest
 
 
@@ -14,22 +14,16 @@ def trace(tree: Dir, path: str, resolver: Resolver) -> list[tuple[str, Found]]:
     """The links on the way to `path`, then what is there, by view path. Empty if nothing is."""
     steps: list[tuple[str, Found]] = []
     while len(steps) <= limits.LINKS:
-        names = os.path.normpath(path).split("/")
-        if names[0] in ("", ".", ".."):
+        path = os.path.normpath(path)
+        if path.partition("/")[0] in ("", ".", ".."):
             return steps
-        try:
-            found: Found | None = open_folder(tree, resolver)
-            depth = 0
-            while depth < len(names) and isinstance(found, Folder):
-                found, depth = find(found, names[depth], resolver), depth + 1
-        except BackingError as error:
-            raise InputError(error.at(path)) from None
-        if found is None or (depth < len(names) and not isinstance(found, Symlink)):
+        found, reached = descend(tree, path, resolver)
+        if found is None or (reached != path and not isinstance(found, Symlink)):
             return steps
-        steps.append(("/".join(names[:depth]), found))
+        steps.append((reached, found))
         if not isinstance(found, Symlink):
             break
-        path = os.path.join(*names[: depth - 1], found.target, *names[depth:])
+        path = os.path.join(os.path.dirname(reached), found.target) + path[len(reached) :]
     return steps
 
 

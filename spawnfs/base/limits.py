@@ -21,5 +21,7 @@ LINKS = 40
 NESTING = 32
 """Levels of arrays and objects in a spawn file or a sandboxfs request."""
 VIEWS = 4096
+READ_ONLY_DIRS = 256
+"""Of one spawn, without those that lie in another. Each is a mount."""
 CAPTURED_BYTES = 64 * MIB
 """For each of a spawn's two output streams."""

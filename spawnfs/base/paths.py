@@ -110,6 +110,12 @@ def ancestors(path: str) -> list[str]:
     return found[::-1]
 
 
+def outermost(paths: Collection[str]) -> list[str]:
+    """Those that lie in no other, sorted."""
+    known = set(paths)
+    return sorted(path for path in known if known.isdisjoint(ancestors(path)))
+
+
 def find_program(name: str, search: str | None = None) -> str | None:
     """As `shutil.which`, whose import would bring three compression libraries to every run."""
     for directory in os.get_exec_path(None if search is None else {"PATH": search}):

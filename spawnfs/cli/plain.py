@@ -10,7 +10,13 @@ from spawnfs.base.home import Home
 from spawnfs.execution.backends.linux_standing import default_standing
 from spawnfs.execution.launcher_start import start_ahead
 
-_FIELDS = {"-i": "inputs", "-o": "outputs", "--output_dir": "output_dirs", "-e": "env"}
+_FIELDS = {
+    "-i": "inputs",
+    "-o": "outputs",
+    "-e": "env",
+    "--output_dir": "output_dirs",
+    "--read_only_dir": "read_only_dirs",
+}
 
 
 def run_if_plain(arguments: Sequence[str]) -> int | None:

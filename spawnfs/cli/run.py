@@ -12,6 +12,8 @@ from spawnfs.cli.running import run_batch, spawn_of
 from spawnfs.execution.spawn import Batch
 from spawnfs.execution.spawnfile import load
 
+_SPAWN_FIELDS = ("inputs", "outputs", "output_dirs", "read_only_dirs", "env", "timeout")
+
 
 class _Run(click.Command):
     """click drops the `--` that tells a command from a spawn file, so it is split off first."""
@@ -31,6 +33,10 @@ class _Run(click.Command):
 @click.option("-o", "--output", "outputs", multiple=True, metavar="PATH", help="An output.")
 @click.option("--output_dir", "output_dirs", multiple=True, metavar="DIR", help="An output tree.")
 @click.option(
+    "--read_only_dir", "read_only_dirs", multiple=True, metavar="DIR",
+    help="A directory of inputs in which the command writes nothing. Reading there is faster.",
+)  # fmt: skip
+@click.option(
     "-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="A variable to set or pass."
 )
 @click.option(
@@ -44,9 +50,7 @@ def command(
     ctx: click.Context, /, files: Sequence[str], as_json: bool, profile: str | None, **given: Any
 ) -> int:
     """Run the spawns in a file, or one command with its inputs and outputs."""
-    inline = {
-        name: given.pop(name) for name in ("inputs", "outputs", "output_dirs", "env", "timeout")
-    }
+    inline = {name: given.pop(name) for name in _SPAWN_FIELDS}
     options, argv = flags.to_options(given), ctx.meta.get("argv")
     if profile and not os.path.isdir(os.path.dirname(profile) or "."):
         raise InputError(f"--profile: there is no directory for {profile}")

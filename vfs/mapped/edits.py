@@ -109,6 +109,8 @@ def remove(parent: Directory, name: str) -> None:
     if status is not None:
         path = f"{parent.locate_to_change()}/{name}"
         (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(path)
+    else:
+        os.utime(parent.locate_to_change())  # As any removal does.
     _removed(parent, name, node, status, hide=mapped)
 
 
