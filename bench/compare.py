@@ -65,6 +65,8 @@ def compare(
             if (case.spawns or 0) > 2 and design.keeps_state and len(designs) > 1:
                 pace[design] = _pace(rigs[design].sample(repeats + 1, 2, referee))
         counts = spawn_counts(case.spawns or 1, pace)
+        if case.whole_command:  # Start-up is too large a part to spread over fewer spawns.
+            counts = dict.fromkeys(designs, case.spawns or 1)
         last_ran = dict.fromkeys(designs, began)
         for round in range(1, repeats + 1):
             for design in _rotated(designs, round):

@@ -33,6 +33,7 @@ class Experiment:
     designs: Sequence[str] = ()
     """Empty for all that can run here."""
     targets_only: bool = False
+    whole_commands: bool = False
     repeats: int = 3
     scale: float = 1
     scratch: str | None = None
@@ -45,7 +46,7 @@ def run(experiment: Experiment, step: Step = lambda *_: None) -> Record:
     """What was named outright must work. Whatever else cannot run here is noted as skipped."""
     started = time.monotonic()
     names = list(dict.fromkeys(experiment.workloads)) or list(
-        targets.WORKLOADS if experiment.targets_only else DEFAULT
+        targets.workloads(whole=experiment.whole_commands) if experiment.targets_only else DEFAULT
     )
     for design in experiment.designs:
         _design(design)
@@ -66,7 +67,7 @@ def run(experiment: Experiment, step: Step = lambda *_: None) -> Record:
     record = lab.record
     record.targets = [
         outcome
-        for outcome in targets.judge(record.comparisons)
+        for outcome in targets.judge(record.comparisons, whole=experiment.whole_commands)
         if outcome.measured or not experiment.designs
     ]
     record.seconds = round(time.monotonic() - started, 1)
@@ -96,7 +97,7 @@ class _Lab:
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         self.record = Record(
             FORMAT, VERSION, now, printable(experiment.command), describe_host(scratch),
-            experiment.scale,
+            experiment.scale, whole_commands=experiment.whole_commands,
         )  # fmt: skip
 
     def measure(self, name: str, step: Step) -> None:
@@ -112,12 +113,14 @@ class _Lab:
         if experiment.scale >= 1:
             os.sync()  # Or writing back the new files would slow whichever design ran first.
         for index, case in enumerate(cases):
+            if experiment.whole_commands:
+                case = dataclasses.replace(case, whole_command=True, peers=(), repeats_cold=False)
             chosen = [d for d in self._designs(name, case) if self._can_run(d)]
             if not chosen:
                 raise InputError(f"{name}: none of the designs can run it")
             cold_for = [design.name for design in chosen if not design.peer]
             if experiment.targets_only or not experiment.workloads:
-                cold_for = targets.designs_for(name, ["cold"])
+                cold_for = targets.designs_for(name, ["cold"], whole=False)
 
             def report(doing: str, share: float, index: int = index) -> None:
                 step(doing, (index + share) / len(cases))
@@ -141,7 +144,7 @@ class _Lab:
         experiment = self._experiment
         names = (
             experiment.designs
-            or (experiment.targets_only and targets.designs_for(workload))
+            or (experiment.targets_only and targets.designs_for(workload, whole=case.whole_command))
             or (workload in WORKLOADS and WORKLOADS[workload].designs)
             or [*designs.every_design(), *case.peers]
         )

@@ -89,6 +89,7 @@ class Record(msgspec.Struct):
     comparisons: list[Comparison] = []
     targets: list[Outcome] = []
     skipped: dict[str, str] = {}
+    whole_commands: bool = False
 
     @property
     def workloads(self) -> list[Comparison]:

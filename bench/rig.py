@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.bench import interrupts, outputs
+from spawnfs.bench import interrupts, outputs, whole_command
 from spawnfs.bench.designs import Design
 from spawnfs.bench.peers import Peer
 from spawnfs.bench.record import PHASES
@@ -82,7 +82,7 @@ class Rig:
     peer: Peer | None
 
     def sample(self, round: int, spawns: int, referee: outputs.Referee) -> Sample:
-        """Times what `spawnfs run` does once it has read the file, then checks the outputs."""
+        """Times one batch, then checks the outputs."""
         interrupts.current().check()
         batch = self.case.batch(Turn(round, spawns, str(self.shared)))
         if self.peer:
@@ -90,6 +90,36 @@ class Rig:
             batch = Batch([dataclasses.replace(s, input_sets=(), env=env) for s in batch.spawns])
         spent = dict.fromkeys(PHASES, 0.0)
         before = self._usage()
+        if self.case.whole_command:
+            total, results = whole_command.run(batch, self.options, self.shared.with_name("s.json"))
+            tasks = plan(batch, self.case.execroot)
+        else:
+            total, results, tasks = self._in_this_process(batch, spent)
+        after = self._usage()
+        self._require_success(results)
+        referee.check(self.design.name, tasks)
+        outputs.clear(tasks)
+
+        count = len(results)
+        for result in results:
+            for phase, seconds in result.timings.items():
+                spent[phase] += seconds
+        spent["other"] = max(0.0, total - sum(spent.values()))
+        later = [result.timings["stage"] for result in results[1:]]
+        usage = None
+        if before and after:
+            cpu, requests = after.cpu_seconds - before.cpu_seconds, after.requests - before.requests
+            usage = Usage(cpu / count, requests / count, after.memory_bytes)
+        return Sample(
+            count, total / count, {phase: seconds / count for phase, seconds in spent.items()},
+            statistics.median(later) if later and not self.peer else None, usage,
+            frozenset(result.strategy or "" for result in results),
+        )  # fmt: skip
+
+    def _in_this_process(
+        self, batch: Batch, spent: dict[str, float]
+    ) -> tuple[float, list[Result], list[Task]]:
+        """Times what `spawnfs run` does once it has read the file."""
         gc.collect()
         # As in `spawnfs run`, the collector leaves the input trees alone.
         gc.disable()
@@ -105,27 +135,8 @@ class Rig:
         finally:
             gc.enable()
             gc.unfreeze()
-        after = self._usage()
-        self._require_success(results)
-        referee.check(self.design.name, tasks)
-        outputs.clear(tasks)
-
-        count, total = len(results), ended - started
-        for result in results:
-            for phase, seconds in result.timings.items():
-                spent[phase] += seconds
         spent["drain"] = ended - closing
-        spent["other"] = max(0.0, total - sum(spent.values()))
-        later = [result.timings["stage"] for result in results[1:]]
-        usage = None
-        if before and after:
-            cpu, requests = after.cpu_seconds - before.cpu_seconds, after.requests - before.requests
-            usage = Usage(cpu / count, requests / count, after.memory_bytes)
-        return Sample(
-            count, total / count, {phase: seconds / count for phase, seconds in spent.items()},
-            statistics.median(later) if later and not self.peer else None, usage,
-            frozenset(result.strategy or "" for result in results),
-        )  # fmt: skip
+        return ended - started, results, tasks
 
     def _run(
         self, executor: Executor, tasks: Sequence[Task], spent: dict[str, float]

@@ -18,6 +18,8 @@ class Target:
     other: str
     factor: float
     state: State = "warm"
+    whole: bool = False
+    """Whether it is set for whole commands, start-up and the spawn file included."""
 
     def judge(self, comparison: Comparison) -> Outcome:
         cold = ", cold" * (self.state == "cold")
@@ -44,29 +46,49 @@ TARGETS = (
     Target("subsets", _CACHED, "faster than", "symlink-reuse", 5),
     Target("all-read", _CACHED, "faster than", "symlink", 2),
     Target("all-read", _CACHED, "the time of", "symlink-reuse", 2),
-    Target("all-read", _CACHED, "the time of", "symlink", 1.5, "cold"),
+    Target("all-read", _CACHED, "the time of", "symlink", 1.2, "cold"),
     Target("all-read", _CACHED, "faster than", "buildbox-fuse", 3),
     Target("all-read", "fuse", "the time of", "bindfs", 2),
     Target("write", _CACHED, "the time of", "symlink-reuse", 1.2),
     Target("forest", "symlink-reuse", "faster than", "symlink", 5),
     Target("forest", "symlink", "the time of", "cp-rs", 1),
+    Target("all-read-ro", _CACHED, "the time of", "symlink-reuse", 0.95, whole=True),
+    Target("walk-ro", _CACHED, "the time of", "symlink-reuse", 0.95, whole=True),
+    Target("python-ro", _CACHED, "the time of", "symlink-reuse", 1, whole=True),
+    Target("python-ro", _CACHED, "the time of", "local", 1.05, whole=True),
+    Target("node-ro", _CACHED, "the time of", "symlink-reuse", 1, whole=True),
+    Target("node-ro", _CACHED, "the time of", "local", 1.05, whole=True),
+    Target("all-read", _CACHED, "the time of", "symlink-reuse", 1.2, whole=True),
+    Target("subsets", _CACHED, "faster than", "symlink-reuse", 5, whole=True),
+    Target("sparse", _CACHED, "faster than", "symlink", 60, whole=True),
+    Target("write", _CACHED, "the time of", "symlink-reuse", 1.15, whole=True),
 )
-WORKLOADS = (*dict.fromkeys(target.workload for target in TARGETS), "set-size")
 
 
-def designs_for(workload: str, states: Collection[State] = ("warm", "cold")) -> list[str]:
+def set_for(*, whole: bool) -> list[Target]:
+    return [target for target in TARGETS if target.whole == whole]
+
+
+def workloads(*, whole: bool) -> list[str]:
+    names = dict.fromkeys(target.workload for target in set_for(whole=whole))
+    return list(names) if whole else [*names, "set-size"]
+
+
+def designs_for(
+    workload: str, states: Collection[State] = ("warm", "cold"), *, whole: bool
+) -> list[str]:
     """The designs that the targets of a workload name."""
     if workload == "set-size":
         return [_CACHED]
-    chosen = [t for t in TARGETS if t.workload == workload and t.state in states]
+    chosen = [t for t in set_for(whole=whole) if t.workload == workload and t.state in states]
     return list(dict.fromkeys(name for t in chosen for name in (t.design, t.other)))
 
 
-def judge(comparisons: Sequence[Comparison]) -> list[Outcome]:
+def judge(comparisons: Sequence[Comparison], *, whole: bool = False) -> list[Outcome]:
     """The outcome of each target whose workload ran."""
     ran = {comparison.workload: comparison for comparison in comparisons}
-    outcomes = [target.judge(ran[target.workload]) for target in TARGETS if target.workload in ran]
-    if "set-size/large" in ran:
+    outcomes = [t.judge(ran[t.workload]) for t in set_for(whole=whole) if t.workload in ran]
+    if "set-size/large" in ran and not whole:
         outcomes += _judge_set_size(ran["set-size/small"], ran["set-size/large"])
     return outcomes
 

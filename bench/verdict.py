@@ -89,4 +89,8 @@ def caveats(record: Record) -> list[str]:
     notes = [f"Skipped {name}: {reason}" for name, reason in record.skipped.items()]
     if record.scale != 1:
         notes.append(f"Sizes were scaled by {record.scale:g}. The targets are set for scale 1.")
+    if record.whole_commands:
+        notes.append(
+            "Each sample is a whole `spawnfs run`, start-up and reading the file included."
+        )
     return notes

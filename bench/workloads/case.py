@@ -1,8 +1,9 @@
 """What a workload gives the lab, and the ground that it builds on."""
 
+import functools
 import random
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,26 @@ class Case:
     tree: str = ""
     """For peers: the directory that holds just the input set. Commands look for it in $INPUTS."""
     options: Mapping[str, Any] = field(default_factory=dict)
+    whole_command: bool = False
+    """Whether a sample is all of `spawnfs run FILE`."""
+
+
+def with_read_only(
+    cases: Callable[["Ground"], Iterator[Case]], directory: str
+) -> Callable[["Ground"], Iterator[Case]]:
+    """The same workload, with `directory` among each spawn's `read_only_dirs`."""
+
+    def batch(case: Case, turn: Turn) -> Batch:
+        plain = case.batch(turn)
+        return replace(plain, spawns=[replace(s, read_only_dirs=[directory]) for s in plain.spawns])
+
+    return lambda ground: (
+        replace(
+            case, name=f"{case.name}-ro", title=f"{case.title}, with read_only_dirs",
+            batch=functools.partial(batch, case), peers=(), repeats_cold=False,
+        )
+        for case in cases(ground)
+    )  # fmt: skip
 
 
 class Ground:

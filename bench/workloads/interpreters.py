@@ -58,7 +58,8 @@ def node(ground: Ground) -> Iterator[Case]:
         raise UnavailableError(f"npm has no {modules}", "install the npm that comes with Node.js")
     # A copy, since a distribution's npm links to modules outside its own tree.
     copy = ground.execroot / "app/node_modules"
-    shutil.copytree(modules, copy, ignore_dangling_symlinks=True)
+    if not copy.exists():
+        shutil.copytree(modules, copy, ignore_dangling_symlinks=True)
     main = ground.write("app/main.js", _NODE)
     # Without these flags, Node follows a forest's links and loads from outside the sandbox.
     spawn = Spawn([runtime, "--preserve-symlinks", "--preserve-symlinks-main", main], inputs=[main])

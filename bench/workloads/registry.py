@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from spawnfs.bench.workloads import bundling, compilers, interpreters, synthetic
-from spawnfs.bench.workloads.case import Case, Ground
+from spawnfs.bench.workloads.case import Case, Ground, with_read_only
 
 
 class Workload(NamedTuple):
@@ -41,5 +41,11 @@ WORKLOADS = {
     "sweep": Workload(
         synthetic.sweep, "input count against share read: the break-even map", _SWEPT
     ),
+}
+WORKLOADS |= {
+    f"{name}-ro": Workload(
+        with_read_only(WORKLOADS[name].cases, top), f"{name}, with read_only_dirs"
+    )
+    for name, top in (("python", "site"), ("node", "app"), ("all-read", "dense"), ("walk", "dense"))
 }
 DEFAULT = ("compile", "python", "all-read", "sweep")

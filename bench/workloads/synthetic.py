@@ -46,7 +46,7 @@ def _reading(
 def sparse(ground: Ground) -> Iterator[Case]:
     paths = ground.files("pool", ground.scaled(100_000))
     title = f"{len(paths):,} inputs in a set, the same 1% read"
-    yield _reading(ground, "sparse", title, paths, 0.01, 20)
+    yield _reading(ground, "sparse", title, paths, 0.01, 40)
 
 
 def subsets(ground: Ground) -> Iterator[Case]:

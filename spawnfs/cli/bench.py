@@ -25,6 +25,9 @@ class _Bench(click.Command):
 @click.option("--all", "everything", is_flag=True, help="Run every built-in workload.")
 @click.option("--targets", is_flag=True, help="Run just what the performance targets need.")
 @click.option(
+    "--whole_commands", is_flag=True, help="Time `spawnfs run FILE` from its start to its exit."
+)
+@click.option(
     "-d", "--design", "--stager", "designs", multiple=True, metavar="LIST",
     help="What to compare: local, STAGER, STAGER@BACKEND or a peer. [default: all that work]",
 )  # fmt: skip
@@ -48,7 +51,7 @@ def command(
     workloads: Sequence[str], list_them: bool, everything: bool, targets: bool,
     designs: Sequence[str], repeats: int | None, scale: float, scratch: str | None,
     json_file: str | None, html_file: str | None, svg_file: str | None, stored: str | None,
-    **given: Any,
+    whole_commands: bool, **given: Any,
 ) -> None:  # fmt: skip
     """Time the same spawns under each stager, and say which wins."""
     from spawnfs.bench import chart, lab, record, report, table
@@ -57,11 +60,11 @@ def command(
 
     if list_them:
         for name, workload in WORKLOADS.items():
-            click.echo(f"{name:10} {workload.summary}{' (default)' * (name in DEFAULT)}")
+            click.echo(f"{name:11} {workload.summary}{' (default)' * (name in DEFAULT)}")
         return
     if not 0 < scale <= 10:
         raise click.BadParameter("it must be above 0, and at most 10", param_hint="--scale")
-    if stored and (workloads or everything or targets or designs):
+    if stored and (workloads or everything or targets or designs or whole_commands):
         raise click.UsageError("--load runs nothing, so it takes no workloads or designs")
     if scratch and not os.path.isdir(scratch):
         raise InputError(f"--scratch: {scratch} is not a directory")
@@ -76,7 +79,7 @@ def command(
             workloads=[*(WORKLOADS if everything else ()), *workloads],
             designs=[name for listed in designs for name in listed.split(",")],
             targets_only=targets, repeats=repeats or (5 if targets else 3), scale=scale,
-            scratch=scratch, options=flags.to_options(given),
+            scratch=scratch, options=flags.to_options(given), whole_commands=whole_commands,
             command=shlex.join(["spawnfs", *sys.argv[1:]]),
         )  # fmt: skip
         with progress() as step:
