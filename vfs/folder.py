@@ -39,6 +39,9 @@ class Folder(NamedTuple):
         return self.steady and type(self.entries) is Shared
 
 
+NOTHING = Folder(EMPTY)
+
+
 class OnDisk(NamedTuple):
     source: str | File
     path: str

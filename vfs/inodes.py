@@ -63,7 +63,7 @@ class Inline(Leaf):
 class Version(Leaf):
     """One version of one backing file. Another version is another inode."""
 
-    __slots__ = ("_was_read", "being_written", "path", "source", "stamp", "trusted")
+    __slots__ = ("being_written", "path", "source", "stamp", "trusted", "was_read")
 
     def __init__(self, view_path: str, found: OnDisk) -> None:
         self.source, self.path, status = found
@@ -73,7 +73,7 @@ class Version(Leaf):
         self.trusted = True
         """Whether the pages that the kernel holds may serve another spawn."""
         self.being_written = False
-        self._was_read = False
+        self.was_read = False
 
     def shows(self, found: object) -> bool:
         return (
@@ -124,11 +124,11 @@ class Version(Leaf):
         return data
 
     def _read(self, descriptor: int, offset: int, size: int) -> bytes | None:
-        if not self._was_read:
+        if not self.was_read:
             self.being_written = has_writer(descriptor)
             if self.being_written or is_racy(self.stamp):
                 self.trusted = False
-            self._was_read = True
+            self.was_read = True
         data = os.pread(descriptor, size, offset)
         return data if is_intact(self.stamp, stamp(os.fstat(descriptor))) else None
 

@@ -23,5 +23,8 @@ NESTING = 32
 VIEWS = 4096
 READ_ONLY_DIRS = 256
 """Of one spawn, without those that lie in another. Each is a mount."""
+RESERVE_NAMES = 50_000
+RESERVE_BYTES = 1024 * MIB
+"""The files that `fuse-cached` keeps warm while no slot shows them. Past either, the oldest go."""
 CAPTURED_BYTES = 64 * MIB
 """For each of a spawn's two output streams."""

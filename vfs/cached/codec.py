@@ -43,6 +43,7 @@ _PARALLEL_DIROPS = 1 << 18
 _MAX_PAGES = 1 << 22
 _CACHE_SYMLINKS = 1 << 23
 _NO_OPENDIR_SUPPORT = 1 << 24
+_EXPIRE_ONLY = 1
 _NEEDED = _DO_READDIRPLUS | _NO_OPEN_SUPPORT | _NO_OPENDIR_SUPPORT
 _WANTED = _ASYNC_READ | _DO_READDIRPLUS | _PARALLEL_DIROPS | _MAX_PAGES | _CACHE_SYMLINKS
 
@@ -164,6 +165,11 @@ def invalidate_inode(inode: int) -> bytes:
     return _notification(2, struct.pack("<Qqq", inode, 0, 0))
 
 
-def invalidate_entry(parent: int, name: str) -> bytes:
+def invalidate_entry(parent: int, name: str, flags: int = 0) -> bytes:
     raw = name.encode("utf-8", "surrogateescape")
-    return _notification(3, struct.pack("<QI4x", parent, len(raw)) + raw + b"\0")
+    return _notification(3, struct.pack("<QII", parent, len(raw), flags) + raw + b"\0")
+
+
+def expire_entry(parent: int, name: str) -> bytes:
+    """Has the kernel look a name up again before its next use, but keep its inode till then."""
+    return invalidate_entry(parent, name, _EXPIRE_ONLY)

@@ -10,8 +10,9 @@ from collections.abc import Callable
 from spawnfs.base.errors import refuse
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.codec import Op
+from spawnfs.vfs.cached.directory import Directory
 from spawnfs.vfs.cached.pool import SlotPool
-from spawnfs.vfs.cached.slot import Directory, Slot
+from spawnfs.vfs.cached.slot import Slot
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Inode, InodeTable, Leaf, Version
 
@@ -85,11 +86,14 @@ class CachedFilesystem:
             raise refuse(errno.ESTALE)
         return inode
 
-    def _directory(self, number: int) -> Directory:
+    def _directory(self, number: int) -> tuple[Directory, Slot]:
         inode = self._inode(number)
         if not isinstance(inode, Directory):
             raise refuse(errno.ENOTDIR)
-        return inode
+        slot = self._slots.named.get(inode.slot)
+        if slot is None:
+            raise refuse(errno.ESTALE)
+        return inode, slot
 
     def _blame(self, slot: Slot, error: BackingError, view_path: str, request: bytes) -> None:
         """Fails the spawn. What only a prefetch asked for is refused, and is nobody's fault."""
@@ -106,8 +110,7 @@ class CachedFilesystem:
                 raise refuse(errno.ENOENT)
             child = slot.root
         else:
-            directory = self._directory(parent)
-            slot = directory.slot
+            directory, slot = self._directory(parent)
             try:
                 child = slot.child(directory, name)
             except BackingError as error:
@@ -138,7 +141,7 @@ class CachedFilesystem:
         looked_up = self._looked_up
         if looked_up is not None and looked_up[1] is inode:
             directory, self._looked_up = looked_up[0], None
-            if (prefetch := directory.slot.read_ahead) is not None:
+            if (prefetch := self._directory(directory.number)[1].read_ahead) is not None:
                 prefetch.read_cold(directory.prefix, directory.width)
         try:
             data = inode.open_and_read(offset, size)
@@ -160,8 +163,7 @@ class CachedFilesystem:
         start, room = codec.parse_read(body)
         if number == ROOT_INODE:
             return b""
-        directory = self._directory(number)
-        slot, records = directory.slot, []
+        (directory, slot), records = self._directory(number), []
         try:
             listing = slot.listing(directory)
         except BackingError as error:

@@ -1,18 +1,17 @@
 """The slots of one mount: which are in use, and which idle one suits a new view best."""
 
-import collections
 import itertools
 import threading
 import time
 from collections.abc import Callable, Iterable
 
+from spawnfs.base import limits
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.read_ahead import ReadAhead
-from spawnfs.vfs.cached.slot import Directory, Slot
+from spawnfs.vfs.cached.slot import Slot
 from spawnfs.vfs.crew import STALL_SECONDS
 from spawnfs.vfs.folder import BackingError, open_folder
-from spawnfs.vfs.inodes import ROOT_INODE, Inode, Leaves, Version
+from spawnfs.vfs.inodes import Inode, Leaves, Version
 from spawnfs.vfs.report import Report
 from spawnfs.vfs.tree import Dir
 
@@ -20,9 +19,6 @@ _MAX_IDLE = 32
 # A slot with this much to lose, and little to offer, is left for the spawns that warmed it.
 _WORTH_KEEPING = 500
 _MAX_KEPT_APART = 6
-# Invalidating a directory frees what is below it, except what an overlay has yet to let go of. That
-# would stay until memory ran short, so it is evicted name by name after this many seconds.
-_EVICT_AFTER = 0.5
 
 
 class SlotPool:
@@ -46,7 +42,6 @@ class SlotPool:
         """By id, each request that is being answered: when it began, and what it is about."""
         self._busy: set[Slot] = set()
         self._idle: list[Slot] = []
-        self._cut_off: collections.deque[tuple[float, list[Directory]]] = collections.deque()
         self._doomed: list[Slot] = []
         # Taken before a slot's lock, and never by a request.
         self._lock = threading.Lock()
@@ -56,8 +51,7 @@ class SlotPool:
         resolver = Resolver(self._off_limits)
         root = open_folder(tree, resolver)
         with self._lock:
-            # An audit needs to see each lookup, so it starts with nothing cached.
-            slot = None if audit else self._take_nearest(tree)
+            slot = self._take_nearest(tree, audit)
             if slot is None:
                 slot = Slot(next(self._names), self._leaves)
                 self.named[slot.name] = slot
@@ -65,6 +59,7 @@ class SlotPool:
         try:
             since = max(fresh_since, self._distrust_before)
             self._notify(slot.retarget(root, resolver, since, Report.start(audit)))
+            self._trim_reserves(slot)
         except BaseException:
             self.release(slot, reuse=False)
             raise
@@ -77,24 +72,31 @@ class SlotPool:
         if slot.read_ahead is not None:
             slot.read_ahead.stop()
             slot.read_ahead = None
-        report, now = slot.report, time.monotonic()
+        report = slot.report
         with self._lock:
-            cut_off, slot.dropped = slot.dropped, []
             self._busy.discard(slot)
-            (self._doomed if report.auditing or not reuse else self._idle).append(slot)
+            (self._idle if reuse else self._doomed).append(slot)
             if len(self._idle) > _MAX_IDLE:
                 self._doomed.append(self._idle.pop(0))
             dropped = self._not_stuck(self._doomed)
             for each in dropped:
                 self._doomed.remove(each)
                 del self.named[each.name]
-            self._cut_off.append((now, [*cut_off, *(each.root for each in dropped)]))
-            overdue: list[Directory] = []
-            while now - self._cut_off[0][0] > _EVICT_AFTER:
-                overdue += self._cut_off.popleft()[1]
-        self._notify(codec.invalidate_entry(ROOT_INODE, each.name) for each in dropped)
-        self._notify(notice for directory in overdue for notice in directory.evictions())
+        for each in dropped:
+            self._notify(each.empty())
         return report
+
+    def _trim_reserves(self, acquired: Slot) -> None:
+        """The slots that have been idle longest pay first. The lock keeps them idle meanwhile."""
+        with self._lock:
+            for slot in (*self._idle, acquired):
+                reserves = [each.reserve for each in self.named.values()]
+                names = sum(map(len, reserves)) - limits.RESERVE_NAMES
+                size = sum(each.bytes for each in reserves) - limits.RESERVE_BYTES
+                if names <= 0 and size <= 0:
+                    return
+                if self._not_stuck([slot]):
+                    self._notify(slot.shed(names, size))
 
     def _not_stuck(self, slots: list[Slot]) -> list[Slot]:
         """Leaves out those with a request that waits for a disk: an invalidation would wait too."""
@@ -117,14 +119,16 @@ class SlotPool:
             if slot.holds(version):
                 slot.report.fault(error.at(version.view_path))
 
-    def _take_nearest(self, tree: Dir) -> Slot | None:
+    def _take_nearest(self, tree: Dir, audit: bool) -> Slot | None:
+        # An audit makes the kernel ask about every name again, so audits keep to their own slots.
+        alike = [slot for slot in self._idle if slot.report.auditing == audit]
         # Newest first, so that a tie goes to the slot that the kernel most likely still holds.
-        newest = self._not_stuck(self._idle[: -2 * _MAX_KEPT_APART : -1])
+        newest = self._not_stuck(alike[: -2 * _MAX_KEPT_APART : -1])
         scored = [(slot.overlap(tree), slot) for slot in newest]
         if not scored:
             return None
         (kept, lost), best = max(scored, key=lambda pair: pair[0][0] - pair[0][1] / 4)
-        if lost > _WORTH_KEEPING and kept < lost / 8 and len(self._idle) < _MAX_KEPT_APART:
+        if not audit and lost > _WORTH_KEEPING and kept < lost / 8 and len(alike) < _MAX_KEPT_APART:
             return None
         self._idle.remove(best)
         return best

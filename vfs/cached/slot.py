@@ -11,55 +11,16 @@ import time
 
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
+from spawnfs.vfs.cached.directory import Directory
 from spawnfs.vfs.cached.read_ahead import ReadAhead
-from spawnfs.vfs.folder import BackingError, Folder, find, names
-from spawnfs.vfs.inodes import Blob, Inode, Leaf, Leaves, Version
+from spawnfs.vfs.cached.reserve import Reserve
+from spawnfs.vfs.folder import NOTHING, BackingError, Folder, find, names
+from spawnfs.vfs.inodes import ROOT_INODE, Blob, Inode, Leaf, Leaves, Version
 from spawnfs.vfs.report import Report
 from spawnfs.vfs.tree import BASE, EMPTY, Dir, Shared
 
 # Each spawn probes names of its own, and each one kept must be checked for every later spawn.
 _MAX_MISSING = 512
-
-
-class Directory(Inode):
-    __slots__ = (
-        "above", "checked_at", "children", "folder", "listing", "missing", "mtime_ns", "prefix",
-        "slot", "weight",
-    )  # fmt: skip
-
-    def __init__(self, slot: "Slot", prefix: str, folder: Folder, above: int = 0) -> None:
-        super().__init__()
-        self.above = above or self.number
-        """The number of its parent."""
-        self.slot = slot
-        self.prefix = prefix
-        self.folder = folder
-        self.children: dict[str, Directory | Leaf] = {}
-        self.missing: set[str] = set()
-        self.listing: list[str] | None = None
-        self.mtime_ns = time.time_ns()
-        self.checked_at = slot.checked_at
-        self.weight = 0
-        """Names cached below, as of the last check."""
-
-    def width(self) -> int:
-        """How many names it has."""
-        if self.folder.disk is None:
-            return len(self.folder.entries)
-        try:
-            return len(names(self.folder))
-        except BackingError:
-            return 0
-
-    def evictions(self) -> list[bytes]:
-        """Invalidations for each name below that the kernel may still hold."""
-        notices = []
-        for name, child in self.children.copy().items() if self.lookups else ():
-            if isinstance(child, Directory):
-                notices += child.evictions()
-            notices.append(codec.invalidate_entry(self.number, name))
-        missing = self.missing.copy() if self.lookups else ()
-        return notices + [codec.invalidate_entry(self.number, name) for name in missing]
 
 
 class Slot:
@@ -70,9 +31,8 @@ class Slot:
         self.report = Report()
         self.read_ahead: ReadAhead | None = None
         self.checked_at = 0
-        self.dropped: list[Directory] = []
-        """Directories that `retarget` cut off, for the pool to take."""
-        self.root = Directory(self, "", Folder(EMPTY))
+        self.reserve = Reserve()
+        self.root = Directory(name, "", NOTHING, 0)
         # Guards the directories. Never held while writing to the kernel: an invalidation waits
         # for lookups in flight, and those wait for this lock. Nor does a request hold it while it
         # waits for a disk; it starts again if the slot was retargeted meanwhile.
@@ -90,14 +50,23 @@ class Slot:
             with self._lock:
                 if self._resolver is not resolver or name in directory.missing:
                     continue
-                if isinstance(found, Folder):
-                    child = Directory(self, f"{directory.prefix}{name}/", found, directory.number)
-                elif found is not None:
-                    child = self._leaves.get(directory.prefix + name, found)
-                elif name not in directory.children:
+                if name in directory.children:
+                    return directory.children[name]
+                if found is None:
                     directory.missing.add(name)
-                if child is not None:
-                    return directory.children.setdefault(name, child)
+                    return None
+                child = self.reserve.take(directory, name) if name in directory.hidden else None
+                path = directory.prefix + name
+                if not isinstance(found, Folder):
+                    child = self._leaves.get(path, found)
+                elif isinstance(child, Directory) and child.is_blank():
+                    child.begin(found, self.checked_at)
+                else:
+                    child = Directory(
+                        self.name, f"{path}/", found, self.checked_at, directory.number
+                    )
+                directory.children[name] = child
+                return child
 
     def listing(self, directory: Directory) -> list[str]:
         """The names for a listing that the kernel is about to cache."""
@@ -113,7 +82,7 @@ class Slot:
 
     def holds(self, inode: Inode) -> bool:
         if not isinstance(inode, Leaf):
-            return isinstance(inode, Directory) and inode.slot is self
+            return isinstance(inode, Directory) and inode.slot == self.name
         node: Directory | Leaf | None = self.root
         for name in inode.view_path.split("/"):
             node = node.children.get(name) if isinstance(node, Directory) else None
@@ -129,7 +98,30 @@ class Slot:
         notices: list[bytes] = []
         with self._lock:
             self._resolver, self.report, self.checked_at = resolver, report, time.monotonic_ns()
-            self._check(self.root, root, fresh_since, notices)
+            if report.auditing:  # An audit must see each lookup.
+                self._hide_all(notices)
+                self.root.begin(root, self.checked_at)
+            else:
+                self._check(self.root, root, fresh_since, notices)
+        return notices
+
+    def _hide_all(self, notices: list[bytes]) -> None:
+        self.reserve.hide(self.root, self.root.children, notices)
+        self.root.forget(notices)
+
+    def empty(self) -> list[bytes]:
+        """Name by name, since the kernel would keep whatever an overlay has yet to let go of."""
+        notices: list[bytes] = []
+        with self._lock:
+            self._hide_all(notices)
+            self.reserve.shed(len(self.reserve), 0, notices)
+        return [*notices, codec.invalidate_entry(ROOT_INODE, self.name)]
+
+    def shed(self, names: int, size: int) -> list[bytes]:
+        """As `Reserve.shed`. No command may be using the slot until the kernel has the notices."""
+        notices: list[bytes] = []
+        with self._lock:
+            self.reserve.shed(names, size, notices)
         return notices
 
     def _check(
@@ -157,19 +149,18 @@ class Slot:
                 weight += child.weight
             elif isinstance(child, Directory) or not child.shows(found):
                 stale.append(name)
-        for name in stale:
-            if isinstance(child := directory.children.pop(name), Directory):
-                self.dropped.append(child)
+        if stale:
+            self.reserve.hide(directory, stale, notices)
         directory.weight = weight + len(directory.children)
 
         appeared = list(directory.missing)
         if len(appeared) <= _MAX_MISSING:
             appeared = [name for name in appeared if self._find(folder, name) is not None]
         directory.missing.difference_update(appeared)
-        stale += appeared
-        notices += [codec.invalidate_entry(directory.number, name) for name in stale]
+        notices += [codec.invalidate_entry(directory.number, name) for name in appeared]
 
-        if directory.listing is not None and (stale or not self._lists_the_same(directory)):
+        changed = stale or appeared
+        if directory.listing is not None and (changed or not self._lists_the_same(directory)):
             directory.listing = None
             directory.mtime_ns = time.time_ns()
             notices.append(codec.invalidate_inode(directory.number))

@@ -8,15 +8,23 @@ import weakref
 from typing import TypeAlias
 
 from spawnfs.base.errors import refuse
-from spawnfs.vfs.folder import BackingError, Folder, Found, OnDisk, find, names, open_folder
+from spawnfs.vfs.folder import (
+    NOTHING,
+    BackingError,
+    Folder,
+    Found,
+    OnDisk,
+    find,
+    names,
+    open_folder,
+)
 from spawnfs.vfs.inodes import Leaf, new_leaf
 from spawnfs.vfs.mapped.real import Real, RealFile, identity, twins_of
 from spawnfs.vfs.mapped.view import Attributes, View, synthetic
-from spawnfs.vfs.tree import BASE, EMPTY, Content, Dir, File, Symlink, Tree
+from spawnfs.vfs.tree import BASE, Content, Dir, File, Symlink, Tree
 from spawnfs.vfs.tree import Node as TreeNode
 
 Node: TypeAlias = "Directory | RealFile | Leaf"
-NOTHING = Folder(EMPTY)
 
 
 class Directory(Real):

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from spawnfs.base.errors import refuse
-from spawnfs.vfs.folder import BackingError
+from spawnfs.vfs.folder import NOTHING, BackingError
 from spawnfs.vfs.inodes import Inline, Leaf, Version
-from spawnfs.vfs.mapped.directory import NOTHING, Directory, Node
+from spawnfs.vfs.mapped.directory import Directory, Node
 from spawnfs.vfs.mapped.real import RealFile, open_flags
 
 Owner: TypeAlias = tuple[int, int]

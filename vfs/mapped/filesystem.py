@@ -11,9 +11,9 @@ import tempfile
 from typing import NamedTuple
 
 from spawnfs.base.errors import InputError, refuse
-from spawnfs.vfs.folder import BackingError, open_folder
+from spawnfs.vfs.folder import NOTHING, BackingError, open_folder
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Leaf, Version
-from spawnfs.vfs.mapped.directory import NOTHING, Directory, Node
+from spawnfs.vfs.mapped.directory import Directory, Node
 from spawnfs.vfs.mapped.real import Change, RealFile
 from spawnfs.vfs.mapped.view import Attributes, Shared, View, synthetic
 from spawnfs.vfs.report import Report
