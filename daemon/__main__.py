@@ -24,6 +24,7 @@ def main() -> None:
     from spawnfs.daemon.server import Daemon
 
     gc.freeze()
+    gc.set_threshold(20_000)  # Trees and inodes come by the thousand, and hold few cycles.
     Daemon(service, listener, idle).serve()
     # Threads may still be blocked on the kernel, and freeing millions of inputs is slow.
     os._exit(0)

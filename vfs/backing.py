@@ -22,10 +22,6 @@ class Resolver:
         self.off_limits = off_limits
         self._directories = {"": ""}
 
-    def resolve(self, path: str, *, follow: bool = True) -> tuple[str, os.stat_result]:
-        """The link-free form of the absolute `path`, and its status."""
-        return self._resolve(path, follow, 0)
-
     def admit(self, directory: str) -> None:
         """Lets one link-free directory be used although it lies in an off-limits one."""
         self._directories[directory] = directory
@@ -39,17 +35,20 @@ class Resolver:
                 missing.append(path)
                 path = path.rpartition("/")[0]
             for path in reversed(missing):
-                real, status = self._resolve(path, True, links)
+                real, status = self.resolve(path, links=links)
                 if not stat.S_ISDIR(status.st_mode):
                     raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
                 self._directories[path] = real.rstrip("/")
             real = self._directories[path]
         return real
 
-    def _resolve(self, path: str, follow: bool, links: int) -> tuple[str, os.stat_result]:
+    def resolve(
+        self, path: str, *, follow: bool = True, links: int = 0
+    ) -> tuple[str, os.stat_result]:
+        """The link-free form of the absolute `path`, and its status."""
         while True:
             above, _, name = path.rpartition("/")
-            parent = self.directory(above, links)
+            parent = self._directories.get(above) or self.directory(above, links)
             if name in ("", ".", ".."):
                 real = (parent.rpartition("/")[0] if name == ".." else parent) or "/"
             else:

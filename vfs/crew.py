@@ -12,7 +12,7 @@ import select
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Protocol
 
 from spawnfs.base.polling import wait_for
 
@@ -20,8 +20,13 @@ STALL_SECONDS = 0.05
 """A request that has taken this long counts as stuck."""
 _SPIN_NS = 200_000
 
-Wait: TypeAlias = Callable[[], bool]
-"""Returns True once there is a request for this thread to read, or False if it must end."""
+
+class Wait(Protocol):
+    def __call__(self, *, poll: bool = True) -> bool:
+        """True once there is a request for this thread to read, or False if it must end.
+
+        Without `poll` it does not wait, for a caller that would rather try a read first.
+        """
 
 
 class Crew:
@@ -92,10 +97,14 @@ class _Member:
             if not self.relieved:
                 self._crew.dismiss()
 
-    def _wait(self) -> bool:
+    def _wait(self, *, poll: bool = True) -> bool:
         self.serving = 0
         if self.relieved:
             return False
+        self.serving = self._await_request() if poll else time.monotonic_ns()
+        return not self._crew.dismissed
+
+    def _await_request(self) -> int:
         # A command that reads cold files sends each request just after the last reply. Sleeping in
         # between lets the processor go idle, and waking it takes longer than most requests do.
         poll, until = self._poll, time.monotonic_ns() + _SPIN_NS
@@ -107,5 +116,4 @@ class _Member:
             poll()
             now = time.monotonic_ns()
             self._in_a_burst = now < until + _SPIN_NS
-        self.serving = now
-        return not self._crew.dismissed
+        return now

@@ -6,7 +6,9 @@ Every stager reads input trees through this module, which is what makes their vi
 import errno
 import os
 import stat
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
+
+from msgspec import Struct
 
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, quote
@@ -14,7 +16,6 @@ from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.tree import (
     BASE,
     EMPTY,
-    Absent,
     Content,
     Dir,
     File,
@@ -25,7 +26,7 @@ from spawnfs.vfs.tree import (
 )
 
 
-class Folder(NamedTuple):
+class Folder(Struct, frozen=True, gc=False):
     entries: Dir
     disk: str | None = None
     """The link-free directory that shows through `entries` ('' for the host's root)."""
@@ -42,7 +43,7 @@ class Folder(NamedTuple):
 NOTHING = Folder(EMPTY)
 
 
-class OnDisk(NamedTuple):
+class OnDisk(Struct, gc=False):
     source: str | File
     path: str
     status: os.stat_result
@@ -96,16 +97,16 @@ def find(folder: Folder, name: str, resolver: Resolver) -> Found | None:
     node = folder.entries.get(name)
     if node is None:
         return None if folder.disk is None else _on_disk(folder, name, resolver)
-    if isinstance(node, (str, File)):
+    if type(node) is str or type(node) is File:
         return _declared(folder, name, node, resolver)
     if isinstance(node, dict):
         if BASE in node or folder.disk is None:
             return open_folder(node, resolver, _deeper(folder))
         below = _on_disk(folder, name, resolver)
         if isinstance(below, Folder):
-            return below._replace(entries=node)
+            return Folder(node, below.disk, below.steady, below.depth)
         return Folder(node, None, True, _deeper(folder))
-    return None if isinstance(node, Absent | Tree) else node
+    return node if isinstance(node, Symlink | Content) else None
 
 
 def descend(tree: Dir, view_path: str, resolver: Resolver) -> tuple[Found | None, str]:

@@ -14,6 +14,9 @@ from spawnfs.vfs.freshness import Stamp, has_writer, is_intact, is_racy, stamp
 from spawnfs.vfs.tree import Content, File, Symlink
 
 ROOT_INODE = 1
+_FIRST_SWEEP = 4096
+# O_NONBLOCK: a pipe put in a file's place must not hang the request.
+_OPEN_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _numbers = itertools.count(ROOT_INODE + 1)
 
 
@@ -66,10 +69,11 @@ class Version(Leaf):
     __slots__ = ("being_written", "path", "source", "stamp", "trusted", "was_read")
 
     def __init__(self, view_path: str, found: OnDisk) -> None:
-        self.source, self.path, status = found
-        mode = stat.S_IFREG | input_mode(found)
-        super().__init__(view_path, mode, status.st_size, status.st_mtime_ns)
-        self.stamp = stamp(status)
+        # Without its parents' constructors, as this runs once for each cold file.
+        self.number, self.lookups = next(_numbers), 0
+        self.view_path, self.mode = view_path, stat.S_IFREG | input_mode(found)
+        self.source, self.path, status = found.source, found.path, found.status
+        self.size, self.mtime_ns, self.stamp = status.st_size, status.st_mtime_ns, stamp(status)
         self.trusted = True
         """Whether the pages that the kernel holds may serve another spawn."""
         self.being_written = False
@@ -98,8 +102,7 @@ class Version(Leaf):
 
     def open(self) -> int:
         try:
-            # O_NONBLOCK: a pipe put in the file's place must not hang the request.
-            return os.open(self.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            return os.open(self.path, _OPEN_FLAGS)
         except OSError as error:
             self.trusted = False
             raise BackingError(self.path, error) from None
@@ -129,8 +132,8 @@ class Version(Leaf):
             if self.being_written or is_racy(self.stamp):
                 self.trusted = False
             self.was_read = True
-        data = os.pread(descriptor, size, offset)
-        return data if is_intact(self.stamp, stamp(os.fstat(descriptor))) else None
+        data, now = os.pread(descriptor, size, offset), stamp(os.fstat(descriptor))
+        return data if now == self.stamp or is_intact(self.stamp, now) else None
 
 
 class Blob(Version):
@@ -147,8 +150,8 @@ class Blob(Version):
         self._verified: Stamp | None = None
 
     @staticmethod
-    def fits(source: str | File) -> bool:
-        if isinstance(source, str) or source.executable is None:
+    def fits(source: File) -> bool:
+        if source.executable is None:
             return False
         digest = source.digest or ""
         return len(digest) == 64 and source.path.endswith(f"/{digest[:2]}/{digest[2:]}")
@@ -176,21 +179,29 @@ class Leaves:
     """
 
     def __init__(self) -> None:
-        self._known: weakref.WeakValueDictionary[object, Leaf] = weakref.WeakValueDictionary()
+        # A WeakValueDictionary would take longer than the `lstat` of a cold file.
+        self._known: dict[object, weakref.ref[Leaf]] = {}
+        self._sweep_at = _FIRST_SWEEP
         self._lock = threading.Lock()
 
     def get(self, view_path: str, found: OnDisk | Symlink | Content) -> Leaf:
         key = (view_path, found.source if isinstance(found, OnDisk) else found)
         with self._lock:
-            leaf = self._known.get(key)
+            known = self._known.get(key)
+            leaf = None if known is None else known()
             if leaf is None or not leaf.shows(found):
-                leaf = self._known[key] = new_leaf(view_path, found)
+                leaf = new_leaf(view_path, found)
+                self._known[key] = weakref.ref(leaf)
+                if len(self._known) > self._sweep_at:
+                    self._known = {key: each for key, each in self._known.items() if each()}
+                    self._sweep_at = _FIRST_SWEEP + 2 * len(self._known)
             return leaf
 
 
 def new_leaf(view_path: str, found: OnDisk | Symlink | Content) -> Leaf:
     if isinstance(found, OnDisk):
-        return (Blob if Blob.fits(found.source) else Version)(view_path, found)
+        is_blob = isinstance(found.source, File) and Blob.fits(found.source)
+        return (Blob if is_blob else Version)(view_path, found)
     return Inline(view_path, found)
 
 

@@ -34,7 +34,7 @@ class ProtocolError(Exception):
 
 FOREVER = 10 * 365 * 24 * 3600
 MAX_READ = 1 << 20
-REQUEST_BUFFER = 1 << 17
+REQUEST_BUFFER = 1 << 14
 
 _ASYNC_READ = 1 << 0
 _DO_READDIRPLUS = 1 << 13
@@ -49,8 +49,8 @@ _WANTED = _ASYNC_READ | _DO_READDIRPLUS | _PARALLEL_DIROPS | _MAX_PAGES | _CACHE
 
 _IN = struct.Struct("<IIQQ16x")
 _OUT = struct.Struct("<IiQ")
-_ATTRIBUTES = "QQQqqqIIIIIIIIII"
-_ENTRY = struct.Struct("<QQQQ8x" + _ATTRIBUTES)
+_ATTRIBUTES = "QQQqqqIIIIIII4xI4x"
+_ENTRY = struct.Struct("<Q8xQQ8x" + _ATTRIBUTES)
 _DIRENT = struct.Struct("<QQII")
 _READ = struct.Struct("<8xQI")
 _COUNT = struct.Struct("<Q")
@@ -62,11 +62,12 @@ _ATTRIBUTES_AT = 40
 # An overlay sets bit 63 of the inode numbers that it shows. JavaScript holds them as doubles, which
 # that high cannot tell neighbours apart, so two inputs would pass for one file.
 _SPACING = 1 << 11
-_OWNER = (os.getuid(), os.getgid())
+_USER, _GROUP = os.getuid(), os.getgid()
+_PADDING = [bytes(-size % 8) for size in range(8)]
 
 NO_ENTRY = bytes(_ENTRY.size)
 """In a listing, a name for the kernel to show but not to cache."""
-MISSING = _ENTRY.pack(0, 0, FOREVER, *[0] * 17)
+MISSING = _ENTRY.pack(0, FOREVER, *[0] * 15)
 """In reply to LOOKUP, a name for the kernel to cache as missing."""
 
 
@@ -99,7 +100,7 @@ def parse_name(body: bytes) -> str:
 
 def parse_read(body: bytes) -> tuple[int, ...]:
     """The offset and size of READ or READDIRPLUS."""
-    return _fields(_READ, body)
+    return _READ.unpack_from(body) if len(body) >= _READ.size else _fields(_READ, body)
 
 
 def parse_forget(body: bytes) -> int:
@@ -134,9 +135,9 @@ def entry(inode: int, mode: int, size: int, mtime_ns: int) -> bytes:
     """A name's inode and attributes, for the kernel to keep until told otherwise."""
     seconds, nanos = divmod(mtime_ns, 1_000_000_000)
     return _ENTRY.pack(
-        inode, 0, FOREVER, FOREVER,
+        inode, FOREVER, FOREVER,
         inode * _SPACING, size, (size + 511) >> 9, seconds, seconds, seconds, nanos, nanos, nanos,
-        mode, 1, *_OWNER, 0, 4096, 0,
+        mode, 1, _USER, _GROUP, 4096,
     )  # fmt: skip
 
 
@@ -149,7 +150,7 @@ def listed(packed_entry: bytes, inode: int, mode: int, name: str, next_offset: i
     """One record of the reply to READDIRPLUS."""
     raw = name.encode("utf-8", "surrogateescape")
     head = _DIRENT.pack(inode * _SPACING, next_offset, len(raw), mode >> 12)
-    return packed_entry + head + raw + bytes(-len(raw) % 8)
+    return packed_entry + head + raw + _PADDING[len(raw) & 7]
 
 
 def statfs() -> bytes:

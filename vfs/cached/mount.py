@@ -52,12 +52,14 @@ class CachedMount:
 
     def _serve(self, wait: Wait) -> None:
         device, answer = self._device.fileno(), self._filesystem.answer
-        while wait():
+        none_left = True
+        while wait(poll=none_left):
             try:
-                request = os.read(device, codec.REQUEST_BUFFER)
-            except OSError as error:
-                if error.errno in (errno.ENOENT, errno.EAGAIN):
-                    continue
+                request, none_left = os.read(device, codec.REQUEST_BUFFER), False
+            except (BlockingIOError, FileNotFoundError):
+                none_left = True
+                continue
+            except OSError:
                 return
             try:
                 reply = answer(request)
