@@ -6,47 +6,80 @@ that many more files, in the directories nearest to that one.
 
 import os
 import sys
+import threading
 
 _LARGEST_FILE = 128 << 10
-_left: dict[bytes, list[bytes]] = {}
-"""For each directory that has been listed, the subdirectories that are not done, last first."""
+# A listing waits for its reply. With one thread, the daemon would be idle while that one wakes.
+_THREADS = 4
 
 
-def warm(directory: bytes, budget: int, after: bytes = b"") -> int:
-    """Returns what is left of the budget. Names that follow `after` go first."""
-    if directory not in _left:
-        _left[directory] = []
-        try:
-            for entry in list(os.scandir(directory)):
-                budget -= 1
-                if entry.is_dir(follow_symlinks=False):
-                    _left[directory].append(entry.path)
-                elif budget > 0 and entry.is_file(follow_symlinks=False):
-                    descriptor = os.open(entry.path, os.O_RDONLY)
-                    if sys.platform == "linux":
-                        os.posix_fadvise(descriptor, 0, _LARGEST_FILE, os.POSIX_FADV_WILLNEED)
-                    os.close(descriptor)
-        except OSError:
-            pass
-    below = _left[directory]
-    below.sort(key=lambda path: (path <= after, path), reverse=True)
-    while below and budget > 0:
-        budget = warm(below[-1], budget)
-        if not _left[below[-1]]:
-            below.pop()
-    return budget
+class Prefetcher:
+    def __init__(self, root: bytes) -> None:
+        self._root = root
+        self._below: dict[bytes, list[bytes]] = {}
+        """The subdirectories of each directory that has been listed."""
+        self._pending: list[tuple[bytes, bytes]] = []
+        """The nearest last: a directory, and the subdirectory by which it was reached, if any."""
+        self._budget = 0
+        self._changed = threading.Condition()
+
+    def aim(self, prefix: bytes, budget: int) -> None:
+        place, way = (self._root + b"/" + prefix).rstrip(b"/"), []
+        while place != self._root:
+            way.append((os.path.dirname(place), place))
+            place = way[-1][0]
+        with self._changed:
+            self._pending, self._budget = way[::-1], budget
+            self._changed.notify_all()
+
+    def work(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pending and self._budget > 0)
+                directory, came_from = self._pending.pop()
+                is_new = directory not in self._below
+                below = self._below.setdefault(directory, [])
+            files = _list(directory, below) if is_new else []
+            with self._changed:
+                files = files[: max(0, self._budget)]
+                self._budget -= len(files) + is_new
+                # Those that follow the one it came from go first.
+                order = sorted(below, key=lambda path: (path <= came_from, path), reverse=True)
+                self._pending += [(path, b"") for path in order if path != came_from]
+                self._changed.notify(len(order))
+            for path in files:
+                _ask_for(path)
+
+
+def _list(directory: bytes, subdirectories: list[bytes]) -> list[bytes]:
+    """Returns the files."""
+    try:
+        entries = list(os.scandir(directory))
+    except OSError:
+        return []
+    subdirectories += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+    return [entry.path for entry in entries if entry.is_file(follow_symlinks=False)]
+
+
+def _ask_for(path: bytes) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, 0, _LARGEST_FILE, os.POSIX_FADV_WILLNEED)
+    os.close(descriptor)
 
 
 def main() -> None:
-    root, pending = os.fsencode(sys.argv[1]), b""
+    prefetcher, pending = Prefetcher(os.fsencode(sys.argv[1])), b""
+    for _ in range(_THREADS):
+        threading.Thread(target=prefetcher.work, daemon=True).start()
     while chunk := os.read(0, 1 << 16):
         *requests, pending = (pending + chunk).split(b"\0")
         for request in requests[-1:]:
             count, _, prefix = request.partition(b" ")
-            budget, place = int(count), (root + b"/" + prefix).rstrip(b"/")
-            while budget > 0 and place != root:
-                budget = warm(os.path.dirname(place), budget, place)
-                place = os.path.dirname(place)
+            prefetcher.aim(prefix, int(count))
 
 
 if __name__ == "__main__":
