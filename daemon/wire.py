@@ -114,6 +114,7 @@ def unpack(body: bytes | bytearray, *, longest_array: int = limits.INPUTS) -> Me
             raise InputError(f"a message holds more than {limits.INPUTS:,} inputs")
         return container
 
+    hook = counted if len(body) > room else None
     try:
         message = msgpack.unpackb(
             body,
@@ -122,8 +123,8 @@ def unpack(body: bytes | bytearray, *, longest_array: int = limits.INPUTS) -> Me
             max_map_len=limits.INPUTS,
             max_array_len=longest_array,
             max_ext_len=0,
-            object_hook=counted,
-            list_hook=counted,
+            object_hook=hook,
+            list_hook=hook,
         )
     except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
         raise InputError(f"a message is not valid msgpack: {str(error) or 'malformed'}") from None
@@ -157,7 +158,7 @@ def decode_source(value: object) -> File | Tree | Symlink | Content | Absent:
 
 
 class TreeDecoder:
-    """Checks a tree from the wire, with a few calls for each directory and none for each file."""
+    """Checks a tree from the wire, a level at a time, with no call for each plain input."""
 
     def __init__(self, *, shared: bool = False, writable: bool = False) -> None:
         self._shared = shared
@@ -167,7 +168,15 @@ class TreeDecoder:
     def decode(self, value: object) -> Dir:
         names: list[Any] = []
         paths: list[str] = []
-        tree = self._directory(value, 0, names, paths)
+        if not isinstance(value, dict):
+            raise InputError("a tree must be a map")
+        tree = Shared(value) if self._shared else value
+        level = [tree]
+        for _ in range(limits.PATH_DEPTH + 1):
+            if not (level := self._level(level, names, paths)):
+                break
+        else:
+            raise InputError(f"a tree is deeper than {limits.PATH_DEPTH} levels")
         if self.count > limits.INPUTS + limits.INPUTS // 2:
             raise InputError(f"a tree holds more than {limits.INPUTS:,} inputs")
         if not (set(map(type, names)) <= {str} and all_tidy(names) and "/" not in "".join(names)):
@@ -180,32 +189,38 @@ class TreeDecoder:
                 host_path(path, "/")
         return tree
 
-    def _directory(self, value: object, depth: int, names: list[Any], paths: list[str]) -> Dir:
-        if not isinstance(value, dict):
-            raise InputError("a tree must be a map")
-        if depth > limits.PATH_DEPTH:
-            raise InputError(f"a tree is deeper than {limits.PATH_DEPTH} levels")
-        entries = Shared(value) if self._shared else value
-        self.count += len(entries)
-        if BASE not in entries and set(map(type, entries.values())) == {str}:
-            names += entries
-            paths += value.values()
-            return entries
+    def _level(self, level: list[Dir], names: list[Any], paths: list[str]) -> list[Dir]:
+        """Takes the directories of one depth, and returns those of the next."""
+        here = [name for entries in level for name in entries]
+        nodes = [node for entries in level for node in entries.values()]
+        self.count += len(here)
+        kinds = set(map(type, nodes))
+        if not kinds <= {str, dict} or BASE in here:
+            for entries in level:
+                self._sources(entries, paths)
+            here = [name for name in here if name != BASE]
+        names += here
+        paths += [node for node in nodes if type(node) is str]
+        if dict not in kinds:
+            return []
+        if not self._shared:
+            return [node for node in nodes if type(node) is dict]
+        below: list[Dir] = []
+        for entries in level:
+            for name, node in entries.items():
+                if type(node) is dict:
+                    entries[name] = shared = Shared(node)
+                    below.append(shared)
+        return below
+
+    def _sources(self, entries: Dir, paths: list[str]) -> None:
         for name, node in entries.items():
-            if isinstance(node, dict):
-                node = self._directory(node, depth + 1, names, paths)
-            elif isinstance(node, str):
-                paths.append(node)
-            else:
-                node = self._source(node, paths)
+            if type(node) is not str and type(node) is not dict:
+                node = entries[name] = self._source(node, paths)
             if (name == BASE) != isinstance(node, Tree):
                 raise InputError(
                     f"a tree input goes under the name {BASE!r}, and nothing else does"
                 )
-            if name != BASE:
-                names.append(name)
-            entries[name] = node
-        return entries
 
     def _source(self, value: object, paths: list[str]) -> Node:
         source = decode_source(value)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TypeAlias
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from spawnfs.base.errors import InputError
 from spawnfs.base.paths import ancestors, is_within
@@ -59,11 +60,11 @@ class Outputs:
     def add(self, index: int, output: str) -> None:
         above, _, name = f"{self._execroot}/{output}".rpartition("/")
         known = len(self._adding.passed)
-        parent, rest = self._adding.follow(above)
-        path = f"{parent}/{name}"
+        end = self._adding.follow(above)
+        parent, path = end.path, f"{end.path}/{name}"
         if not is_within(f"{parent}/", self._execroot):
             raise InputError(f"output {output!r}: a link leads it out of the execroot, to {parent}")
-        clash = self._maker.get(path if rest is None else parent) or self._first_in.get(path)
+        clash = self._maker.get(path if end.rest is None else parent) or self._first_in.get(path)
         if clash is not None:
             how = "is also" if clash[1] == output else f"overlaps {clash[1]!r}, which is"
             raise InputError(f"output {output!r} {how} an output of {self._labels[clash[0]]}")
@@ -84,8 +85,8 @@ class Outputs:
 
     def is_output(self, path: str, index: int, output: str) -> bool:
         """Whether a backing path leads to just that output."""
-        real, rest = self._ways.follow(path)
-        return rest == "" and self._maker[real] == (index, output)
+        end = self._ways.follow(path)
+        return end.rest == "" and self._maker[end.path] == (index, output)
 
     def read_by(self, tree: Dir) -> Reading:
         paths = backing_paths(tree) if self._maker else []
@@ -95,7 +96,7 @@ class Outputs:
 
     def _read(self, ends: Iterable[End]) -> Reading:
         reading = Reading()
-        for real, rest in ends:
+        for real, rest in map(astuple, ends):
             if rest is not None:
                 maker, output = self._maker[real]
                 reading.needs.add(maker)

@@ -7,7 +7,8 @@ import collections
 import itertools
 import os
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from spawnfs.base import limits
 
@@ -17,7 +18,7 @@ _FEW = 4
 _NO_LINKS: set[str] = set()
 
 
-class End(NamedTuple):
+class End(Struct, frozen=True, gc=False):
     path: str
     """Free of links, but for its last name if that is an output. The root is ''."""
     rest: str | None = None
@@ -31,18 +32,20 @@ class Ways:
         self._is_output = is_output
         self._ends = {"": End("")}
         self._links_in: dict[str, set[str] | None] = {}
+        self._cleared: set[str] = set()
+        """The directories in which `follow_many` has found no link and no output."""
         self.passed: list[str] = []
         """The links that were followed, in order."""
 
     def follow(self, path: str) -> End:
         """Where an absolute path leads. Names that do not exist are taken as they are."""
         missing = []
-        while path not in self._ends:
-            missing.append(path)
-            path = path.rpartition("/")[0]
-        end = self._ends[path]
-        for path in reversed(missing):
-            end = self._ends[path] = self._step(end, path.rpartition("/")[2])
+        while (end := self._ends.get(path)) is None:
+            above, _, name = path.rpartition("/")
+            missing.append((path, name))
+            path = above
+        for path, name in reversed(missing):
+            end = self._ends[path] = self._step(end, name)
         return end
 
     def follow_many(
@@ -54,16 +57,17 @@ class Ways:
         planning. One listing answers for a directory, and most have no link and no output.
         """
         suspect, directories = set(), _parents(paths)
-        for above, count in _parents(directories).items():
+        unknown = [above for above in directories if above not in self._cleared]
+        for above, count in _parents(unknown).items():
             if count > _FEW:  # The same saving, for the directories themselves.
                 self._list(self.follow(above), count)
-        for above, count in directories.items():
-            directory, rest = end = self.follow(above)
-            if find_links:
-                self._list(end, count)
-            plain = not find_links or self._links_in.get(directory) == _NO_LINKS
-            if rest is not None or not plain or directory in holders:
+        for above in unknown:
+            end = self.follow(above)
+            if end.rest is not None or end.path in holders:
                 suspect.add(above)
+            elif find_links:
+                self._list(end, directories[above])
+                (self._cleared if self._links_in[end.path] == _NO_LINKS else suspect).add(above)
         dotted = "/..\0" in "\0".join(paths) + "\0"
         for path in paths if suspect or dotted else ():
             above, _, name = path.rpartition("/")

@@ -70,11 +70,14 @@ def build_tree(manifest: object, root: str, *, shared: bool = False, writable: b
         paths = [view_path(relative_to(path, root) if is_list else path) for path in paths]
     prefix = root.rstrip("/") + "/"
     nodes: list[Node]
-    if sources is paths or (set(map(type, sources)) <= {str} and all_tidy(sources)):
+    plain = sources is paths or (set(map(type, sources)) <= {str} and all_tidy(sources))
+    if plain:
         nodes = [source if source[0] == "/" else prefix + source for source in sources]
     else:
         nodes = [_node(p, s, root, writable) for p, s in zip(paths, sources, strict=True)]
 
+    if plain and (tree := _plain_tree(paths, nodes, Shared if shared else dict)) is not None:
+        return tree
     builder = TreeBuilder()
     builder.add(zip(paths, nodes, strict=True))
     return _share(builder.tree) if shared else builder.tree
@@ -82,6 +85,28 @@ def build_tree(manifest: object, root: str, *, shared: bool = False, writable: b
 
 def _all_relative(paths: list[str]) -> bool:
     return "\0/" not in "\0" + "\0".join(paths)
+
+
+def _plain_tree(paths: list[str], nodes: list[Node], kind: type[Dir]) -> Dir | None:
+    """Quicker than a TreeBuilder. None if a path is given twice, or lies in another."""
+    directories = {"": kind()}
+
+    def make(path: str) -> Dir:
+        above, _, name = path.rpartition("/")
+        entries = directories[path] = (directories.get(above) or parent_of(above))[name] = kind()
+        return entries
+
+    def parent_of(path: str) -> Dir:
+        return make(path) if path else directories[""]
+
+    last, entries = "", directories[""]
+    for path, node in zip(paths, nodes, strict=True):
+        above, _, name = path.rpartition("/")
+        if above != last:
+            last, entries = above, directories.get(above) or parent_of(above)
+        entries[name] = node
+    clashed = sum(map(len, directories.values())) != len(paths) + len(directories) - 1
+    return None if clashed or "" in directories[""] else directories[""]
 
 
 class TreeBuilder:

@@ -162,15 +162,17 @@ def directories(tree: Dir, prefix: str = "") -> Iterator[tuple[str, Dir]]:
 
 
 def backing_paths(tree: Dir) -> list[str]:
-    paths, pending = [], [tree]
-    while pending:
-        for node in pending.pop().values():
-            if type(node) is str:
-                paths.append(node)
-            elif isinstance(node, dict):
-                pending.append(node)
-            elif isinstance(node, File | Tree):
-                paths.append(node.path)
+    paths: list[str] = []
+    level = [tree]
+    while level:
+        nodes = [node for entries in level for node in entries.values()]
+        plain = [node for node in nodes if type(node) is str]
+        paths += plain
+        if len(plain) == len(nodes):
+            break
+        level = [node for node in nodes if isinstance(node, dict)]
+        if len(plain) + len(level) < len(nodes):
+            paths += [node.path for node in nodes if isinstance(node, File | Tree)]
     return paths
 
 

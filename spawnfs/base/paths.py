@@ -94,8 +94,9 @@ def all_tidy(paths: Collection[str]) -> bool:
     text = "\0" + "\0".join(paths) + "\0"
     if not text.isascii() or text.count("\0") != len(paths) + 1:
         return False
-    odd = ("\0\0", "//", "/\0", "/./", "/.\0", "\0./", "\0.\0", "/../", "/..\0", "\0../", "\0..\0")
-    return max(map(len, paths)) <= limits.NAME_BYTES and not any(part in text for part in odd)
+    text = text.replace("\0/", "/").replace("\0", "/")
+    odd = "//" in text or ("/." in text and ("/./" in text or "/../" in text))
+    return not odd and max(map(len, paths)) <= limits.NAME_BYTES
 
 
 def is_within(path: str, directory: str) -> bool:
