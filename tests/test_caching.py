@@ -4,13 +4,16 @@ import collections
 import os
 import re
 import shutil
+import struct
 import sys
 import time
 
 import pytest
 
 from spawnfs import Batch
+from spawnfs.base import limits
 from spawnfs.staging import area, symlink_reuse
+from spawnfs.vfs.cached.pool import SlotPool
 from tests.host import counts_reads, expect_reads, unavailable
 from tests.project import processes_of, sh
 
@@ -28,7 +31,7 @@ def headers(alone):
     return alone
 
 
-def cost(project, stager, spawn, sets=None):
+def cost(project, stager, spawn, sets=None, **options):
     """The filesystem requests that one run makes."""
 
     def counts():
@@ -36,7 +39,7 @@ def cost(project, stager, spawn, sets=None):
         return collections.Counter(status["requests"].get(stager, {}))
 
     before = counts()
-    project.output(Batch([spawn], sets or {}), stager=stager)
+    project.output(Batch([spawn], sets or {}), stager=stager, **options)
     return counts() - before
 
 
@@ -49,8 +52,7 @@ def test_reading_a_warm_view_reaches_the_daemon_for_no_file(headers, inputs):
     reader = sh(READ_ALL, input_sets=["s"], inputs=link)
     cold = cost(headers, "fuse-cached", reader, {"s": inputs})
     warm = cost(headers, "fuse-cached", reader, {"s": inputs})
-    # Each run's probe mounts an empty slot, which takes one lookup.
-    assert {op: warm[op] for op in FILE_REQUESTS if warm[op]} == {"lookup": 1}
+    assert {op: warm[op] for op in FILE_REQUESTS if warm[op]} == {}
     assert warm["getattr"] < 10
     expect_reads(cold["read"], len(NAMES))
     expect_reads(warm["read"], 0)
@@ -97,6 +99,73 @@ def test_a_probe_or_an_unrelated_spawn_leaves_a_large_slot_warm(alone):
     expect_reads(cost(alone, "fuse-cached", reader)["read"], 0)
 
 
+needs_expiry = pytest.mark.skipif(
+    [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] < [6, 2],
+    reason="needs Linux 6.2",
+)
+
+
+@pytest.mark.user
+@needs_expiry
+@pytest.mark.parametrize("how", ["overlay", "read-only", "audit"])
+@counts_reads
+def test_files_stay_warm_while_no_slot_shows_them(headers, how):
+    headers.needs("fuse-cached")
+
+    def reads(names):
+        reader = sh("cat inc/*/*", inputs=names, read_only_dirs=["inc"] * (how == "read-only"))
+        return cost(headers, "fuse-cached", reader, audit=how == "audit")["read"]
+
+    # One directory at a time, and then parts of several.
+    expect_reads(sum(reads(NAMES[start:40:10]) for start in range(10)), 40)
+    expect_reads(sum(reads(NAMES[start : start + 8]) for start in (0, 16, 8, 32)), 0)
+
+
+@needs_expiry
+@counts_reads
+def test_the_oldest_warm_files_go_once_their_sizes_pass_the_bound(alone):
+    alone.needs("fuse-cached")
+    quarter = limits.RESERVE_BYTES // 4
+    for name, size in {**dict.fromkeys("abcde", quarter), "huge": quarter + 1}.items():
+        with (alone.root / name).open("wb") as file:
+            file.truncate(size)
+    time.sleep(0.05)
+
+    def reads(name):
+        return cost(alone, "fuse-cached", sh(f"head -c 1 {name}", inputs=[name]))["read"]
+
+    assert all(map(reads, ["a", "b", "c", "d", "e", "huge"]))
+    expect_reads(reads("d") + reads("e"), 0)
+    assert reads("a")
+    assert reads("huge")
+
+
+def test_the_names_that_stay_are_bounded_across_slots(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "RESERVE_NAMES", 25)
+    monkeypatch.setattr("spawnfs.vfs.inodes.is_racy", lambda _: False)
+    (source := tmp_path / "f").write_text("x")
+    expired = set()
+
+    def notify(notices):
+        for notice in notices:
+            parent, _, expire = struct.unpack_from("<QII", notice, 16)
+            (expired.add if expire else expired.discard)((parent, notice[32:]))
+
+    pool = SlotPool(notify, frozenset())
+    for turn in range(8):
+        tree = {f"d{turn}": dict.fromkeys("abcdef", str(source))}
+        slots = [pool.acquire(tree, 0) for _ in range(3)]
+        assert len(expired) == sum(len(slot.reserve) for slot in slots) <= 25
+        for slot in slots:
+            directory = slot.child(slot.root, f"d{turn}")
+            slot.root.lookups = directory.lookups = 1
+            for name in "abcdef":
+                leaf = slot.child(directory, name)
+                leaf.lookups = len(leaf.open_and_read(0, 1))
+            pool.release(slot)
+    assert len(expired) == 25
+
+
 @counts_reads
 def test_fuse_shares_pages_between_views(headers):
     headers.needs("fuse")
@@ -117,12 +186,12 @@ def test_what_is_declared_and_not_read_costs_nothing(alone, stager):
     assert alone.status()["sets"] == 1
 
 
-def traced(project, stager, batch, calls="symlinkat"):
+def traced(project, stager, batch, calls="symlinkat", backend="processwrapper-sandbox"):
     """How often a run makes each of those system calls."""
     strace = shutil.which("strace") or unavailable("strace is not installed")
     log = project.root.parent / "trace"
     prefix = [strace, "-fqo", str(log), "-e", f"trace={calls}"]
-    options = ["--stager", stager, "--spawn_strategy=processwrapper-sandbox", "-j1"]
+    options = ["--stager", stager, f"--spawn_strategy={backend}", "-j1"]
     assert project.cli("run", *options, "-", stdin=batch, prefix=prefix).returncode == 0
     return collections.Counter(re.findall(r"^\d+ +(\w+)\(", log.read_text(), re.MULTILINE))
 
@@ -144,6 +213,18 @@ def test_a_set_is_read_from_disk_once_per_batch_even_beside_own_inputs(headers):
     traced(headers, "copy", batch, "openat")
     log = (headers.root.parent / "trace").read_text()
     assert log.count(f'"{headers.root}/inc/d3", O_RDONLY') == 1
+
+
+def test_symlink_reuse_does_not_look_over_what_was_mounted_read_only(headers):
+    headers.needs("symlink-reuse", "linux-sandbox")
+
+    def looks(**fields):
+        batch = [{"argv": ["true"], "inputs": NAMES, **fields}] * 4
+        traced(headers, "symlink-reuse", batch, "%%stat", "linux-sandbox")
+        return (headers.root.parent / "trace").read_text().count('"inc/d3/"')
+
+    assert looks(read_only_dirs=["inc"]) == 0
+    assert looks() >= 4
 
 
 def test_symlink_reuse_picks_the_nearest_tree(alone):

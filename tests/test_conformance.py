@@ -46,6 +46,12 @@ def p(request, project):
     return project.using(stager)
 
 
+@pytest.fixture(params=["sandboxed", "processwrapper-sandbox"])
+def in_each_backend(request, p):
+    """One mounts, and the other can only look afterwards."""
+    return p.using(p.stager.name, request.param)
+
+
 @pytest.fixture
 def elsewhere(tmp_path):
     """A directory on another filesystem than the execroot."""
@@ -366,3 +372,60 @@ def test_sandbox_debug_keeps_the_sandbox_and_offers_a_shell(p, before_an_upgrade
         shell, shell=True, input='cat in junk out; printf "$MARK"', capture_output=True, text=True
     )
     assert (inside.stdout, inside.stderr) == ("input lefto\n env", "")
+
+
+READ_ONLY_FILES = {"a/ro/f": "F", "a/ro/d/g": "G", "a/beside": "B"}
+READ_ONLY_INPUTS = {"a": "a", "a/ro/inline": {"content": "I"}, "a/ro/up": {"symlink": "../beside"}}
+
+
+def test_read_only_dirs_show_the_same_and_leave_the_rest_writable(in_each_backend):
+    p = in_each_backend
+    p.write(READ_ONLY_FILES)
+    read = "cd a/ro; cat f d/g inline up ../beside; ls; cd ../.."
+    write = "cp a/ro/f a/copy; rm -f a/beside; mv a/copy a/out"
+    spawns = [
+        sh(read, inputs=READ_ONLY_INPUTS, read_only_dirs=["."]),
+        sh(read, inputs=READ_ONLY_INPUTS, read_only_dirs=["a/ro/d", "./a/"]),
+        sh(f"{read}; {write}", inputs=READ_ONLY_INPUTS, read_only_dirs=["a/ro"], outputs=["a/out"]),
+        sh(f"{read}; rm -rf a/ro; mkdir a/ro", inputs=READ_ONLY_INPUTS),
+    ]
+    results = p.run(spawns, jobs=1)
+    assert {(r.status, r.stdout) for r in results} == {("ok", b"FGIBBd\nf\ninline\nup\n")}
+    assert p.read("a/out") == "F"
+
+
+def test_a_write_in_read_only_dirs_is_refused_or_fails_the_spawn(in_each_backend):
+    p = in_each_backend
+    p.write(READ_ONLY_FILES)
+    writes = [
+        "echo > a/ro/new", "echo > a/ro/d/new; rm a/ro/d/new", "mkdir a/ro/d/new", "rm -f a/ro/d/g",
+        "mv a/ro/f moved", "mv -f a/beside a/ro/f", "chmod 700 a/ro/d", "rm -rf a/ro",
+        "chmod u+w a/ro/inline; printf J > a/ro/inline", "mv a b; mkdir -p a/ro",
+    ]  # fmt: skip
+    inputs = {**{name: name for name in READ_ONLY_FILES}, "a/ro/inline": {"content": "I"}}
+    spawns = [sh(write, id=write, inputs=inputs, read_only_dirs=["a/ro"]) for write in writes]
+    spawns += [sh(w, inputs=inputs, read_only_dirs=["."]) for w in ("echo > new", "rm -f a/beside")]
+    # The last finds whatever the others were given as new.
+    spawns.append(sh("cat a/beside a/ro/f a/ro/d/* a/ro/inline; ls a/ro", inputs=inputs))
+    before = snapshot(p.root)
+    *results, last = p.run(spawns, keep_going=True, jobs=1)
+    for result in results:
+        refused = result.status == "failed" and result.stderr
+        assert refused or "'read_only_dirs' forbids" in (result.error or ""), result
+    assert last.stdout == b"BFGId\nf\ninline\n"
+    assert snapshot(p.root) == before
+
+
+def test_read_only_dirs_must_be_directories_of_the_view(p):
+    p.write(READ_ONLY_FILES)
+    (p.root / "a/link").symlink_to("ro")
+    why = {
+        "a/ro/f": "'a/ro/f' is a file",
+        "a/link/d": "'a/link' is a link",
+        "a/typo": "'a/typo' is not among the inputs",
+    }
+    results = p.run([sh("true", inputs=["a"], read_only_dirs=[d]) for d in why], keep_going=True)
+    assert [result.error for result in results] == [
+        f"'read_only_dirs': {path!r} must be a directory, but {cause}"
+        for path, cause in why.items()
+    ]

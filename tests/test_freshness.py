@@ -3,13 +3,14 @@
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spawnfs import Batch
+from spawnfs import Batch, Session
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.plan import plan
 from spawnfs.staging.registry import STAGERS
@@ -31,6 +32,11 @@ edit = st.tuples(
 )
 litter = st.sampled_from(["", "rm -rf a", "rm -rf b; echo x > b", "mkdir -p junk/x; chmod 0 junk"])
 step = st.tuples(st.lists(edit, max_size=2), manifest, st.booleans(), st.booleans(), litter)
+# A few manifests that keep coming back, so that names are hidden and then shown again.
+revisit = st.tuples(
+    st.lists(edit, max_size=1), st.integers(0, 2), st.sets(st.sampled_from(PATHS)),
+    st.booleans(), st.sampled_from(["overlay", "overlay", "read-only", "read-only", "audit"]),
+)  # fmt: skip
 
 # Lists what is there, then asks for every name, so that the kernel caches the missing ones too.
 DESCRIBE = f"""
@@ -40,7 +46,7 @@ show() {{
   elif [ -L "$1" ]; then echo "$1 link $(readlink "$1")"; fi
 }}
 if [ "$LIST" ]; then for path in * */* */*/* */*/*/* */*/*/*/*; do show "$path"; done; fi
-for path in {" ".join(PATHS)}; do show "$path"; done
+for path in ${{ASK-{" ".join(PATHS)}}}; do show "$path"; done
 """
 
 
@@ -133,4 +139,37 @@ def test_every_view_equals_the_model(project, stager):
                     assert dict(line.split(" ", 1) for line in lines) == expected
 
     with Executor(project.options(jobs=1)) as executor:
+        check()
+
+
+@pytest.mark.hypothesis
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_files_that_were_kept_warm_equal_the_model(alone):
+    alone.using("fuse-cached", "linux-sandbox")
+    root, counter = alone.root, iter(range(1, 10_000))
+    alone.write(dict.fromkeys(FILES + IN_TREE, "0000"))
+
+    @settings(max_examples=min(1000, settings().max_examples) // 3)
+    @given(st.lists(manifest, min_size=3, max_size=3), st.lists(revisit, min_size=6, max_size=10))
+    def check(manifests, steps):
+        for edits, which, asked, listing, how in steps:
+            for kind, name in edits:
+                apply(root, kind, name, next(counter))
+                time.sleep(0.015)  # Or it would be too new to keep.
+            inputs = without_conflicts(manifests[which])
+            view = model(root, inputs)
+            tops = [path for path, kind in view.items() if kind == "dir"]
+            env = {"LIST": "1" * listing, "ASK": " ".join(asked), "PATH": "/usr/bin:/bin"}
+            read_only = (tops or ["."]) * (how == "read-only")
+            spawn = sh(DESCRIBE, env=env, inputs=inputs, read_only_dirs=read_only)
+            result = (audited if how == "audit" else plain).run(spawn)
+            assert result.status == "ok", result
+            expected = {path: view[path] for path in view if listing or path in asked}
+            assert (
+                dict(line.split(" ", 1) for line in result.stdout.decode().splitlines()) == expected
+            )
+            if how == "audit":
+                assert result.audit.used == sorted(p for p in expected if expected[p] != "dir")
+
+    with Session(alone.options(jobs=1)) as plain, Session(alone.options(audit=True)) as audited:
         check()

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spawnfs.base.errors import InputError
-from spawnfs.base.paths import all_tidy, host_path
+from spawnfs.base.paths import all_tidy, host_path, view_path
 from spawnfs.daemon import wire
 from spawnfs.execution.documents import decode_documents
 from spawnfs.execution.plan import plan
@@ -17,12 +17,12 @@ from spawnfs.execution.spawnfile import parse
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
-from spawnfs.vfs.manifest import build_tree
+from spawnfs.vfs.manifest import TreeBuilder, build_tree
 from spawnfs.vfs.tree import Content, Symlink, directories
 
 WORDS = """argv id env inputs input_sets spawns outputs output_dirs writable_dirs tools timeout file
     tree symlink empty content digest executable absent op create_view define_set hello version
-    filesystem fuse sets merkle"""
+    read_only_dirs filesystem fuse sets merkle"""
 path = st.lists(st.sampled_from(["a", "b", "/", "/", ".", "..", "é", "\0", "\udcff"]), max_size=6)
 text = st.sampled_from(WORDS.split()) | path.map("".join)
 scalar = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats() | text
@@ -103,6 +103,20 @@ def test_a_tree_crosses_the_wire_unchanged(inputs):
     frame = wire.frame(wire.CreateView("fuse", tree))
     assert int.from_bytes(frame[:4]) == len(frame) - 4
     assert wire.TreeDecoder().decode(wire.decode_request(frame[4:]).tree) == tree
+
+
+@given(st.lists(st.lists(st.sampled_from("ab"), min_size=1, max_size=3).map("/".join), max_size=5))
+def test_plain_paths_give_the_tree_that_any_manifest_would(paths):
+    builder = TreeBuilder()
+    builder.add((path, f"/nonexistent/{path}") for path in paths)
+    assert build_tree(paths, "/nonexistent") == builder.tree
+
+
+@given(st.lists(st.text("/.a\0", max_size=6), max_size=3))
+def test_paths_that_pass_as_tidy_are(paths):
+    if all_tidy(paths):
+        assert [view_path(p.removeprefix("/")) for p in paths] == [p.lstrip("/") for p in paths]
+        assert "/" not in paths
 
 
 def kernel_request(operation, inode, body):

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from spawnfs import Options, SpawnfsError
 from spawnfs.base.errors import UnavailableError
 from spawnfs.bench import lab, record, targets
 from spawnfs.bench.workloads.case import Ground
@@ -31,19 +32,36 @@ def measure(scratch, workload, **how):
         unavailable(str(error))
 
 
-@pytest.mark.parametrize("workload", [w for w in targets.WORKLOADS if w != "build"])
+@pytest.mark.parametrize("workload", [w for w in targets.workloads(whole=False) if w != "build"])
 def test_each_target_is_measured(scratch, workload):
     results = measure(scratch, workload, targets_only=True)
     # Not every platform has a build of buildbox-fuse.
     if reason := results.skipped.get("bindfs") or results.skipped.get("cp-rs"):
         unavailable(reason)
-    expected = sum(target.workload == workload for target in targets.TARGETS) or 2
+    expected = sum(target.workload == workload for target in targets.set_for(whole=False)) or 2
     assert len(results.targets) == expected
     for outcome in results.targets:
         assert outcome.measured or any(name in outcome.claim for name in results.skipped)
 
 
-@pytest.mark.parametrize("workload", ["cache", "python", "node", "walk"])
+@pytest.mark.parametrize("workload", ["walk-ro", "write"])
+def test_whole_commands_are_judged_by_their_own_targets(scratch, workload):
+    options = Options(sandbox_default_allow_network=False, sandbox_block_path=["/opt"])
+    results = measure(scratch, workload, targets_only=True, whole_commands=True, options=options)
+    ((outcome,), (comparison,)) = results.targets, results.comparisons
+    (target,) = (each for each in targets.set_for(whole=True) if each.workload == workload)
+    assert (outcome.target, outcome.measured.value > 0) == (target.factor, True)
+    ours = comparison.find("fuse-cached")
+    assert (ours.spawns, ours.phases["run"] > 0, ours.requests is not None) == (2, True, True)
+
+
+def test_a_whole_command_that_fails_is_not_timed(scratch, tmp_path):
+    (tmp_path / "s.json").write_text('{"argv": ["sh", "-c", "echo broken >&2; exit 3"]}')
+    with pytest.raises(SpawnfsError, match="failed under local: exit code 3: broken"):
+        measure(scratch, str(tmp_path / "s.json"), designs=["local"], whole_commands=True)
+
+
+@pytest.mark.parametrize("workload", ["cache", "python-ro", "node-ro", "walk"])
 def test_other_workloads_agree_with_no_sandbox(scratch, workload):
     results = measure(scratch, workload, designs=["local", "fuse-cached"])
     assert results.comparisons

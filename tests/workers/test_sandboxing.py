@@ -171,3 +171,14 @@ def test_a_program_in_the_view_outlives_its_changes(project):
         inputs={"bin/sh": "/bin/sh", "script": "script", "flags": {"empty": True}},
     )
     assert list(map(said, project.run([spawn] * 3))) == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("stager", ["fuse", "symlink-reuse"])
+def test_each_request_has_its_own_read_only_dirs(project, stager):
+    sandboxed(project, stager)
+    project.write({"d/a": "A"})
+    scripts = [("cat d/a", ["d"]), ("echo > d/new", []), ("rm -f d/a", ["d"])]
+    spawns = [request(script, inputs=["d"], read_only_dirs=dirs) for script, dirs in scripts]
+    read, allowed, refused = project.run(spawns)
+    assert (said(read), said(allowed)) == ("A", "")
+    assert refused.error == "the command changed 'd', which 'read_only_dirs' forbids"

@@ -70,7 +70,7 @@ class SlotPool:
     def release(self, slot: Slot, *, reuse: bool = True) -> Report:
         """`reuse` must be False if a process may still be using the slot."""
         if slot.read_ahead is not None:
-            slot.read_ahead.stop()
+            reuse &= slot.read_ahead.stop()
             slot.read_ahead = None
         report = slot.report
         with self._lock:
@@ -105,8 +105,8 @@ class SlotPool:
         stuck = [inode for began, inode in requests if inode is not None and began < long_ago]
         return [slot for slot in slots if not any(map(slot.holds, stuck))]
 
-    def is_prefetcher(self, pid: int) -> bool:
-        return any(each and each.pid == pid for each in [s.read_ahead for s in tuple(self._busy)])
+    def is_prefetcher(self, thread: int) -> bool:
+        return any(each and each.owns(thread) for each in [s.read_ahead for s in tuple(self._busy)])
 
     def distrust(self) -> None:
         """Makes each slot check its input sets again, though their batch goes on."""

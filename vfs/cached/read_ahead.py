@@ -31,7 +31,12 @@ class ReadAhead:
         self._stopped = False
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
-        self.pid = -1
+
+    def owns(self, thread: int) -> bool:
+        try:
+            return self._process is not None and os.getpgid(thread) == self._process.pid
+        except ProcessLookupError:
+            return False
 
     def read_cold(self, prefix: str, count_names: Callable[[], int]) -> None:
         """The command looked up and read a file of the directory at `prefix`."""
@@ -57,13 +62,14 @@ class ReadAhead:
                     stdin=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
                     bufsize=0,
+                    process_group=0,
                 )
-                self.pid = self._process.pid
             assert self._process.stdin is not None
             os.set_blocking(self._process.stdin.fileno(), False)
             os.write(self._process.stdin.fileno(), os.fsencode(f"{files} {prefix}\0"))
 
-    def stop(self) -> None:
+    def stop(self) -> bool:
+        """Whether the process, if there was one, has ended."""
         with self._lock:
             self._stopped = True
         if self._process is not None:
@@ -72,3 +78,5 @@ class ReadAhead:
             reaper = threading.Thread(target=self._process.communicate, daemon=True)
             reaper.start()
             reaper.join(_DYING_SECONDS)
+            return not reaper.is_alive()
+        return True

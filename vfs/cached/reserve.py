@@ -10,9 +10,13 @@ Linux before 6.2 cannot expire a name, and removes it.
 import collections
 from collections.abc import Iterable
 
+from spawnfs.base import limits
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.directory import Directory
 from spawnfs.vfs.inodes import Leaf, Version
+
+# A larger one would push out many others, which cost far more to read for their size.
+_LARGEST_FILE = limits.RESERVE_BYTES // 4
 
 
 class Reserve:
@@ -64,4 +68,5 @@ def _leads_to_pages(child: Directory | Leaf) -> bool:
         return False
     if isinstance(child, Directory):
         return bool(child.hidden)
-    return isinstance(child, Version) and child.was_read and child.trusted
+    is_warm = isinstance(child, Version) and child.was_read and child.trusted
+    return is_warm and child.size <= _LARGEST_FILE
