@@ -153,7 +153,7 @@ class Prober:
 
     def _run_nothing(self, backend: Backend, stager: Stager, *, expected: bool = False) -> None:
         """If it is `expected` to work, other launchers build their sandboxes meanwhile."""
-        # An audited view gets a slot of its own, so the warm ones stay warm.
+        # Audited views have slots of their own, so the others keep their names.
         with stager.view(Layout(audit=stager.audits)) as view, patience.awaiting("a trial command"):
             try:
                 trial = Invocation(["/bin/sh", "-c", ":"], {}, view, Policy(), "/")

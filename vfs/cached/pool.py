@@ -58,8 +58,10 @@ class SlotPool:
             self._busy.add(slot)
         try:
             since = max(fresh_since, self._distrust_before)
-            self._notify(slot.retarget(root, resolver, since, Report.start(audit)))
+            self._notify(slot.retarget(root, resolver, since, audit=audit))
             self._trim_reserves(slot)
+            # Only now, since some kernels look a name up in order to invalidate it.
+            slot.report = Report.start(audit)
         except BaseException:
             self.release(slot, reuse=False)
             raise

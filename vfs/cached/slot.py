@@ -89,7 +89,7 @@ class Slot:
         return node is inode
 
     def retarget(
-        self, root: Folder, resolver: Resolver, fresh_since: int, report: Report
+        self, root: Folder, resolver: Resolver, fresh_since: int, *, audit: bool
     ) -> list[bytes]:
         """Makes the slot show `root`, and returns the invalidations that the kernel must get first.
 
@@ -97,8 +97,8 @@ class Slot:
         """
         notices: list[bytes] = []
         with self._lock:
-            self._resolver, self.report, self.checked_at = resolver, report, time.monotonic_ns()
-            if report.auditing:  # An audit must see each lookup.
+            self._resolver, self.checked_at = resolver, time.monotonic_ns()
+            if audit:  # An audit must see each lookup.
                 self._hide_all(notices)
                 self.root.begin(root, self.checked_at)
             else:

@@ -4,6 +4,7 @@ A private view lets a command delete, replace or move its inputs, as it could in
 is hidden, or copied to scratch, and its source is never touched. Other views refuse with EPERM.
 """
 
+import contextlib
 import errno
 import os
 import stat
@@ -110,7 +111,9 @@ def remove(parent: Directory, name: str) -> None:
         path = f"{parent.locate_to_change()}/{name}"
         (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(path)
     else:
-        os.utime(parent.locate_to_change())  # As any removal does.
+        # As any removal does, unless the command has locked a directory above.
+        with contextlib.suppress(PermissionError):
+            os.utime(parent.locate_to_change())
     _removed(parent, name, node, status, hide=mapped)
 
 
