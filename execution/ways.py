@@ -63,10 +63,11 @@ class Ways:
                 self._list(self.follow(above), count)
         for above in unknown:
             end = self.follow(above)
+            if find_links:
+                self._list(end, directories[above])
             if end.rest is not None or end.path in holders:
                 suspect.add(above)
             elif find_links:
-                self._list(end, directories[above])
                 (self._cleared if self._links_in[end.path] == _NO_LINKS else suspect).add(above)
         dotted = "/..\0" in "\0".join(paths) + "\0"
         for path in paths if suspect or dotted else ():

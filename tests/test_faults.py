@@ -40,7 +40,7 @@ from spawnfs.cli import main
 main()
 """
 STEPS = {
-    "staging": ["spawnfs.staging.view", "View", "_prepare_outputs"],
+    "staging": ["spawnfs.staging.view", "View", "_prepare_places"],
     "checking": ["spawnfs.staging.virtual", "Served", "check"],
     "collecting": ["spawnfs.staging.collect", "", "install"],
 }
