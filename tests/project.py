@@ -46,6 +46,15 @@ def processes_of(marker, patience=0):
         time.sleep(0.02)
 
 
+def has_ended(process):
+    """Its descriptors too. It is a zombie before its other threads go, and has one thread before
+    that one has closed them."""
+    try:
+        return (process.status(), process.num_threads()) == (psutil.STATUS_ZOMBIE, 1)
+    except psutil.NoSuchProcess:
+        return True
+
+
 def snapshot(root):
     """Each path below `root`: None for a directory, ("link", target), or (bytes, executable)."""
     found = {}

@@ -14,7 +14,7 @@ import pytest
 
 import spawnfs
 from spawnfs.staging.removal import remove
-from tests.project import SPAWNFS, eventually, processes_of, sh, snapshot
+from tests.project import SPAWNFS, eventually, has_ended, processes_of, sh, snapshot
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -138,9 +138,7 @@ def test_the_launcher_is_killed(alone, tmp_path, step, backend):
     if step == "running":
         assert processes_of(f"; : {scene.mark}", patience=10) == []
     else:
-        # A process shows as a zombie before its other threads have gone and its parent can tell.
-        dead = (psutil.STATUS_ZOMBIE, 1)
-        eventually(lambda: all((each.status(), each.num_threads()) == dead for each in launchers))
+        eventually(lambda: all(map(has_ended, launchers)))
     result = scene.finish()
     assert result["status"] == ("error" if step == "running" else "ok"), result
     scene.recovers()

@@ -20,7 +20,7 @@ from spawnfs.staging import collect
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.mounting import unmount
 from tests import standing_probe
-from tests.project import SPAWNFS, eventually, sh
+from tests.project import SPAWNFS, eventually, has_ended, sh
 
 pytestmark = [pytest.mark.user, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 NAMES = [each.__name__ for each in standing_probe.LEAVINGS]
@@ -133,7 +133,7 @@ def test_a_session_outlives_its_daemon(alone, stager):
         assert session.run(spawn).stdout == b"a"
         daemon = psutil.Process(alone.status()["pid"])
         daemon.kill()
-        eventually(lambda: not daemon.is_running() or daemon.num_threads() == 1)
+        eventually(lambda: has_ended(daemon))
         assert session.run(spawn).stdout == b"a"
 
 
