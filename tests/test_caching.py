@@ -13,9 +13,12 @@ import pytest
 from spawnfs import Batch
 from spawnfs.base import limits
 from spawnfs.staging import area, symlink_reuse
+from spawnfs.vfs.cached.codec import Op
+from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
 from tests.host import counts_reads, expect_reads, unavailable
 from tests.project import processes_of, sh
+from tests.test_fuzz import kernel_request
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -138,6 +141,19 @@ def test_the_oldest_warm_files_go_once_their_sizes_pass_the_bound(alone):
     expect_reads(reads("d") + reads("e"), 0)
     assert reads("a")
     assert reads("huge")
+
+
+def test_a_shared_file_reads_after_the_slot_that_last_looked_it_up_has_gone(tmp_path):
+    (source := tmp_path / "f").write_text("x")
+    pool = SlotPool(lambda _: None, frozenset())
+    filesystem = CachedFilesystem(pool)
+    staying, going = (pool.acquire({"f": str(source)}, 0) for _ in range(2))
+    for slot in (staying, going):
+        filesystem.answer(kernel_request(Op.LOOKUP, 1, slot.name.encode() + b"\0"))
+        filesystem.answer(kernel_request(Op.LOOKUP, slot.root.number, b"f\0"))
+    pool.release(going, reuse=False)
+    read = kernel_request(Op.READ, staying.root.children["f"].number, struct.pack("<8xQI", 0, 9))
+    assert filesystem.answer(read)[16:] == b"x"
 
 
 def test_the_names_that_stay_are_bounded_across_slots(tmp_path, monkeypatch):

@@ -37,7 +37,7 @@ class CachedFilesystem:
         self._slots = slots
         self.inodes = InodeTable()
         self._counts: collections.defaultdict[int, int] = collections.defaultdict(int)
-        self._looked_up: tuple[Directory, Directory | Leaf] | None = None
+        self._looked_up: tuple[Slot, Directory, Directory | Leaf] | None = None
         self._root = codec.entry(ROOT_INODE, stat.S_IFDIR | 0o500, 4096, time.time_ns())
         # Each takes the inode's number, the request's body, and the whole request.
         self._handlers: dict[int, Callable[[int, bytes, bytes], bytes | None]] = {
@@ -120,7 +120,7 @@ class CachedFilesystem:
                 slot.report.looked_up(directory.prefix + name, child is not None)
             if child is None:
                 return codec.MISSING
-            self._looked_up = (directory, child)
+            self._looked_up = (slot, directory, child)
         self.inodes.remember(child)
         return _entry(child)
 
@@ -139,9 +139,9 @@ class CachedFilesystem:
         if offset >= inode.size:
             return b""
         looked_up = self._looked_up
-        if looked_up is not None and looked_up[1] is inode:
-            directory, self._looked_up = looked_up[0], None
-            if (prefetch := self._directory(directory.number)[1].read_ahead) is not None:
+        if looked_up is not None and looked_up[2] is inode:
+            (slot, directory, _), self._looked_up = looked_up, None
+            if (prefetch := slot.read_ahead) is not None:
                 prefetch.read_cold(directory.prefix, directory.width)
         try:
             data = inode.open_and_read(offset, size)
