@@ -132,8 +132,8 @@ class Version(Leaf):
             if self.being_written or is_racy(self.stamp):
                 self.trusted = False
             self.was_read = True
-        data, now = os.pread(descriptor, size, offset), stamp(os.fstat(descriptor))
-        return data if now == self.stamp or is_intact(self.stamp, now) else None
+        data = os.pread(descriptor, size, offset)
+        return data if is_intact(self.stamp, stamp(os.fstat(descriptor))) else None
 
 
 class Blob(Version):

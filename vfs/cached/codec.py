@@ -100,7 +100,7 @@ def parse_name(body: bytes) -> str:
 
 def parse_read(body: bytes) -> tuple[int, ...]:
     """The offset and size of READ or READDIRPLUS."""
-    return _READ.unpack_from(body) if len(body) >= _READ.size else _fields(_READ, body)
+    return _fields(_READ, body)
 
 
 def parse_forget(body: bytes) -> int:
