@@ -43,7 +43,8 @@ def clear(tasks: Sequence[Task]) -> None:
 
 
 def _outputs(task: Task) -> list[str]:
-    return [*task.spawn.outputs, *task.spawn.output_dirs]
+    made = [p for p in task.spawn.optional_outputs if os.path.lexists(f"{task.execroot}/{p}")]
+    return [*task.spawn.outputs, *task.spawn.output_dirs, *made]
 
 
 def _digests(execroot: str, path: str) -> Iterator[tuple[str, str]]:

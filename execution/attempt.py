@@ -73,11 +73,16 @@ class Attempt(Struct, eq=False):
         """Call after `exited`. Exit 0 with an output missing is a failure."""
         self.claim_outputs()
         result, collected = self.result, landing.outputs_among(collected)
+        optional = set(self.task.spawn.optional_outputs)
+        unmade = optional.intersection(collected.missing)
+        collected.missing = [path for path in collected.missing if path not in optional]
         if collected.problems and result.status == "ok":
             result.status, result.exit_code = "failed", 1
             result.error = "; ".join(collected.problems[:10])
         try:
             result.outputs = landing.land(collected, succeeded=result.status == "ok")
+            for output in unmade if result.status == "ok" else ():
+                landing.withdraw(output)
         except DiskFullError as error:
             if result.status == "ok":
                 raise

@@ -1,23 +1,35 @@
-"""Sorting the lookups that a view saw into inputs used, inputs unused and undeclared paths."""
+"""Sorting what a view saw into inputs used and unused, undeclared paths and discarded writes."""
 
 import os
 
 from spawnfs.execution.plan import Task
 from spawnfs.execution.result import Audit
+from spawnfs.staging.changes import changes
+from spawnfs.staging.disk import is_directory
+from spawnfs.staging.view import View
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.folder import Folder
 from spawnfs.vfs.report import Report
 from spawnfs.vfs.walk import walk
 
 
-def audit(task: Task, report: Report, off_limits: frozenset[str]) -> Audit:
+def audit(task: Task, report: Report, view: View) -> Audit:
+    """Under `--discover` the view shows more than the task declares."""
     layout, found = task.layout, report.found or set()
-    shown = walk(layout.tree, Resolver(off_limits))
-    inputs = {path for path, each in shown if not isinstance(each, Folder)}
+    declared = dict(walk(layout.tree, Resolver(view.area.off_limits)))
+    inputs = {path for path, each in declared.items() if not isinstance(each, Folder)}
     outputs = tuple(f"{path}/" for path in layout.all_outputs)
+    beyond = found - declared.keys() if view.layout.discovers else ()
     undeclared = [
         path
-        for path in (report.missed or set()) - inputs - set(layout.directories)
+        for path in (
+            *(each for each in beyond if not is_directory(f"{task.execroot}/{each}")),
+            *((report.missed or set()) - inputs - set(layout.directories)),
+        )
         if not f"{path}/".startswith(outputs) and os.path.lexists(f"{task.execroot}/{path}")
     ]
-    return Audit(sorted(inputs & found), sorted(inputs - found), sorted(undeclared))
+    written = changes(view, leaving_out=set(layout.all_outputs))
+    discarded = [c.view_path for c in written if not (c.is_directory or c.is_removal)]
+    return Audit(
+        sorted(inputs & found), sorted(inputs - found), sorted(undeclared), sorted(discarded)
+    )

@@ -29,6 +29,8 @@ class Command(Struct):
     """A program that takes `argv` after its own arguments, and becomes it."""
     standing: Standing | None = None
     mounts: Sequence[Mount] = ()
+    view_from: int = 0
+    """The index of the first of `mounts` that shows the view, or lies over it."""
     new_session: bool = True
     why_unseen: Callable[[str], str | None] = lambda _: None
     """For a path at which the command found nothing: why, and what to do, if the user has it."""

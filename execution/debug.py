@@ -26,7 +26,7 @@ def write_shell(runtime: Runtime, backend: Backend, stager: Stager, invocation: 
     options = Options(home=runtime.home.root, sandbox_base=os.path.dirname(runtime.area.base))
     if not runtime.options.sandbox_base:
         options = dataclasses.replace(options, sandbox_base=None)
-    details = (invocation.env, invocation.policy, invocation.execroot)
+    details = (invocation.env, invocation.policy, invocation.execroot, invocation.directory)
     with open(f"{view.sandbox}/spawn.pickle", "wb") as file:
         pickle.dump((options, backend.name, stager.name, view.layout, details), file)
     command, env = python_command(__name__)
@@ -39,16 +39,16 @@ def write_shell(runtime: Runtime, backend: Backend, stager: Stager, invocation: 
 
 def open_shell(sandbox: str, arguments: list[str]) -> int:
     with open(f"{sandbox}/spawn.pickle", "rb") as file:
-        options, backend_name, stager_name, layout, (env, policy, execroot) = pickle.load(file)
+        options, backend_name, stager_name, layout, details = pickle.load(file)
     with Runtime(options) as runtime:
         backend = runtime.prober.backend(backend_name)
         stager = runtime.prober.stager(stager_name, backend)
-        # Release 57b28b6 did not store `shared`.
+        # Release 57b28b6 stored neither `shared` nor the directory.
         shared = merge_sets(layout.sets)
         layout = dataclasses.replace(layout, shared=shared, batch=None, audit=False)
         with stager.view(layout, sandbox) as view:
             shell = ["/bin/sh", *arguments]
-            command = backend.command(Invocation(shell, env, view, policy, execroot))
+            command = backend.command(Invocation(shell, details[0], view, *details[1:]))
             command.new_session = False  # So that it keeps the terminal.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             started = runtime.launchers.start(command, [0, 1, 2])

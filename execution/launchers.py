@@ -106,6 +106,7 @@ class Launchers:
             "wrapper": list(command.wrapper),
             "standing": standing and standing.message(),
             "mounts": [each[:3] for each in command.mounts],
+            "view_from": command.view_from,
             "new_session": command.new_session,
             "timeout": timeout,
             "grace": self._grace,

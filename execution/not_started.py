@@ -76,9 +76,9 @@ def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> 
             f"the sandbox could not be set up: {os.fsdecode(detail).strip() or cause}"
         )
     mount = next(each for each in reversed(command.mounts) if each.target == detail)
-    if mount.kind == "overlay" and code in (errno.EPERM, errno.EACCES):
+    if mount.kind.endswith("overlay") and code in (errno.EPERM, errno.EACCES):
         return SetupError(f"cannot mount in a user namespace: {cause}", USER_NAMESPACE_REMEDY)
-    if mount.kind == "overlay" and code in (errno.EINVAL, errno.ENODEV):
+    if mount.kind.endswith("overlay") and code in (errno.EINVAL, errno.ENODEV):
         return SetupError(
             f"cannot mount an overlay: {cause}",
             "use Linux 5.11 or later, and a --sandbox_base on a local filesystem, not an overlay",

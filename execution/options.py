@@ -20,6 +20,7 @@ class Options:
     keep_going: bool = False
     stager: str = "auto"
     audit: bool = False
+    discover: bool = False
 
     spawn_strategy: Sequence[str] = ()
     strategy: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -30,6 +31,7 @@ class Options:
     sandbox_base: AnyPath | None = None
     sandbox_debug: bool = False
     sandbox_hermetic: bool = False
+    sandbox_at_execroot: bool = False
     sandbox_default_allow_network: bool = True
     sandbox_writable_path: Sequence[AnyPath] = ()
     sandbox_block_path: Sequence[AnyPath] = ()

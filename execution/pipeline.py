@@ -51,7 +51,7 @@ class Pipeline(abc.ABC):
                 if report.auditing:
                     from spawnfs.execution.audit import audit
 
-                    attempt.result.audit = audit(self.task, report, view.area.off_limits)
+                    attempt.result.audit = audit(self.task, report, view)
                 self.deliver(view.collect())
         finally:
             with attempt.phase("cleanup"):

@@ -4,7 +4,7 @@ import collections
 import math
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
@@ -68,8 +68,20 @@ def plan_here(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
                 raise InputError(f"{count} spawns have the id {quote(name)}")
         for index, task in enumerate(tasks):
             planner.connect(index, task)
+        _order_by_id(tasks, labels)
         check_acyclic([task.needs for task in tasks], labels)
     return tasks
+
+
+def _order_by_id(tasks: Sequence[Task], labels: Sequence[str]) -> None:
+    indexes = {task.id: index for index, task in enumerate(tasks)}
+    for label, task in zip(labels, tasks, strict=True):
+        for name in task.spawn.after:
+            if name not in indexes:
+                raise InputError(
+                    f"{label}: 'after': no spawn of this batch has the id {quote(name)}"
+                )
+            task.needs.add(indexes[name])
 
 
 class _Planner:
@@ -101,11 +113,11 @@ class _Planner:
             if names not in self._merged:
                 with within("'input_sets'"):
                     self._merged[names] = merge_sets(sets)
-            for output in (*spawn.outputs, *spawn.output_dirs):
+            for output in (*spawn.files, *spawn.output_dirs):
                 self._outputs.add(index, output)
             layout = arrange(
-                own, sets, spawn.outputs, spawn.output_dirs, spawn.writable_dirs,
-                spawn.read_only_dirs, merged_sets=self._merged[names],
+                own, sets, spawn.files, spawn.output_dirs, spawn.writable_dirs,
+                spawn.read_only_dirs, cwd=spawn.directory, merged_sets=self._merged[names],
             )  # fmt: skip
         self._own.append(own)
         name = f"spawn-{index + 1}" if spawn.id is None else spawn.id

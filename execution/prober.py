@@ -46,6 +46,10 @@ class Prober:
         """Both choices. Where the first of each works, as is usual, one trial shows it."""
         if backend in BACKENDS and stager != "auto":
             self._check_pair(stager, BACKENDS[backend]())
+        elif backend in BACKENDS and (
+            reason := BACKENDS[backend]().rejects(STAGERS[AUTO[-1]], self._policy)
+        ):
+            raise InputError(reason)
         likely = BACKENDS[SANDBOXED[0] if backend == "sandboxed" else backend]()
         name = AUTO[0] if stager == "auto" else stager
         with self._lock:
@@ -66,7 +70,7 @@ class Prober:
 
     def backend(self, name: str) -> Backend:
         """`name` is a backend's, or `sandboxed`."""
-        if name == "sandboxed" and self._policy.hermetic:
+        if name == "sandboxed" and (self._policy.hermetic or self._policy.at_execroot):
             name = "linux-sandbox"
         if name == "sandboxed":
             return self._first(SANDBOXED, self.backend)
@@ -90,7 +94,10 @@ class Prober:
             return self._first(usable, lambda each: self.stager(each, backend, audit=audit))
         self._check_pair(name, backend)
         if audit and not STAGERS[name].audits:
-            raise InputError(f"--audit needs a FUSE stager: {name} cannot see what a command reads")
+            raise InputError(
+                f"--audit needs a FUSE stager, and so does --discover: {name} cannot see what a "
+                "command reads"
+            )
         stager = self.made(name)
         self._require(name, lambda: self._try_stager(stager))
         return stager

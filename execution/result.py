@@ -15,6 +15,7 @@ class Audit:
     used: list[str]
     unused: list[str]
     undeclared: list[str]
+    discarded: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -45,6 +45,7 @@ class Runtime:
         if options.jobs is not None and options.jobs < 1:
             raise InputError("jobs must be at least 1")
         self.options = options
+        self.audits = options.audit or options.discover
         self.jobs = options.jobs or os.cpu_count() or 1
         self.home = Home(options.home)
         self.in_place = InPlace()
@@ -83,8 +84,8 @@ class Runtime:
 
     def warn_unsandboxed(self, who: str, spawn: CheckedSpawn) -> None:
         self.warn_unenforced(who, spawn.requirements)
-        if self.options.audit:
-            self.warn(f"{who} does not enforce --audit")
+        if self.audits:
+            self.warn(f"{who} does not enforce --{'audit' if self.options.audit else 'discover'}")
         if spawn.read_only_dirs:
             self.warn(f"{who} does not enforce 'read_only_dirs'")
 

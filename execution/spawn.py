@@ -30,6 +30,9 @@ class Spawn:
     timeout: float | None = None
     requirements: Mapping[str, str] = field(default_factory=dict)
     read_only_dirs: Sequence[AnyPath] = ()
+    cwd: AnyPath = "."
+    after: Sequence[str] = ()
+    optional_outputs: Sequence[AnyPath] = ()
 
 
 class CheckedSpawn(Struct, frozen=True):
@@ -49,6 +52,19 @@ class CheckedSpawn(Struct, frozen=True):
     timeout: float | None = None
     requirements: Mapping[str, str] = {}
     read_only_dirs: Sequence[str] = ()
+    cwd: str = "."
+    after: Sequence[str] = ()
+    optional_outputs: Sequence[str] = ()
+
+    @property
+    def directory(self) -> str:
+        """`cwd` as a view path, in which the root is ''."""
+        return "" if self.cwd == "." else self.cwd
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The outputs that do not exist at the start, optional or not."""
+        return (*self.outputs, *self.optional_outputs)
 
 
 @dataclass(frozen=True)

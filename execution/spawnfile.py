@@ -85,6 +85,9 @@ def checked(spawn: Spawn, execroot: str | None = None) -> CheckedSpawn:
     ):
         raise InputError(f"'timeout' must be a number of seconds, not {quote(timeout)}")
     output_dirs = _paths(spawn.output_dirs, "output_dirs", execroot)
+    outputs = _paths(spawn.outputs, "outputs", execroot)
+    optional = _paths(spawn.optional_outputs, "optional_outputs", execroot)
+    required = {*outputs, *output_dirs} if optional else ()
     writable_dirs = _paths(spawn.writable_dirs, "writable_dirs", execroot, root_ok=True)
     return CheckedSpawn(
         inputs=spawn.inputs,
@@ -95,9 +98,10 @@ def checked(spawn: Spawn, execroot: str | None = None) -> CheckedSpawn:
         env=env,
         input_sets=tuple(dict.fromkeys(_strings(spawn.input_sets, "input_sets"))),
         tools=_paths(spawn.tools, "tools", execroot),
-        outputs=tuple(
-            path for path in _paths(spawn.outputs, "outputs", execroot) if path not in output_dirs
-        ),
+        outputs=tuple(path for path in outputs if path not in output_dirs),
+        optional_outputs=tuple(path for path in optional if path not in required),
+        cwd=_paths([text(spawn.cwd, "'cwd'") or "."], "cwd", execroot, root_ok=True)[0],
+        after=_strings(spawn.after, "after"),
         output_dirs=output_dirs,
         writable_dirs=tuple(path for path in writable_dirs if path != "."),
         read_only_dirs=_paths(spawn.read_only_dirs, "read_only_dirs", execroot, root_ok=True),

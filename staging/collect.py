@@ -45,6 +45,8 @@ class Collector(Struct):
     """Directories that go with the sandbox."""
     is_staged_link: Callable[[str], bool] = lambda _: False
     """Whether a link with this target is the stager's stand-in for a file."""
+    link_prefix: str = ""
+    """As in `Layout`."""
     is_upper: bool = False
     """Whether `source` was an overlay's upper layer, in which it leaves marks of its own."""
     is_source: Callable[[os.stat_result], bool] | None = None
@@ -121,7 +123,7 @@ class Collector(Struct):
         if not target.startswith("/"):
             return
         if self.is_staged_link(target):
-            self._replace(path, lambda new: copy_input(target, new))
+            self._replace(path, lambda new: copy_input(target.removeprefix(self.link_prefix), new))
             return
         tidy = os.path.normpath(target)
         for root in self.roots:

@@ -87,6 +87,13 @@ class Landing:
                     self._area.ledger.record(path)
         return list(moves)
 
+    def withdraw(self, output: str) -> None:
+        """An optional output was not made. A reader would take an earlier run's for new."""
+        with _naming(output):
+            path = self._destination(output)
+            if status_of(path) and self._area.ledger.made(path):
+                self._area.journal.drop(self._area.journal.set_aside(path))
+
     def _require_room(self, places: Iterable[str], collected: Collected, succeeded: bool) -> None:
         """Asks even with nothing to land, since the spawns that run beside this one must know."""
         try:
@@ -185,6 +192,13 @@ class InPlaceLanding(Landing):
                 with _naming(output):
                     self._area.journal.drop(self._held[output])
         return accepted
+
+    def withdraw(self, output: str) -> None:
+        with _naming(output):
+            if output in self._held and self._area.ledger.made(
+                self._paths[output], self._held[output]
+            ):
+                self._area.journal.drop(self._held.pop(output))
 
     def _revert(self, output: str) -> None:
         if output in self._paths:

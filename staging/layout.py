@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, within
-from spawnfs.base.paths import ancestors, outermost
+from spawnfs.base.paths import ancestors, is_within, outermost
 from spawnfs.daemon import wire
-from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, check_merge, combine, label, merge, nest
+from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, Tree, check_merge, combine, label, merge, nest
 
 
 @dataclass(eq=False, repr=False)
@@ -24,6 +25,13 @@ class InputSet:
         import hashlib
 
         return hashlib.sha256(wire.pack(self.merkle or self.tree)).hexdigest()
+
+
+class Place(NamedTuple):
+    """A directory of a view that appears over one of the host's."""
+
+    view_path: str
+    host_path: str
 
 
 @dataclass(eq=False, repr=False)
@@ -45,12 +53,18 @@ class Layout:
     batch: str | None = None
     """Input sets are checked against the disk once for each value; with None, every time."""
     audit: bool = False
+    discovers: bool = False
+    """True if `own` has all of the execroot, beside what the spawn declares."""
     guard: bool = True
     """False if the backend keeps the command from writing to the host."""
     read_only_dirs: Sequence[str] = ()
     """None lies in another, and the root is ''."""
     sealed: bool = False
     """True if the backend mounts those read-only. If not, the view must notice a write."""
+    places: Sequence[Place] = ()
+    """Where the backend shows the view, or parts of it. Empty if it may choose."""
+    link_prefix: str = ""
+    """Put before a backing path that a place covers, it gives one by which a link can reach it."""
 
     @property
     def tree(self) -> Dir:
@@ -89,6 +103,7 @@ def arrange(
     writable_dirs: Sequence[str] = (),
     read_only_dirs: Sequence[str] = (),
     *,
+    cwd: str = "",
     merged_sets: Dir | None = None,
 ) -> Layout:
     """Raises InputError where two inputs, or an input and an output, cannot both be."""
@@ -98,6 +113,10 @@ def arrange(
             read_only_dirs = [""] if BASE in read_only_dirs else outermost(read_only_dirs)
             _check_read_only(read_only_dirs, shared, own)
             _check_apart(read_only_dirs, (*outputs, *output_dirs), writable_dirs)
+    if cwd and not any(is_within(cwd, path) or not path for path in read_only_dirs):
+        with within("'cwd'"):
+            _check_start(cwd, outputs, shared, own)
+        writable_dirs = [*writable_dirs, cwd]
     masks: Dir = {}
     seeds: Dir = {}
     for path in (*outputs, *output_dirs):
@@ -120,6 +139,22 @@ def arrange(
     return Layout(
         sets, own, shared, outputs, output_dirs, directories, seeds, read_only_dirs=read_only_dirs
     )
+
+
+def over_all_of(execroot: str, layout: Layout) -> Layout:
+    """`layout`, with all else that the execroot holds showing through between its inputs."""
+    rest: Dir = {} if BASE in layout.own or BASE in layout.shared else {BASE: Tree(execroot)}
+    for path in layout.all_outputs:
+        rest = merge(rest, nest(path, ABSENT))
+    return replace(layout, own=merge(layout.own, rest), discovers=True)
+
+
+def _check_start(cwd: str, outputs: Sequence[str], shared: Dir, own: Dir) -> None:
+    for output in outputs:
+        if is_within(cwd, output):
+            raise InputError(f"{cwd!r} would be the output {output!r}; list that in 'output_dirs'")
+    if (node := _meet_both(shared, own, cwd)[0]) is not None:
+        combine(node, {}, cwd, probe=True)
 
 
 def _check_read_only(paths: Sequence[str], shared: Dir, own: Dir) -> None:

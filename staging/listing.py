@@ -7,6 +7,7 @@ from typing import TypeAlias
 from msgspec import Struct, field
 
 from spawnfs.staging.files import copy_input, write_content
+from spawnfs.staging.layout import Layout
 from spawnfs.vfs.folder import (
     Folder,
     Found,
@@ -15,6 +16,7 @@ from spawnfs.vfs.folder import (
 )
 from spawnfs.vfs.freshness import Stamp, stamp
 from spawnfs.vfs.tree import Content, File, Symlink
+from spawnfs.vfs.walk import Summarise
 
 Entry: TypeAlias = str | File | Symlink | Content | None
 """A file's real path; a File, if it must be copied to get another mode; or None for a directory."""
@@ -61,6 +63,22 @@ def stamped_listing_of(prefix: str, found: dict[str, Found], below: dict[str, Li
     listing = listing_of(prefix, found, below)
     files = ((prefix + name, each) for name, each in found.items() if isinstance(each, OnDisk))
     listing.states.append({each.path: (path, stamp(each.status)) for path, each in files})
+    return listing
+
+
+def with_links_rerouted(
+    layout: Layout, summarise: Summarise[Listing], prefix: str, found: dict[str, Found],
+    below: dict[str, Listing],
+) -> Listing:  # fmt: skip
+    """Where the view covers a source, a link to the source's own path would lead to itself."""
+    listing, covered = (
+        summarise(prefix, found, below),
+        tuple(f"{p.host_path}/" for p in layout.places),
+    )
+    entries = listing.directories[prefix]
+    for name, entry in entries.items():
+        if type(entry) is str and entry.startswith(covered):
+            entries[name] = layout.link_prefix + entry
     return listing
 
 

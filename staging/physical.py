@@ -1,6 +1,7 @@
 """What the stagers that make a real tree have in common."""
 
 import abc
+import functools
 import os
 from collections.abc import Collection, Iterator
 
@@ -8,14 +9,20 @@ from spawnfs.daemon.client import SharedClient
 from spawnfs.staging.area import Area
 from spawnfs.staging.collect import Collector
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.listing import Listing, build, listing_of, stamped_listing_of
+from spawnfs.staging.listing import (
+    Listing,
+    build,
+    listing_of,
+    stamped_listing_of,
+    with_links_rerouted,
+)
 from spawnfs.staging.read_only import WriteWatch
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import ChangingView
 from spawnfs.vfs.freshness import is_intact, stamp
 from spawnfs.vfs.report import Report
 from spawnfs.vfs.tree import Content, File
-from spawnfs.vfs.walk import Summaries
+from spawnfs.vfs.walk import Summaries, Summarise
 
 
 class PhysicalStager(Stager):
@@ -57,11 +64,12 @@ class Forest(ChangingView):
 
     def _read(self, layout: Layout) -> None:
         stager, self.layout = self._stager, layout
-        if stager.exposes_sources(layout):
-            listing = stager.stamped_listings.of([layout.tree], layout.batch, stamped_listing_of)
-        else:
-            listing = stager.listings.of([layout.tree], layout.batch, listing_of)
-        self.listing = listing
+        stamped = stager.exposes_sources(layout)
+        summarise: Summarise[Listing] = stamped_listing_of if stamped else listing_of
+        if layout.places and not stager.real_files:
+            summarise = functools.partial(with_links_rerouted, layout, summarise)
+        listings = stager.stamped_listings if stamped else stager.listings
+        self.listing = listing = listings.of([layout.tree], layout.batch, summarise)
         self.link_targets = () if stager.real_files else listing.source_directories
 
     def _fill(self) -> None:

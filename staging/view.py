@@ -84,7 +84,13 @@ class View(abc.ABC):
 
     def _collector(self) -> Collector:
         roots, doomed = [self.root, *self.seen_at], self.area.doomed(self.sandbox)
-        return Collector(self.written, roots, doomed, is_upper=self.lower is not None)
+        return Collector(
+            self.written,
+            roots,
+            doomed,
+            link_prefix=self.layout.link_prefix,
+            is_upper=self.lower is not None,
+        )
 
     def new_directory(self, mode: int = 0o700) -> str:
         """An empty one, which goes with the view."""

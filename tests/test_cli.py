@@ -98,6 +98,7 @@ def test_audit_sees_through_warm_caches(project, stager):
             "used": ["inc/used.h", "src/a.c"],
             "unused": ["inc/listed.h"],
             "undeclared": ["out/old.h", "src/undeclared.h"],
+            "discarded": [],
         }
     assert (
         "2 used, 1 unused, 2 undeclared" in project.cli("run", "--audit", "-", stdin=spawn).stderr

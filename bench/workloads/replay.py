@@ -41,7 +41,7 @@ def replay(batch: Batch, execroot: str, copy: Path) -> Case:
     )
     mover.copy_all()
     for task in plan(moved, copy):
-        for output in (*task.spawn.outputs, *task.spawn.output_dirs):
+        for output in task.layout.all_outputs:
             if not mover.holds(output):
                 raise InputError(
                     f"{batch.source}: the output {output!r} lies behind a link that leaves the "

@@ -7,9 +7,11 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from spawnfs.base.paths import is_within
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.command import Command, Mount
 from spawnfs.execution.standing import Standing
+from spawnfs.staging.layout import Layout, Place
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
 
@@ -57,13 +59,17 @@ class Invocation(Struct):
         # The launcher keeps the overlay's work directory in the last.
         layers = (inputs, named(view.written), named(view.area.path))
         return [
-            Mount("overlay", at, layers) if view.lower else Mount("bind", at, (inputs,)),
+            Mount("audited-overlay" if view.layout.audit else "overlay", at, layers)
+            if view.lower
+            else Mount("bind", at, (inputs,)),
             # Straight from the slot: an overlay doubles what a warm file costs.
             *(Mount("read-only", f"{at}/{path}", (f"{inputs}/{path}",)) for path in read_only),
         ]
 
     def why_not_an_input(self, path: str) -> str | None:
-        if path.startswith("/") or not os.path.exists(f"{self.start(self.execroot)}/{path}"):
+        in_view = any(is_within(path, place.host_path) for place in self.view.layout.places)
+        on_host = os.path.join(self.start(self.execroot), path)
+        if (path.startswith("/") and not in_view) or not os.path.exists(on_host):
             return None
         return f"{path} is in the execroot, but not among the spawn's inputs; declare it"
 
@@ -85,7 +91,16 @@ class Backend(abc.ABC):
         """Why the pair cannot work on any host."""
         if policy.hermetic:
             return f"{self.name} has no hermetic mode; only linux-sandbox does"
+        if policy.at_execroot:
+            return (
+                f"--sandbox_at_execroot must mount the view over the execroot, which {self.name} "
+                "does not do; only linux-sandbox does"
+            )
         return None
+
+    def placed(self, layout: Layout, places: Sequence[Place], policy: Policy) -> Layout:
+        """`layout`, to be shown at `places`. Only for a backend that takes `at_execroot`."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def command(self, invocation: Invocation) -> Command: ...

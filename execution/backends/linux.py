@@ -1,14 +1,20 @@
 """`linux-sandbox`: namespaces that bubblewrap makes once, and that a launcher then stays in."""
 
 import functools
+import os
+from collections.abc import Sequence
+from dataclasses import replace
 
+from spawnfs.base.errors import InputError
+from spawnfs.base.paths import is_within
 from spawnfs.execution.backends.backend import Backend, Invocation, environment
-from spawnfs.execution.backends.linux_mounts import Mounts
+from spawnfs.execution.backends.linux_mounts import PRIVATE, Mounts
 from spawnfs.execution.backends.linux_standing import find_bubblewrap
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.command import Command
 from spawnfs.execution.not_started import USER_NAMESPACE_REMEDY
 from spawnfs.execution.standing import Standing
+from spawnfs.staging.layout import Layout, Place
 from spawnfs.staging.stager import Stager
 
 # One path for every spawn and stager, so that outputs which record it (debug information) repeat.
@@ -22,6 +28,7 @@ class LinuxSandbox(Backend):
         [
             "a blocked network",
             "--sandbox_hermetic",
+            "--sandbox_at_execroot",
             "--sandbox_block_path",
             "--sandbox_tmpfs_path",
             "--sandbox_add_mount_pair",
@@ -42,23 +49,33 @@ class LinuxSandbox(Backend):
             return f"a hermetic sandbox hides the files that the {stager.name} stager links to"
         return None
 
+    def placed(self, layout: Layout, places: Sequence[Place], policy: Policy) -> Layout:
+        return replace(layout, places=places, link_prefix=f"{_aside(places, policy)}/host")
+
     def command(self, invocation: Invocation) -> Command:
         policy, view = invocation.policy, invocation.view
-        shares_tmp = "/tmp" in (*policy.writable, *(target for _, target in policy.mounts))
-        view.seen_at = [view.root if shares_tmp else VIEW]
-        cwd = invocation.start(view.seen_at[0])
+        if places := view.layout.places:
+            whole = next((each.host_path for each in places if not each.view_path), None)
+            view_at = whole or f"{_aside(places, policy)}/execroot"
+            start = invocation.directory
+            around = next(each for each in places if whole or is_within(start, each.view_path))
+            cwd = os.path.normpath(f"{around.host_path}/{start[len(around.view_path) :]}")
+        else:
+            view.seen_at = [view.root if _is_shared("/tmp", policy) else VIEW]
+            view_at, cwd = view.seen_at[0], invocation.start(view.seen_at[0])
         env = {"PWD": cwd, **environment(invocation.env, lambda: "/tmp")}
-        mounts, standing = self._mounts(invocation, view.seen_at[0], env.get("TMPDIR", "/tmp"))
+        mounts, standing = self._mounts(invocation, view_at, env.get("TMPDIR", "/tmp"))
         return Command(
             invocation.argv, env, cwd, standing=standing, mounts=mounts.in_order(invocation),
+            view_from=mounts.view_from,
             why_unseen=lambda path: invocation.why_not_an_input(path) or mounts.why_unseen(path),
         )  # fmt: skip
 
     def _mounts(self, invocation: Invocation, view_at: str, tmpdir: str) -> tuple[Mounts, Standing]:
         """Most spawns of a run have the same, unless they depend on what is on disk just now."""
-        policy = invocation.policy
-        key, last = (policy, invocation.execroot, invocation.view.area), self._last
-        on_disk = (policy.writable, policy.mounts, policy.blocked, invocation.view.link_targets)
+        policy, view = invocation.policy, invocation.view
+        key, last = (policy, invocation.execroot, view.area, view.layout.places), self._last
+        on_disk = (policy.writable, policy.mounts, policy.blocked, view.link_targets)
         steady = tmpdir == "/tmp" and not any(on_disk)
         if steady and last and last[0] == key:
             return last[1:]
@@ -66,3 +83,18 @@ class LinuxSandbox(Backend):
         made = (key, mounts, mounts.standing(self._program))
         self._last = made if steady else None
         return made[1:]
+
+
+def _is_shared(directory: str, policy: Policy) -> bool:
+    return directory in (*policy.writable, *(target for _, target in policy.mounts))
+
+
+def _aside(places: Sequence[Place], policy: Policy) -> str:
+    """A private directory that no place covers, for what must have a second path."""
+    taken = [place.host_path for place in places]
+    for private in PRIVATE:
+        if not _is_shared(private, policy) and not any(is_within(private, each) for each in taken):
+            return f"{private}/spawnfs-sandbox"
+    raise InputError(
+        "--sandbox_at_execroot needs /tmp or /dev/shm to stay private, and outside the execroot"
+    )

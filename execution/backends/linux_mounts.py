@@ -14,7 +14,7 @@ from spawnfs.execution.backends.linux_standing import Staging
 from spawnfs.execution.command import Mount
 from spawnfs.execution.standing import Standing
 
-_PRIVATE = ("/tmp", "/dev/shm")
+PRIVATE = ("/tmp", "/dev/shm")
 _MOST_BINDS = 32
 
 
@@ -28,6 +28,9 @@ class _Cover(NamedTuple):
 class Mounts:
     def __init__(self, invocation: Invocation, view_at: str, tmpdir: str) -> None:
         self._view_at = view_at
+        layout = invocation.view.layout
+        placed = [place.host_path for place in layout.places]
+        self._view_tops = [view_at, *placed]
         self._policy = policy = invocation.policy
         self._staging = Staging()
         self._covers: dict[str, _Cover] = {}
@@ -37,7 +40,7 @@ class Mounts:
         own = sorted(invocation.view.area.off_limits)
         self._own = {path: self._staging.add("--bind", path) for path in outermost(own)}
 
-        for path in _PRIVATE:
+        for path in PRIVATE:
             self._empty(path)
         for source, target in policy.mounts:
             self._bind(source, target, "--sandbox_add_mount_pair", writable=target == "/tmp")
@@ -50,27 +53,45 @@ class Mounts:
         if not self._covers.keys() & {"/dev", "/dev/pts"}:
             self._covers["/dev/pts"] = _Cover(Mount("devpts", "/dev/pts"))
         if not policy.hermetic:
-            self._show_again(_build_roots(invocation, _PRIVATE))
+            self._show_again(_build_roots(invocation, PRIVATE))
         if tmpdir.startswith("/") and tmpdir != "/tmp":
             self._provide(tmpdir, invocation)
         for path in filter(self._shows, policy.hidden):
             self._empty(path)
         for path in policy.blocked:
-            if (path in self._covers and path not in _PRIVATE) or self._shows(path):
+            if (path in self._covers and path not in PRIVATE) or self._shows(path):
                 self._block(path)
-        paths = sorted(path for path in self._covers if not is_within(path, view_at))
-        self._in_order = [self._covers[path].mount for path in paths]
+        for path in placed if invocation.view.link_targets else ():
+            self._bind(path, layout.link_prefix + path, "--sandbox_at_execroot", writable=False)
+
+        mounts = [self._covers[path].mount for path in sorted(self._covers)]
+        self._before = [
+            m for m in mounts if not any(is_within(m.target, p) for p in self._view_tops)
+        ]
+        self.view_from = len(self._before)
+        self._after = [
+            Mount("rebind", place.host_path, (f"{view_at}/{place.view_path}",))
+            for place in layout.places
+            if place.view_path
+        ]
+        # What the user has named inside the execroot, such as a compiler's cache, goes on top.
+        inside = tuple(f"{path}/" for path in placed)
+        self._after += [each for each in mounts if each.option and each.target.startswith(inside)]
 
     def standing(self, program: str) -> Standing:
         policy = self._policy
         if not policy.hermetic:
             root = "--bind" if self._root.writable else "--ro-bind"
             return self._staging.standing(program, root, network=policy.network)
-        points = outermost([*self._covers, self._view_at])
+        points = outermost([*self._covers, *self._view_tops])
         return self._staging.standing(program, None, network=policy.network, points=points)
 
     def in_order(self, invocation: Invocation) -> list[Mount]:
-        return [*self._in_order, *invocation.view_mounts(self._view_at, self._staged_name)]
+        return [
+            *self._before,
+            *invocation.view_mounts(self._view_at, self._staged_name),
+            *self._after,
+        ]
 
     def why_unseen(self, path: str) -> str | None:
         if not (path.startswith("/") and os.path.exists(path)):

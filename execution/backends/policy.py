@@ -21,6 +21,7 @@ class Policy:
     mounts: Sequence[tuple[str, str]] = ()
     hidden: Sequence[str] = ()
     """spawnfs's own state, where other spawns' files are."""
+    at_execroot: bool = False
 
     @classmethod
     def from_options(cls, options: Options, hidden: Sequence[str]) -> "Policy":
@@ -43,6 +44,7 @@ class Policy:
             [_below_the_root(path, "tmpfs_path") for path in options.sandbox_tmpfs_path],
             mounts,
             hidden,
+            options.sandbox_at_execroot,
         )
 
     def for_spawn(self, requirements: Mapping[str, str]) -> "Policy":
@@ -58,6 +60,7 @@ class Policy:
         asked = {
             "a blocked network": not self.network,
             "--sandbox_hermetic": self.hermetic,
+            "--sandbox_at_execroot": self.at_execroot,
             "--sandbox_block_path": self.blocked,
             "--sandbox_tmpfs_path": self.tmpfs,
             "--sandbox_add_mount_pair": self.mounts,

@@ -60,15 +60,15 @@ class Furniture:
         self._by_number = by_number
         self._groups: dict[str, tuple[list[Mount], Watch]] = {}
         self._asked: tuple[list[Mount], dict[str, list[Mount]]] = ([], {})
-        self._view = ""
+        self._views: list[str] = []
+        """Where the view is mounted, whole or in part."""
         self._devices = Watch(["/dev"], [])
 
-    def arrange(self, mounts: list[Mount]) -> None:
+    def arrange(self, mounts: list[Mount], view_from: int) -> None:
         """Raises StepError or OSError, after which the sandbox is of no more use."""
-        at = max(index for index, mount in enumerate(mounts) if mount[0] != "read-only")
-        others, view = mounts[:at], mounts[at:]
-        self._view = view[0][1]
-        others.append(("directory", self._view, ()))
+        others, view = mounts[:view_from], mounts[view_from:]
+        self._views = [view[0][1], *(target for kind, target, _ in view if kind == "rebind")]
+        others += [("directory", each, ()) for each in self._views]
         if others != self._asked[0]:
             self._asked = (others, _grouped(others))
         wanted = self._asked[1]
@@ -90,9 +90,8 @@ class Furniture:
             # Whether the source of such a mount is still the same cannot be seen beneath it.
             if any(kind == "bind-if-there" for kind, _, _ in mounts) or not watch.is_untouched():
                 as_new &= self._remove(top)
-                if _is_within(self._view, top) and top != self._view:
-                    self._view = ""
-        return (not self._view or kernel.detach(os.fsencode(self._view))) and as_new
+                self._views = [at for at in self._views if not at.startswith(f"{top}/")]
+        return all([as_new, *(kernel.detach(os.fsencode(each)) for each in self._views)])
 
     def _remove(self, top: str) -> bool:
         return self._groups.pop(top)[0][0][0] == "directory" or kernel.detach(os.fsencode(top))
@@ -103,7 +102,7 @@ class Furniture:
         writable = {target for target, kind in kinds.items() if kind in ("tmpfs", "devpts")}
         writable |= {f"{target}/ptmx" for target, kind in kinds.items() if kind == "devpts"}
         for kind, target, _ in group:
-            made = [target] if kind == "directory" and target != self._view else []
+            made = [target] if kind == "directory" and target not in self._views else []
             while (target := target.rpartition("/")[0]) and target not in kinds:
                 made.append(target)
             writable.update(made if kinds.get(target) == "tmpfs" else ())

@@ -113,7 +113,7 @@ class Launcher:
         step = "mount"
         try:
             if self._namespaces:
-                self._namespaces.furnish(run["mounts"])
+                self._namespaces.furnish(run)
             step = "directory"
             os.chdir(run["cwd"])
             step = "exec"

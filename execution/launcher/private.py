@@ -21,7 +21,9 @@ _FILESYSTEMS = {
 }
 # Without `volatile`, unmounting the overlay syncs all of the disk that holds upper. Without `xino`,
 # its files show two devices, and a listing gives other inode numbers than `stat` does.
-_OVERLAY = "lowerdir={},upperdir={},workdir={},userxattr,volatile,xino=on"
+_LAYERS = "lowerdir={},upperdir={},workdir={},userxattr,volatile"
+# With `xino`, listing a directory that has been written to looks up each name, as a use of it does.
+_OVERLAYS = {"overlay": f"{_LAYERS},xino=on", "audited-overlay": f"{_LAYERS},xino=off"}
 
 
 def mount_all(mounts: list[Mount], by_number: int) -> None:
@@ -35,19 +37,21 @@ def mount_all(mounts: list[Mount], by_number: int) -> None:
     try:
         for kind, target, paths in mounts:  # noqa: B007 (the error names it)
             sources.append([])
-            if kind == "overlay":
+            if kind in _OVERLAYS:
                 paths = (*paths[:-1], f"{paths[-1]}/{_WORK}")
                 if not os.path.exists(paths[-1]):
                     os.mkdir(paths[-1], 0o700)
             try:
-                sources[-1].extend(os.open(path, kernel.HANDLE) for path in paths)
+                sources[-1].extend(os.open(p, kernel.HANDLE) for p in paths if kind != "rebind")
             except (FileNotFoundError, PermissionError):
                 if kind != "bind-if-there":
                     raise
         os.fchdir(by_number)
-        for (kind, target, _), opened in zip(mounts, sources, strict=True):
+        for (kind, target, paths), opened in zip(mounts, sources, strict=True):
+            if kind == "rebind":
+                opened.append(os.open(paths[0], kernel.HANDLE))
             if kind != "bind-if-there" or opened:
-                _mount("bind" if kind == "bind-if-there" else kind, target, opened)
+                _mount("bind" if kind in ("bind-if-there", "rebind") else kind, target, opened)
     except OSError as error:
         raise StepError("mount", error.errno, target) from None
     finally:
@@ -58,7 +62,7 @@ def mount_all(mounts: list[Mount], by_number: int) -> None:
 
 def clear_up(mounts: list[Mount]) -> None:
     """Empties the overlay's work directory, which `volatile` has marked as spent."""
-    for work in [f"{paths[-1]}/{_WORK}/work" for kind, _, paths in mounts if kind == "overlay"]:
+    for work in [f"{paths[-1]}/{_WORK}/work" for kind, _, paths in mounts if kind in _OVERLAYS]:
         if os.path.exists(f"{work}/incompat/volatile/dirty"):
             os.unlink(f"{work}/incompat/volatile/dirty")
             for directory in ("/incompat/volatile", "/incompat", ""):
@@ -81,8 +85,8 @@ def _mount(kind: Kind, target: str, sources: list[int]) -> None:
             seal(target)
         except PermissionError:  # A user namespace may not shed the host's `noexec`.
             seal(target, _PLAIN | kernel.NO_EXEC)
-    elif kind == "overlay":
-        kernel.mount("spawnfs", target, _PLAIN, "overlay", _OVERLAY.format(*sources))
+    elif kind in _OVERLAYS:
+        kernel.mount("spawnfs", target, _PLAIN, "overlay", _OVERLAYS[kind].format(*sources))
     elif kind != "directory":
         kernel.mount("spawnfs", target, *_FILESYSTEMS[kind])
 

@@ -20,10 +20,14 @@ if TYPE_CHECKING:
     from typing import Literal, TypeAlias, TypedDict
 
     Kind: TypeAlias = Literal[
-        "bind", "bind-if-there", "read-only", "overlay", "tmpfs", "devpts", "blocked", "directory"
-    ]
+        "bind", "bind-if-there", "rebind", "read-only", "overlay", "audited-overlay", "tmpfs",
+        "devpts", "blocked", "directory",
+    ]  # fmt: skip
     Mount: TypeAlias = tuple[Kind, str, tuple[str, ...]]
-    """What to mount, where, and from which sources. With none, "read-only" seals what is there."""
+    """What to mount, where, and from which sources. With none, "read-only" seals what is there.
+
+    The source of a "rebind" lies in one of the mounts before it.
+    """
 
     class Run(TypedDict):
         argv: list[str]
@@ -33,7 +37,9 @@ if TYPE_CHECKING:
         standing: tuple[list[str], bool, bool] | None
         """As in `Standing`. A launcher has only one."""
         mounts: list[Mount]
-        """Parents first. The view is last, but for the "read-only" ones in it."""
+        """Parents first."""
+        view_from: int
+        """The mounts from this index on are never kept for the next command."""
         new_session: bool
         timeout: float | None
         grace: float

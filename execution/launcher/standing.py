@@ -14,7 +14,7 @@ from spawnfs.execution.launcher.protocol import STAGING, StepError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from spawnfs.execution.launcher.protocol import Mount
+    from spawnfs.execution.launcher.protocol import Mount, Run
 
 # Root keeps its power over files, users and its own processes, but none over mounts: CHOWN,
 # DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and SETFCAP. Other users lose all at `exec`.
@@ -71,8 +71,8 @@ class Namespaces:
         """Gets ready for a command. Root's may mount things, so each gets a copy of the mounts."""
         kernel.unshare(kernel.MOUNTS)
 
-    def furnish(self, mounts: list[Mount]) -> None:
-        private.mount_all(mounts, self._by_number)
+    def furnish(self, run: Run) -> None:
+        private.mount_all(run["mounts"], self._by_number)
 
     def clear(self) -> bool:
         """Destroys the view's mount, once no process is left. Whether all is as it was."""
@@ -146,8 +146,8 @@ class Sandbox(Namespaces):
             kernel.raise_loopback(any_socket.fileno())
             any_socket.close()
 
-    def furnish(self, mounts: list[Mount]) -> None:
-        self._furniture.arrange(mounts)
+    def furnish(self, run: Run) -> None:
+        self._furniture.arrange(run["mounts"], run["view_from"])
         if self._unsealed:  # Only now does the root have all its mount points.
             private.seal("/")
             self._unsealed = False

@@ -35,6 +35,8 @@ from spawnfs.staging.layout import Layout
 from spawnfs.staging.seeds import restore_modes
 from spawnfs.staging.view import View
 
+_ENTER = 'cd "./$0" && unset OLDPWD && exec "$@"'
+
 
 def _pairs(settings: Sequence[str], option: str) -> tuple[tuple[str, str], ...]:
     parts = [setting.partition("=") for setting in settings]
@@ -103,11 +105,13 @@ class RemoteClient:
     def describe(self, spawn: CheckedSpawn, root: Node) -> tuple[Digest, Blobs]:
         """The action's digest, and its two messages."""
         env = environment(spawn.env, lambda: "/tmp")
+        # The API's own working directory would move the outputs' paths too, and may not leave it.
+        enter = ["/bin/sh", "-c", _ENTER, spawn.directory] if spawn.directory else []
         command = pb.Command(
-            arguments=[utf8(argument, "the argument") for argument in spawn.argv],
+            arguments=[utf8(argument, "the argument") for argument in (*enter, *spawn.argv)],
             environment_variables=_sorted_pairs(env, "the environment's"),
         )
-        files = sorted(utf8(path, "the output") for path in spawn.outputs)
+        files = sorted(utf8(path, "the output") for path in spawn.files)
         directories = sorted(utf8(path, "the output") for path in spawn.output_dirs)
         assert self._capabilities is not None
         version = self._capabilities.high_api_version
@@ -162,6 +166,7 @@ class _OnTheServer(Pipeline):
         self._caller = caller
         self._use_cache = use_cache
         self._declared = set(self.task.layout.all_outputs)
+        self._required = self._declared.difference(self.task.spawn.optional_outputs)
 
     def stage(self, held: contextlib.ExitStack) -> View:
         client, task = self._client, self.task
@@ -174,7 +179,7 @@ class _OnTheServer(Pipeline):
         )
         if found is None:
             client.uploads.ensure(self._transfer, self._root, self._messages)
-        elif found.exit_code or self._declared.difference(paths_of(found)):
+        elif found.exit_code or self._required.difference(paths_of(found)):
             raise _CacheMissError
         return held.enter_context(_Downloads(client.area, task.layout, self._fetch))
 

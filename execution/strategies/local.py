@@ -48,7 +48,9 @@ class _InTheExecroot(Pipeline):
 
     def execute(self, view: View) -> Exit:
         spawn, runtime = self.task.spawn, self._runtime
-        invocation = Invocation(spawn.argv, spawn.env, view, runtime.policy, self.task.execroot)
+        invocation = Invocation(
+            spawn.argv, spawn.env, view, runtime.policy, self.task.execroot, spawn.directory
+        )
         return runtime.run_command(self.attempt, invocation.on_the_host())
 
     def deliver(self, collected: Collected) -> None:

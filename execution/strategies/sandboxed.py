@@ -14,6 +14,7 @@ from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
 from spawnfs.staging.collect import Collected
 from spawnfs.staging.landing import Landing
+from spawnfs.staging.layout import Place, over_all_of
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
 
@@ -27,8 +28,8 @@ class Sandboxed(Strategy):
 
     @functools.cached_property
     def pair(self) -> tuple[Backend, Stager]:
-        options = self.runtime.options
-        return self.runtime.prober.pair(self.name, options.stager, audit=options.audit)
+        runtime = self.runtime
+        return runtime.prober.pair(self.name, runtime.options.stager, audit=runtime.audits)
 
     def prepare(self, task: Task) -> None:
         backend, _ = self.pair
@@ -62,14 +63,21 @@ class _InASandbox(Pipeline):
         runtime, task = self._runtime, self.task
         guard = not self._backend.protects_host or self._policy.opens(task.execroot)
         layout = dataclasses.replace(
-            task.layout, audit=runtime.options.audit, guard=guard, sealed=self._backend.seals
+            task.layout, audit=runtime.audits, guard=guard, sealed=self._backend.seals
         )
+        if runtime.options.discover:
+            layout = over_all_of(task.execroot, layout)
+        if self._policy.at_execroot:
+            places = layout.places or [Place("", task.execroot)]
+            layout = self._backend.placed(layout, places, self._policy)
         self._landing = Landing(runtime.area, task.execroot, layout)
         return held.enter_context(self._stager.view(layout))
 
     def execute(self, view: View) -> Exit:
         runtime, spawn = self._runtime, self.task.spawn
-        invocation = Invocation(spawn.argv, spawn.env, view, self._policy, self.task.execroot)
+        invocation = Invocation(
+            spawn.argv, spawn.env, view, self._policy, self.task.execroot, spawn.directory
+        )
         if runtime.area.keep:
             from spawnfs.execution.debug import write_shell
 

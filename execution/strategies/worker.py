@@ -58,8 +58,12 @@ class Worker(Strategy):
             return "the spawn does not have the requirement 'supports-workers' set to '1'"
         if not split(task.spawn.argv)[1]:
             reason = "it has no flag file (@FILE or --flagfile=FILE) among its arguments"
-        elif self.runtime.options.audit:
+        elif self.runtime.audits:
             reason = "--audit cannot see what a worker remembers of its inputs"
+        elif task.spawn.directory:
+            reason = "it has a 'cwd', and a worker stays in the root of its view"
+        elif self.runtime.policy.at_execroot and self._is_sandboxed(task):
+            reason = "--sandbox_at_execroot cannot be had with --worker_sandboxing"
         else:
             return None
         self.runtime.warn(f"a {task.spawn.mnemonic} spawn cannot run in a worker: {reason}")

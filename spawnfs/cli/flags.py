@@ -35,6 +35,9 @@ GENERAL = [
     _switch("keep_going", "After a failure, run all that does not depend on it.", "-k"),
     _value("stager", "NAME", f"How views are built: auto, {', '.join(STAGERS)}."),
     click.option("--audit", is_flag=True, help="Report used, unused and undeclared inputs."),
+    click.option(
+        "--discover", is_flag=True, help="Show all of the execroot; report what was used."
+    ),
     click.option("--spawn_strategy", metavar="LIST", help="Strategies to try, in order."),
     _many("strategy", "MNEMONIC=LIST", "Strategies for one mnemonic."),
     _many("strategy_regexp", "REGEXP=LIST", "Strategies for spawns whose description matches."),
@@ -46,6 +49,7 @@ SANDBOX = [
     _value("sandbox_base", "DIR", "Where sandboxes are made."),
     _switch("sandbox_debug", "Keep each sandbox, and print how to open a shell in it."),
     _switch("sandbox_hermetic", "Show only the view and the paths that are mounted or writable."),
+    _switch("sandbox_at_execroot", "Show the view at the execroot's own path."),
     _switch("sandbox_default_allow_network", "Whether spawns reach the network, unless they say."),
     _many("sandbox_writable_path", "PATH", "A host path that spawns may write."),
     _many("sandbox_block_path", "PATH", "A host path that spawns may not read."),

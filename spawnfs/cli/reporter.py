@@ -6,13 +6,16 @@ from collections.abc import Sequence
 
 from spawnfs.cli.messages import say
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.result import Result
+from spawnfs.execution.result import Audit, Result
 
 _SHOWN = 20
 
 
 class Reporter:
-    def __init__(self, total: int, source: str, *, as_json: bool) -> None:
+    def __init__(self, total: int, source: str, *, as_json: bool, discovers: bool = False) -> None:
+        """`source` is empty for the one-command form."""
+        self._discovers = discovers
+        self._has_pointed = False
         self._total = total
         self._source = f"{source}: " if source else ""
         self._as_json = as_json
@@ -53,20 +56,28 @@ class Reporter:
             say(f"the sandbox of {result.id!r} is kept; to open a shell in it:\n  {shell}")
         self._show(attempt.task.spawn.description or result.id)
 
-    @staticmethod
-    def _explain(result: Result) -> None:
+    def _explain(self, result: Result) -> None:
         if result.status in ("failed", "timeout"):
             say(f"spawn {result.id!r} failed: {result.error or f'exit code {result.exit_code}'}")
+        if (
+            result.status == "failed"
+            and result.stager
+            and not (self._discovers or self._has_pointed)
+        ):
+            self._has_pointed = True
+            say("if it lacks an input, --discover shows it all of the execroot, and names that")
         if audit := result.audit:
             say(
                 f"audit of {result.id!r}: {len(audit.used)} used, {len(audit.unused)} unused, "
-                f"{len(audit.undeclared)} undeclared"
+                f"{len(audit.undeclared)} undeclared, {len(audit.discarded)} discarded"
             )
             for kind, paths in vars(audit).items():
                 for path in paths[:_SHOWN]:
                     print(f"  {kind:<10} {path}", file=sys.stderr)
                 if len(paths) > _SHOWN:
                     print(f"  {kind:<10} … --json lists all {len(paths)}", file=sys.stderr)
+            if self._discovers and not self._source:
+                say(_missing_flags(audit))
 
     def summarise(self, results: Sequence[Result], seconds: float) -> None:
         self._show("")
@@ -79,3 +90,10 @@ class Reporter:
         counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
         how = ", ".join(f"{count} {way}" for way, count in ways.items() if way)
         say(f"{counts or 'no spawns'} in {seconds:.2f} s" + (f" ({how})" if how else ""))
+
+
+def _missing_flags(audit: Audit) -> str:
+    import shlex
+
+    pairs = [*(("-i", p) for p in audit.undeclared), *(("-o", p) for p in audit.discarded)]
+    return f"add these flags: {' '.join(map(shlex.join, pairs))}" if pairs else "no flag is missing"

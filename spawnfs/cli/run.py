@@ -12,7 +12,16 @@ from spawnfs.cli.running import run_batch, spawn_of
 from spawnfs.execution.spawn import Batch
 from spawnfs.execution.spawnfile import load
 
-_SPAWN_FIELDS = ("inputs", "outputs", "output_dirs", "read_only_dirs", "env", "timeout")
+_SPAWN_FIELDS = (
+    "inputs",
+    "outputs",
+    "output_dirs",
+    "optional_outputs",
+    "read_only_dirs",
+    "cwd",
+    "env",
+    "timeout",
+)
 
 
 class _Run(click.Command):
@@ -32,6 +41,11 @@ class _Run(click.Command):
 )
 @click.option("-o", "--output", "outputs", multiple=True, metavar="PATH", help="An output.")
 @click.option("--output_dir", "output_dirs", multiple=True, metavar="DIR", help="An output tree.")
+@click.option(
+    "--optional_output", "optional_outputs", multiple=True, metavar="PATH",
+    help="An output that the command need not make.",
+)  # fmt: skip
+@click.option("--cwd", default="", metavar="DIR", help="Where in its view the command starts.")
 @click.option(
     "--read_only_dir", "read_only_dirs", multiple=True, metavar="DIR",
     help="A directory of inputs in which the command writes nothing. Reading there is faster.",

@@ -51,7 +51,7 @@ def run_batch(
     gc.freeze()
     gc.enable()
     planned = time.perf_counter()
-    reporter = Reporter(len(tasks), batch.source, as_json=as_json)
+    reporter = Reporter(len(tasks), batch.source, as_json=as_json, discovers=options.discover)
     with Executor(options, reporter.warn) as executor:
         # The output of several commands is held back, so that their lines do not mix.
         echo = _STANDARD_STREAMS if len(tasks) == 1 and not as_json else ()
