@@ -1,4 +1,4 @@
-"""The daemon's two mounts, each made at first use and again if it is unmounted from outside."""
+"""The daemon's mounts, each made at first use and again if it is unmounted from outside."""
 
 import logging
 import os
@@ -16,13 +16,14 @@ if TYPE_CHECKING:
     from spawnfs.vfs.mapped.mount import MappedMount
 
 _log = logging.getLogger(__name__)
+POINTS = {"fuse-cached": "slots", "fuse-traced": "traced-slots", "fuse": "views"}
 
 
 class Mounts:
     def __init__(self, home: Home) -> None:
         self._off_limits = frozenset([home.state])
-        self._paths = {"fuse-cached": home.path("slots"), "fuse": home.path("views")}
-        self._cached: CachedMount | None = None
+        self._paths = {name: home.path(point) for name, point in POINTS.items()}
+        self._cached: dict[str, CachedMount] = {}
         self._mapped: MappedMount | None = None
         self._lock = threading.Lock()
 
@@ -34,16 +35,18 @@ class Mounts:
             except UnavailableError as error:
                 _log.warning("%s", error)
 
-    def cached(self) -> "CachedMount":
+    def cached(self, name: str) -> "CachedMount":
         if sys.platform != "linux":
             raise UnavailableError("it needs Linux", "use --stager fuse")
         from spawnfs.vfs.cached.mount import CachedMount
 
         with self._lock:
-            if self._cached is None or not self._cached.is_serving():
-                old, self._cached = self._cached, None
-                self._cached = CachedMount(self._prepare("fuse-cached", old), self._off_limits)
-            return self._cached
+            if name not in self._cached or not self._cached[name].is_serving():
+                path = self._prepare(name, self._cached.pop(name, None))
+                self._cached[name] = CachedMount(
+                    path, self._off_limits, traced=name == "fuse-traced"
+                )
+            return self._cached[name]
 
     def mapped(self) -> "MappedMount":
         from spawnfs.vfs.mapped.filesystem import MappedFilesystem
@@ -74,14 +77,13 @@ class Mounts:
         return path
 
     def outside(self, directory: str) -> str:
-        """`directory`, if it is free of links and in neither mount."""
+        """`directory`, if it is free of links and in none of the mounts."""
         if Resolver(frozenset(self._paths.values())).resolve(directory)[0] != directory:
             raise InputError(f"the scratch {directory!r} must be a path with no link in it")
         return directory
 
     def current(self) -> "dict[str, CachedMount | MappedMount]":
-        both = {"fuse-cached": self._cached, "fuse": self._mapped}
-        return {name: mount for name, mount in both.items() if mount is not None}
+        return {**self._cached, **({"fuse": self._mapped} if self._mapped else {})}
 
     def close(self) -> None:
         for mount in self.current().values():

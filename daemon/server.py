@@ -13,7 +13,7 @@ from spawnfs.base.service import Service
 from spawnfs.base.serving import Server
 from spawnfs.base.surroundings import room
 from spawnfs.daemon import wire
-from spawnfs.daemon.mounts import Mounts
+from spawnfs.daemon.mounts import POINTS, Mounts
 from spawnfs.daemon.sets import Sets, UnknownSetsError
 from spawnfs.daemon.views import Owner, Views
 
@@ -123,8 +123,8 @@ class Daemon:
             case _ if not peer.greeted:
                 raise InputError("the first request must be a hello, in this daemon's version")
             case wire.Mount():
-                cached = request.filesystem == "fuse-cached"
-                return {"path": (self._mounts.cached() if cached else self._mounts.mapped()).path}
+                name, mounts = request.filesystem, self._mounts
+                return {"path": (mounts.mapped() if name == "fuse" else mounts.cached(name)).path}
             case wire.DefineSet():
                 self._sets.define(request)
                 return {}
@@ -171,7 +171,7 @@ def _disk_use(state: str) -> int:
         directory = pending.pop()
         with contextlib.suppress(OSError), os.scandir(directory) as entries:
             for entry in entries:
-                if directory != state or entry.name not in ("slots", "views"):
+                if directory != state or entry.name not in POINTS.values():
                     total += entry.stat(follow_symlinks=False).st_blocks * 512
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(entry.path)

@@ -102,8 +102,8 @@ class Views:
         tree = merge(shared, wire.TreeDecoder(writable=lasting).decode(request.tree))
 
         view: _InSlot | _Mapped
-        if request.filesystem == "fuse-cached":
-            cached = self._mounts.cached()
+        if request.filesystem != "fuse":
+            cached = self._mounts.cached(request.filesystem)
             view = _InSlot(cached, cached.slots.acquire(tree, since, audit=request.audit))
         else:
             from spawnfs.vfs.mapped.view import FOREVER, View
@@ -167,6 +167,8 @@ def _reported(view: _InSlot | _Mapped, report: Report) -> wire.Message:
     faults = list(report.faults)
     if not view.mount.is_serving():
         faults.append(f"{view.mount.path} was unmounted while the view was in use")
-    if report.found is None or report.missed is None:
-        return {"faults": faults}
-    return {"faults": faults, "found": report.found.copy(), "missed": report.missed.copy()}
+    seen = {"found": report.found, "missed": report.missed, "opened": report.opened}
+    return {
+        "faults": faults,
+        **{key: each.copy() for key, each in seen.items() if each is not None},
+    }

@@ -9,11 +9,23 @@ from msgspec import Struct
 from spawnfs.base import framing, limits
 from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import all_tidy, check_name, encoded, host_path
-from spawnfs.vfs.tree import BASE, Absent, Content, Dir, File, Node, Shared, Source, Symlink, Tree
+from spawnfs.vfs.tree import (
+    BASE,
+    Absent,
+    Content,
+    Dir,
+    File,
+    Node,
+    Shared,
+    Shown,
+    Source,
+    Symlink,
+    Tree,
+)
 
 VERSION = 1
 Message: TypeAlias = dict[str, Any]
-Filesystem: TypeAlias = Literal["fuse-cached", "fuse"]
+Filesystem: TypeAlias = Literal["fuse-cached", "fuse-traced", "fuse"]
 
 
 class Request(Struct, tag_field="op", forbid_unknown_fields=True):
@@ -80,7 +92,9 @@ AnyRequest: TypeAlias = (
 )  # fmt: skip
 
 _REQUESTS = {kind.__struct_config__.tag: kind for kind in AnyRequest.__args__}
-_SOURCES = {kind.__struct_config__.tag: kind for kind in (File, Tree, Symlink, Content, Absent)}
+_SOURCES = {
+    kind.__struct_config__.tag: kind for kind in (File, Tree, Symlink, Content, Absent, Shown)
+}
 
 
 def _plain(value: object) -> object:
@@ -146,7 +160,7 @@ def decode_request(body: bytes | bytearray) -> AnyRequest:
     return request
 
 
-def decode_source(value: object) -> File | Tree | Symlink | Content | Absent:
+def decode_source(value: object) -> File | Tree | Symlink | Content | Absent | Shown:
     tag = value[0] if isinstance(value, tuple) and value else None
     kind = _SOURCES.get(tag) if isinstance(tag, str) else None
     if kind is None:

@@ -29,7 +29,7 @@ def audit(task: Task, report: Report, view: View) -> Audit:
         if not f"{path}/".startswith(outputs) and os.path.lexists(f"{task.execroot}/{path}")
     ]
     written = changes(view, leaving_out=set(layout.all_outputs))
-    discarded = [c.view_path for c in written if not (c.is_directory or c.is_removal)]
+    discarded = [c.view_path for c in written if c.leaves_a_file]
     return Audit(
         sorted(inputs & found), sorted(inputs - found), sorted(undeclared), sorted(discarded)
     )

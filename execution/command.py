@@ -32,6 +32,9 @@ class Command(Struct):
     view_from: int = 0
     """The index of the first of `mounts` that shows the view, or lies over it."""
     new_session: bool = True
+    umask: int = 0o022
+    one_stream: bool = False
+    """Whether its errors share the pipe of its output, which keeps the two in order."""
     why_unseen: Callable[[str], str | None] = lambda _: None
     """For a path at which the command found nothing: why, and what to do, if the user has it."""
 

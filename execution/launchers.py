@@ -108,6 +108,7 @@ class Launchers:
             "mounts": [each[:3] for each in command.mounts],
             "view_from": command.view_from,
             "new_session": command.new_session,
+            "umask": command.umask,
             "timeout": timeout,
             "grace": self._grace,
         }
@@ -125,13 +126,13 @@ class Launchers:
             with contextlib.ExitStack() as theirs:
                 given, readers = [os.open(os.devnull, os.O_RDONLY)], []
                 theirs.callback(os.close, given[0])
-                for _ in range(2):
+                for _ in range(1 if command.one_stream else 2):
                     reader, writer = os.pipe()
                     ours.callback(os.close, reader)
                     theirs.callback(os.close, writer)
                     readers.append(reader)
                     given.append(writer)
-                process = self.start(command, given, timeout, cancel)
+                process = self.start(command, [*given[:2], given[-1]], timeout, cancel)
             if isinstance(process, Exit):
                 cancel.check()
                 return process
@@ -144,7 +145,7 @@ class Launchers:
             finally:
                 ended = process.wait()
         cancel.check()
-        ended.stdout, ended.stderr = streams
+        ended.stdout, ended.stderr = streams[0], b"".join(streams[1:])
         return ended
 
     def dismiss(self) -> None:

@@ -2,12 +2,14 @@
 
 import abc
 import contextlib
+from collections.abc import Iterator
 
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.command import Exit
 from spawnfs.staging.collect import Collected
 from spawnfs.staging.view import View
+from spawnfs.vfs.report import Report
 
 
 class InputFaultError(SpawnfsError):
@@ -37,6 +39,16 @@ class Pipeline(abc.ABC):
         """An input had a fault. Forgets what was learnt from the inputs, before others use it."""
 
     def run(self) -> None:
+        with self.checked() as (view, report):
+            if report.auditing:
+                from spawnfs.execution.audit import audit
+
+                self.attempt.result.audit = audit(self.task, report, view)
+            self.deliver(view.collect())
+
+    @contextlib.contextmanager
+    def checked(self) -> Iterator[tuple[View, Report]]:
+        """All but delivery. Within the block the command has ended, and its view still stands."""
         attempt, held = self.attempt, contextlib.ExitStack()
         try:
             with attempt.phase("stage"):
@@ -48,11 +60,7 @@ class Pipeline(abc.ABC):
                 if report.faults:
                     self.distrust()
                     raise InputFaultError("; ".join(report.faults))
-                if report.auditing:
-                    from spawnfs.execution.audit import audit
-
-                    attempt.result.audit = audit(self.task, report, view)
-                self.deliver(view.collect())
+                yield view, report
         finally:
             with attempt.phase("cleanup"):
                 held.close()

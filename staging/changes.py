@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from collections.abc import Container
 
 from msgspec import Struct
@@ -10,61 +11,79 @@ from spawnfs.base import limits
 from spawnfs.staging.disk import opened_up
 from spawnfs.staging.view import View
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.folder import Folder, Found, OnDisk, find, open_root
+from spawnfs.vfs.folder import Folder, Found, OnDisk, contents, find, input_mode, open_root
 from spawnfs.vfs.tree import Symlink
 
 
 class Change(Struct):
     view_path: str
-    status: os.stat_result
-    """Of what is there now."""
+    status: os.stat_result | None
+    """Of what is there now. None for a removal, which only an overlay records."""
     before: Found | None
-    """What the view showed there at the start."""
+    """What the inputs have there."""
 
     @property
-    def is_directory(self) -> bool:
-        return stat.S_ISDIR(self.status.st_mode)
-
-    @property
-    def is_removal(self) -> bool:
-        """An overlay marks one with a device whose number is 0."""
-        return stat.S_ISCHR(self.status.st_mode) and not self.status.st_rdev
+    def leaves_a_file(self) -> bool:
+        """Or anything else that is no directory."""
+        return self.status is not None and not stat.S_ISDIR(self.status.st_mode)
 
 
 def changes(view: View, leaving_out: Container[str] = ()) -> list[Change]:
-    """Parents first, with each directory on the way to a change."""
+    """In an order in which they can be made, with each directory on the way to a change."""
     found: list[Change] = []
     resolver = Resolver(view.area.off_limits)
 
-    def visit(prefix: str, folder: Found | None) -> None:
-        for name in os.listdir(f"{view.written}/{prefix}"):
-            if (view_path := prefix + name) in leaving_out:
-                continue
-            path = f"{view.written}/{view_path}"
-            before = find(folder, name, resolver) if isinstance(folder, Folder) else None
-            change = Change(view_path, os.lstat(path), before)
-            if not _is_mere_copy(path, change):
-                found.append(change)
-            if change.is_directory and prefix.count("/") < limits.OUTPUT_DEPTH:
-                with opened_up(path, change.status):
-                    visit(f"{view_path}/", before)
+    def remove(view_path: str, before: Found) -> None:
+        if isinstance(before, Folder):
+            for name, below in contents(before, f"{view_path}/", resolver).items():
+                remove(f"{view_path}/{name}", below)
+        found.append(Change(view_path, None, before))
+
+    def visit(prefix: str, folder: Folder | None) -> None:
+        names = os.listdir(f"{view.written}/{prefix}")
+        if folder and view.lower and _was_made_anew(f"{view.written}/{prefix}"):
+            for name, before in contents(folder, prefix, resolver).items():
+                if name not in names:
+                    remove(prefix + name, before)
+        for name in names:
+            if prefix + name not in leaving_out:
+                note(prefix + name, folder and find(folder, name, resolver))
+
+    def note(view_path: str, before: Found | None) -> None:
+        path = f"{view.written}/{view_path}"
+        status = os.lstat(path)
+        is_directory = stat.S_ISDIR(status.st_mode)
+        is_whiteout = stat.S_ISCHR(status.st_mode) and not status.st_rdev
+        if before is not None and (is_whiteout or is_directory != isinstance(before, Folder)):
+            remove(view_path, before)
+        if not is_whiteout and not _is_mere_copy(path, status, before):
+            found.append(Change(view_path, status, before))
+        if is_directory and view_path.count("/") < limits.OUTPUT_DEPTH:
+            with opened_up(path, status):
+                visit(f"{view_path}/", before if isinstance(before, Folder) else None)
 
     with opened_up(view.written, os.lstat(view.written)):
         visit("", open_root(view.layout.tree, resolver))
     return found
 
 
-def _is_mere_copy(path: str, change: Change) -> bool:
+def _was_made_anew(upper_directory: str) -> bool:
+    if sys.platform == "linux":
+        return "user.overlay.opaque" in os.listxattr(upper_directory)
+    else:
+        return False
+
+
+def _is_mere_copy(path: str, now: os.stat_result, before: Found | None) -> bool:
     """An overlay copies an input up when it is linked to, or opened for writing and not written."""
-    before, now = change.before, change.status
     if isinstance(before, Symlink):
         return stat.S_ISLNK(now.st_mode) and os.readlink(path) == before.target
-    if not isinstance(before, OnDisk) or not stat.S_ISREG(now.st_mode):
+    if not isinstance(before, OnDisk):
         return False
     old = before.status
-    same_version = (old.st_size, old.st_mtime_ns) == (now.st_size, now.st_mtime_ns)
-    if not same_version or (old.st_mode ^ now.st_mode) & stat.S_IXUSR:
+    if (old.st_size, old.st_mtime_ns) != (now.st_size, now.st_mtime_ns):
         return False
     import filecmp
 
-    return filecmp.cmp(path, before.path, shallow=False)
+    same_mode = now.st_mode in (old.st_mode, stat.S_IFREG | input_mode(before))
+    return same_mode and filecmp.cmp(path, before.path, shallow=False)

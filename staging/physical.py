@@ -111,7 +111,7 @@ class Forest(ChangingView):
             self._stager.stamped_listings.forget()
         return report
 
-    def _collector(self) -> Collector:
-        collector = super()._collector()
+    def collector(self) -> Collector:
+        collector = super().collector()
         self._stager.teach(collector, self.listing)
         return collector

@@ -71,7 +71,7 @@ class View(abc.ABC):
         return Report()
 
     def collect(self) -> Collected:
-        return self._collector().collect(self.layout.outputs, self.layout.output_dirs)
+        return self.collector().collect(self.layout.outputs, self.layout.output_dirs)
 
     def links_into(self, directories: Collection[str]) -> list[str]:
         """The files that inputs link to directly inside any of `directories`."""
@@ -82,7 +82,7 @@ class View(abc.ABC):
         """A directory for temporary files, which goes with the view."""
         return self.area.shortened(self.new_directory())
 
-    def _collector(self) -> Collector:
+    def collector(self) -> Collector:
         roots, doomed = [self.root, *self.seen_at], self.area.doomed(self.sandbox)
         return Collector(
             self.written,

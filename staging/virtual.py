@@ -75,9 +75,8 @@ class Served(View):
 
     def _check_inputs(self) -> Report:
         reply = self._client.call(wire.CheckView(self._name))
-        if not self.layout.audit:
-            return Report(list(reply["faults"]))
-        return Report(list(reply["faults"]), set(reply["found"]), set(reply["missed"]))
+        seen = {key: set(reply[key]) for key in ("found", "missed", "opened") if key in reply}
+        return Report(list(reply["faults"]), **seen)
 
     def _destroy(self) -> None:
         with contextlib.suppress(SpawnfsError):

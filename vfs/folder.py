@@ -20,6 +20,7 @@ from spawnfs.vfs.tree import (
     Dir,
     File,
     Shared,
+    Shown,
     Symlink,
     Tree,
     is_from_set,
@@ -95,7 +96,7 @@ def open_root(tree: Dir, resolver: Resolver) -> Folder:
 def find(folder: Folder, name: str, resolver: Resolver) -> Found | None:
     """What `name` is in `folder`. A declared entry wins over the disk; directories merge."""
     node = folder.entries.get(name)
-    if node is None:
+    if node is None or type(node) is Shown:
         return None if folder.disk is None else _on_disk(folder, name, resolver)
     if type(node) is str or type(node) is File:
         return _declared(folder, name, node, resolver)

@@ -6,6 +6,7 @@ import stat
 import threading
 import time
 import weakref
+from collections.abc import Callable
 
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.digests import sha256_of
@@ -178,7 +179,10 @@ class Leaves:
     link count of 1, and an overlay would copy both up as one file.
     """
 
-    def __init__(self) -> None:
+    def __init__(
+        self, make: "Callable[[str, OnDisk | Symlink | Content], Leaf] | None" = None
+    ) -> None:
+        self._make = make or new_leaf
         # A WeakValueDictionary would take longer than the `lstat` of a cold file.
         self._known: dict[object, weakref.ref[Leaf]] = {}
         self._sweep_at = _FIRST_SWEEP
@@ -190,7 +194,7 @@ class Leaves:
             known = self._known.get(key)
             leaf = None if known is None else known()
             if leaf is None or not leaf.shows(found):
-                leaf = new_leaf(view_path, found)
+                leaf = self._make(view_path, found)
                 self._known[key] = weakref.ref(leaf)
                 if len(self._known) > self._sweep_at:
                     self._known = {key: each for key, each in self._known.items() if each()}

@@ -49,11 +49,16 @@ class Absent(Source, frozen=True, tag="absent"):
     """Hides whatever else maps this path. An output's path is absent, so that it starts fresh."""
 
 
-Node: TypeAlias = "str | File | Tree | Symlink | Content | Absent | Dir"
+class Shown(Source, frozen=True, tag="shown"):
+    """Undoes an Absent, so that whatever a tree input has at this path shows after all."""
+
+
+Node: TypeAlias = "str | File | Tree | Symlink | Content | Absent | Shown | Dir"
 Dir: TypeAlias = dict[str, Node]
 
 BASE = "."
 ABSENT = Absent()
+SHOWN = Shown()
 
 
 class Shared(dict[str, Node]):
@@ -118,7 +123,7 @@ def merge(first: Dir, second: Dir, *, probe: bool = False, prefix: str = "") -> 
 def combine(first: Node, second: Node, where: str, *, probe: bool) -> Node:
     """What one view path shows when two inputs map it."""
     if isinstance(first, Absent) or isinstance(second, Absent):
-        return ABSENT
+        return SHOWN if SHOWN in (first, second) else ABSENT
     if isinstance(first, dict) or isinstance(second, dict):
         first, second = (as_directory(node, where, probe=probe) for node in (first, second))
         return merge(first, second, probe=probe, prefix=f"{where}/")

@@ -117,11 +117,13 @@ class Launcher:
             step = "directory"
             os.chdir(run["cwd"])
             step = "exec"
+            os.umask(run["umask"])
             return processes.start(run, descriptors)
         except OSError as error:
             raise StepError(step, error.errno) from None
         finally:
             os.chdir("/")
+            os.umask(0o022)
             for descriptor in descriptors:
                 os.close(descriptor)
 

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
         view_from: int
         """The mounts from this index on are never kept for the next command."""
         new_session: bool
+        umask: int
         timeout: float | None
         grace: float
 

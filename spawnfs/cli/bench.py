@@ -11,8 +11,6 @@ import click
 from spawnfs.base.errors import InputError
 from spawnfs.cli import flags
 
-_SHARED = [option for option in flags.SANDBOX if option is not flags.SANDBOX[1]]
-
 
 class _Bench(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -46,7 +44,7 @@ class _Bench(click.Command):
     "-j", "--jobs", type=click.IntRange(min=1), metavar="N",
     help="Spawns to run at once. [default: 1, unless the workload says]",
 )  # fmt: skip
-@flags.with_flags(_SHARED)
+@flags.with_flags(flags.REACH, flags.HERMETIC, flags.AT_EXECROOT)
 def command(
     workloads: Sequence[str], list_them: bool, everything: bool, targets: bool,
     designs: Sequence[str], repeats: int | None, scale: float, scratch: str | None,
@@ -92,11 +90,8 @@ def command(
 
 
 def _check_writable(path: str | None, workloads: Sequence[str]) -> None:
-    """Before the run, which takes minutes."""
     if not path:
         return
-    place = path if os.path.exists(path) else os.path.dirname(path) or "."
-    if os.path.isdir(path) or not os.access(place, os.W_OK):
-        raise InputError(f"cannot write a report to {path}")
+    flags.check_writable(path)
     if any(os.path.isfile(w) and os.path.realpath(w) == os.path.realpath(path) for w in workloads):
         raise InputError(f"a report would overwrite the spawn file {path}")

@@ -1,10 +1,12 @@
 """The options that say how spawns run, for every command that runs them."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
 
+from spawnfs.base.errors import InputError
 from spawnfs.execution.options import Options
 from spawnfs.staging.registry import STAGERS
 
@@ -45,16 +47,22 @@ GENERAL = [
         "local_termination_grace_seconds", "S", "From SIGTERM to SIGKILL at a timeout.", _SECONDS
     ),
 ]
-SANDBOX = [
+REACH = [
     _value("sandbox_base", "DIR", "Where sandboxes are made."),
-    _switch("sandbox_debug", "Keep each sandbox, and print how to open a shell in it."),
-    _switch("sandbox_hermetic", "Show only the view and the paths that are mounted or writable."),
-    _switch("sandbox_at_execroot", "Show the view at the execroot's own path."),
     _switch("sandbox_default_allow_network", "Whether spawns reach the network, unless they say."),
     _many("sandbox_writable_path", "PATH", "A host path that spawns may write."),
     _many("sandbox_block_path", "PATH", "A host path that spawns may not read."),
     _many("sandbox_tmpfs_path", "DIR", "A directory to cover with an empty, private one."),
     _many("sandbox_add_mount_pair", "SOURCE[:TARGET]", "A host path to show at TARGET."),
+]
+HERMETIC = [
+    _switch("sandbox_hermetic", "Show only the view and the paths that are mounted or writable."),
+]
+AT_EXECROOT = [_switch("sandbox_at_execroot", "Show the view at the execroot's own path.")]
+SANDBOX = [
+    *REACH,
+    *HERMETIC,
+    _switch("sandbox_debug", "Keep each sandbox, and print how to open a shell in it."),
 ]
 WORKER = [
     _switch("worker_sandboxing", "Show each worker request only its own inputs."),
@@ -119,3 +127,10 @@ def expand_switch(word: str) -> str:
     if value in ("true", "yes", "1", "false", "no", "0"):
         return f"--{name}" if value in ("true", "yes", "1") else f"--no{name}"
     return word
+
+
+def check_writable(path: str) -> None:
+    """For a report, before a run that may take minutes."""
+    place = path if os.path.exists(path) else os.path.dirname(path) or "."
+    if os.path.isdir(path) or not os.access(place, os.W_OK):
+        raise InputError(f"cannot write a report to {path}")

@@ -58,7 +58,7 @@ class _Run(click.Command):
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each spawn.")
 @click.option("--profile", metavar="FILE", help="Write a trace that Perfetto opens.")
-@flags.with_flags(flags.GENERAL, flags.SANDBOX, flags.WORKER, flags.REMOTE)
+@flags.with_flags(flags.GENERAL, flags.SANDBOX, flags.AT_EXECROOT, flags.WORKER, flags.REMOTE)
 @click.pass_context
 def command(
     ctx: click.Context, /, files: Sequence[str], as_json: bool, profile: str | None, **given: Any

@@ -14,6 +14,7 @@ class Op(enum.IntEnum):
     OPEN = 14
     READ = 15
     STATFS = 17
+    RELEASE = 18
     GETXATTR = 22
     LISTXATTR = 23
     FLUSH = 25
@@ -44,6 +45,7 @@ _MAX_PAGES = 1 << 22
 _CACHE_SYMLINKS = 1 << 23
 _NO_OPENDIR_SUPPORT = 1 << 24
 _EXPIRE_ONLY = 1
+_KEEP_CACHE = 2
 _NEEDED = _DO_READDIRPLUS | _NO_OPEN_SUPPORT | _NO_OPENDIR_SUPPORT
 _WANTED = _ASYNC_READ | _DO_READDIRPLUS | _PARALLEL_DIROPS | _MAX_PAGES | _CACHE_SYMLINKS
 
@@ -69,6 +71,8 @@ NO_ENTRY = bytes(_ENTRY.size)
 """In a listing, a name for the kernel to show but not to cache."""
 MISSING = _ENTRY.pack(0, FOREVER, *[0] * 15)
 """In reply to LOOKUP, a name for the kernel to cache as missing."""
+OPENED = struct.pack("<QI4x", 0, _KEEP_CACHE)
+"""In reply to OPEN: no handle, and the pages that the kernel has are good."""
 
 
 def parse_request(message: bytes) -> tuple[int, int, int, bytes]:

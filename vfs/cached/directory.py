@@ -1,16 +1,18 @@
 """One directory of a slot, with all that the kernel was told about it."""
 
+import stat
 import time
 
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.folder import NOTHING, BackingError, Folder, names
+from spawnfs.vfs.freshness import Stamp
 from spawnfs.vfs.inodes import Inode, Leaf
 
 
 class Directory(Inode):
     __slots__ = (
-        "above", "checked_at", "children", "folder", "hidden", "listing", "missing", "mtime_ns",
-        "prefix", "slot", "weight",
+        "above", "checked_at", "children", "folder", "hidden", "listing", "missing", "mode",
+        "mtime_ns", "prefix", "slot", "stamp", "weight",
     )  # fmt: skip
 
     def __init__(self, slot: str, prefix: str, folder: Folder, checked_at: int, above: int = 0):
@@ -30,7 +32,9 @@ class Directory(Inode):
     def begin(self, folder: Folder, checked_at: int) -> None:
         """The kernel must trust nothing that it has cached in it."""
         self.folder = folder
-        self.mtime_ns = time.time_ns()
+        self.mode, self.mtime_ns = stat.S_IFDIR | 0o755, time.time_ns()
+        self.stamp: Stamp | None = None
+        """Under `fuse-traced`, that of the directory on disk when `missing` was last checked."""
         self.checked_at = checked_at
         self.weight = 0
         """Names cached below, as of the last check."""

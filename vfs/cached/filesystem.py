@@ -17,14 +17,13 @@ from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Inode, InodeTable, Leaf, Version
 
 _log = logging.getLogger(__name__)
-_DIRECTORY_MODE = stat.S_IFDIR | 0o755
 _DOTS = (".", "..")
 
 
 def _entry(inode: Directory | Leaf) -> bytes:
     if isinstance(inode, Leaf):
         return codec.entry(inode.number, inode.mode, inode.size, inode.mtime_ns)
-    return codec.entry(inode.number, _DIRECTORY_MODE, 4096, inode.mtime_ns)
+    return codec.entry(inode.number, inode.mode, 4096, inode.mtime_ns)
 
 
 class CachedFilesystem:
@@ -116,13 +115,16 @@ class CachedFilesystem:
             except BackingError as error:
                 self._blame(slot, error, directory.prefix + name, request)
                 raise
-            if slot.report.auditing:
-                slot.report.looked_up(directory.prefix + name, child is not None)
+            if slot.report.missed is not None:
+                self._saw(slot, directory, name, child is not None)
             if child is None:
                 return codec.MISSING
             self._looked_up = (slot, directory, child)
         self.inodes.remember(child)
         return _entry(child)
+
+    def _saw(self, slot: Slot, directory: Directory, name: str, found: bool) -> None:
+        slot.report.looked_up(directory.prefix + name, found)
 
     def _getattr(self, number: int, *_: bytes) -> bytes:
         inode = None if number == ROOT_INODE else self._inode(number)
@@ -183,10 +185,9 @@ class CachedFilesystem:
                 continue
             # Under audit, a listed name must still be looked up before it is used.
             cache = child is not directory and not slot.report.auditing
-            mode = child.mode if isinstance(child, Leaf) else _DIRECTORY_MODE
             entry = _entry(child) if cache else codec.NO_ENTRY
             number = directory.above if name == ".." else child.number
-            record = codec.listed(entry, number, mode, name, index + 1)
+            record = codec.listed(entry, number, child.mode, name, index + 1)
             room -= len(record)
             if room < 0:
                 break

@@ -29,9 +29,11 @@ class SlotPool:
         notify: Callable[[Iterable[bytes]], None],
         off_limits: frozenset[str],
         path: str | None = None,
+        new_slot: type[Slot] = Slot,
     ):
         """With `path`, that of the mount, slots read ahead."""
         self._path = path
+        self._new_slot = new_slot
         self._notify = notify
         self._off_limits = off_limits
         self._leaves = Leaves()
@@ -53,7 +55,7 @@ class SlotPool:
         with self._lock:
             slot = self._take_nearest(tree, audit)
             if slot is None:
-                slot = Slot(next(self._names), self._leaves)
+                slot = self._new_slot(next(self._names), self._leaves)
                 self.named[slot.name] = slot
             self._busy.add(slot)
         try:
@@ -61,7 +63,7 @@ class SlotPool:
             self._notify(slot.retarget(root, resolver, since, audit=audit))
             self._trim_reserves(slot)
             # Only now, since some kernels look a name up in order to invalidate it.
-            slot.report = Report.start(audit)
+            slot.report = slot.new_report(audit)
         except BaseException:
             self.release(slot, reuse=False)
             raise

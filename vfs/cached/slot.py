@@ -17,13 +17,16 @@ from spawnfs.vfs.cached.reserve import Reserve
 from spawnfs.vfs.folder import NOTHING, BackingError, Folder, find, names
 from spawnfs.vfs.inodes import ROOT_INODE, Blob, Inode, Leaf, Leaves, Version
 from spawnfs.vfs.report import Report
-from spawnfs.vfs.tree import BASE, EMPTY, Dir, Shared
+from spawnfs.vfs.tree import BASE, EMPTY, Dir, Shared, Shown
 
 # Each spawn probes names of its own, and each one kept must be checked for every later spawn.
 _MAX_MISSING = 512
 
 
 class Slot:
+    _look = staticmethod(find)
+    _names = staticmethod(names)
+
     def __init__(self, name: str, leaves: Leaves) -> None:
         self.name = name
         self._leaves = leaves
@@ -38,6 +41,13 @@ class Slot:
         # waits for a disk; it starts again if the slot was retargeted meanwhile.
         self._lock = threading.Lock()
 
+    def new_report(self, audit: bool) -> Report:
+        return Report.start(audit)
+
+    def _date(self, directory: Directory) -> object:
+        directory.mtime_ns = time.time_ns()
+        return None
+
     def child(self, directory: Directory, name: str) -> Directory | Leaf | None:
         """The inode for a name that the kernel is about to cache."""
         while True:
@@ -46,7 +56,7 @@ class Slot:
                 if child is not None or name in directory.missing:
                     return child
                 folder, resolver = directory.folder, self._resolver
-            found = find(folder, name, resolver)
+            found = self._look(folder, name, resolver)
             with self._lock:
                 if self._resolver is not resolver or name in directory.missing:
                     continue
@@ -65,6 +75,8 @@ class Slot:
                     child = Directory(
                         self.name, f"{path}/", found, self.checked_at, directory.number
                     )
+                if isinstance(child, Directory):
+                    self._date(child)
                 directory.children[name] = child
                 return child
 
@@ -78,7 +90,7 @@ class Slot:
                 if directory.listing is not None:
                     return directory.listing
                 folder, resolver = directory.folder, self._resolver
-            listed = names(folder)
+            listed = self._names(folder)
 
     def holds(self, inode: Inode) -> bool:
         if not isinstance(inode, Leaf):
@@ -137,7 +149,9 @@ class Slot:
         for name, child in directory.children.items():
             if isinstance(child, Version):
                 source = folder.entries.get(name)
-                source = f"{folder.disk}/{name}" if source is None else source
+                source = (
+                    f"{folder.disk}/{name}" if source is None or type(source) is Shown else source
+                )
                 if source != child.source or not child.trusted:
                     stale.append(name)
                     continue
@@ -153,21 +167,26 @@ class Slot:
             self.reserve.hide(directory, stale, notices)
         directory.weight = weight + len(directory.children)
 
-        appeared = list(directory.missing)
-        if len(appeared) <= _MAX_MISSING:
-            appeared = [name for name in appeared if self._find(folder, name) is not None]
+        appeared = self._appeared(directory, old, notices)
         directory.missing.difference_update(appeared)
         notices += [codec.invalidate_entry(directory.number, name) for name in appeared]
 
         changed = stale or appeared
         if directory.listing is not None and (changed or not self._lists_the_same(directory)):
             directory.listing = None
-            directory.mtime_ns = time.time_ns()
+            self._date(directory)
             notices.append(codec.invalidate_inode(directory.number))
+
+    def _appeared(self, directory: Directory, old: Folder, notices: list[bytes]) -> list[str]:
+        """The names that the kernel must no longer take for missing."""
+        missing = list(directory.missing)
+        if len(missing) > _MAX_MISSING:
+            return missing
+        return [name for name in missing if self._find(directory.folder, name) is not None]
 
     def _find(self, folder: Folder, name: str) -> object:
         try:
-            return find(folder, name, self._resolver)
+            return self._look(folder, name, self._resolver)
         except BackingError as error:
             # Matches nothing, so the name is dropped, and reported if the command asks for it.
             return error
@@ -178,7 +197,7 @@ class Slot:
         if any(n not in directory.children and n not in directory.missing for n in listing):
             return False
         try:
-            return listing == names(directory.folder)
+            return listing == self._names(directory.folder)
         except BackingError:
             return False
 

@@ -1,0 +1,16 @@
+"""`spawnfs ninja`: the user's Ninja runs the build, and each command that it starts is sandboxed.
+
+build       runs Ninja, again if need be, and gathers the findings
+shell       stands in for /bin/sh, and passes each of Ninja's commands to this process
+enter       starts Ninja in a mount namespace that has that stand-in
+edges       what happens to one command: a strict run, and perhaps a lenient one
+sandbox     one run of a command, through the pipeline
+landing     repeats on disk what a command did to its view
+findings    which reads and writes are faults of the build file
+report      findings in words, and as JSON
+project     which directories are the project's, and which files are no concern of the user's
+reach       what else of the host a command needs
+graph       which edge waits for which
+manifest    reads build.ninja
+syntax      the grammar of manifests, dyndep files and depfiles
+"""

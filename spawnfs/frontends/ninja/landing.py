@@ -1,0 +1,128 @@
+"""Repeating on disk what a command did to its view, but for changes to the user's own files.
+
+What the build file does not declare lands too, since a later command or an install may need it.
+"""
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Collection
+
+from msgspec import Struct, field
+
+from spawnfs.base.errors import SpawnfsError
+from spawnfs.base.paths import is_within
+from spawnfs.frontends.ninja.graph import Graph
+from spawnfs.frontends.ninja.project import Project
+from spawnfs.frontends.ninja.sandbox import Run
+from spawnfs.staging import collect
+from spawnfs.staging.changes import Change, changes
+from spawnfs.staging.disk import opened_up, status_of
+
+_SAME_RUN_NS = 2_000_000_000
+
+
+class Landed(Struct):
+    written: set[str] = field(default_factory=set)
+    """The files and links that the command left, whether or not they landed."""
+    kept: set[str] = field(default_factory=set)
+    """The user's files that it changed or removed in its view, and that stay as they were."""
+
+
+class Landing:
+    def __init__(self, run: Run, declared: Collection[str], graph: Graph, project: Project) -> None:
+        """`declared` has the edge's outputs, with its first one first, and its depfile."""
+        self._run = run
+        self._area = run.view.area
+        self._declared = declared
+        self._graph = graph
+        self._project = project
+        self._changes = {
+            (path, each.status is None): each
+            for each in changes(run.view)
+            if not self._is_dropped(path := f"{project.top}/{each.view_path}")
+        }
+
+    def _is_dropped(self, path: str) -> bool:
+        """Python's caches, and the index that `git describe` refreshes, are of that view only."""
+        is_git = "/.git/" in path and self._project.may_be_a_source(path)
+        return (is_git or "/__pycache__/" in f"{path}/") and not self._is_declared(path)
+
+    def _is_declared(self, path: str) -> bool:
+        return path in self._declared or self._graph.maker(path) is not None
+
+    def removals(self) -> set[str]:
+        return {path for path, is_removal in self._changes if is_removal}
+
+    def writes(self) -> set[str]:
+        return {path for (path, _), each in self._changes.items() if each.leaves_a_file}
+
+    def land(self) -> Landed:
+        view, landed = self._run.view, Landed(self.writes())
+        self._area.require_room([view.written], time.monotonic(), suspected=self._run.code != 0)
+        landed.kept = {path for path, _ in self._changes if self._is_the_users(path)}
+        collector, directories = view.collector(), []
+        with contextlib.ExitStack() as opened:
+            for (path, _), change in self._changes.items():
+                new, status = f"{view.written}/{change.view_path}", change.status
+                if any(is_within(path, each) for each in landed.kept) or not self._project.covers(
+                    path
+                ):
+                    continue
+                if status is None:
+                    self._remove(path)
+                elif stat.S_ISDIR(status.st_mode):
+                    opened.enter_context(opened_up(new, status))
+                    if not os.path.isdir(path) or path in self._declared:
+                        os.makedirs(path, exist_ok=True)
+                        directories.append((path, status))
+                elif collector.collect([change.view_path], ()).outputs:
+                    self._move(new, path)
+        for path, status in reversed(directories):
+            os.chmod(path, stat.S_IMODE(status.st_mode))
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        landed.kept = {path for path in landed.kept if not self._is_unchanged(path)}
+        return landed
+
+    def _move(self, new: str, path: str) -> None:
+        if os.path.isdir(path) and not os.path.islink(path):
+            raise SpawnfsError(f"{path} is a directory with files that the command did not see")
+        collect.move(self._area, new, path)
+        self._area.ledger.record(path)
+
+    def _remove(self, path: str) -> None:
+        """What came while the command ran is another command's, as is a directory's hidden rest."""
+        if (status := status_of(path)) is None:
+            return
+        if stat.S_ISDIR(status.st_mode):
+            with contextlib.suppress(OSError):
+                os.rmdir(path)
+        elif status.st_ctime_ns <= self._run.began_ns:
+            os.unlink(path)
+
+    def _is_the_users(self, path: str) -> bool:
+        if self._is_declared(path) or not self._project.may_be_a_source(path):
+            return False
+        status = status_of(path)
+        if status is None or stat.S_ISDIR(status.st_mode) or self._area.ledger.made(path):
+            return False
+        return path in self._graph.sources or not self._is_from_plain_ninja(status)
+
+    def _is_from_plain_ninja(self, status: os.stat_result) -> bool:
+        """Whether this command last ran with no sandbox, and a file dates from that run."""
+        first = next(iter(self._declared))
+        output = status_of(first)
+        if output is None or self._area.ledger.made(first):
+            return False
+        return abs(output.st_mtime_ns - status.st_mtime_ns) < _SAME_RUN_NS
+
+    def _is_unchanged(self, path: str) -> bool:
+        """Whether the command wrote the bytes that the file has anyway."""
+        import filecmp
+
+        change: Change | None = self._changes.get((path, False))
+        with contextlib.suppress(OSError):
+            new = f"{self._run.view.written}/{change.view_path}" if change else ""
+            return filecmp.cmp(new, path, shallow=False)
+        return False

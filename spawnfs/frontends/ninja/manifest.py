@@ -1,0 +1,105 @@
+"""Reading build.ninja into edges.
+
+No tool of Ninja's prints an edge's pool, depfile or response file, nor all of its outputs.
+"""
+
+import os
+from collections import ChainMap
+from collections.abc import Mapping
+
+from msgspec import Struct, field
+
+from spawnfs.frontends.ninja import syntax
+from spawnfs.vfs.freshness import Stamp, stamp
+
+_PHONY: Mapping[str, str] = {}
+
+
+class _Scope(Struct):
+    """Of one file and those that it includes. A `subninja` has a new one."""
+
+    variables: dict[str, str] = field(default_factory=dict)
+    rules: ChainMap[str, Mapping[str, str]] = field(
+        default_factory=lambda: ChainMap({"phony": _PHONY})
+    )
+    parent: "_Scope | None" = None
+
+    def get(self, name: str) -> str:
+        if name in self.variables or self.parent is None:
+            return self.variables.get(name, "")
+        return self.parent.get(name)
+
+
+class Edge(Struct, eq=False):
+    """Paths are as Ninja spells them, so two spellings of one file are two things."""
+
+    line: syntax.BuildLine
+    rule: Mapping[str, str]
+    bindings: dict[str, str]
+    scope: _Scope
+    outputs: list[str]
+    inputs: list[str]
+    """Those whose change makes it run again. A dyndep file adds to these, and to the outputs."""
+    order_only: list[str]
+
+    @property
+    def is_phony(self) -> bool:
+        return self.rule is _PHONY
+
+    def get(self, name: str) -> str:
+        if name in ("in", "in_newline", "out"):
+            paths = self.line.outputs if name == "out" else self.line.inputs
+            return ("\n" if name == "in_newline" else " ").join(map(syntax.for_the_shell, paths))
+        return self._variable(name, self.get)
+
+    def path(self, name: str) -> str:
+        """A variable that names a file, and in which `$in` and `$out` are therefore not quoted."""
+        if name in ("in", "out"):
+            return " ".join(self.line.outputs if name == "out" else self.line.inputs)
+        return self._variable(name, self.path)
+
+    def _variable(self, name: str, lookup: syntax.Lookup) -> str:
+        # An edge without bindings takes its file's for its own, and so they win over the rule's.
+        nearest = self.bindings or self.scope.variables
+        if name in nearest:
+            return nearest[name]
+        if name in self.rule:
+            return syntax.evaluate(self.rule[name], lookup)
+        return self.scope.get(name)
+
+
+class Manifest:
+    def __init__(self, directory: str, name: str) -> None:
+        self._directory = directory
+        self.edges: list[Edge] = []
+        self.files: dict[str, Stamp] = {}
+        self._read(name, _Scope())
+
+    def is_current(self) -> bool:
+        return all(os.path.exists(p) and stamp(os.stat(p)) == was for p, was in self.files.items())
+
+    def _read(self, name: str, scope: _Scope) -> None:
+        path = os.path.realpath(os.path.join(self._directory, name))
+        self.files[path] = stamp(os.stat(path))
+        for line, bindings in syntax.statements(syntax.read(path)):
+            keyword = line.partition(" ")[0].partition("$")[0]
+            rest = line[len(keyword) :]
+            if keyword == "build":
+                self._add(rest, bindings, scope)
+            elif keyword == "rule":
+                scope.rules[rest.strip(" $\n")] = dict(bindings)
+            elif keyword in ("include", "subninja"):
+                inner = (
+                    _Scope({}, scope.rules.new_child(), scope) if keyword == "subninja" else scope
+                )
+                self._read(syntax.evaluate(rest, scope.get).strip(" "), inner)
+            elif keyword not in ("pool", "default"):
+                variable, value = syntax.binding(line)
+                scope.variables[variable] = syntax.evaluate(value, scope.get)
+
+    def _add(self, text: str, given: list[tuple[str, str]], scope: _Scope) -> None:
+        bindings = {name: syntax.evaluate(value, scope.get) for name, value in given}
+        line = syntax.build_line(text, lambda n: bindings[n] if n in bindings else scope.get(n))
+        outputs, inputs = line.outputs + line.implicit_outputs, line.inputs + line.implicit_inputs
+        rule = scope.rules[line.rule]
+        self.edges.append(Edge(line, rule, bindings, scope, outputs, inputs, line.order_only))

@@ -1,0 +1,157 @@
+"""Which directories are the project's, and which of its files are no concern of the user's."""
+
+import contextlib
+import fnmatch
+import functools
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from spawnfs.base.errors import InputError
+from spawnfs.base.paths import ancestors, is_within, outermost
+from spawnfs.frontends.ninja import syntax
+from spawnfs.frontends.ninja.graph import Graph
+from spawnfs.frontends.ninja.manifest import Edge
+from spawnfs.staging.layout import Place
+
+_SYSTEM = (
+    "/bin/", "/dev/", "/etc/", "/gnu/", "/lib/", "/lib64/", "/nix/", "/opt/", "/proc/", "/run/",
+    "/sbin/", "/snap/", "/sys/", "/usr/",
+)  # fmt: skip
+_HOLD_MANY_THINGS = (
+    "/dev/shm",
+    "/home",
+    "/media",
+    "/mnt",
+    "/srv",
+    "/tmp",
+    "/usr/local",
+    "/var/tmp",
+)
+# What generators and tools keep for themselves, and no build file could declare.
+_BOOKKEEPING = re.compile(
+    r"/(\.git|\.hg|\.svn|__pycache__|meson-private|meson-info|meson-logs)(/|$)"
+    r"|/(CMakeCache\.txt|\.ninja_\w+)$"
+    r"|/CMakeFiles/.*(\.cmake|Info\.json|Modules\.json|\.modmap|-[0-9a-f]{7}\.sh|\.mod|\.smod)$"
+    r"|/CMakeFiles/[^/]+_autogen\.dir/"
+)
+_INSTALLATION_MARKS = ("pyvenv.cfg", "conda-meta")
+
+
+class Project:
+    def __init__(self, graph: Graph, source_dirs: Sequence[str], ignored: Sequence[str]) -> None:
+        self._graph = graph
+        self._ignored = ignored
+        build = graph.directory
+        self.generator, stated = _generator(build)
+        self.roots = outermost(
+            [build, *(source_dirs or _source_dirs(graph, stated)), *_output_dirs(graph)]
+        )
+        """The directories that a view covers."""
+        if "/" in self.roots:
+            raise InputError("a view cannot cover all of /; build in a directory below it")
+        self.top = os.path.commonpath(self.roots).rstrip("/")
+        self.places = [Place(self.view_path(root), root) for root in self.roots]
+        self._prefixes = tuple(f"{root}/" for root in self.roots)
+        outside = (p for p in graph.sources if self.covers(p) and not is_within(p, build))
+        self._is_in_source = stated == build if stated else not any(outside)
+        self._is_installed = functools.cache(self._holds_installation)
+
+    def covers(self, path: str) -> bool:
+        return path.startswith(self._prefixes)
+
+    def view_path(self, path: str) -> str:
+        return path[len(self.top) + 1 :]
+
+    def may_be_a_source(self, path: str) -> bool:
+        """False where all files are the build's own."""
+        return self._is_in_source or not is_within(path, self._graph.directory)
+
+    def is_no_concern(self, path: str) -> bool:
+        """Whether a read or write of `path` is never a finding."""
+        root = next((each for each in self.roots if is_within(path, each)), "")
+        return bool(
+            _BOOKKEEPING.search(path, len(root))
+            or path in self._graph.manifest.files
+            or self._is_installed(os.path.dirname(path))
+            or self._is_ignored(path)
+        )
+
+    def is_exempt(self, edge: Edge) -> bool:
+        """A step of CMake's ExternalProject is a whole other build, which cannot be declared."""
+        output = self._graph.path(edge.outputs[0])
+        is_step = self.generator == "cmake" and re.search(r"-stamp/", output)
+        return bool(is_step) or self._is_ignored(output)
+
+    def _is_ignored(self, path: str) -> bool:
+        return any(
+            fnmatch.fnmatchcase(path, f"*/{each.lstrip('/')}") or fnmatch.fnmatchcase(path, each)
+            for each in self._ignored
+        )
+
+    def _holds_installation(self, directory: str) -> bool:
+        """Tools that were installed in the source tree, such as Meson in a virtual environment."""
+        return self.covers(directory) and (
+            any(os.path.exists(f"{directory}/{mark}") for mark in _INSTALLATION_MARKS)
+            or self._is_installed(os.path.dirname(directory))
+        )
+
+
+def _generator(build: str) -> tuple[str, str | None]:
+    """What wrote the build directory, and the source directory that it states."""
+    with contextlib.suppress(OSError):
+        cache = syntax.read(f"{build}/CMakeCache.txt")
+        if found := re.search(r"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)", cache, re.MULTILINE):
+            return "cmake", os.path.realpath(found[1])
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        info = json.loads(syntax.read(f"{build}/meson-info/meson-info.json"))
+        return "meson", os.path.realpath(info["directories"]["source"])
+    return "gn" if os.path.exists(f"{build}/args.gn") else "ninja", None
+
+
+@functools.cache
+def _too_wide() -> set[str]:
+    named = [*_HOLD_MANY_THINGS, *(each[:-1] for each in _SYSTEM), os.path.expanduser("~")]
+    real = [os.path.realpath(each) for each in named]
+    return {"", "/", *real, *(above for each in real for above in ancestors(each))}
+
+
+def _gathered(directories: Iterable[str], own: Sequence[str]) -> list[str]:
+    """The directory that neighbours have in common, for each group that could be one project."""
+
+    def territory(path: str) -> str:
+        return next((each for each in (*ancestors(path), path) if each not in _too_wide()), "")
+
+    groups: dict[str, list[str]] = {territory(each): [] for each in own}
+    for each in directories:
+        if territory(each) in groups or not f"{each}/".startswith(_SYSTEM):
+            groups.setdefault(territory(each), []).append(each)
+    return [os.path.commonpath(group) for name, group in groups.items() if name and group]
+
+
+def _source_dirs(graph: Graph, stated: str | None) -> list[str]:
+    build = graph.directory
+    if stated:  # It may be a subdirectory of the real one, as LLVM's and zstd's are.
+        compiles = (edge for edge in graph.commands if "depfile" in edge.rule)
+        paths = {graph.path(spelling) for edge in compiles for spelling in edge.line.inputs}
+        found = {os.path.dirname(path) for path in paths if not is_within(path, build)}
+        return [stated, *_gathered([stated, *found], [stated])]
+    found = {os.path.dirname(path) for path in graph.sources}
+    if any("../" in syntax.read(path) for path in graph.manifest.files):
+        found.add(os.path.dirname(build))
+    return _gathered([build, *found], [build])
+
+
+def _output_dirs(graph: Graph) -> list[str]:
+    found = {os.path.dirname(path) for path in graph.generated}
+    outside = (each for each in found if not is_within(each, graph.directory))
+    return [
+        _nearest_that_exists(each)
+        for each in outside
+        if _nearest_that_exists(each) not in _too_wide()
+    ]
+
+
+def _nearest_that_exists(directory: str) -> str:
+    return next((p for p in (directory, *reversed(ancestors(directory))) if os.path.isdir(p)), "")

@@ -1,0 +1,110 @@
+"""Hearing of each command that Ninja starts.
+
+Ninja runs every command as `/bin/sh -c COMMAND`, and has no option for another shell. A manifest
+with other commands would put other hashes in its log, and plain Ninja would then rebuild all. So
+Ninja gets a mount namespace in which /bin/sh is a script, which tells this process its id and waits
+for an exit code. The command, and the pipe for its output, are found in /proc.
+"""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from spawnfs.base.paths import find_program
+from spawnfs.base.polling import wait_for
+from spawnfs.base.python import bare_python_command
+from spawnfs.staging.area import Area
+
+_SCRIPT = """#!{top}/bin/sh
+[ "$1" = -c ] && [ $# = 2 ] || exec {top}/bin/"${{0##*/}}" "$@"
+{mkfifo} {top}/$$ && echo $$ 1<>{top}/calls && read -r code <{top}/$$ && exit "$code"
+exit 125
+"""
+
+
+class Call:
+    """One command that Ninja waits for."""
+
+    def __init__(self, pid: int, top: str) -> None:
+        with contextlib.ExitStack() as stack:
+            self._process = os.pidfd_open(pid)  # type: ignore[attr-defined, unused-ignore]
+            stack.callback(os.close, self._process)
+            stack.callback(os.unlink, f"{top}/{pid}")
+            # Held open, so that the script reads an end of file if this process is killed.
+            self._reply = stack.enter_context(open(f"{top}/{pid}", "r+b", buffering=0))
+            with open(f"/proc/{pid}/cmdline", "rb") as file:
+                self.command = os.fsdecode(file.read()[:-1].rpartition(b"\0")[2])
+            self._pid, self.close = pid, stack.pop_all().close
+
+    @contextlib.contextmanager
+    def output(self) -> Iterator[int]:
+        """Ninja's pipe. A command in the console pool has none."""
+        descriptor = os.open(f"/proc/{self._pid}/fd/1", os.O_WRONLY | os.O_NONBLOCK | os.O_APPEND)
+        try:
+            os.set_blocking(descriptor, True)
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def answer(self, code: int | None) -> None:
+        """With None, Ninja takes the build for interrupted."""
+        if code is None:
+            os.kill(self._pid, signal.SIGTERM)
+        else:
+            self._reply.write(b"%d\n" % code)
+        wait_for(self._process, seconds=_PARTING_SECONDS)
+
+
+_PARTING_SECONDS = 60
+
+
+class Shell:
+    """`serve` is called on a thread of its own for each command, and returns its exit code."""
+
+    def __init__(self, area: Area, serve: Callable[[Call], int | None]) -> None:
+        self._serve = serve
+        self._top = top = area.shortened(area.new_sandbox())
+        os.mkdir(f"{top}/bin")
+        os.mkfifo(f"{top}/calls", 0o600)
+        self._calls = os.open(f"{top}/calls", os.O_RDWR)
+        self._threads: set[threading.Thread] = set()
+        self._listener = threading.Thread(target=self._listen, name="calls", daemon=True)
+        self._listener.start()
+
+    def start(self, argv: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        """Call on the main thread: Ninja is told to stop when the thread that started it ends."""
+        mkfifo = find_program("mkfifo", "/usr/bin:/bin") or find_program("mkfifo") or "mkfifo"
+        script = _SCRIPT.format(top=self._top, mkfifo=shlex.quote(mkfifo))
+        enter = bare_python_command("spawnfs.frontends.ninja.enter")
+        return subprocess.Popen([*enter, f"{self._top}/bin", script, *argv], env=env)
+
+    def _listen(self) -> None:
+        with open(self._calls, "rb", closefd=False) as calls:
+            while pid := int(calls.readline()):
+                thread = threading.Thread(target=self._take, args=[pid], name="edge", daemon=True)
+                self._threads.add(thread)
+                thread.start()
+
+    def _take(self, pid: int) -> None:
+        try:
+            # Ninja kills its commands when it is interrupted, so the script may have gone.
+            with contextlib.suppress(OSError), contextlib.closing(Call(pid, self._top)) as call:
+                code: int | None = 125
+                try:
+                    code = self._serve(call)
+                finally:
+                    call.answer(code)
+        finally:
+            self._threads.remove(threading.current_thread())
+
+    def close(self) -> None:
+        """Waits for the commands that still run."""
+        os.write(self._calls, b"0\n")
+        self._listener.join()
+        for thread in self._threads.copy():
+            thread.join()
+        os.close(self._calls)
