@@ -16,7 +16,7 @@ _ahead: list[Started] = []
 def start_ahead(standing: Standing | None) -> None:
     """For the first run of this process to take. If none does, it ends with the process."""
     with contextlib.suppress(OSError):  # The spawn that needs one will say so.
-        ours, process, _ = start()
+        ours, process, _ = _start_new()
         if standing:
             ours.sendall(encode("stand", standing.message()))
         _ahead.append((ours, process, standing))
@@ -25,6 +25,10 @@ def start_ahead(standing: Standing | None) -> None:
 def start() -> Started:
     with contextlib.suppress(IndexError):
         return _ahead.pop()
+    return _start_new()
+
+
+def _start_new() -> Started:
     ours, theirs = socket.socketpair()
     try:
         with theirs:

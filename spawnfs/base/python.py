@@ -20,3 +20,10 @@ def bare_python_command(module: str) -> list[str]:
     )
     # It takes file names as this process does.
     return [sys.executable, "-I", "-S", f"-Xutf8={sys.flags.utf8_mode}", "-c", script, _PARENT]
+
+
+def original_environment() -> dict[str, str]:
+    """As Linux gave it to this process. Python adds LC_CTYPE to its own under the C locale."""
+    with open("/proc/self/environ", "rb") as file:
+        settings = [each.partition("=") for each in os.fsdecode(file.read()).split("\0")]
+    return {name: value for name, equals, value in settings if name and equals}

@@ -12,6 +12,8 @@ from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.standard_streams import fill_closed_streams
 from spawnfs.cli.messages import REFUSED, say
 
+_HURRIED = ("run", "ninja")
+
 
 class _Terminated(BaseException):
     def __init__(self, number: int) -> None:
@@ -33,9 +35,15 @@ def _abandon_streams() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def _dispatch(is_run: bool) -> int:
-    if is_run:
-        gc.disable()  # Until the batch is planned. All that is made until then stays.
+def _dispatch(name: str) -> int:
+    if name in _HURRIED:
+        gc.disable()  # Until the work is planned. All that is made until then stays.
+    if name == "ninja":
+        from spawnfs.execution.launcher_start import start_ahead
+
+        for _ in range(2):  # They load on another processor while this one imports the rest.
+            start_ahead(None)
+    if name == "run":
         from spawnfs.cli.plain import run_if_plain
 
         if (code := run_if_plain(sys.argv[2:])) is not None:
@@ -58,9 +66,9 @@ def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
-    is_run = sys.argv[1:2] == ["run"]
+    name = "".join(sys.argv[1:2])
     try:
-        code = _dispatch(is_run)
+        code = _dispatch(name)
         sys.stdout.flush()
     except _Terminated as terminated:
         if select.select([], [sys.stderr], [], 0)[1]:
@@ -72,6 +80,6 @@ def main() -> NoReturn:
         say(describe(error))
         code = REFUSED
     _abandon_streams()
-    if is_run:
+    if name in _HURRIED:
         os._exit(code)  # All is cleaned up, and freeing each object would take longer than a spawn.
     sys.exit(code)

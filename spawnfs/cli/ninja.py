@@ -9,11 +9,12 @@ import click
 
 from spawnfs.base.errors import InputError, UnavailableError
 from spawnfs.base.paths import find_program
+from spawnfs.base.python import original_environment
 from spawnfs.cli import flags
 from spawnfs.cli.messages import say
 
 if TYPE_CHECKING:
-    from spawnfs.frontends.ninja.build import Summary
+    from spawnfs.frontends.ninja.request import Summary
 
 _PASSED_ON = ("-C", "-f", "-j", "-k", "-l", "-d", "-w")
 
@@ -77,12 +78,13 @@ def command(
         flags.check_writable(report)
 
     from spawnfs.execution.runtime import Runtime
-    from spawnfs.frontends.ninja.build import Build, Request
-    from spawnfs.frontends.ninja.report import as_json
+    from spawnfs.frontends.ninja.build import Build
+    from spawnfs.frontends.ninja.request import Request
 
     failures = ("1", *values["-k"])[-1]
     request = Request(
-        ninja=ninja, directory=os.path.realpath((".", *values["-C"])[-1]),
+        ninja=ninja, env=original_environment(),
+        directory=os.path.realpath((".", *values["-C"])[-1]),
         manifest=("build.ninja", *values["-f"])[-1], flags=words, targets=targets,
         failures_allowed=int(failures) if failures.isdecimal() else 0,
         source_dirs=[os.path.realpath(each) for each in source_dir], ignored=ignore,
@@ -90,6 +92,8 @@ def command(
     with Runtime(flags.to_options(given), say) as runtime:
         summary = Build(request, runtime, say).run()
     if report:
+        from spawnfs.frontends.ninja.report import as_json
+
         with open(report, "w", encoding="utf-8") as file:
             file.write(as_json(summary.findings))
     _tell(summary, check=check)

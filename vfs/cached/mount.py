@@ -33,7 +33,8 @@ class CachedMount:
         self._device = open(mounting.mount(path, _OPTIONS), "r+b", buffering=0)  # noqa: SIM115
         # A request may be withdrawn, or taken by another thread, between the poll and the read.
         os.set_blocking(self._device.fileno(), False)
-        crew = Crew(self._device.fileno(), self._serve)
+        # A whole build keeps every processor busy, so polling could only take time from it.
+        crew = Crew(self._device.fileno(), self._serve, spins=not traced)
         self._thread = threading.Thread(target=crew.run, name="fuse-cached", daemon=True)
         self._thread.start()
         try:

@@ -1,9 +1,11 @@
 """`spawnfs ninja`: the user's Ninja runs the build, and each command that it starts is sandboxed.
 
-build       runs Ninja, again if need be, and gathers the findings
+request     what the user asked for, and what came of it
+build       runs Ninja, and again if need be
 shell       stands in for /bin/sh, and passes each of Ninja's commands to this process
 enter       starts Ninja in a mount namespace that has that stand-in
-edges       what happens to one command: a strict run, and perhaps a lenient one
+commands    finds each command's edge, and runs it in a sandbox or outside
+edges       a command's strict run, and perhaps a lenient one
 sandbox     one run of a command, through the pipeline
 landing     repeats on disk what a command did to its view
 findings    which reads and writes are faults of the build file

@@ -7,9 +7,10 @@ import _signal as signal  # type: ignore[import-not-found]
 import os
 import sys
 
+from spawnfs.base.python import original_environment
 from spawnfs.execution.launcher import kernel
 
-NO_NAMESPACE = 125
+_REFUSED = 125
 
 
 def _write(path: str, text: str) -> None:
@@ -29,13 +30,6 @@ def _unshare() -> None:
     kernel.mount("none", "/", kernel.RECURSIVE | kernel.SLAVE)
 
 
-def original_environment() -> dict[str, str]:
-    """As this process was given it. Python adds LC_CTYPE to its own under the C locale."""
-    with open("/proc/self/environ", "rb") as file:
-        settings = [each.partition("=") for each in os.fsdecode(file.read()).split("\0")]
-    return {name: value for name, equals, value in settings if name and equals}
-
-
 def main() -> int:
     directory, script, *argv = sys.argv[1:]
     shell = os.path.realpath("/bin/sh")
@@ -52,7 +46,7 @@ def main() -> int:
             f"spawnfs: cannot mount in a namespace: {os.strerror(error.errno or 0)}",
             file=sys.stderr,
         )
-        return NO_NAMESPACE
+        return _REFUSED
     kernel.control(kernel.DIE_WITH_PARENT, signal.SIGTERM)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them.
         signal.signal(number, signal.SIG_DFL)

@@ -7,37 +7,25 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator
 
 from spawnfs.frontends.ninja import syntax
-from spawnfs.frontends.ninja.graph import Graph
 from spawnfs.frontends.ninja.manifest import Edge
 from spawnfs.frontends.ninja.project import Project
+from spawnfs.frontends.ninja.request import Finding, Kind
 
-Kind = Literal["undeclared-input", "unordered-input", "undeclared-output"]
 _COMPILED_PYTHON = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
 _THROUGH_CCACHE = re.compile(r"\S*ccache\b").match
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl")
 _TARGETS_AT_ONCE = 2000
 
 
-class Finding(NamedTuple):
-    kind: Kind
-    output: str
-    path: str
-    maker: str = ""
-    """For an unordered input, the first output of the edge that makes it."""
-
-
 class Findings:
     """Of the edges of one graph. Any thread may report a run."""
 
-    def __init__(self, graph: Graph, project: Project, tool: Callable[..., str]) -> None:
-        """`tool` runs one of Ninja's, and returns what it prints."""
-        self._graph = graph
+    def __init__(self, project: Project) -> None:
+        self._graph = graph = project.graph
         self._project = project
-        self._tool = tool
         self._real = functools.cache(lambda spelling: os.path.realpath(graph.path(spelling)))
         self._found: dict[str, set[Finding]] = {}
         self._unexplained: dict[str, tuple[Edge, set[str]]] = {}
@@ -119,7 +107,7 @@ class Findings:
         found: dict[str, list[str]] = {}
         for at in range(0, len(targets), _TARGETS_AT_ONCE):
             paths: list[str] = []
-            for line in self._tool("deps", *targets[at : at + _TARGETS_AT_ONCE]).split("\n"):
+            for line in self._project.request.lines("deps", *targets[at : at + _TARGETS_AT_ONCE]):
                 if line.startswith("    "):
                     paths.append(self._real(line[4:]))
                 else:

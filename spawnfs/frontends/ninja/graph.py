@@ -30,10 +30,10 @@ class Graph:
                 self._by_command.setdefault(hash(edge.get("command")), []).append(edge)
         self.commands = [edge for each in self._by_command.values() for edge in each]
 
-        self.regenerator = self._by_spelling.get(syntax.canonical(name))
+        self._regenerator = self._by_spelling.get(syntax.canonical(name))
         # Ninja brings the manifest up to date before all else, so every edge comes after these.
-        first = {self.regenerator, *self.before(self.regenerator)} if self.regenerator else set()
-        makers = [edge for edge in self.commands if not (edge in first or edge.get("generator"))]
+        first = self.before(self._regenerator) if self._regenerator else set()
+        makers = [edge for edge in self.commands if not (edge in first or self.configures(edge))]
         made = {path: edge for edge in reversed(makers) for path in self.outputs(edge)}
         self.sources = {
             self.path(spelling)
@@ -67,6 +67,9 @@ class Graph:
         """Its `depfile` or `rspfile`."""
         spelling = edge.path(variable)
         return self.path(spelling) if spelling else None
+
+    def configures(self, edge: Edge) -> bool:
+        return edge is self._regenerator or bool(edge.get("generator"))
 
     def edges_of(self, command: str) -> list[Edge]:
         """Ninja does not say which edge a command is for, and several may have the same."""

@@ -3,16 +3,18 @@
 import contextlib
 import fnmatch
 import functools
-import json
 import os
 import re
 from collections.abc import Iterable, Sequence
+
+import msgspec
 
 from spawnfs.base.errors import InputError
 from spawnfs.base.paths import ancestors, is_within, outermost
 from spawnfs.frontends.ninja import syntax
 from spawnfs.frontends.ninja.graph import Graph
 from spawnfs.frontends.ninja.manifest import Edge
+from spawnfs.frontends.ninja.request import Request
 from spawnfs.staging.layout import Place
 
 _SYSTEM = (
@@ -40,13 +42,13 @@ _INSTALLATION_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 class Project:
-    def __init__(self, graph: Graph, source_dirs: Sequence[str], ignored: Sequence[str]) -> None:
-        self._graph = graph
-        self._ignored = ignored
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.graph = graph = Graph(request.directory, request.manifest)
         build = graph.directory
         self.generator, stated = _generator(build)
         self.roots = outermost(
-            [build, *(source_dirs or _source_dirs(graph, stated)), *_output_dirs(graph)]
+            [build, *(request.source_dirs or _source_dirs(graph, stated)), *_output_dirs(graph)]
         )
         """The directories that a view covers."""
         if "/" in self.roots:
@@ -64,31 +66,37 @@ class Project:
     def view_path(self, path: str) -> str:
         return path[len(self.top) + 1 :]
 
+    def runs_outside(self, edge: Edge) -> bool:
+        """Configuring does. So do `install` and `test`, whose outputs are names for no file."""
+        outputs = self.graph.outputs(edge)
+        if self.graph.configures(edge) or not all(map(self.covers, outputs)):
+            return True
+        names = map(os.path.basename, outputs)
+        return edge.get("pool") == "console" and not any(n in edge.get("command") for n in names)
+
     def may_be_a_source(self, path: str) -> bool:
         """False where all files are the build's own."""
-        return self._is_in_source or not is_within(path, self._graph.directory)
+        return self._is_in_source or not is_within(path, self.graph.directory)
 
     def is_no_concern(self, path: str) -> bool:
         """Whether a read or write of `path` is never a finding."""
         root = next((each for each in self.roots if is_within(path, each)), "")
         return bool(
             _BOOKKEEPING.search(path, len(root))
-            or path in self._graph.manifest.files
+            or path in self.graph.manifest.files
             or self._is_installed(os.path.dirname(path))
             or self._is_ignored(path)
         )
 
     def is_exempt(self, edge: Edge) -> bool:
         """A step of CMake's ExternalProject is a whole other build, which cannot be declared."""
-        output = self._graph.path(edge.outputs[0])
+        output = self.graph.path(edge.outputs[0])
         is_step = self.generator == "cmake" and re.search(r"-stamp/", output)
         return bool(is_step) or self._is_ignored(output)
 
     def _is_ignored(self, path: str) -> bool:
-        return any(
-            fnmatch.fnmatchcase(path, f"*/{each.lstrip('/')}") or fnmatch.fnmatchcase(path, each)
-            for each in self._ignored
-        )
+        patterns = (each if each[:1] == "/" else f"*/{each}" for each in self.request.ignored)
+        return any(fnmatch.fnmatchcase(path, pattern) for pattern in patterns)
 
     def _holds_installation(self, directory: str) -> bool:
         """Tools that were installed in the source tree, such as Meson in a virtual environment."""
@@ -104,8 +112,8 @@ def _generator(build: str) -> tuple[str, str | None]:
         cache = syntax.read(f"{build}/CMakeCache.txt")
         if found := re.search(r"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)", cache, re.MULTILINE):
             return "cmake", os.path.realpath(found[1])
-    with contextlib.suppress(OSError, ValueError, KeyError):
-        info = json.loads(syntax.read(f"{build}/meson-info/meson-info.json"))
+    with contextlib.suppress(OSError, ValueError, KeyError, msgspec.DecodeError):
+        info = msgspec.json.decode(syntax.read(f"{build}/meson-info/meson-info.json"))
         return "meson", os.path.realpath(info["directories"]["source"])
     return "gn" if os.path.exists(f"{build}/args.gn") else "ninja", None
 

@@ -9,14 +9,14 @@ from collections.abc import Mapping
 from spawnfs.base.paths import find_program, is_within
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.frontends.ninja import syntax
-from spawnfs.frontends.ninja.graph import Graph
 from spawnfs.frontends.ninja.project import Project
 
 _IN_TMP = re.compile(r"""/tmp/[^/\s:;,"'$|&)]+""")
 _CACHE_PROGRAM = re.compile(r"(?:/[^\s\"'=]*/)?\b(s?ccache)\b(?![/.-])")
 
 
-def widened(policy: Policy, graph: Graph, project: Project, env: Mapping[str, str]) -> Policy:
+def widened(policy: Policy, project: Project) -> Policy:
+    graph, env = project.graph, project.request.env
     text = "\n".join([*map(syntax.read, graph.manifest.files), *env.values(), *project.roots])
     writable = [*policy.writable, *_cache_directories(text, graph.directory, env)]
     # /tmp is private, yet tools and data are kept there too. All that the build names is shown.

@@ -1,11 +1,10 @@
 """Findings, in words that say what to add to the build file, and as JSON."""
 
 import itertools
-import json
 import os
 from collections.abc import Collection, Iterator
 
-from spawnfs.frontends.ninja.findings import Finding, Kind
+from spawnfs.frontends.ninja.request import Finding, Kind
 
 _SHOWN = 8
 _PROBLEMS: dict[Kind, str] = {
@@ -67,6 +66,8 @@ def in_words(findings: Collection[Finding], generator: str) -> Iterator[str]:
 
 
 def as_json(findings: Collection[Finding]) -> str:
+    import json
+
     listed = sorted({each[:3] for each in findings})
     entries = [{"kind": kind, "output": output, "path": path} for kind, output, path in listed]
     return (

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -10,18 +10,17 @@ from spawnfs.base.cancel import Cancel
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.linux import LinuxSandbox
-from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.command import Exit
 from spawnfs.execution.pipeline import Pipeline
 from spawnfs.execution.plan import Task
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.spawn import CheckedSpawn
-from spawnfs.frontends.ninja.graph import Graph
+from spawnfs.frontends.ninja import reach, syntax
 from spawnfs.frontends.ninja.manifest import Edge
 from spawnfs.frontends.ninja.project import Project
 from spawnfs.staging.collect import Collected
+from spawnfs.staging.fuse_traced import FuseTracedStager
 from spawnfs.staging.layout import InputSet, Layout
-from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
 from spawnfs.vfs.tree import ABSENT, BASE, SHOWN, Content, Dir, Node, Tree
 
@@ -41,19 +40,19 @@ class Run(Struct):
     """Directories."""
 
 
-class Sandboxes(Struct):
+class Sandboxes:
     """What all runs share until the manifest changes."""
 
-    runtime: Runtime
-    stager: Stager
-    policy: Policy
-    graph: Graph
-    project: Project
-    env: Mapping[str, str]
-    umask: int
-    cancel: Cancel
-    hidden: InputSet
-    backend: LinuxSandbox
+    def __init__(self, project: Project, runtime: Runtime, cancel: Cancel) -> None:
+        self.project, self.graph = project, project.graph
+        self.runtime = runtime
+        self.cancel = cancel
+        self.backend, self.stager = LinuxSandbox(), FuseTracedStager(runtime.area, runtime.daemon)
+        self.backend.check_installed()
+        self.stager.probe()
+        self.policy = reach.widened(runtime.policy, project)
+        self.umask = _umask()
+        self._hidden = InputSet(_tree(project, ((path, ABSENT) for path in self.graph.generated)))
 
     @contextlib.contextmanager
     def run(
@@ -61,10 +60,10 @@ class Sandboxes(Struct):
     ) -> Iterator[Run]:
         """Of all outputs, it sees just `shown`. `again` is for once Ninja has finished with it."""
         graph, top = self.graph, self.project.top
-        own = {BASE: Tree(top or "/"), **tree_of(self.project, self._nodes(edge, shown, again))}
-        layout = Layout([self.hidden], own, self.hidden.tree, guard=False)
+        own = {BASE: Tree(top or "/"), **_tree(self.project, self._nodes(edge, shown, again))}
+        layout = Layout([self._hidden], own, self._hidden.tree, guard=False)
         layout = self.backend.placed(layout, self.project.places, self.policy)
-        spawn = CheckedSpawn(["/bin/sh", "-c", edge.get("command")], env=self.env)
+        spawn = CheckedSpawn(["/bin/sh", "-c", edge.get("command")], env=self.project.request.env)
         attempt = Attempt.first(Task(edge.outputs[0], spawn, layout, top or "/"), self.cancel)
         pipeline = _InItsView(attempt, self, self.project.view_path(graph.directory), console)
         with pipeline.checked() as (view, report):
@@ -84,7 +83,13 @@ class Sandboxes(Struct):
             yield rspfile, Content(os.fsencode(edge.get("rspfile_content")))
 
 
-def tree_of(project: Project, nodes: Iterable[tuple[str, Node]]) -> Dir:
+def _umask() -> int:
+    """`os.umask` would change it for a moment, under the other threads."""
+    status = syntax.read("/proc/self/status")
+    return int(status.partition("\nUmask:")[2].split()[0], 8)
+
+
+def _tree(project: Project, nodes: Iterable[tuple[str, Node]]) -> Dir:
     """None of the paths may lie in another."""
     directories: dict[str, Dir] = {"": {}}
 

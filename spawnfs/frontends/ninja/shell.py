@@ -8,37 +8,39 @@ for an exit code. The command, and the pipe for its output, are found in /proc.
 
 import contextlib
 import os
-import shlex
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from spawnfs.base.paths import find_program
 from spawnfs.base.polling import wait_for
 from spawnfs.base.python import bare_python_command
 from spawnfs.staging.area import Area
 
+# It starts no other process, as each would cost a tenth of all that a sandbox does. Nothing is ever
+# written to `alive`: that read ends at a signal, or when this process does.
 _SCRIPT = """#!{top}/bin/sh
 [ "$1" = -c ] && [ $# = 2 ] || exec {top}/bin/"${{0##*/}}" "$@"
-{mkfifo} {top}/$$ && echo $$ 1<>{top}/calls && read -r code <{top}/$$ && exit "$code"
+trap 'exit 0' USR1
+trap 'read -r code <{top}/$$; exit "$code"' USR2
+echo $$ 1<>{top}/calls && read -r nothing <{top}/alive
 exit 125
 """
+_RESEND_SECONDS = 0.05
 
 
 class Call:
     """One command that Ninja waits for."""
 
     def __init__(self, pid: int, top: str) -> None:
-        with contextlib.ExitStack() as stack:
-            self._process = os.pidfd_open(pid)  # type: ignore[attr-defined, unused-ignore]
-            stack.callback(os.close, self._process)
-            stack.callback(os.unlink, f"{top}/{pid}")
-            # Held open, so that the script reads an end of file if this process is killed.
-            self._reply = stack.enter_context(open(f"{top}/{pid}", "r+b", buffering=0))
-            with open(f"/proc/{pid}/cmdline", "rb") as file:
-                self.command = os.fsdecode(file.read()[:-1].rpartition(b"\0")[2])
-            self._pid, self.close = pid, stack.pop_all().close
+        self._pid = pid
+        self._code_file = f"{top}/{pid}"
+        with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
+            self.command = os.fsdecode(file.readall()[:-1].rpartition(b"\0")[2])
+        self._process: int
+        if sys.platform == "linux":
+            self._process = os.pidfd_open(pid)
 
     @contextlib.contextmanager
     def output(self) -> Iterator[int]:
@@ -52,14 +54,19 @@ class Call:
 
     def answer(self, code: int | None) -> None:
         """With None, Ninja takes the build for interrupted."""
-        if code is None:
-            os.kill(self._pid, signal.SIGTERM)
-        else:
-            self._reply.write(b"%d\n" % code)
-        wait_for(self._process, seconds=_PARTING_SECONDS)
+        if code:
+            with open(self._code_file, "w", encoding="ascii") as file:
+                print(code, file=file)
+        number = signal.SIGTERM if code is None else signal.SIGUSR2 if code else signal.SIGUSR1
+        # A shell overlooks a signal that comes just before its `read` begins to wait.
+        while True:
+            if sys.platform == "linux":
+                signal.pidfd_send_signal(self._process, number)
+            if wait_for(self._process, seconds=_RESEND_SECONDS):
+                return
 
-
-_PARTING_SECONDS = 60
+    def close(self) -> None:
+        os.close(self._process)
 
 
 class Shell:
@@ -69,16 +76,14 @@ class Shell:
         self._serve = serve
         self._top = top = area.shortened(area.new_sandbox())
         os.mkdir(f"{top}/bin")
-        os.mkfifo(f"{top}/calls", 0o600)
-        self._calls = os.open(f"{top}/calls", os.O_RDWR)
+        self._calls, self._alive = _new_fifo(f"{top}/calls"), _new_fifo(f"{top}/alive")
         self._threads: set[threading.Thread] = set()
         self._listener = threading.Thread(target=self._listen, name="calls", daemon=True)
         self._listener.start()
 
     def start(self, argv: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
         """Call on the main thread: Ninja is told to stop when the thread that started it ends."""
-        mkfifo = find_program("mkfifo", "/usr/bin:/bin") or find_program("mkfifo") or "mkfifo"
-        script = _SCRIPT.format(top=self._top, mkfifo=shlex.quote(mkfifo))
+        script = _SCRIPT.format(top=self._top)
         enter = bare_python_command("spawnfs.frontends.ninja.enter")
         return subprocess.Popen([*enter, f"{self._top}/bin", script, *argv], env=env)
 
@@ -108,3 +113,9 @@ class Shell:
         for thread in self._threads.copy():
             thread.join()
         os.close(self._calls)
+        os.close(self._alive)
+
+
+def _new_fifo(path: str) -> int:
+    os.mkfifo(path, 0o600)
+    return os.open(path, os.O_RDWR)
