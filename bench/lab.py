@@ -21,6 +21,7 @@ from spawnfs.bench.rig import rig
 from spawnfs.bench.scratch import temporary_directory
 from spawnfs.bench.workloads import bundling, replay
 from spawnfs.bench.workloads.case import Case, Ground
+from spawnfs.bench.workloads.ninja_build import NinjaBuild
 from spawnfs.bench.workloads.registry import DEFAULT, WORKLOADS
 from spawnfs.execution.options import Options
 from spawnfs.execution.spawn import Batch, Spawn
@@ -29,7 +30,7 @@ from spawnfs.execution.spawn import Batch, Spawn
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
     workloads: Sequence[str] = ()
-    """Built-in names, or spawn files. Empty for the default choice."""
+    """Built-in names, spawn files or Ninja manifests. Empty for the default choice."""
     designs: Sequence[str] = ()
     """Empty for all that can run here."""
     targets_only: bool = False
@@ -78,16 +79,18 @@ def _design(name: str) -> Design:
     return bundling.DESIGNS.get(name) or designs.parse(name)
 
 
-def _read(name: str, execroot: str) -> Batch:
+def _read(name: str, execroot: str) -> Batch | NinjaBuild:
     if name != "-" and not os.path.exists(name):
         near = difflib.get_close_matches(name, WORKLOADS, n=1)
         hint = f"did you mean {near[0]!r}?" if near else f"known: {', '.join(WORKLOADS)}"
         raise InputError(f"{quote(name)} is neither a workload nor a file ({hint})")
-    return replay.read(name, execroot)
+    return NinjaBuild(name) if name.endswith(".ninja") else replay.read(name, execroot)
 
 
 class _Lab:
-    def __init__(self, experiment: Experiment, scratch: Path, files: dict[str, Batch]) -> None:
+    def __init__(
+        self, experiment: Experiment, scratch: Path, files: dict[str, Batch | NinjaBuild]
+    ) -> None:
         self._experiment = experiment
         self._scratch = scratch
         self._files = files
@@ -134,11 +137,16 @@ class _Lab:
     def _cases(self, name: str) -> Iterator[Case]:
         if name in WORKLOADS:
             yield from WORKLOADS[name].cases(self._ground)
-        else:
-            copy = self._scratch / f"copy-{list(self._files).index(name)}"
-            yield replay.replay(
-                self._files[name], os.fspath(self._experiment.options.execroot), copy
+            return
+        copy, given = self._scratch / f"copy-{list(self._files).index(name)}", self._files[name]
+        if isinstance(given, Batch):
+            yield replay.replay(given, os.fspath(self._experiment.options.execroot), copy)
+        elif self._experiment.whole_commands:
+            raise InputError(
+                "--whole_commands takes no Ninja build; use `python -m spawnfs.bench.ninja`"
             )
+        else:
+            yield given.case(copy, self._experiment.options)
 
     def _designs(self, workload: str, case: Case) -> list[Design]:
         experiment = self._experiment
@@ -148,6 +156,12 @@ class _Lab:
             or (workload in WORKLOADS and WORKLOADS[workload].designs)
             or [*designs.every_design(), *case.peers]
         )
+        if case.places and designs.LOCAL in names:
+            why = "it would write to the real build directory, which the commands name"
+            if experiment.designs:
+                raise InputError(f"{workload}: local cannot run, since {why}")
+            self.record.skipped[f"local, on {case.name}"] = why
+            names = [each for each in names if each != designs.LOCAL]
         return [_design(n) for n in dict.fromkeys(names) if n not in PEERS or n in case.peers]
 
     def _can_run(self, design: Design) -> bool:

@@ -24,7 +24,7 @@ class Referee:
     def check(self, design: str, tasks: Sequence[Task]) -> None:
         for task in tasks:
             made = dict(
-                entry for output in _outputs(task) for entry in _digests(task.execroot, output)
+                entry for output in _outputs(task) for entry in digests(task.execroot, output)
             )
             other, expected = self._first.setdefault(task.id, (design, made))
             if made != expected:
@@ -47,7 +47,7 @@ def _outputs(task: Task) -> list[str]:
     return [*task.spawn.outputs, *task.spawn.output_dirs, *made]
 
 
-def _digests(execroot: str, path: str) -> Iterator[tuple[str, str]]:
+def digests(execroot: str, path: str) -> Iterator[tuple[str, str]]:
     pending = [path]
     while pending:
         path = pending.pop()

@@ -20,7 +20,7 @@ from spawnfs.daemon.control import daemon_status, start_daemon, stop_daemon
 from spawnfs.execution.backends.backend import DEFAULT_PATH
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options
-from spawnfs.execution.plan import Task, plan
+from spawnfs.execution.plan import Task
 from spawnfs.execution.result import Result
 from spawnfs.execution.spawn import Batch
 
@@ -92,7 +92,7 @@ class Rig:
         before = self._usage()
         if self.case.whole_command:
             total, results = whole_command.run(batch, self.options, self.shared.with_name("s.json"))
-            tasks = plan(batch, self.case.execroot)
+            tasks = self.case.plan(batch)
         else:
             total, results, tasks = self._in_this_process(batch, spent)
         after = self._usage()
@@ -125,7 +125,7 @@ class Rig:
         gc.disable()
         try:
             started = time.perf_counter()
-            tasks = plan(batch, self.case.execroot)
+            tasks = self.case.plan(batch)
             gc.freeze()
             gc.enable()
             with Executor(self.options, lambda _: None) as executor:

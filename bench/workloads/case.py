@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from spawnfs.bench import interrupts
+from spawnfs.execution.plan import Task, plan
 from spawnfs.execution.spawn import Batch
+from spawnfs.staging.layout import Place
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,14 @@ class Case:
     options: Mapping[str, Any] = field(default_factory=dict)
     whole_command: bool = False
     """Whether a sample is all of `spawnfs run FILE`."""
+    places: Sequence[Place] = ()
+    """Where commands must see their views, if that is not at the execroot."""
+
+    def plan(self, batch: Batch) -> list[Task]:
+        tasks = plan(batch, self.execroot)
+        for task in tasks:
+            task.layout.places = self.places
+        return tasks
 
 
 def with_read_only(

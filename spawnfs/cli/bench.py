@@ -18,7 +18,7 @@ class _Bench(click.Command):
 
 
 @click.command("bench", cls=_Bench)
-@click.argument("workloads", nargs=-1, metavar="[WORKLOAD | SPAWNS.json]...")
+@click.argument("workloads", nargs=-1, metavar="[WORKLOAD | SPAWNS.json | DIR/build.ninja]...")
 @click.option("--list", "list_them", is_flag=True, help="List the built-in workloads.")
 @click.option("--all", "everything", is_flag=True, help="Run every built-in workload.")
 @click.option("--targets", is_flag=True, help="Run just what the performance targets need.")

@@ -3,18 +3,15 @@
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import click
 
 from spawnfs.base.errors import InputError, UnavailableError
-from spawnfs.base.paths import find_program
 from spawnfs.base.python import original_environment
 from spawnfs.cli import flags
 from spawnfs.cli.messages import say
-
-if TYPE_CHECKING:
-    from spawnfs.frontends.ninja.request import Summary
+from spawnfs.frontends.ninja.request import Request, Summary, find_ninja
 
 _PASSED_ON = ("-C", "-f", "-j", "-k", "-l", "-d", "-w")
 
@@ -65,9 +62,7 @@ def command(
     words = [word for flag, each in values.items() for value in each for word in (flag, value)]
     words += [f"--{name}" for name in ("verbose", "quiet", "version") if given.pop(name)]
     words += ["-n"] * given.pop("n")
-    ninja = find_program("ninja") or find_program("ninja-build")
-    if ninja is None:
-        raise UnavailableError("ninja is not on PATH", "install it (apt install ninja-build)")
+    ninja = find_ninja()
     if ctx.meta["tool"] or "-n" in words or "--version" in words:
         if check or report:
             raise InputError("-n and -t run no command, so there is nothing to check or report")
@@ -79,7 +74,6 @@ def command(
 
     from spawnfs.execution.runtime import Runtime
     from spawnfs.frontends.ninja.build import Build
-    from spawnfs.frontends.ninja.request import Request
 
     failures = ("1", *values["-k"])[-1]
     request = Request(
@@ -107,7 +101,7 @@ def _become(argv: list[str]) -> NoReturn:
     os.execv(argv[0], argv)
 
 
-def _tell(summary: "Summary", *, check: bool) -> None:
+def _tell(summary: Summary, *, check: bool) -> None:
     from spawnfs.frontends.ninja.report import in_words, shown
 
     for paragraph in in_words(summary.findings, summary.generator):

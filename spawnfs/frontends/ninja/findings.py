@@ -54,7 +54,7 @@ class Findings:
         graph = self._graph
         own = {*graph.outputs(edge), graph.file(edge, "depfile"), graph.file(edge, "rspfile")}
         for path in written - own:
-            if graph.maker(path) is None and not _is_scaffolding(path, edge):
+            if graph.maker(path) is None and not is_scaffolding(path, edge):
                 self._left_by[path] = edge
                 self._add("undeclared-output", edge, path)
         read = {_COMPILED_PYTHON.sub(r"/\1.py", path) for path in opened} - written - own
@@ -115,7 +115,7 @@ class Findings:
         return found
 
 
-def _is_scaffolding(path: str, edge: Edge) -> bool:
+def is_scaffolding(path: str, edge: Edge) -> bool:
     """A depfile or response file that Ninja is not told of, such as one that CMake converts."""
     return path.endswith((".d", ".rsp")) and (
         bool(edge.path("depfile"))

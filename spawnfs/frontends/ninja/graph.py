@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -110,12 +110,12 @@ class Graph:
             seen |= makers
         return False
 
-    def take_in(self, paths: Iterable[str]) -> None:
+    def take_in(self, paths: Iterable[str], kept_at: Callable[[str], str] = str) -> None:
         """Reads any dyndep files among `paths`."""
         for path in self._dyndeps.intersection(paths):
             # One may be missing, stale or cut short until its edge has run. Ninja judges it then.
             with contextlib.suppress(OSError, ValueError, IndexError, KeyError):
-                for text, _ in syntax.statements(syntax.read(path)):
+                for text, _ in syntax.statements(syntax.read(kept_at(path))):
                     if text.startswith("build "):
                         self._add(syntax.build_line(text.removeprefix("build"), lambda _: ""))
 

@@ -60,6 +60,12 @@ class Project:
         self._is_in_source = stated == build if stated else not any(outside)
         self._is_installed = functools.cache(self._holds_installation)
 
+    @functools.cached_property
+    def text(self) -> str:
+        """All in which the build names a path or a program."""
+        manifests = map(syntax.read, self.graph.manifest.files)
+        return "\n".join([*manifests, *self.request.env.values(), *self.roots])
+
     def covers(self, path: str) -> bool:
         return path.startswith(self._prefixes)
 

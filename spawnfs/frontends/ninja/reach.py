@@ -8,7 +8,6 @@ from collections.abc import Mapping
 
 from spawnfs.base.paths import find_program, is_within
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.frontends.ninja import syntax
 from spawnfs.frontends.ninja.project import Project
 
 _IN_TMP = re.compile(r"""/tmp/[^/\s:;,"'$|&)]+""")
@@ -16,16 +15,18 @@ _CACHE_PROGRAM = re.compile(r"(?:/[^\s\"'=]*/)?\b(s?ccache)\b(?![/.-])")
 
 
 def widened(policy: Policy, project: Project) -> Policy:
-    graph, env = project.graph, project.request.env
-    text = "\n".join([*map(syntax.read, graph.manifest.files), *env.values(), *project.roots])
-    writable = [*policy.writable, *_cache_directories(text, graph.directory, env)]
-    # /tmp is private, yet tools and data are kept there too. All that the build names is shown.
-    named = sorted(filter(os.path.lexists, set(_IN_TMP.findall(text))))
+    request, named = project.request, named_in_tmp(project)
+    writable = [*policy.writable, *_cache_directories(project.text, request.directory, request.env)]
     if any(map(os.path.islink, named)):  # A mount in place of a link would lead past the view.
         writable.append("/tmp")
-    taken = [*writable, *project.roots]
-    shown = [(each, each) for each in named if not any(is_within(each, p) for p in taken)]
+    shown = [(each, each) for each in named if not any(is_within(each, p) for p in writable)]
     return dataclasses.replace(policy, writable=writable, mounts=[*shown, *policy.mounts])
+
+
+def named_in_tmp(project: Project) -> list[str]:
+    """/tmp is private, yet tools and data are kept there too. What the build names is shown."""
+    named = set(_IN_TMP.findall(project.text)).difference(project.roots)
+    return sorted(filter(os.path.lexists, named))
 
 
 def _cache_directories(text: str, directory: str, env: Mapping[str, str]) -> list[str]:

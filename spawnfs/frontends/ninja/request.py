@@ -7,7 +7,16 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct, field
 
+from spawnfs.base.errors import UnavailableError
+from spawnfs.base.paths import find_program
+
 Kind: TypeAlias = Literal["undeclared-input", "unordered-input", "undeclared-output"]
+
+
+def find_ninja() -> str:
+    if program := find_program("ninja") or find_program("ninja-build"):
+        return program
+    raise UnavailableError("ninja is not on PATH", "install it (apt install ninja-build)")
 
 
 class Request(Struct, kw_only=True):

@@ -52,7 +52,7 @@ class Sandboxes:
         self.stager.probe()
         self.policy = reach.widened(runtime.policy, project)
         self.umask = _umask()
-        self._hidden = InputSet(_tree(project, ((path, ABSENT) for path in self.graph.generated)))
+        self._hidden = InputSet(tree_of(project, ((path, ABSENT) for path in self.graph.generated)))
 
     @contextlib.contextmanager
     def run(
@@ -60,7 +60,7 @@ class Sandboxes:
     ) -> Iterator[Run]:
         """Of all outputs, it sees just `shown`. `again` is for once Ninja has finished with it."""
         graph, top = self.graph, self.project.top
-        own = {BASE: Tree(top or "/"), **_tree(self.project, self._nodes(edge, shown, again))}
+        own = {BASE: Tree(top or "/"), **tree_of(self.project, self._nodes(edge, shown, again))}
         layout = Layout([self._hidden], own, self._hidden.tree, guard=False)
         layout = self.backend.placed(layout, self.project.places, self.policy)
         spawn = CheckedSpawn(["/bin/sh", "-c", edge.get("command")], env=self.project.request.env)
@@ -89,7 +89,7 @@ def _umask() -> int:
     return int(status.partition("\nUmask:")[2].split()[0], 8)
 
 
-def _tree(project: Project, nodes: Iterable[tuple[str, Node]]) -> Dir:
+def tree_of(project: Project, nodes: Iterable[tuple[str, Node]]) -> Dir:
     """None of the paths may lie in another."""
     directories: dict[str, Dir] = {"": {}}
 
