@@ -117,8 +117,8 @@ class Findings:
 
 def is_scaffolding(path: str, edge: Edge) -> bool:
     """A depfile or response file that Ninja is not told of, such as one that CMake converts."""
-    return path.endswith((".d", ".rsp")) and (
-        bool(edge.path("depfile"))
-        or os.path.basename(path) in edge.get("command")
-        or " -M" in edge.get("command")
-    )
+    name, command = os.path.basename(path), edge.get("command")
+    if name.endswith(".d") and (edge.path("depfile") or " -M" in command):
+        return True
+    converted = command.partition(" cmake_transform_depfile ")[2]
+    return name in (command if name.endswith((".d", ".rsp")) else converted)
