@@ -6,6 +6,7 @@ import shutil
 import signal
 import stat
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -131,7 +132,8 @@ def test_changes_to_a_tree_in_the_build_directory_land(tree):
     tree.write(
         {"a": "1", "build/t/old": "", "build/t/sub/old": "", "build/gone": "", "build/f": ""}
     )
-    script = "rm -r t gone f; mkdir -p t/new f; cp ../a t/new/a; chmod 555 t/new; touch stamp"
+    script = "chmod -R u+w t; rm -rf t gone f; "
+    script += "mkdir -p t/new f; cp ../a t/new/a; chmod 555 t/new; touch stamp"
     tree.edges({"stamp: ../a": script, "out: ../a": "mkdir -p out; cp ../a out; touch out"})
     tree.ours()
     assert sorted(built(tree)) == [
@@ -146,7 +148,8 @@ def test_changes_to_a_tree_in_the_build_directory_land(tree):
     ]
     assert stat.S_IMODE((tree.build / "t/new").stat().st_mode) == 0o555
     tree.edit("a", "2")
-    assert tree.ours("out").findings == []
+    assert {output for _, output, _ in tree.ours().findings} == {"stamp"}
+    assert tree.read("t/new/a") == "2"
     assert (tree.read("out/a"), tree.plain("out")) == ("2", [])
 
 
@@ -290,3 +293,29 @@ def test_with_nothing_to_do_the_manifest_is_read_by_ninja_alone(alone, tree):
     assert (done.returncode, trace.read_text().count("build.ninja")) == (0, 1)
     assert "no command ran, so none was checked" in done.stderr
     assert alone.status() is None
+
+
+def test_commands_that_share_an_undeclared_log_lose_no_line(tree):
+    tree.edges({f"o{n}:": f"echo {n} >> log; sleep 0.05; touch o{n}" for n in range(6)})
+    assert len(tree.ours("-j3").findings) == 6
+    assert sorted(tree.read("log").split()) == list("012345")
+
+
+def test_a_wrapper_script_a_home_in_the_project_and_a_fixed_name_in_tmp(alone, tree):
+    tree.project, tree.build = alone, tree.root.parent
+    tree.write({"bin/ninja": f'#!/bin/sh\nexec {tree.ninja} "$@"\n', "secret": ""})
+    (tree.root / "bin/ninja").chmod(0o755)
+    with tempfile.NamedTemporaryFile(dir="/tmp") as earlier:
+        tree.edges({"o:": f"cat execroot/secret > {earlier.name} && cp {earlier.name} o"})
+        done = tree.ours(env={"PATH": f"{tree.root}/bin:/usr/bin:/bin"})
+    assert done.findings == [("undeclared-input", "o", "execroot/secret")]
+
+
+def test_sources_and_a_build_directory_with_nothing_in_common(tree):
+    tree.write({"src/a": "1", "secret": "2", "b": ""})
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as far:
+        tree.build, r = Path(far), tree.root
+        tree.edges({f"o: {r}/src/a {r}/b": f"cat {r}/src/a {r}/secret > o", "p: o": "cp o p"})
+        ((kind, _, path),) = tree.ours().findings
+        assert (kind, (tree.build / path).resolve()) == ("undeclared-input", r / "secret")
+        assert (tree.read("p"), tree.plain()) == ("12", [])

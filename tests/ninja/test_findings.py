@@ -94,7 +94,8 @@ def test_an_edge_sees_only_the_outputs_that_it_waits_for(tree):
     tree.edges(
         {
             "other sub/other:": "touch other sub/other", "far:": "touch far",
-            "near: || far": "touch near", "list: near": "find . -type f ! -name '.*' ! -name list | sort > list",
+            "near: || far": "touch near",
+            "list: near": "find . -type f ! -name '.*' ! -name list | sort > list",
         }
     )  # fmt: skip
     tree.plain("other")

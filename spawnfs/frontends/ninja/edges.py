@@ -3,15 +3,22 @@
 It first runs *strictly*: it sees no output but its own and those of the edges that it waits for. If
 it then looked for another, it may run *leniently*, with every output that exists. That second run
 counts only if it used one of those, so it cannot turn a failure into a pass for any other reason.
+
+A command also runs again if a file changed under it: one that it read, or an undeclared one that it
+wrote and whose other version would be lost.
 """
 
+import contextlib
+import itertools
 import os
 import re
 import threading
 from collections.abc import Callable, Collection
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from spawnfs.execution.pipeline import InputFaultError
 from spawnfs.frontends.ninja.findings import Findings
 from spawnfs.frontends.ninja.graph import as_one
 from spawnfs.frontends.ninja.landing import Landing
@@ -19,6 +26,8 @@ from spawnfs.frontends.ninja.manifest import Edge
 from spawnfs.frontends.ninja.sandbox import Run, Sandboxes
 from spawnfs.staging.disk import status_of
 from spawnfs.vfs.freshness import Stamp, stamp
+
+_REMOVES = re.compile(r"\b(rm|remove|delete|unlink|\w*clean)\b")
 
 
 class Outcome(Struct):
@@ -30,12 +39,18 @@ class Outcome(Struct):
     """The spellings of the targets that Ninja must build before the command is tried again."""
 
 
+class _OvertakenError(Exception):
+    pass
+
+
 class _Job(Struct):
     edge: Edge
     before: set[Edge]
     """With the edge itself."""
     shown: set[str]
     console: bool = False
+    is_alone: bool = False
+    """Whether no other command can land an undeclared file until this one has."""
 
 
 class Edges:
@@ -47,10 +62,11 @@ class Edges:
         self._findings = findings
         self._is_wanted = is_wanted
         self._changed = threading.Condition()
+        self._littering = threading.RLock()
         self._busy: set[Edge] = set()
         self._settled: set[Edge] = set()
         """Those that have run in this build, or that Ninja was asked for: no use waiting."""
-        self._doubts: dict[Edge, _Job] = {}
+        self._doubts: dict[Edge, tuple[_Job, set[str]]] = {}
         self._borrowed: dict[tuple[str, str], tuple[Edge, Stamp | None]] = {}
         self._redone: set[tuple[str, str]] = set()
 
@@ -63,7 +79,11 @@ class Edges:
         with self._changed:
             self._busy.update(edges)
         try:
-            outcome = self._run(job, edges)
+            try:
+                outcome = self._run(job, edges)
+            except (InputFaultError, _OvertakenError):
+                with self._littering:
+                    outcome = self._run(replace(job, is_alone=True), edges)
             if not outcome.awaited:
                 self._settled.update(edges)
             return outcome
@@ -75,20 +95,25 @@ class Edges:
     def _run(self, job: _Job, edges: list[Edge]) -> Outcome:
         with self._boxes.run(job.edge, job.shown, console=job.console) as strict:
             landing = self._landing(job, strict)
-            is_chore = bool(strict.missed or strict.listed) and not (
-                landing.writes() or any(map(os.path.lexists, self._graph.outputs(job.edge)))
+            # Such as `ninja -t clean`, or `rm *.o`, which would find nothing to remove.
+            is_chore = bool(
+                (strict.missed or strict.listed)
+                and not any(map(os.path.lexists, self._graph.outputs(job.edge)))
+                and _REMOVES.search(job.edge.get("command"))
             )
             sought = self._sought(job, strict, widely=strict.code != 0 or is_chore)
             if sought and (strict.code or not job.console):
-                self._wait_for(sought, edges)
+                self._wait_for(() if job.is_alone else sought, edges)
                 if any(map(os.path.lexists, sought)):
                     with self._boxes.run(job.edge, self._all(job), console=job.console) as lenient:
                         other, used = self._landing(job, lenient), self._used(job, strict, lenient)
                         cleans = is_chore and other.removals() > landing.removals()
                         if (used or cleans) and (strict.code or not lenient.code):
                             return self._conclude(job, lenient, other, used)
-            if not strict.code and not all(map(os.path.lexists, self._sought(job, strict))):
-                self._doubts[job.edge] = job
+            if not strict.code and (
+                unbuilt := set(itertools.filterfalse(os.path.lexists, self._sought(job, strict)))
+            ):
+                self._doubts[job.edge] = (job, unbuilt)
             return self._conclude(job, strict, landing, set())
 
     def _landing(self, job: _Job, run: Run) -> Landing:
@@ -137,30 +162,43 @@ class Edges:
             used = set(filter(os.path.lexists, strict.missed))
         return {path for path in used if self._is_unordered(job, path)}
 
-    def _lacked(self, job: _Job, run: Run) -> set[str]:
-        """After a failure, the outputs that are not built yet and that it seems to have needed."""
-        words = set(re.findall(r"[\w+-]+", os.fsdecode(run.output)))
-        command = job.edge.get("command")
-        return {
-            path
-            for path in self._sought(job, run, widely=True)
-            if (name := os.path.basename(path))
-            and (path in run.missed or name.partition(".")[0] in words or name in command)
-            and not os.path.lexists(path)
-            and self._is_unordered(job, path)
-        }
+    def _lacked(self, job: _Job, run: Run) -> dict[str, bool]:
+        """After a failure, the unbuilt outputs that it may have needed, and whether each is sure.
+
+        A tool that lists a directory never asks for what is missing, but its message names that.
+        """
+        said = os.fsdecode(run.output)
+        names = set(re.findall(r"[\w.+-]+", f"{said} {job.edge.get('command')}"))
+        stems, lacked = set(re.findall(r"[\w+-]+", said)), {}
+        for path in self._sought(job, run, widely=True):
+            stem = (name := os.path.basename(path)).partition(".")[0]
+            is_module = name.endswith(".py") and f"No module named '{stem}'" in said
+            is_sure = (
+                path in run.missed
+                or is_module
+                or (name in names and "." in name and os.path.dirname(path) not in run.listed)
+            )
+            is_awaited = self._graph.maker(path) not in self._settled and not os.path.lexists(path)
+            if (
+                (is_sure or stem in stems or name in names)
+                and is_awaited
+                and self._is_unordered(job, path)
+            ):
+                lacked[path] = is_sure
+        return lacked
 
     def _conclude(self, job: _Job, run: Run, landing: Landing, used: set[str]) -> Outcome:
         graph, edge = self._graph, job.edge
-        if run.code:
-            unsettled = {p for p in self._lacked(job, run) if graph.maker(p) not in self._settled}
-            used |= unsettled
-        self._findings.unordered(edge, used)
-        makers = {m for p in used if (m := graph.maker(p)) and m not in self._settled}
+        lacked = self._lacked(job, run) if run.code else {}
+        self._findings.unordered(edge, [*used, *filter(lacked.get, lacked)])
+        makers = {m for p in (*used, *lacked) if (m := graph.maker(p)) and m not in self._settled}
         if run.code and (awaited := set(filter(self._is_wanted, makers))):
             return Outcome(run.code, run.output, awaited=[each.outputs[0] for each in awaited])
         self._boxes.cancel.check()
-        landed = landing.land()
+        with self._littering if landing.undeclared() else contextlib.nullcontext():
+            if not (job.is_alone or job.console) and landing.is_overtaken():
+                raise _OvertakenError
+            landed = landing.land()
         graph.take_in(landed.written)
         if not run.code:
             self._findings.succeeded(edge, job.before, run.opened, landed.written)
@@ -190,7 +228,9 @@ class Edges:
         """An edge that passed without an output may have taken another file in its place, such as
         the system's header. Now that the output exists, a run that lands nothing shows it."""
         while self._doubts:
-            edge, job = self._doubts.popitem()
+            edge, (job, sought) = self._doubts.popitem()
+            if not any(map(os.path.lexists, sought)):
+                continue
             with self._boxes.run(edge, self._all(job), again=True) as run:
                 if not run.code:
                     used = (path for path in run.opened if self._is_unordered(job, path))

@@ -11,6 +11,7 @@ from spawnfs.base.python import original_environment
 from spawnfs.execution.launcher import kernel
 
 _REFUSED = 125
+_CANNOT = "`spawnfs ninja` needs a mount namespace, and cannot make one"
 
 
 def _write(path: str, text: str) -> None:
@@ -43,7 +44,7 @@ def main() -> int:
         kernel.mount(f"{directory}/stand-in", shell, kernel.BIND)
     except OSError as error:
         print(
-            f"spawnfs: cannot mount in a namespace: {os.strerror(error.errno or 0)}",
+            f"spawnfs: {_CANNOT}: {os.strerror(error.errno or 0)}; see `spawnfs doctor`",
             file=sys.stderr,
         )
         return _REFUSED

@@ -15,7 +15,6 @@ from spawnfs.frontends.ninja.project import Project
 from spawnfs.frontends.ninja.request import Finding, Kind
 
 _COMPILED_PYTHON = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
-_THROUGH_CCACHE = re.compile(r"\S*ccache\b").match
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl")
 _TARGETS_AT_ONCE = 2000
 
@@ -64,8 +63,8 @@ class Findings:
         read.difference_update(map(graph.path, edge.inputs))
         if read:
             read.difference_update(self._in_depfile(edge))
-        if read and _THROUGH_CCACHE(edge.get("command")):
-            # It also reads the headers that earlier versions of the same compile included.
+        if read and self._project.uses_a_compiler_cache and edge.get("deps"):
+            # ccache also reads the headers that earlier versions of the same compile included.
             read = {path for path in read if not path.endswith(_HEADERS)}
         if read := {path for path in read if not self._project.is_no_concern(path)}:
             self._unexplained[self._first_output(edge)] = (edge, read)

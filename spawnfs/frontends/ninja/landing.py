@@ -12,7 +12,7 @@ from collections.abc import Collection
 from msgspec import Struct, field
 
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.base.paths import is_within
+from spawnfs.base.paths import ancestors
 from spawnfs.frontends.ninja.graph import Graph
 from spawnfs.frontends.ninja.project import Project
 from spawnfs.frontends.ninja.sandbox import Run
@@ -58,6 +58,14 @@ class Landing:
     def writes(self) -> set[str]:
         return {path for (path, _), each in self._changes.items() if each.leaves_a_file}
 
+    def undeclared(self) -> set[str]:
+        return {path for path in self.writes() if not self._is_declared(path)}
+
+    def is_overtaken(self) -> bool:
+        """Whether another command has written one of its files meanwhile, such as a shared log."""
+        found = filter(None, map(status_of, self.undeclared()))
+        return any(status.st_ctime_ns >= self._run.began_ns for status in found)
+
     def land(self) -> Landed:
         view, landed = self._run.view, Landed(self.writes())
         self._area.require_room([view.written], time.monotonic(), suspected=self._run.code != 0)
@@ -66,10 +74,11 @@ class Landing:
         with contextlib.ExitStack() as opened:
             for (path, _), change in self._changes.items():
                 new, status = f"{view.written}/{change.view_path}", change.status
-                if any(is_within(path, each) for each in landed.kept) or not self._project.covers(
-                    path
+                if not self._project.covers(path) or landed.kept.intersection(
+                    [path, *ancestors(path)]
                 ):
                     continue
+                self._open_up(os.path.dirname(path), opened)
                 if status is None:
                     self._remove(path)
                 elif stat.S_ISDIR(status.st_mode):
@@ -84,6 +93,12 @@ class Landing:
             os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
         landed.kept = {path for path in landed.kept if not self._is_unchanged(path)}
         return landed
+
+    def _open_up(self, directory: str, until: contextlib.ExitStack) -> None:
+        """To change a read-only directory, the command must have done the same in its view."""
+        if not (os.access(directory, os.W_OK) or self._project.may_be_a_source(directory)):
+            until.enter_context(contextlib.suppress(FileNotFoundError))
+            until.enter_context(opened_up(directory, os.lstat(directory)))
 
     def _move(self, new: str, path: str) -> None:
         if os.path.isdir(path) and not os.path.islink(path):
@@ -113,7 +128,7 @@ class Landing:
         """Whether this command last ran with no sandbox, and a file dates from that run."""
         first = next(iter(self._declared))
         output = status_of(first)
-        if output is None or self._area.ledger.made(first):
+        if output is None or stat.S_ISDIR(output.st_mode) or self._area.ledger.made(first):
             return False
         return abs(output.st_mtime_ns - status.st_mtime_ns) < _SAME_RUN_NS
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from spawnfs.base.errors import InputError
-from spawnfs.base.paths import ancestors, is_within, outermost
+from spawnfs.base.paths import ancestors, find_program, is_within, outermost
 from spawnfs.frontends.ninja import syntax
 from spawnfs.frontends.ninja.graph import Graph
 from spawnfs.frontends.ninja.manifest import Edge
@@ -33,11 +33,12 @@ _HOLD_MANY_THINGS = (
 )
 # What generators and tools keep for themselves, and no build file could declare.
 _BOOKKEEPING = re.compile(
-    r"/(\.git|\.hg|\.svn|__pycache__|meson-private|meson-info|meson-logs)(/|$)"
+    r"/(\.git|\.hg|\.svn|__pycache__|node_modules|meson-private|meson-info|meson-logs)(/|$)"
     r"|/(CMakeCache\.txt|\.ninja_\w+)$"
     r"|/CMakeFiles/.*(\.cmake|Info\.json|Modules\.json|\.modmap|-[0-9a-f]{7}\.sh|\.mod|\.smod)$"
     r"|/CMakeFiles/[^/]+_autogen\.dir/"
 )
+_COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 _INSTALLATION_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
@@ -56,9 +57,20 @@ class Project:
         self.top = os.path.commonpath(self.roots).rstrip("/")
         self.places = [Place(self.view_path(root), root) for root in self.roots]
         self._prefixes = tuple(f"{root}/" for root in self.roots)
-        outside = (p for p in graph.sources if self.covers(p) and not is_within(p, build))
-        self._is_in_source = stated == build if stated else not any(outside)
+        self._is_in_source = stated == build if self.generator != "ninja" else self._has_sources()
         self._is_installed = functools.cache(self._holds_installation)
+
+    def _has_sources(self) -> bool:
+        """Whether the directory of a manifest that no known generator wrote may hold sources."""
+        inside = [is_within(p, self.graph.directory) for p in self.graph.sources if self.covers(p)]
+        return any(inside) or not inside
+
+    @functools.cached_property
+    def uses_a_compiler_cache(self) -> bool:
+        """ccache may be behind a link named `gcc`."""
+        search = self.request.env.get("PATH")
+        compilers = filter(None, (find_program(name, search) for name in _COMPILERS))
+        return "ccache" in self.text or any("ccache" in os.path.realpath(c) for c in compilers)
 
     @functools.cached_property
     def text(self) -> str:
@@ -159,12 +171,8 @@ def _source_dirs(graph: Graph, stated: str | None) -> list[str]:
 
 def _output_dirs(graph: Graph) -> list[str]:
     found = {os.path.dirname(path) for path in graph.generated}
-    outside = (each for each in found if not is_within(each, graph.directory))
-    return [
-        _nearest_that_exists(each)
-        for each in outside
-        if _nearest_that_exists(each) not in _too_wide()
-    ]
+    outside = {_nearest_that_exists(each) for each in found if not is_within(each, graph.directory)}
+    return [each for each in outside - _too_wide() if not each.startswith(_SYSTEM)]
 
 
 def _nearest_that_exists(directory: str) -> str:
