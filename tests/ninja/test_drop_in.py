@@ -250,7 +250,7 @@ def test_after_an_interruption_nothing_runs_and_ninja_can_finish(tree, how):
             getattr(process, how)()
         out, err = process.communicate()
     assert process.returncode != 0
-    assert "interrupted by user" in out
+    assert ("build stopped" if how == "kill" else "interrupted by user") in out
     assert "Traceback" not in err
     assert processes_of(tree.root, patience=5) == []
     assert (tree.plain(), tree.read("b")) == (["b"], "whole\n")

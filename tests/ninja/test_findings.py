@@ -153,6 +153,18 @@ def test_a_header_that_another_of_its_name_stands_in_for(tree, is_built):
     assert tree.ours("-j1").findings == [(ORDER, "a.o", "config.h")]
 
 
+@pytest.mark.parametrize("is_built", [False, True])
+def test_a_pattern_that_matches_other_edges_outputs(tree, is_built):
+    tree.write({"build/1.txt": "1"})
+    tree.edges(
+        {"all: 1.txt": "cat *.txt > all", "2.txt:": "printf 2 > 2.txt", "3.txt: all": "touch 3.txt"}
+    )
+    if is_built:
+        tree.plain("2.txt")
+    assert tree.ours("-j1", "all", "2.txt", "3.txt").findings == [(ORDER, "all", "2.txt")]
+    assert tree.read("all") == ("12" if is_built else "1")
+
+
 def test_no_output_stays_made_from_a_stale_unordered_input(tree):
     tree.write({"a": "1"})
     tree.edges({"o: ../a": "cat gen > o", "gen: ../a": "cat ../a > gen"})

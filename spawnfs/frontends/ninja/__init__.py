@@ -6,6 +6,7 @@ shell       stands in for /bin/sh, and passes each of Ninja's commands to this p
 enter       starts Ninja in a mount namespace that has that stand-in
 commands    finds each command's edge, and runs it in a sandbox or outside
 edges       a command's strict run, and perhaps a lenient one
+job         what a command's runs say about the outputs that it may not see
 sandbox     one run of a command, through the pipeline
 landing     repeats on disk what a command did to its view
 findings    which reads and writes are faults of the build file

@@ -95,6 +95,8 @@ class Commands:
     def _read_manifest(self) -> _Loaded:
         project = Project(self._request)
         boxes = Sandboxes(project, self._runtime, self._cancel)
+        if "sccache " in project.text:
+            self._runtime.warn("sccache's server compiles outside the sandbox, and is not checked")
         findings = Findings(project)
         return _Loaded(project, findings, Edges(boxes, findings, self._is_wanted))
 

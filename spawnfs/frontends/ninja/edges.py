@@ -9,25 +9,20 @@ wrote and whose other version would be lost.
 """
 
 import contextlib
-import itertools
 import os
-import re
 import threading
 from collections.abc import Callable, Collection
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from spawnfs.execution.pipeline import InputFaultError
 from spawnfs.frontends.ninja.findings import Findings
-from spawnfs.frontends.ninja.graph import as_one
+from spawnfs.frontends.ninja.job import Job
 from spawnfs.frontends.ninja.landing import Landing
 from spawnfs.frontends.ninja.manifest import Edge
 from spawnfs.frontends.ninja.sandbox import Run, Sandboxes
 from spawnfs.staging.disk import status_of
 from spawnfs.vfs.freshness import Stamp, stamp
-
-_REMOVES = re.compile(r"\b(rm|remove|delete|unlink|\w*clean)\b")
 
 
 class Outcome(Struct):
@@ -43,16 +38,6 @@ class _OvertakenError(Exception):
     pass
 
 
-class _Job(Struct):
-    edge: Edge
-    before: set[Edge]
-    """With the edge itself."""
-    shown: set[str]
-    console: bool = False
-    is_alone: bool = False
-    """Whether no other command can land an undeclared file until this one has."""
-
-
 class Edges:
     def __init__(
         self, boxes: Sandboxes, findings: Findings, is_wanted: Callable[[Edge], bool]
@@ -66,24 +51,22 @@ class Edges:
         self._busy: set[Edge] = set()
         self._settled: set[Edge] = set()
         """Those that have run in this build, or that Ninja was asked for: no use waiting."""
-        self._doubts: dict[Edge, tuple[_Job, set[str]]] = {}
+        self._doubts: list[tuple[Job, set[str]]] = []
         self._borrowed: dict[tuple[str, str], tuple[Edge, Stamp | None]] = {}
         self._redone: set[tuple[str, str]] = set()
 
     def run(self, edges: list[Edge], *, console: bool) -> Outcome:
-        graph, edge = self._graph, as_one(edges)
-        before = graph.before(edge).union(edges)
-        shown = {path for each in before if not each.is_phony for path in graph.outputs(each)}
-        job = _Job(edge, before, shown, console)
-        self._findings.forget(edge)
+        job = Job(self._graph, edges, console=console)
+        self._findings.forget(job.edge)
         with self._changed:
             self._busy.update(edges)
         try:
             try:
-                outcome = self._run(job, edges)
+                outcome = self._run(job)
             except (InputFaultError, _OvertakenError):
                 with self._littering:
-                    outcome = self._run(replace(job, is_alone=True), edges)
+                    job.is_alone = True
+                    outcome = self._run(job)
             if not outcome.awaited:
                 self._settled.update(edges)
             return outcome
@@ -92,108 +75,61 @@ class Edges:
                 self._busy.difference_update(edges)
                 self._changed.notify_all()
 
-    def _run(self, job: _Job, edges: list[Edge]) -> Outcome:
+    def _run(self, job: Job) -> Outcome:
         with self._boxes.run(job.edge, job.shown, console=job.console) as strict:
-            landing = self._landing(job, strict)
-            # Such as `ninja -t clean`, or `rm *.o`, which would find nothing to remove.
-            is_chore = bool(
-                (strict.missed or strict.listed)
-                and not any(map(os.path.lexists, self._graph.outputs(job.edge)))
-                and _REMOVES.search(job.edge.get("command"))
-            )
-            sought = self._sought(job, strict, widely=strict.code != 0 or is_chore)
-            if sought and (strict.code or not job.console):
-                self._wait_for(() if job.is_alone else sought, edges)
-                if any(map(os.path.lexists, sought)):
-                    with self._boxes.run(job.edge, self._all(job), console=job.console) as lenient:
-                        other, used = self._landing(job, lenient), self._used(job, strict, lenient)
-                        cleans = is_chore and other.removals() > landing.removals()
-                        if (used or cleans) and (strict.code or not lenient.code):
-                            return self._conclude(job, lenient, other, used)
-            if not strict.code and (
-                unbuilt := set(itertools.filterfalse(os.path.lexists, self._sought(job, strict)))
-            ):
-                self._doubts[job.edge] = (job, unbuilt)
+            landing = Landing(strict, job.edge, self._boxes.project)
+            if not (strict.code or strict.missed or strict.listed):
+                return self._conclude(job, strict, landing, set())
+            is_chore = job.is_chore(landing.writes())
+            cleans = is_chore and job.may_remove()  # With outputs hidden, it found none to remove.
+            is_idle = (is_chore and not cleans) or self._boxes.project.is_exempt(job.edge)
+            sought = job.sought(strict, by_listing=bool(strict.code) or not is_idle)
+            tried: set[str] = set()
+            fresh = self._once_built(job, sought) if strict.code or not job.console else set()
+            while fresh:
+                tried |= fresh
+                with self._boxes.run(job.edge, self._all(job), console=job.console) as lenient:
+                    # What it lacks next may have been built in the meantime.
+                    more = job.sought(lenient) - tried if strict.code and lenient.code else set()
+                    if fresh := self._once_built(job, more):
+                        continue
+                    other, used = (
+                        Landing(lenient, job.edge, self._boxes.project),
+                        job.used(strict, lenient),
+                    )
+                    counts = used or (cleans and other.removals() > landing.removals())
+                    if counts and (strict.code or not lenient.code):
+                        return self._conclude(job, lenient, other, used)
+            if not strict.code and (unbuilt := sought - tried):
+                self._doubts.append((job, unbuilt))
             return self._conclude(job, strict, landing, set())
 
-    def _landing(self, job: _Job, run: Run) -> Landing:
-        graph = self._graph
-        declared = [*graph.outputs(job.edge), *filter(None, [graph.file(job.edge, "depfile")])]
-        return Landing(run, dict.fromkeys(declared), graph, self._boxes.project)
+    def _once_built(self, job: Job, paths: set[str]) -> set[str]:
+        """Those that exist once their running makers end. A maker that waits is not waited for."""
+        if paths and not job.is_alone:
+            makers = set(map(self._graph.maker, paths))
+            with self._changed:
+                self._busy.difference_update(job.edges)
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._busy.isdisjoint(makers))
+                self._busy.update(job.edges)
+        return set(filter(os.path.lexists, paths))
 
-    def _is_unordered(self, job: _Job, path: str) -> bool:
-        """False too if its maker waits for this edge, which can therefore never need it."""
-        maker = self._graph.maker(path)
-        return (
-            maker is not None
-            and maker not in job.before
-            and job.edge not in self._graph.before(maker)
-        )
-
-    def _sought(self, job: _Job, run: Run, *, widely: bool = False) -> set[str]:
-        """The hidden outputs that the command asked for, or `widely` might have found."""
-        sought = {path for path in run.missed if self._is_unordered(job, path)}
-        absent = tuple(f"{path}/" for path in run.missed if not self._graph.maker(path))
-        if widely and (absent or run.listed):
-            for path in (*self._graph.generated, *self._graph.discovered):
-                if path not in job.shown and (
-                    path.startswith(absent) or path.rpartition("/")[0] in run.listed
-                ):
-                    sought.add(path)
-        return sought
-
-    def _wait_for(self, paths: Collection[str], edges: list[Edge]) -> None:
-        """For those of their makers that are running. One that waits itself is not waited for."""
-        makers = set(map(self._graph.maker, paths))
-        with self._changed:
-            self._busy.difference_update(edges)
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self._busy.isdisjoint(makers))
-            self._busy.update(edges)
-
-    def _all(self, job: _Job) -> set[str]:
+    def _all(self, job: Job) -> set[str]:
         outputs = {**self._graph.generated, **self._graph.discovered}
         return job.shown | {path for path, maker in outputs.items() if maker not in self._busy}
 
-    def _used(self, job: _Job, strict: Run, lenient: Run) -> set[str]:
-        """The outputs that the lenient run opened, or whose mere presence made it pass."""
-        used = set(lenient.opened)
-        if strict.code and not lenient.code and not any(self._is_unordered(job, p) for p in used):
-            used = set(filter(os.path.lexists, strict.missed))
-        return {path for path in used if self._is_unordered(job, path)}
-
-    def _lacked(self, job: _Job, run: Run) -> dict[str, bool]:
-        """After a failure, the unbuilt outputs that it may have needed, and whether each is sure.
-
-        A tool that lists a directory never asks for what is missing, but its message names that.
-        """
-        said = os.fsdecode(run.output)
-        names = set(re.findall(r"[\w.+-]+", f"{said} {job.edge.get('command')}"))
-        stems, lacked = set(re.findall(r"[\w+-]+", said)), {}
-        for path in self._sought(job, run, widely=True):
-            stem = (name := os.path.basename(path)).partition(".")[0]
-            is_module = name.endswith(".py") and f"No module named '{stem}'" in said
-            is_sure = (
-                path in run.missed
-                or is_module
-                or (name in names and "." in name and os.path.dirname(path) not in run.listed)
-            )
-            is_awaited = self._graph.maker(path) not in self._settled and not os.path.lexists(path)
-            if (
-                (is_sure or stem in stems or name in names)
-                and is_awaited
-                and self._is_unordered(job, path)
-            ):
-                lacked[path] = is_sure
-        return lacked
-
-    def _conclude(self, job: _Job, run: Run, landing: Landing, used: set[str]) -> Outcome:
+    def _conclude(self, job: Job, run: Run, landing: Landing, used: set[str]) -> Outcome:
         graph, edge = self._graph, job.edge
-        lacked = self._lacked(job, run) if run.code else {}
-        self._findings.unordered(edge, [*used, *filter(lacked.get, lacked)])
-        makers = {m for p in (*used, *lacked) if (m := graph.maker(p)) and m not in self._settled}
-        if run.code and (awaited := set(filter(self._is_wanted, makers))):
-            return Outcome(run.code, run.output, awaited=[each.outputs[0] for each in awaited])
+        lacked = job.lacked(run) if run.code else {}
+        makers = {
+            p: m for p in (*used, *lacked) if (m := graph.maker(p)) and m not in self._settled
+        }
+        self._findings.unordered(edge, [*used, *filter(lacked.get, makers)])
+        if run.code and (awaited := set(filter(self._is_wanted, makers.values()))):
+            return Outcome(
+                run.code, run.output, awaited=sorted(each.outputs[0] for each in awaited)
+            )
         self._boxes.cancel.check()
         with self._littering if landing.undeclared() else contextlib.nullcontext():
             if not (job.is_alone or job.console) and landing.is_overtaken():
@@ -211,8 +147,10 @@ class Edges:
         self._settled.update(self._graph.makers_of(spellings))
 
     def withdraw_stale(self) -> bool:
-        """Removes the outputs made from an unordered input that Ninja then rebuilt. If any were,
-        Ninja has work again. Each pair is redone once, as some inputs change in every run."""
+        """Removes the outputs made from an unordered input that Ninja then rebuilt.
+
+        True if there were any. Each pair is redone once, as some inputs change in every run.
+        """
         stale = {
             key: edge
             for key, (edge, seen) in self._borrowed.items()
@@ -227,14 +165,11 @@ class Edges:
     def clear_doubts(self) -> None:
         """An edge that passed without an output may have taken another file in its place, such as
         the system's header. Now that the output exists, a run that lands nothing shows it."""
-        while self._doubts:
-            edge, (job, sought) = self._doubts.popitem()
-            if not any(map(os.path.lexists, sought)):
-                continue
-            with self._boxes.run(edge, self._all(job), again=True) as run:
-                if not run.code:
-                    used = (path for path in run.opened if self._is_unordered(job, path))
-                    self._findings.unordered(edge, used)
+        for job, sought in self._doubts:
+            if any(map(os.path.lexists, sought)):
+                with self._boxes.run(job.edge, self._all(job), again=True) as run:
+                    if not run.code:
+                        self._findings.unordered(job.edge, filter(job.is_unordered, run.opened))
 
 
 def _stamp(path: str) -> Stamp | None:

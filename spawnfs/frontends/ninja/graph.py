@@ -43,9 +43,12 @@ class Graph:
         """Or what configuring wrote: the declared inputs that no command makes."""
         holders = {each.rpartition("/")[0] for each in (*made, *self.sources)}
         holders.update(*map(ancestors, holders))
+        self.holders = holders
+        """The directories with a file of the graph in or below them."""
         self.generated = {path: edge for path, edge in made.items() if path not in holders}
         """The outputs, less those that are directories with other files of the graph in them."""
 
+        self._waiters: dict[Edge, set[Edge]] | None = None
         self.discovered: dict[str, Edge] = {}
         """The outputs that dyndep files have added."""
         self._dyndeps = {self.path(name) for edge in makers if (name := edge.path("dyndep"))}
@@ -86,29 +89,31 @@ class Graph:
 
     def before(self, edge: Edge, *, order_only: bool = True) -> set[Edge]:
         """All that it waits for. Without `order_only`, those whose running makes it run too."""
-        found: set[Edge] = set()
-        pending = [edge]
-        while pending:
-            each = pending.pop()
-            makers = set(
-                self.makers_of(each.inputs + each.order_only if order_only else each.inputs)
-            )
-            pending += makers - found
-            found |= makers
-        return found
+        if order_only:
+            return _reached(edge, lambda each: self.makers_of(each.inputs + each.order_only))
+        return _reached(edge, lambda each: self.makers_of(each.inputs))
+
+    def after(self, edge: Edge) -> set[Edge]:
+        """All that waits for it."""
+        if (waiters := self._waiters) is None:
+            waiters = {}
+            for each in self.manifest.edges:
+                for maker in self.makers_of(each.inputs + each.order_only):
+                    waiters.setdefault(maker, set()).add(each)
+            self._waiters = waiters
+        return _reached(edge, lambda each: waiters.get(each, ()))
 
     def always_runs(self, edge: Edge) -> bool:
         """Whether Ninja finds it out of date whatever has changed, as it does a version stamp."""
-        seen, pending = {edge}, [edge]
-        while pending:
-            each = pending.pop()
-            is_made = not (each.is_phony and (each.inputs or each.order_only))
-            if is_made and not all(map(os.path.exists, self.outputs(each))):
-                return True
-            makers = {maker for maker in self.makers_of(each.inputs) if not maker.get("restat")}
-            pending += makers - seen
-            seen |= makers
-        return False
+
+        def passing_on(each: Edge) -> Iterator[Edge]:
+            return (maker for maker in self.makers_of(each.inputs) if not maker.get("restat"))
+
+        return any(
+            not all(map(os.path.exists, self.outputs(each)))
+            for each in (edge, *_reached(edge, passing_on))
+            if not (each.is_phony and (each.inputs or each.order_only))
+        )
 
     def take_in(self, paths: Iterable[str], kept_at: Callable[[str], str] = str) -> None:
         """Reads any dyndep files among `paths`."""
@@ -121,11 +126,21 @@ class Graph:
 
     def _add(self, more: syntax.BuildLine) -> None:
         edge = self._by_spelling[more.outputs[0]]
-        line = edge.line
+        line, self._waiters = edge.line, None
         edge.inputs = line.inputs + line.implicit_inputs + more.implicit_inputs
         edge.outputs = line.outputs + line.implicit_outputs + more.implicit_outputs
         for spelling in more.implicit_outputs:
             self._by_spelling[spelling] = self.discovered[self.path(spelling)] = edge
+
+
+def _reached(start: Edge, neighbours: Callable[[Edge], Iterable[Edge]]) -> set[Edge]:
+    found: set[Edge] = set()
+    pending = [start]
+    while pending:
+        new = set(neighbours(pending.pop())) - found
+        pending += new
+        found |= new
+    return found
 
 
 def as_one(edges: list[Edge]) -> Edge:

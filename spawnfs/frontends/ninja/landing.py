@@ -7,13 +7,12 @@ import contextlib
 import os
 import stat
 import time
-from collections.abc import Collection
 
 from msgspec import Struct, field
 
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.paths import ancestors
-from spawnfs.frontends.ninja.graph import Graph
+from spawnfs.frontends.ninja.manifest import Edge
 from spawnfs.frontends.ninja.project import Project
 from spawnfs.frontends.ninja.sandbox import Run
 from spawnfs.staging import collect
@@ -31,12 +30,12 @@ class Landed(Struct):
 
 
 class Landing:
-    def __init__(self, run: Run, declared: Collection[str], graph: Graph, project: Project) -> None:
-        """`declared` has the edge's outputs, with its first one first, and its depfile."""
+    def __init__(self, run: Run, edge: Edge, project: Project) -> None:
         self._run = run
         self._area = run.view.area
-        self._declared = declared
-        self._graph = graph
+        self._graph = graph = project.graph
+        self._first_output = graph.path(edge.outputs[0])
+        self._declared = {*graph.outputs(edge), graph.file(edge, "depfile")}
         self._project = project
         self._changes = {
             (path, each.status is None): each
@@ -126,7 +125,7 @@ class Landing:
 
     def _is_from_plain_ninja(self, status: os.stat_result) -> bool:
         """Whether this command last ran with no sandbox, and a file dates from that run."""
-        first = next(iter(self._declared))
+        first = self._first_output
         output = status_of(first)
         if output is None or stat.S_ISDIR(output.st_mode) or self._area.ledger.made(first):
             return False

@@ -50,7 +50,7 @@ def _cache_directories(project: Project) -> list[str]:
         )  # fmt: skip
         return os.fsdecode(done.stdout)
 
-    if "sccache" in text:  # Started by a command, its server would be in that command's view.
+    if "sccache " in text:  # Started by a command, its server would be in that command's view.
         ask("sccache", "--start-server")
     assigned = re.findall(r"""CCACHE_(?:TEMP)?DIR=(/[^\s"']+)""", text)
     settings = re.findall(r"\) (?:cache|temporary)_dir = (.+)", ask("ccache", "--show-config"))
