@@ -101,9 +101,8 @@ def test_a_command_finds_what_it_would_under_ninja(tree):
     os.chmod(tree.root / "d/m", 0o700)
     os.utime(tree.root / "d/m", (1, 1))
     tree.env.update(ODD="a\nb 'c'", LC_ALL="", LC_CTYPE="", LANG="C")
-    script = (
-        "env | sort; umask; pwd; cat; echo 1; echo 2 >&2; echo 3; grep SigIgn /proc/self/status"
-    )
+    script = "env | sort; umask; pwd; cat; echo 1; echo 2 >&2; echo 3; "
+    script += "sh -c 'kill -PIPE $$$$'; echo $$?"  # Python ignores that signal.
     tree.edges(
         {
             "seen:": f"({script}) > seen 2>&1; echo out; echo err >&2; echo out",
