@@ -6,6 +6,7 @@ It runs in network, mount and PID namespaces of its own, so its server and any m
 import contextlib
 import fcntl
 import os
+import shlex
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -16,12 +17,7 @@ from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.bench.bazel.modules import write_stand_ins
 from spawnfs.bench.scratch import temporary_directory
 
-VERSIONS = {6: "6.6.0", 9: "9.0.0"}
-_OFFLINE = {
-    6: "--experimental_repository_disable_download",
-    9: "--repository_disable_download --registry=file://%workspace%/stubs/registry"
-    " --lockfile_mode=off",
-}
+VERSIONS = {6: "6.6.0", 7: "7.7.1", 9: "9.0.0"}
 
 
 @dataclass(frozen=True)
@@ -31,15 +27,15 @@ class Bazel:
     scratch: Path
     """An empty directory for the caller, which Bazel's sandboxes do not hide."""
     _enter: list[str]
-    _bazel: list[str]
+    """Also puts this `bazel` on PATH."""
 
     def command(self, *argv: str | Path) -> list[str]:
         """The command line that runs `argv` in the workspace, inside Bazel's namespaces."""
-        return [*self._enter, "env", "-C", str(self.workspace), *map(str, argv)]
+        return [*self._enter, *map(str, argv)]
 
     def run(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
-            self.command(*self._bazel, *arguments),
+            self.command("bazel", *arguments),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -58,29 +54,34 @@ class Bazel:
 
 @contextlib.contextmanager
 def offline_bazel(major: int) -> Iterator[Bazel]:
-    """Bazel 6 or 9 with a new workspace. Raises UnavailableError if this host cannot have one."""
+    """One of VERSIONS, with a new workspace. Raises UnavailableError if this host can have none."""
     # Not in /tmp, which Bazel's linux-sandbox replaces with an empty one.
     with temporary_directory("/var/tmp", "spawnfs-bazel-") as top:
         workspace, scratch = top / "workspace", top / "scratch"
         workspace.mkdir()
         scratch.mkdir()
-        (workspace / ".bazelrc").write_text(f"common --color=no --curses=no {_OFFLINE[major]}\n")
-        if major >= 7:
-            write_stand_ins(workspace)
+        options = ["--color=no", "--curses=no"]
+        if major == 6:
+            options.append("--experimental_repository_disable_download")
+        else:
+            options += ["--repository_disable_download", *write_stand_ins(workspace, major)]
+        (workspace / ".bazelrc").write_text(f"common {' '.join(options)}\n")
         with _namespaces() as enter:
-            prefix = _install(VERSIONS[major])
-            # conda-forge's `bazel` wrapper re-splits arguments and forces --batch, and its helper
-            # programs find their libraries only from the packaged install base.
-            install_base = next(p for p in (prefix / "share/bazel/install").iterdir() if p.is_dir())
-            bazel = [
-                f"JAVA_HOME={prefix}/lib/jvm",
-                f"{prefix}/bin/bazel-real",
-                "--nohome_rc",
-                "--nosystem_rc",
-                f"--install_base={install_base}",
-                f"--output_user_root={top}/out",
-            ]
-            yield Bazel(workspace, scratch, enter, bazel)
+            _write_wrapper(top, _install(VERSIONS[major]))
+            search = f"PATH={top}/bin:{os.environ['PATH']}"
+            yield Bazel(workspace, scratch, [*enter, "env", "-C", str(workspace), search])
+
+
+def _write_wrapper(top: Path, prefix: Path) -> None:
+    """conda-forge's own `bazel` re-splits arguments and forces --batch."""
+    # Its helper programs find their libraries only from the packaged install base.
+    install_base = next(p for p in (prefix / "share/bazel/install").iterdir() if p.is_dir())
+    words = [f"{prefix}/bin/bazel-real", "--nohome_rc", "--nosystem_rc"]
+    words += [f"--install_base={install_base}", f"--output_user_root={top}/out"]
+    java = shlex.quote(f"{prefix}/lib/jvm")
+    (top / "bin").mkdir()
+    (top / "bin/bazel").write_text(f'#!/bin/sh\nJAVA_HOME={java} exec {shlex.join(words)} "$@"\n')
+    (top / "bin/bazel").chmod(0o755)
 
 
 def _install(version: str) -> Path:

@@ -1,4 +1,4 @@
-"""A small workspace that Bazel 6 and 9 both build and test with no network."""
+"""A small workspace that Bazel 6, 7 and 9 all build and test with no network."""
 
 import contextlib
 import os
