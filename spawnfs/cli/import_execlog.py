@@ -9,12 +9,13 @@ from typing import Any
 
 import click
 
-from spawnfs.base.errors import InputError, within
+from spawnfs.base.errors import InputError, quote, within
 from spawnfs.cli.messages import say
 from spawnfs.execution.spawnfile import parse
 from spawnfs.frontends.execlog.convert import Conversion
 from spawnfs.frontends.execlog.digests import algorithm, differences
 from spawnfs.frontends.execlog.reading import read_log
+from spawnfs.frontends.execlog.runfiles import output_root
 
 
 @click.command("import-execlog")
@@ -68,6 +69,7 @@ def command(
     parse([document], path)
     _write(_lines(document), output)
     stale = (check or strict) and _check_inputs(conversion)
+    _explain_parameter_files(conversion)
     say(f"spawns imported: {len(spawns):,}; shared input sets: {len(document['input_sets']):,}")
     return int(strict and stale)
 
@@ -117,6 +119,26 @@ def _check_inputs(conversion: Conversion) -> bool:
     for path, how in found.items():
         _list(how, path, " (the replay makes it again)" if path in remade else "")
     return len(remade) < len(found)
+
+
+def _explain_parameter_files(conversion: Conversion) -> None:
+    """Also under --nocheck: their spawns cannot run, and nothing else would name the remedy."""
+    written_by_bazel = [
+        each
+        for each in conversion.inputs()
+        if each.kind == "file"
+        and each.source.endswith(".params")
+        and output_root(each.source)
+        and not conversion.remade_at(each.source)
+    ]
+    # One that differs is an earlier build's, which this build had no cause to replace.
+    if found := differences(written_by_bazel, conversion.execroot, conversion.log.hash_function):
+        say(
+            f"parameter files that are missing or out of date: {len(found):,}, such as "
+            f"{quote(min(found))}. Bazel writes none for a spawn that ran remotely or came from a "
+            "cache; run `bazel clean`, and build again with --materialize_param_files (Bazel 7 "
+            "ignores it for a hit in --disk_cache, so turn that off)"
+        )
 
 
 def _compare_outputs(conversion: Conversion, directory: str) -> int:

@@ -32,6 +32,7 @@ odd = rule(_odd, executable = True, attrs = {
 TARGETS = """
 odd(name = "odd", made = ":gen", data = [":tree", "@bazel_tools//tools/genrule:genrule-setup.sh"])
 use(name = "use_odd", tools = [":odd"], cmd = '"$1"')
+use(name = "use_names", srcs = ["é", "Ã©"], cmd = 'cat "$@"')
 filegroup(name = "many", srcs = glob(["many/*"]))
 [use(name = "many%d" % n, srcs = [":many"], cmd = 'cat "$@"') for n in range(3)]
 """
@@ -47,6 +48,9 @@ def built():
         (top / "BUILD").write_text(
             f'load(":odd.bzl", "odd")\n{(top / "BUILD").read_text()}{TARGETS}'
         )
+        # The second is a real name that looks like the first, misspelled.
+        (top / "é").write_text("1")
+        (top / "Ã©").write_text("2")
         (top / "many").mkdir()
         for number in range(40):
             (top / f"many/é{number}").write_text(f"{number}\n")

@@ -132,7 +132,7 @@ def test_refusals_leave_files_alone(project, arguments, cause):
         (zstandard.compress(bytes(1 << 20)), "entry is empty"),
         (zstandard.compress(b"\xff" * 9), "claims to be"),
         (zstandard.compress(entries({"spawn": {"input_set_id": 9}})), "entry 1: .* id 9"),
-        (zstandard.compress(entries({"id": 1, "input_set": {"old_file_ids": [1]}})), "Bazel 8"),
+        (zstandard.compress(entries({"id": 1, "input_set": {"old_file_ids": [1]}})), "Bazel 7.7"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -150,6 +150,61 @@ def test_runfiles_are_laid_out_from_several_frames():
         "t.runfiles/ws/d/f": f"{NOWHERE}/bazel-out/k8/bin/d/f",
         "t.runfiles/r/i.py": {"empty": True},
     }
+
+
+def as_latin1(text):
+    return text.encode().decode("latin-1")
+
+
+@pytest.mark.parametrize(
+    ("logged", "on_disk", "meant"),
+    [
+        (["Ã©"], [], ["é"]),
+        (["Ã©"], ["é"], ["é"]),
+        (["Ã©"], ["Ã©"], ["Ã©"]),
+        (["Ã©", "é"], [], ["Ã©", "é"]),
+        (["Ã©", "é"], ["é"], ["Ã©", "é"]),
+        (["Ã©", as_latin1("Ã©")], ["é", "Ã©"], ["é", "Ã©"]),
+        (["Ã©", "ö"], ["é"], ["é", "ö"]),
+        ([as_latin1("日" * 80)], [], ["日" * 80]),
+    ],
+)
+def test_a_compact_log_has_one_spelling_throughout(tmp_path, logged, on_disk, meant):
+    for name in on_disk:
+        (tmp_path / name).touch()
+    files = [{"id": n, "file": {"path": path}} for n, path in enumerate(logged, 1)]
+    data = entries(
+        *files,
+        {"id": 9, "input_set": {"input_ids": [each["id"] for each in files]}},
+        {"spawn": {"args": logged, "input_set_id": 9}},
+    )
+    log = read_log(io.BufferedReader(io.BytesIO(zstandard.compress(data))), str(tmp_path))
+    assert [entry.path for entry in log.groups[0]] == log.spawns[0].argv == meant
+
+
+def test_a_json_environment_that_is_spelled_rightly_stays():
+    variables = [{"name": "A", "value": "Ã©"}, {"name": "B", "value": "é"}]
+    (only,) = read(spawn("Ã©", environmentVariables=variables).encode()).spawns
+    assert (only.argv[-1], only.env) == ("é", {"A": "Ã©", "B": "é"})
+
+
+def test_a_library_that_the_replay_does_not_make_is_linked_where_it_lies():
+    out = "bazel-out/k8/bin"
+    link = f"{out}/_solib_k8/_Uv/libv.so"
+    data = entries(
+        {"link_action": {"input_path": "vendor/libv.so", "output_path": link}},
+        {"id": 1, "file": {"path": link}},
+        {"id": 2, "file": {"path": f"{out}/t"}},
+        {"spawn": {"args": ["ld"], "outputs": [{"output_id": 2}]}},
+        {"id": 3, "input_set": {"input_ids": [1, 2]}},
+        {"id": 4, "runfiles": {"path": f"{out}/t.runfiles", "input_set_id": 3}},
+        {"id": 5, "input_set": {"input_ids": [4]}},
+        {"spawn": {"args": ["t"], "input_set_id": 5}},
+    )
+    log = read(zstandard.compress(data))
+    linking, ld, test = Conversion(log, log.spawns, NOWHERE).document()["spawns"]
+    assert linking["argv"][-2:] == [f"{NOWHERE}/vendor/libv.so", link]
+    assert test["after"] == [linking["id"]] and "after" not in ld
 
 
 @given(st.integers(1, 300))

@@ -10,13 +10,14 @@ from spawnfs.base.errors import InputError, within
 from spawnfs.base.protobufs import parse
 from spawnfs.base.varint import next_message
 from spawnfs.frontends.execlog import pb
+from spawnfs.frontends.execlog.compact_spelling import mend_entries
 from spawnfs.frontends.execlog.model import Entry, Log, LoggedSpawn, logged_path
-from spawnfs.frontends.execlog.runfiles import repo_mapping_of, runfiles_path
+from spawnfs.frontends.execlog.runfiles import repo_mapping_of, runfiles_paths, short_path
 from spawnfs.frontends.execlog.sharing import separate_groups
 
 # zstd can expand a byte 30,000 times, so this bounds what one step may produce.
 _CHUNK = 4096
-_OLD = "this compact log is in an early form of the format; use Bazel 8 or later, or the JSON log"
+_OLD = "this compact log is in an early form of the format; use Bazel 7.7 or later, or the JSON log"
 _T = TypeVar("_T")
 
 
@@ -36,9 +37,9 @@ class _Set(NamedTuple):
     group: int = -1
 
 
-def read_compact(file: BinaryIO) -> Log:
+def read_compact(file: BinaryIO, execroot: str) -> Log:
     reader = _Reader()
-    for number, body in enumerate(_bodies(file), 1):
+    for number, body in enumerate(mend_entries(list(_bodies(file)), execroot), 1):
         with within(f"entry {number}"):
             reader.add(parse(pb.Entry, body))
     separate_groups(reader.log)
@@ -159,21 +160,25 @@ class _Reader:
         root, workspace = logged_path(tree.path), self._workspace
         placed: dict[str, _Artifact] = {}
 
-        def inside(name: str) -> str:
-            return name[3:] if name.startswith("../") else f"{workspace}/{name}"
+        def place(short: str, artifact: _Artifact) -> None:
+            for name in runfiles_paths(short, workspace, tree.legacy_external_runfiles):
+                placed[name] = artifact
 
         empty = _Artifact("", [Entry("", "empty-file")])
         for name, artifact in self._members(tree.symlinks_id):
-            placed[inside(name)] = artifact
+            place(name, artifact)
         for _, artifact in self._members(tree.input_set_id):
-            placed[runfiles_path(artifact.path, workspace)] = artifact
-        placed.update((inside(name), empty) for name in tree.empty_files)
+            place(short_path(artifact.path), artifact)
+        for name in tree.empty_files:
+            # Bazel 7 logs `external/repo/__init__.py` for what is `../repo/__init__.py`.
+            place(short_path(name), empty)
         placed.update(self._members(tree.root_symlinks_id))
         if tree.HasField("repo_mapping_manifest"):
             mapping = _file(repo_mapping_of(root), tree.repo_mapping_manifest.digest)
             placed["_repo_mapping"] = _Artifact(mapping.path, [mapping])
-        if not any(name.startswith(f"{workspace}/") for name in placed):
-            placed[inside(".runfile")] = empty
+        has_workspace = any(name.startswith(f"{workspace}/") for name in placed)
+        if not has_workspace and not tree.legacy_external_runfiles:
+            place(".runfile", empty)
         entries = [
             entry
             for name, artifact in placed.items()

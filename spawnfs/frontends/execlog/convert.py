@@ -2,11 +2,13 @@
 
 import collections
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from spawnfs.base.paths import ancestors
+from spawnfs.frontends.execlog.library_links import library_link, linking_spawn
 from spawnfs.frontends.execlog.model import Entry, Log, LoggedSpawn
+from spawnfs.frontends.execlog.runfiles import output_root
 from spawnfs.frontends.execlog.sharing import shared_sets
 
 
@@ -36,6 +38,21 @@ class Conversion:
 
     def remade_at(self, source: str) -> str | None:
         """The path at which the replay makes what Bazel's execroot has at `source`, if it does."""
+        source = self._followed(source)
+        if self._is_made(source):
+            return source
+        real = self._real(source)
+        real = os.path.realpath(real) if os.path.islink(real) else real
+        for above in (real, *ancestors(real)):
+            if above in self._real_outputs:
+                return self._real_outputs[above] + real[len(above) :]
+        return None
+
+    def _is_made(self, path: str) -> bool:
+        return not self._makers.keys().isdisjoint((path, *ancestors(path)))
+
+    def _followed(self, source: str) -> str:
+        """Where the logged links lead from `source`, up to the first path that a spawn makes."""
         seen = set()
         while source not in seen:
             seen.add(source)
@@ -45,12 +62,7 @@ class Conversion:
                 if above in self.log.links:
                     source = self.log.links[above] + source[len(above) :]
                     break
-        real = self._real(source)
-        real = os.path.realpath(real) if os.path.islink(real) else real
-        for above in (real, *ancestors(real)):
-            if above in self._real_outputs:
-                return self._real_outputs[above] + real[len(above) :]
-        return None
+        return source
 
     def _real(self, path: str) -> str:
         parent, _, name = path.rpartition("/")
@@ -66,6 +78,20 @@ class Conversion:
         path = self.remade_at(entry.source) or f"{self.execroot}/{entry.source}"
         return path if entry.kind == "file" else {"tree": path}
 
+    def _library_links(self, inputs: Iterable[Entry]) -> dict[Entry, tuple[str, str]]:
+        """For each input that needs a link in the replay's execroot, that link and its library."""
+        # Where the replay makes nothing, programs lie in Bazel's execroot, beside Bazel's links.
+        roots, links = set(map(output_root, self._makers)), {}
+        for entry in inputs:
+            link = library_link(entry, self.execroot)
+            if link and output_root(link) in roots and not self._is_made(link):
+                kept = os.path.realpath(f"{self.execroot}/{self._followed(link)}")
+                library = self.remade_at(link) or kept
+                # A replay in Bazel's own execroot must not replace a file with a link to itself.
+                if library != self._real(link):
+                    links[entry] = link, library
+        return links
+
     def document(self) -> dict[str, Any]:
         groups = self.log.groups
         sources = {entry: self._source(entry) for entry in set(self.inputs())}
@@ -73,7 +99,10 @@ class Conversion:
         input_sets: dict[int, dict[str, object]] = {n: {} for n in sorted(set(sets.values()))}
         for group, number in sets.items():
             input_sets[number].update((entry.path, sources[entry]) for entry in groups[group])
-        spawns, names = [], collections.Counter[str]()
+        links = self._library_links(sources)
+        needed = [[links[entry][0] for entry in group if entry in links] for group in groups]
+        spawns = [linking_spawn(*each) for each in sorted(set(links.values()))]
+        names = collections.Counter[str]()
         for spawn, mine in zip(self.spawns, used, strict=True):
             description = f"{spawn.mnemonic or 'Spawn'} {spawn.label}".strip()
             name = next(iter([*spawn.outputs, *spawn.output_dirs]), description)
@@ -88,6 +117,7 @@ class Conversion:
                 "input_sets": [f"shared-{n}" for n in sorted(mine)],
                 "inputs": {entry.path: sources[entry] for entry in own},
                 "tools": spawn.tools,
+                "after": sorted({link for group in spawn.inputs for link in needed[group]}),
                 **self._places(spawn),
                 "timeout": max(0, spawn.timeout_millis) / 1000,
                 "requirements": {} if spawn.remotable else {"no-remote": ""},

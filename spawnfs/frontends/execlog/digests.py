@@ -24,14 +24,15 @@ def differences(entries: Iterable[Entry], root: str, hash_function: str) -> dict
     )
 
     def compare(part: list[Entry]) -> list[tuple[str, str | None]]:
-        return [(each.path, _difference(each, f"{root}/{each.path}", name)) for each in part]
+        return [(each.path, difference(each, f"{root}/{each.path}", name)) for each in part]
 
     with ThreadPoolExecutor() as pool:
         parts = pool.map(compare, (wanted[at : at + 256] for at in range(0, len(wanted), 256)))
         return {path: how for part in parts for path, how in part if how}
 
 
-def _difference(entry: Entry, path: str, algorithm: str | None) -> str | None:
+def difference(entry: Entry, path: str, algorithm: str | None) -> str | None:
+    """How `path` differs from `entry`, if it does. With no `algorithm`, a file's size decides."""
     if entry.kind == "empty-file":
         return None
     try:

@@ -15,8 +15,10 @@ from msgspec import Struct
 from spawnfs.base import json_stream, limits
 from spawnfs.base.errors import InputError, within
 from spawnfs.base.paths import ancestors
+from spawnfs.frontends.execlog.digests import algorithm, difference
 from spawnfs.frontends.execlog.model import Entry, Log, LoggedSpawn, logged_path
 from spawnfs.frontends.execlog.runfiles import possible_sources
+from spawnfs.frontends.execlog.spelling import are_latin1, mended
 
 _WORD_BREAK = re.compile(r"""[\s=:,;'"()<>|&]+""")
 _CHUNK = 4 * limits.MIB
@@ -64,16 +66,9 @@ def read_json(file: BinaryIO, execroot: str) -> Log:
                 reader.add(msgspec.convert(document, _SpawnExec, strict=False))
             except (msgspec.ValidationError, UnicodeError) as error:
                 raise InputError(f"not a spawn as Bazel logs it: {str(error)[:300]}") from None
+    reader.mend_environments()
     reader.restore_empty_directories()
     return reader.log
-
-
-def _mended(text: str) -> str:
-    """Bazel writes some strings with each byte of their UTF-8 as a character of its own."""
-    try:
-        return text.encode("latin-1").decode()
-    except UnicodeError:
-        return text
 
 
 class _Reader:
@@ -86,21 +81,21 @@ class _Reader:
     def add(self, logged: _SpawnExec) -> None:
         in_worker = "worker" in logged.runner
         spawn = LoggedSpawn(
-            argv=list(map(_mended, logged.command_args)),
-            env={each.name: _mended(each.value) for each in logged.environment_variables},
-            mnemonic=logged.mnemonic,
-            label=_mended(logged.target_label),
+            argv=list(map(mended, logged.command_args)),
+            env={each.name: each.value for each in logged.environment_variables},
+            mnemonic=mended(logged.mnemonic),
+            label=mended(logged.target_label),
             timeout_millis=logged.timeout_millis,
             remotable=logged.remotable,
             failed=bool(logged.status or logged.exit_code),
             inputs=[self._group(file) for file in logged.inputs],
-            tools=[_mended(file.path) for file in logged.inputs if in_worker and file.is_tool],
+            tools=[mended(file.path) for file in logged.inputs if in_worker and file.is_tool],
             made=[self._entry(file) for file in logged.actual_outputs],
         )
         self._hashes.update((entry.path, entry.hash) for entry in spawn.made)
         made = {entry.path for entry in spawn.made}
         parents = {above for path in made for above in ancestors(path)}
-        for path in map(logged_path, map(_mended, logged.listed_outputs)):
+        for path in map(logged_path, map(mended, logged.listed_outputs)):
             if path in made:
                 spawn.outputs.append(path)
             elif path in parents:
@@ -123,9 +118,9 @@ class _Reader:
         return index
 
     def _entry(self, file: _File) -> Entry:
-        path = logged_path(_mended(file.path))
+        path = logged_path(mended(file.path))
         if file.symlink_target_path:
-            return Entry(path, "link", _mended(file.symlink_target_path))
+            return Entry(path, "link", mended(file.symlink_target_path))
         digest = file.digest or _Digest()
         self.log.hash_function = digest.hash_function_name or self.log.hash_function
         return Entry(path, "file", path, digest.hash, digest.size_bytes)
@@ -136,13 +131,23 @@ class _Reader:
             return Entry(entry.path, "empty-file")
         if os.path.lexists(f"{self._execroot}/{entry.path}"):
             return entry
-        for source in possible_sources(entry.path):
+        sources = possible_sources(entry.path)
+        for source in sources:
             if self._hashes.get(source) == entry.hash:
                 return entry._replace(source=source)
-            with contextlib.suppress(OSError):
-                if os.path.getsize(f"{self._execroot}/{source}") == entry.size:
+        # `repo/f` may be the workspace's `f` or `external/repo/f`, so a size is not enough.
+        for name in algorithm(self.log.hash_function), None:
+            for source in sources:
+                if difference(entry, f"{self._execroot}/{source}", name) is None:
                     return entry._replace(source=source)
         return entry
+
+    def mend_environments(self) -> None:
+        """Bazel 7 spells them as it does all else, and Bazel 9 spells them rightly."""
+        spawns = self.log.spawns
+        if are_latin1({text for spawn in spawns for pair in spawn.env.items() for text in pair}):
+            for spawn in spawns:
+                spawn.env = {mended(name): mended(value) for name, value in spawn.env.items()}
 
     def restore_empty_directories(self) -> None:
         """Gives a spawn each empty directory that another made and that its arguments name."""

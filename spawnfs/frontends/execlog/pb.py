@@ -66,6 +66,7 @@ class Runfiles(Message):
     root_symlinks_id: Uint32 = field(4)
     empty_files: list[str] = field(5)
     repo_mapping_manifest: File = field(6)
+    legacy_external_runfiles: bool = field(7)
 
 
 @message

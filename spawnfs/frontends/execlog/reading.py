@@ -13,7 +13,7 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 def read_log(file: io.BufferedReader, execroot: str) -> Log:
     start = file.peek(64)[:64]
     if start.startswith(_ZSTD):
-        return read_compact(file)
+        return read_compact(file, execroot)
     if not start:
         return Log()
     if start.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] in (b"{", b""):
