@@ -74,6 +74,8 @@ class Execution:
         self._running = ""
         """The name of the operation, while it may be running."""
         self._lacking = False
+        self._answered = False
+        """Whether the server has taken or refused the action."""
 
     def run(self) -> pb.ExecuteResponse:
         """Its status is OK, or DEADLINE_EXCEEDED for a timeout."""
@@ -86,7 +88,13 @@ class Execution:
         return response
 
     def _can_mend(self, error: StatusError) -> bool:
-        self._lacking = lacks_blobs(error)
+        # A server should list the blobs that it lacks. BuildGrid refuses an action whose own
+        # messages it has lost with the bare code, as it does an unknown platform property. Nothing
+        # has run by then, so one more try is harmless, and tells the two apart.
+        refused = not self._answered and error.code == Code.FAILED_PRECONDITION
+        if refused:
+            self._answered = True
+        self._lacking = refused or lacks_blobs(error)
         forgotten = error.code == Code.NOT_FOUND and bool(self._running)
         if forgotten or self._lacking:
             self._running = ""
@@ -122,6 +130,7 @@ class Execution:
                 _while_it_answers(caller),
             ):
                 for operation in call:
+                    self._answered = True
                     self._running = "" if operation.done else operation.name
                     caller.cancel.check()
                     if operation.done:
