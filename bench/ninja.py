@@ -4,19 +4,18 @@
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.bench import stats
 from spawnfs.bench.outputs import digests
 from spawnfs.bench.scratch import temporary_directory
+from spawnfs.bench.turns import Pair, by_turns, summary
 from spawnfs.daemon.control import stop_daemon
 
 _NINJA = ["ninja"]
@@ -32,51 +31,30 @@ def _timed(program: Sequence[str], directory: Path, *arguments: str) -> float:
     return time.perf_counter() - began
 
 
-def _by_turns(sample: Callable[[Sequence[str]], float], repeats: int) -> list[tuple[float, float]]:
-    """Pairs of Ninja's time and ours. Each goes first in every other pair."""
-    pairs = []
-    for turn in range(repeats):
-        step = -1 if turn % 2 else 1
-        plain, ours = [sample(program) for program in (_NINJA, _OURS)[::step]][::step]
-        pairs.append((plain, ours))
-    return pairs
-
-
-def clean_builds(directory: Path, jobs: int, repeats: int) -> list[tuple[float, float]]:
+def clean_builds(directory: Path, jobs: int, repeats: int) -> list[Pair]:
     first: dict[str, str] = {}
 
-    def sample(program: Sequence[str]) -> float:
+    def sample(is_ours: bool) -> float:
         _timed(_NINJA, directory, "-t", "clean")
         os.sync()
-        seconds = _timed(program, directory, f"-j{jobs}")
+        seconds = _timed(_OURS if is_ours else _NINJA, directory, f"-j{jobs}")
         made = {path: d for path, d in digests(str(directory), ".") if "/.ninja_" not in path}
         if differing := first and first.items() ^ made.items():
             raise SpawnfsError(f"{directory}: {min(differing)[0]} differs between two builds")
         first.update(made)
         return seconds
 
-    return _by_turns(sample, repeats)
+    return by_turns(sample, repeats)
 
 
-def nothing_to_do(directory: Path, edges: int, repeats: int) -> list[tuple[float, float]]:
+def nothing_to_do(directory: Path, edges: int, repeats: int) -> list[Pair]:
     lines = ["rule make", "  command = : > $out"]
     lines += [f"build o/{n // 100}/{n}: make source" for n in range(edges)]
     directory.mkdir()
     (directory / "source").touch()
     (directory / "build.ninja").write_text("\n".join(lines) + "\n")
     _timed(_NINJA, directory)
-    return _by_turns(lambda program: _timed(program, directory), repeats)
-
-
-def _line(
-    name: str, pairs: list[tuple[float, float]], figures: list[float], unit: str, most: float
-) -> str:
-    plain, ours = map(statistics.median, zip(*pairs, strict=True))
-    found = stats.median(figures)
-    interval = " ({:.2f}-{:.2f})".format(*found.interval) if found.interval else ""
-    verdict = f"target {most:.2f}{unit}: {'met' if found.value <= most else 'missed'}"
-    times = f"ninja {plain:.2f} s, spawnfs {ours:.2f} s"
-    return f"{name}: {times}; {found.value:.2f}{unit}{interval}; {verdict}"
+    return by_turns(lambda is_ours: _timed(_OURS if is_ours else _NINJA, directory), repeats)
 
 
 @click.command(context_settings={"show_default": True})
@@ -93,11 +71,13 @@ def main(directories: Sequence[Path], jobs: int, repeats: int, edges: int) -> No
         try:
             for directory in directories:
                 pairs = clean_builds(directory, jobs, repeats)
-                click.echo(_line(str(directory), pairs, [b / a for a, b in pairs], "x", _TARGET))
+                ratios = [b / a for a, b in pairs]
+                click.echo(f"{directory}: {summary('ninja', pairs, ratios, 'x', _TARGET)}")
             if not directories:
                 pairs = nothing_to_do(scratch / "graph", edges, repeats)
                 more = [b - a for a, b in pairs]
-                click.echo(_line(f"{edges:,} edges", pairs, more, " s more", _NO_OP_TARGET))
+                said = summary("ninja", pairs, more, " s more", _NO_OP_TARGET)
+                click.echo(f"{edges:,} edges: {said}")
         except SpawnfsError as error:
             raise click.ClickException(str(error)) from None
         finally:

@@ -2,9 +2,10 @@
 
 import collections
 import hashlib
+import os
 import re
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from spawnfs.base import limits
@@ -12,7 +13,7 @@ from spawnfs.base.errors import InputError, describe, quote, within
 from spawnfs.base.paths import check_name
 from spawnfs.base.protobufs import parse
 from spawnfs.daemon import pb
-from spawnfs.vfs.tree import Content, Dir, File, Shared, Symlink
+from spawnfs.vfs.tree import Content, Dir, Hashed, Shared, Symlink
 
 EMPTY_HASH = hashlib.sha256().hexdigest()
 _HASH = re.compile("[0-9a-f]{64}")
@@ -66,22 +67,29 @@ class _Parsed(NamedTuple):
 
 
 class MerkleTrees:
-    """Parses each Directory once. A subtree that two trees share is one object in both."""
+    """Parses each Directory once. A subtree that two trees share is one object in both.
 
-    def __init__(self, capacity: int = _KEPT_ENTRIES) -> None:
+    `elsewhere` has, by hash, the paths of the blobs that are not in `blob_dir`. It may only grow.
+    """
+
+    def __init__(
+        self, blob_dir: str, elsewhere: Mapping[str, str], capacity: int = _KEPT_ENTRIES
+    ) -> None:
+        self._blob_dir = blob_dir
+        self._elsewhere = elsewhere
         self._capacity = capacity
-        self._known: collections.OrderedDict[tuple[str, str], _Parsed] = collections.OrderedDict()
+        self._known: collections.OrderedDict[str, _Parsed] = collections.OrderedDict()
         self._held = 0
         self._lock = threading.Lock()
 
+    def _path(self, blob_hash: str) -> str:
+        return self._elsewhere.get(blob_hash) or blob_path(self._blob_dir, blob_hash)
+
     def tree(
-        self,
-        blob_dir: str,
-        root_hash: str,
-        provide: Callable[[Collection[Digest]], None] = lambda _: None,
+        self, root_hash: str, provide: Callable[[Collection[Digest]], None] | None = None
     ) -> Dir:
         """`provide` is given the blobs that new directories refer to, before any is read."""
-        if not blob_dir.startswith("/") or not _HASH.fullmatch(root_hash):
+        if not self._blob_dir.startswith("/") or not _HASH.fullmatch(root_hash):
             raise InputError("a Merkle tree needs an absolute directory and a SHA-256 hash")
         with self._lock:
             ready: dict[str, _Parsed] = {}
@@ -90,24 +98,21 @@ class MerkleTrees:
             while level:
                 new = []
                 for name in level - ready.keys() - messages.keys():
-                    if known := self._known.get((blob_dir, name)):
-                        self._known.move_to_end((blob_dir, name))
+                    if known := self._known.get(name):
+                        self._known.move_to_end(name)
                         ready[name] = known
                     else:
-                        messages[name] = _read(blob_dir, name)
+                        messages[name] = _read(self._path(name), name)
                         new.append(messages[name])
                 below = {checked_digest(n.digest) for each in new for n in each.directories}
-                provide(below | {checked_digest(n.digest) for each in new for n in each.files})
+                files = {checked_digest(n.digest) for each in new for n in each.files}
+                if provide is not None:
+                    provide(below | files)
                 level = {digest.hash for digest in below}
-            return self._build(blob_dir, root_hash, messages, ready, 0).tree
+            return self._build(root_hash, messages, ready, 0).tree
 
     def _build(
-        self,
-        blob_dir: str,
-        name: str,
-        messages: dict[str, pb.Directory],
-        ready: dict[str, _Parsed],
-        at: int,
+        self, name: str, messages: dict[str, pb.Directory], ready: dict[str, _Parsed], at: int
     ) -> _Parsed:
         parsed = ready.get(name)
         if at + (parsed.depth if parsed else 0) > limits.PATH_DEPTH:
@@ -116,38 +121,39 @@ class MerkleTrees:
             return parsed
         message, tree, entries, depth = messages[name], Shared(), 0, 0
         for node in message.files:
-            blob_hash = node.digest.hash
+            digest = node.digest
+            blob_hash = digest.hash
             if blob_hash == EMPTY_HASH:  # A store need not hold the empty blob.
                 tree[node.name] = Content(b"", node.is_executable)
             else:
-                path = blob_path(blob_dir, blob_hash)
-                tree[node.name] = File(path, blob_hash, node.is_executable)
+                path, size = self._path(blob_hash), digest.size_bytes
+                tree[node.name] = Hashed(path, blob_hash, node.is_executable, False, size)
         for link in message.symlinks:
             tree[link.name] = Symlink(link.target)
         for below in message.directories:
-            child = self._build(blob_dir, below.digest.hash, messages, ready, at + 1)
+            child = self._build(below.digest.hash, messages, ready, at + 1)
             tree[below.name] = child.tree
             entries, depth = entries + child.entries, max(depth, child.depth + 1)
         if entries + len(tree) > limits.INPUTS:
             raise InputError(f"the input tree has more than {limits.INPUTS:,} entries, the limit")
         parsed = ready[name] = _Parsed(tree, entries + len(tree), depth)
-        self._known[blob_dir, name] = parsed
+        self._known[name] = parsed
         self._held += len(tree) + 1
         while self._held > self._capacity:
             self._held -= len(self._known.popitem(last=False)[1].tree) + 1
         return parsed
 
 
-def _read(blob_dir: str, blob_hash: str) -> pb.Directory:
+def _read(path: str, blob_hash: str) -> pb.Directory:
     if blob_hash == EMPTY_HASH:
         return pb.Directory()
     try:
-        with open(blob_path(blob_dir, blob_hash), "rb") as file:
-            data = file.read(limits.MESSAGE_BYTES)
+        with open(path, "rb") as file:
+            data = file.read(min(os.fstat(file.fileno()).st_size, limits.MESSAGE_BYTES))
     except OSError as error:
         raise InputError(f"cannot read the directory blob {describe(error)}") from None
     if hashlib.sha256(data).hexdigest() != blob_hash:
-        raise InputError(f"the directory blob {blob_path(blob_dir, blob_hash)} is corrupt")
+        raise InputError(f"the directory blob {path} is corrupt")
     with within(f"the blob {blob_hash}"):
         directory = parse(pb.Directory, data)
     check_directory(directory)

@@ -53,8 +53,8 @@ class Mount(Request, tag="mount"):
 class DefineSet(Request, tag="define_set"):
     id: str
     tree: Any = None
-    merkle: tuple[str, str] | None = None
-    """In place of `tree`: a directory of blobs, and the hash of a root directory among them."""
+    merkle: tuple[str, ...] | None = None
+    """In place of `tree`: a directory of blobs, a root's hash, and perhaps a file of places."""
 
 
 class CreateView(Request, tag="create_view"):

@@ -50,7 +50,7 @@ class Runtime:
         self.home = Home(options.home)
         self.in_place = InPlace()
         self._warn = warn
-        self._warned: set[str] = set()
+        self._warned: dict[str, None] = {}
         self._lock = threading.Lock()
         with contextlib.ExitStack() as stack:
             self.launchers = Launchers(options.local_termination_grace_seconds)
@@ -71,8 +71,13 @@ class Runtime:
         """Tells the user, once."""
         with self._lock:
             if message not in self._warned:
-                self._warned.add(message)
+                self._warned[message] = None
                 self._warn(message)
+
+    def warnings(self) -> list[str]:
+        """All so far, for a user who was not there to be told."""
+        with self._lock:
+            return list(self._warned)
 
     def warn_unenforced(
         self, who: str, requirements: Mapping[str, str], enforced: Set[str] = frozenset()

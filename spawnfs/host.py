@@ -1,4 +1,4 @@
-"""The warm host's process: `python -m spawnfs.host HOME`. Runs and runners start it."""
+"""The warm host's process: `python -m spawnfs.host HOME`. Its clients start it."""
 
 import contextlib
 import functools
@@ -14,6 +14,7 @@ from spawnfs.base.service import Service
 from spawnfs.execution.host.messages import host_service
 
 if TYPE_CHECKING:
+    from spawnfs.frontends.bazel.builds import Builds
     from spawnfs.frontends.reapi.actions import Actions
 
 _log = logging.getLogger("spawnfs")
@@ -23,11 +24,12 @@ _TEND_SECONDS = 0.25
 def _serve(service: Service, listener: socket.socket, held: contextlib.ExitStack) -> None:
     # Imported late, so that the client which waits for `listen` goes on meanwhile.
     from spawnfs.daemon.client import Client
-    from spawnfs.execution.host.conversation import Conversation, host_server
+    from spawnfs.execution.host.conversation import Conversation, Handlers, host_server
     from spawnfs.execution.options import Options
     from spawnfs.execution.remote.extra import require_grpc
     from spawnfs.execution.workers.job import Job
     from spawnfs.execution.workers.jobs import Jobs
+    from spawnfs.frontends.bazel.messages import Build
     from spawnfs.frontends.reapi.handover import Handover
 
     # The daemon takes the end of this connection as the sign that nothing of the host's is left.
@@ -42,18 +44,33 @@ def _serve(service: Service, listener: socket.socket, held: contextlib.ExitStack
         made = Actions(Options(home=service.home.root), _log.warning, companion=True)
         return later.enter_context(contextlib.closing(made))
 
+    @functools.cache
+    def builds() -> "Builds":
+        taker = actions()
+        from spawnfs.frontends.bazel.builds import Builds
+
+        return later.enter_context(contextlib.closing(Builds(service.home, taker)))
+
+    def build(asked: Build, conversation: Conversation) -> None:
+        with first:
+            taker = builds()
+        taker.do(asked, conversation)
+
     def act(handover: Handover, conversation: Conversation) -> None:
         with first:
             taker = actions()
         taker.do(handover, conversation)
 
-    with host_server(listener, {Job: jobs.do, Handover: act}) as server, contextlib.closing(jobs):
+    handlers: Handlers = {Job: jobs.do, Handover: act, Build: build}
+    with host_server(listener, handlers) as server, contextlib.closing(jobs):
         server.stop_at_signals()
         _log.info("listening; pid %d", os.getpid())
         while not server.is_over(_TEND_SECONDS, lifeline.connection):
             jobs.tend()
         service.withdraw()
         server.stop()
+        if builds.cache_info().currsize:
+            builds().close()
 
 
 def main() -> None:

@@ -17,8 +17,8 @@ class InputSet:
     """Inputs that many spawns share, and that are checked once for each batch."""
 
     tree: Dir
-    merkle: tuple[str, str] | None = None
-    """Where the daemon can read the same tree: a directory of blobs, and a root's hash."""
+    merkle: tuple[str, ...] | None = None
+    """Where the daemon can read the same tree, as in `DefineSet`."""
 
     @functools.cached_property
     def id(self) -> str:

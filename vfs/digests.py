@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from stat import S_ISREG
 
 from spawnfs.base.errors import InputError
 from spawnfs.vfs.folder import BackingError, OnDisk
@@ -28,6 +29,26 @@ class FileDigests:
     def __init__(self) -> None:
         self._known: dict[Stamp, str] = {}
 
+    def forget(self) -> None:
+        self._known = {}
+
+    def remember(self, seen: Stamp, digest: str) -> None:
+        """For a file that the caller has just written, and that nobody is to write again."""
+        if len(self._known) >= _REMEMBERED:
+            self.forget()
+        self._known[seen] = digest
+
+    def of_path(self, path: str) -> tuple[str, int] | None:
+        """The hash and the size. None unless a regular file is there, and holds still."""
+        try:
+            status = os.stat(path)
+            seen = stamp(status)
+            if digest := self._known.get(seen):
+                return digest, status.st_size
+            return (self.get(path, seen), status.st_size) if S_ISREG(status.st_mode) else None
+        except (OSError, BackingError):
+            return None
+
     def of_input(self, view_path: str, found: OnDisk, check: Callable[[], None]) -> str:
         try:
             return self.get(found.path, stamp(found.status), check)
@@ -49,7 +70,5 @@ class FileDigests:
         if not is_intact(seen, after, relinked=True):
             raise BackingError(path, "it changed while it was being read")
         if settled and after == seen:
-            if len(self._known) >= _REMEMBERED:
-                self._known = {}
-            self._known[seen] = digest
+            self.remember(seen, digest)
         return digest

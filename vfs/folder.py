@@ -19,6 +19,7 @@ from spawnfs.vfs.tree import (
     Content,
     Dir,
     File,
+    Hashed,
     Shared,
     Shown,
     Symlink,
@@ -98,7 +99,7 @@ def find(folder: Folder, name: str, resolver: Resolver) -> Found | None:
     node = folder.entries.get(name)
     if node is None or type(node) is Shown:
         return None if folder.disk is None else _on_disk(folder, name, resolver)
-    if type(node) is str or type(node) is File:
+    if type(node) is str or isinstance(node, File):
         return _declared(folder, name, node, resolver)
     if isinstance(node, dict):
         if BASE in node or folder.disk is None:
@@ -164,6 +165,8 @@ def _declared(folder: Folder, name: str, node: str | File, resolver: Resolver) -
     except OSError as error:
         raise BackingError(path, error) from None
     if stat.S_ISREG(status.st_mode):
+        if type(node) is Hashed and node.size != status.st_size:
+            raise BackingError(path, "it does not match its digest")
         return OnDisk(node, real, status)
     if stat.S_ISDIR(status.st_mode) and isinstance(node, str):
         return Folder(EMPTY, real.rstrip("/"), is_from_set(folder.entries, name), _deeper(folder))

@@ -1,5 +1,6 @@
 """The read-only inodes that both filesystems serve, each shared by all the views that show it."""
 
+import hashlib
 import itertools
 import os
 import stat
@@ -11,8 +12,8 @@ from collections.abc import Callable
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.digests import sha256_of
 from spawnfs.vfs.folder import BackingError, OnDisk, input_mode
-from spawnfs.vfs.freshness import Stamp, has_writer, is_intact, is_racy, stamp
-from spawnfs.vfs.tree import Content, File, Symlink
+from spawnfs.vfs.freshness import Stamp, has_writer, is_intact, is_racy, is_settled, stamp
+from spawnfs.vfs.tree import Content, Hashed, Symlink
 
 ROOT_INODE = 1
 _FIRST_SWEEP = 4096
@@ -138,10 +139,10 @@ class Version(Leaf):
 
 
 class Blob(Version):
-    """A file in a store that names each file by its SHA-256.
+    """A file that is known by its SHA-256.
 
-    Such a store touches a file whenever it is asked for, so by its stamp no blob would stay warm.
-    Its bytes are checked against its name instead, as they are read.
+    A store may touch a file whenever it is asked for, so by its stamp no blob would stay warm.
+    Its bytes are checked against its digest instead, as they are read.
     """
 
     __slots__ = ("_verified",)
@@ -150,25 +151,22 @@ class Blob(Version):
         super().__init__(view_path, found)
         self._verified: Stamp | None = None
 
-    @staticmethod
-    def fits(source: File) -> bool:
-        if source.executable is None:
-            return False
-        digest = source.digest or ""
-        return len(digest) == 64 and source.path.endswith(f"/{digest[:2]}/{digest[2:]}")
-
     def _is(self, status: os.stat_result) -> bool:
         return status.st_size == self.size
 
     def _read(self, descriptor: int, offset: int, size: int) -> bytes | None:
-        assert isinstance(self.source, File)
-        data, now = os.pread(descriptor, size, offset), stamp(os.fstat(descriptor))
+        assert isinstance(self.source, Hashed)
+        data = os.pread(descriptor, size, offset)
+        if len(data) == self.size:
+            return data if hashlib.sha256(data).hexdigest() == self.source.digest else None
+        now = stamp(os.fstat(descriptor))
         if now != self._verified:
+            settled = is_settled(descriptor, now)
             if sha256_of(descriptor) != (self.source.digest, self.size):
                 return None
             if data != os.pread(descriptor, size, offset):
                 return None
-            self._verified = now
+            self._verified = now if settled else None
         return data
 
 
@@ -204,8 +202,7 @@ class Leaves:
 
 def new_leaf(view_path: str, found: OnDisk | Symlink | Content) -> Leaf:
     if isinstance(found, OnDisk):
-        is_blob = isinstance(found.source, File) and Blob.fits(found.source)
-        return (Blob if is_blob else Version)(view_path, found)
+        return (Blob if type(found.source) is Hashed else Version)(view_path, found)
     return Inline(view_path, found)
 
 

@@ -27,6 +27,12 @@ class File(Source, frozen=True, tag="file"):
     writable: bool = False
 
 
+class Hashed(File, frozen=True, tag="hashed"):
+    """A file of a Merkle tree. It is served only if it has this size, and `digest` as SHA-256."""
+
+    size: int = 0
+
+
 class Tree(Source, frozen=True, tag="tree"):
     """The directory on disk that shows through a directory's own entries. Lives under `BASE`."""
 

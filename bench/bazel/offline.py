@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spawnfs.base.errors import SpawnfsError, UnavailableError
+from spawnfs.base.python import python_command
 from spawnfs.bench.bazel.modules import write_stand_ins
 from spawnfs.bench.scratch import temporary_directory
 
@@ -33,9 +34,19 @@ class Bazel:
         """The command line that runs `argv` in the workspace, inside Bazel's namespaces."""
         return [*self._enter, *map(str, argv)]
 
-    def run(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+    def wrapped(self, *arguments: str) -> list[str]:
+        """The command line of `spawnfs bazel`, with a home in `scratch`."""
+        command, extra = python_command("spawnfs")
+        settings = [f"{name}={value}" for name, value in extra.items()]
+        home = f"SPAWNFS_HOME={self.scratch}/home"
+        return self.command("env", home, *settings, *command, "bazel", *arguments)
+
+    def run(
+        self, *arguments: str, check: bool = True, ours: bool = False
+    ) -> subprocess.CompletedProcess[str]:
+        """With `ours`, through `spawnfs bazel`."""
         done = subprocess.run(
-            self.command("bazel", *arguments),
+            self.wrapped(*arguments) if ours else self.command("bazel", *arguments),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

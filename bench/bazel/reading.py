@@ -22,17 +22,22 @@ def _read(ctx):
 read = rule(_read, attrs = {"inputs": attr.label(), "reads": attr.string_list()})
 """
 Reads = dict[str, list[str]]
-"""The paths that each action reads. A file holds its own path."""
+"""The paths that each action reads, and joins in its output."""
+
+
+def check_and_remove(bazel: Bazel, reads: Reads) -> None:
+    """Without its output, an action runs again in the next build."""
+    for name, paths in reads.items():
+        output = bazel.workspace / f"bazel-bin/{name}.txt"
+        if output.read_text() != "".join((bazel.workspace / path).read_text() for path in paths):
+            raise SpawnfsError(f"the build made a wrong {output.name}")
+        output.unlink()
 
 
 def timed_build(bazel: Bazel, flags: list[str], reads: Reads) -> tuple[float, str]:
-    """Its seconds and Bazel's log. The outputs are checked, and removed so that it runs again."""
+    """Its seconds and Bazel's log."""
     started = time.perf_counter()
     log = bazel.run("build", "--jobs=1", *flags, *(f"//:{name}" for name in reads)).stderr
     seconds = time.perf_counter() - started
-    for name, paths in reads.items():
-        output = bazel.workspace / f"bazel-bin/{name}.txt"
-        if output.read_text() != "".join(paths):
-            raise SpawnfsError(f"{output.name} is wrong after a build with {' '.join(flags)}")
-        output.unlink()
+    check_and_remove(bazel, reads)
     return seconds, log

@@ -1,144 +1,92 @@
-"""Bazel 9 on actions that declare many inputs and read few: its own forests against `serve`.
+"""Builds under `bazel`, with its default sandbox, and under `spawnfs bazel`, by turns.
 
 Run it as `python -m spawnfs.bench.bazel.remote`.
 """
 
-import contextlib
+import functools
+import json
 import os
-import random
-import statistics
-import subprocess
-from collections.abc import Iterator
+import re
+import signal
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 import click
 
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.base.home import Home
-from spawnfs.base.python import python_command
-from spawnfs.bench.bazel.command import benchmark_command
+from spawnfs.bench.bazel import cases
 from spawnfs.bench.bazel.offline import VERSIONS, Bazel, offline_bazel
-from spawnfs.bench.bazel.reading import FILES_PER_DIRECTORY, READS, RULE, Reads, timed_build
-from spawnfs.daemon.client import Client
+from spawnfs.bench.turns import Pair, by_turns, summary
 
-_FRESH, _REUSED, _OURS = "fresh forests", "reused forests", "spawnfs serve"
-
-
-@contextlib.contextmanager
-def served(directory: Path) -> Iterator[list[str]]:
-    """Runs `spawnfs serve` with its home in `directory`, and gives the lines for .bazelrc."""
-    command, extra = python_command("spawnfs")
-    home = Home(directory / "home")
-    try:
-        with (
-            open(directory / "serve.log", "w+") as log,
-            subprocess.Popen(
-                [*command, "serve", f"--listen=unix:{directory}/serve.sock"],
-                env={**os.environ, **extra, "SPAWNFS_HOME": home.root},
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-            ) as server,
-        ):
-            try:
-                assert server.stdout is not None
-                lines = [server.stdout.readline().strip() for _ in range(2)]
-                if not all(lines):
-                    raise SpawnfsError(Path(log.name).read_text().strip())
-                yield lines
-            finally:
-                server.terminate()
-    finally:
-        if daemon := Client.running(home):
-            daemon.stop()
+_CASES = {
+    "genrules": (cases.genrules, 1.25),
+    "new": (cases.new_inputs, 2.0),
+    "shared": (cases.shared_inputs, 1.0),
+    "differing": (cases.differing_inputs, 0.4),
+}
+"""Each with its target."""
+_PROJECT_TARGET = 1.03
 
 
-def _write_workspace(workspace: Path, inputs: int, actions: int) -> dict[str, Reads]:
-    """Each action declares two thirds of the directories: the same ones, or a choice of its own."""
-    count = -(-inputs // FILES_PER_DIRECTORY)
-    files = {
-        f"d{d}": [f"in/d{d}/{n}.h" for n in range(min(inputs, FILES_PER_DIRECTORY))]
-        for d in range(count + count // 2)
-    }
-    lines = ['load(":read.bzl", "read")']
-    for name, paths in files.items():
-        (workspace / "in" / name).mkdir(parents=True)
-        for path in paths:
-            (workspace / path).write_text(path)
-        lines.append(f'filegroup(name = "{name}", srcs = glob(["in/{name}/*"]))')
-    chance = random.Random(0)
-    groups = {f"group{n}": chance.sample(list(files), count) for n in range(actions)}
-    lines += [f'filegroup(name = "{name}", srcs = {srcs})' for name, srcs in groups.items()]
-    cases: dict[str, Reads] = {"shared": {}, "differing": {}}
-    for case, reads in cases.items():
-        for number in range(actions):
-            name, group = f"{case}{number}", f"group{0 if case == 'shared' else number}"
-            reads[name] = [chance.choice(files[chance.choice(groups[group])]) for _ in range(READS)]
-            lines.append(f'read(name = "{name}", inputs = ":{group}", reads = {reads[name]})')
-    (workspace / "BUILD").write_text("\n".join(lines))
-    (workspace / "read.bzl").write_text(RULE)
-    return cases
-
-
-def _build(bazel: Bazel, flags: list[str], runner: str, reads: Reads) -> float:
-    seconds, log = timed_build(bazel, flags, reads)
-    if f" {len(reads)} {runner}." not in log:
-        raise SpawnfsError(f"Bazel did not run every action with {runner}:\n{log[-2000:]}")
-    click.echo(f"{seconds:6.2f} s  {next(iter(reads))}…  {' '.join(flags[-2:])}", err=True)
+def _sample(bazel: Bazel, case: cases.Case, is_ours: bool) -> float:
+    os.sync()
+    began = time.perf_counter()
+    log = bazel.run(*case.arguments, ours=is_ours).stderr
+    seconds = time.perf_counter() - began
+    if runners(log) != {"remote" if is_ours else "linux-sandbox"}:
+        raise SpawnfsError(f"the actions did not all run in the sandbox:\n{log[-2000:]}")
+    case.finish()
+    click.echo(f"{seconds:6.2f} s  {'spawnfs ' * is_ours}bazel", err=True)
     return seconds
 
 
-def measure(inputs: int, actions: int, rounds: int) -> dict[str, Any]:
-    """Seconds by case and variant. Variants take turns, after a round to warm up."""
-    sandboxed = "--spawn_strategy=linux-sandbox"
-    seconds: dict[str, dict[str, list[float]]] = {}
-    first: dict[str, float] = {}
-    with offline_bazel(9) as bazel, served(bazel.scratch) as lines:
-        remote = [*(line.removeprefix("build ") for line in lines), "--noremote_accept_cached"]
-        variants = {
-            "no sandbox": (["--spawn_strategy=local"], "local"),
-            _REUSED: ([sandboxed], "linux-sandbox"),
-            _OURS: (remote, "remote"),
-        }
-        cases = _write_workspace(bazel.workspace, inputs, actions)
-        for case, reads in cases.items():
-            warm_up, *turns = (
-                {name: _build(bazel, *variant, reads) for name, variant in variants.items()}
-                for _ in range(rounds + 1)
-            )
-            first[case] = warm_up[_OURS]
-            seconds[case] = {name: [turn[name] for turn in turns] for name in variants}
-        # Last, since deleting them in the background would slow what came next. Once, since they
-        # are slow, and cost the same whether or not actions share their inputs.
-        flags = [sandboxed, "--noreuse_sandbox_directories"]
-        fresh = _build(bazel, flags, "linux-sandbox", cases["shared"])
-        for times in seconds.values():
-            times[_FRESH] = [fresh]
-    return {"inputs": inputs, "actions": actions, "seconds": seconds, "first_upload": first}
+def runners(log: str) -> set[str]:
+    """The strategies that ran a build's commands, from the summary at the end of Bazel's log."""
+    found = re.search(r"INFO: \d+ process(?:es)?: (.*)\.", log)
+    names = {part.partition(" ")[2] for part in found[1].split(", ")} if found else set()
+    return names - {"internal", "action cache hit"}
 
 
-@benchmark_command
-def main(inputs: int, actions: int, rounds: int) -> dict[str, Any]:
-    """Times Bazel 9 builds with its own symlink forests and through `spawnfs serve`."""
-    measured = measure(inputs, actions, rounds)
-    click.echo(
-        f"Bazel {VERSIONS[9]}, {actions} actions that declare {inputs:,} inputs and read {READS}, "
-        f"one job, warm server, no cache hits, median of {rounds} (fresh forests: one build)"
-    )
-    for case, variants in measured["seconds"].items():
-        medians = {name: statistics.median(times) for name, times in variants.items()}
-        click.echo(f"\n{case} inputs")
-        for name, times in variants.items():
-            click.echo(
-                f"  {name:16} {medians[name]:6.2f} s  ({min(times):.2f} to {max(times):.2f})"
-            )
-        click.echo(
-            f"  {_OURS} is {medians[_FRESH] / medians[_OURS]:.1f}x as fast as {_FRESH}, and takes "
-            f"{medians[_OURS] / medians[_REUSED]:.2f}x the time of {_REUSED}\n"
-            f"  its first build, with the upload, took {measured['first_upload'][case]:.1f} s"
-        )
-    return measured
+def measure(
+    major: int, make: Callable[[Bazel], cases.Case], warm_ups: int, repeats: int
+) -> list[Pair]:
+    with offline_bazel(major) as bazel:
+        case = make(bazel)
+        sample = functools.partial(_sample, bazel, case)
+        return by_turns(sample, warm_ups + repeats, case.prepare)[warm_ups:]
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("names", nargs=-1, metavar="[genrules | new | shared | differing | DIRECTORY]...")
+@click.option("--inputs", type=click.IntRange(min=1), default=20_000, help="For each large action.")
+@click.option("--rounds", type=click.IntRange(min=1), default=7, help="Pairs of builds.")
+@click.option("--warm_ups", type=click.IntRange(min=0), default=3, help="Pairs before those.")
+@click.option("--json", "json_file", type=click.File("w"), help="Write every timing here.")
+def main(
+    names: Sequence[str], inputs: int, rounds: int, warm_ups: int, json_file: TextIO | None
+) -> None:
+    """Time the named builds under Bazel 9, or all four. A DIRECTORY is a workspace for Bazel 7."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up.
+    if unknown := [name for name in names if name not in _CASES and not os.path.isdir(name)]:
+        raise click.BadParameter(f"{unknown[0]} is neither a case nor a directory")
+    measured = {}
+    for name in names or _CASES:
+        if name in _CASES:
+            (build, target), major = _CASES[name], 9
+            make = functools.partial(build, inputs=inputs)
+        else:
+            target, major = _PROJECT_TARGET, 7
+            make = functools.partial(cases.project, directory=Path(name))
+        try:
+            pairs = measured[name] = measure(major, make, warm_ups, rounds)
+        except SpawnfsError as error:
+            raise click.ClickException(str(error)) from None
+        ratios = [ours / plain for plain, ours in pairs]
+        click.echo(f"{name}: {summary(f'Bazel {VERSIONS[major]}', pairs, ratios, 'x', target)}")
+    if json_file is not None:
+        json.dump(measured, json_file, indent=2)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 NAME = "worker-host"
-VERSION = 4
+VERSION = 5
 """Part of the socket's name too, so a host of an earlier release can run on beside this one."""
 
 

@@ -121,7 +121,7 @@ class Transfer:
                 data = file.read(digest.size + 1)
             if digest_of(data) != digest:
                 raise _changed(source)
-            request.requests.append(pb.BlobData(digest=digest_field(digest), data=data))
+            request.requests.append(pb.BlobUpload(digest=digest_field(digest), data=data))
         responses = self.caller.once(messages.BATCH_UPDATE_BLOBS, request).responses
         for each in responses:
             if not each.status.code:

@@ -11,7 +11,11 @@ from spawnfs.daemon.merkle import Digest
 from spawnfs.execution.remote import pb
 
 SHA256 = 1
+METADATA_HEADER = "build.bazel.remote.execution.v2.requestmetadata-bin"
+DETAILS_HEADER = "grpc-status-details-bin"
 _V2 = "build.bazel.remote.execution.v2"
+_OPERATIONS = "google.longrunning.Operations"
+_BYTES = "google.bytestream.ByteStream"
 _LOCAL = "build.buildgrid.LocalContentAddressableStorage"
 _CAS = f"{_V2}.ContentAddressableStorage"
 _Response = TypeVar("_Response", bound=Message)
@@ -25,14 +29,19 @@ class Method(NamedTuple, Generic[_Response]):
 
 GET_CAPABILITIES = Method("GetCapabilities", f"{_V2}.Capabilities", pb.ServerCapabilities)
 GET_ACTION_RESULT = Method("GetActionResult", f"{_V2}.ActionCache", pb.ActionResult)
+UPDATE_ACTION_RESULT = Method("UpdateActionResult", f"{_V2}.ActionCache", pb.ActionResult)
 FIND_MISSING_BLOBS = Method("FindMissingBlobs", _CAS, pb.BlobList)
 BATCH_UPDATE_BLOBS = Method("BatchUpdateBlobs", _CAS, pb.BlobStatuses)
 BATCH_READ_BLOBS = Method("BatchReadBlobs", _CAS, pb.BatchReadBlobsResponse)
+GET_TREE = Method("GetTree", _CAS, pb.GetTreeResponse)
 EXECUTE = Method("Execute", f"{_V2}.Execution", pb.Operation)
 WAIT_EXECUTION = Method("WaitExecution", f"{_V2}.Execution", pb.Operation)
-CANCEL_OPERATION = Method("CancelOperation", "google.longrunning.Operations", pb.Empty)
-READ = Method("Read", "google.bytestream.ByteStream", pb.ReadResponse)
-WRITE = Method("Write", "google.bytestream.ByteStream", pb.WriteResponse)
+CANCEL_OPERATION = Method("CancelOperation", _OPERATIONS, pb.Empty)
+GET_OPERATION = Method("GetOperation", _OPERATIONS, pb.Operation)
+LIST_OPERATIONS = Method("ListOperations", _OPERATIONS, pb.Operations)
+READ = Method("Read", _BYTES, pb.ReadResponse)
+WRITE = Method("Write", _BYTES, pb.WriteResponse)
+QUERY_WRITE_STATUS = Method("QueryWriteStatus", _BYTES, pb.WriteResponse)
 GET_LOCAL_SERVER_DETAILS = Method("GetLocalServerDetails", _LOCAL, pb.LocalServerDetails)
 FETCH_MISSING_BLOBS = Method("FetchMissingBlobs", _LOCAL, pb.BlobStatuses)
 
@@ -55,6 +64,12 @@ class Code(enum.IntEnum):
     UNAVAILABLE = 14
     DATA_LOSS = 15
     UNAUTHENTICATED = 16
+
+
+class Stage(enum.IntEnum):
+    QUEUED = 2
+    EXECUTING = 3
+    COMPLETED = 4
 
 
 class StatusError(SpawnfsError):
@@ -100,6 +115,11 @@ def missing_blobs(digests: Collection[Digest]) -> StatusError:
 def lacks_blobs(error: StatusError) -> bool:
     violations = error.detail(pb.PreconditionFailure).violations
     return error.code == Code.FAILED_PRECONDITION and any(v.type == "MISSING" for v in violations)
+
+
+def packed(message: Message) -> pb.Packed:
+    kind = f"type.googleapis.com/{_V2}.{type(message).__name__}"
+    return pb.Packed(type_url=kind, value=message.SerializeToString())
 
 
 def digest_of(data: bytes) -> Digest:

@@ -37,7 +37,7 @@ class Pair(Message):
 
 @message
 class Named(Message):
-    """Any request that holds only an operation or an instance."""
+    """Any request that holds only an operation, an instance or a resource."""
 
     name: str = field(1)
 
@@ -122,6 +122,7 @@ class OutputSymlink(Message):
 @message
 class ExecutedActionMetadata(Message):
     worker: str = field(1)
+    queued: Time = field(2)
     worker_start: Time = field(3)
     worker_completed: Time = field(4)
     input_fetch_start: Time = field(5)
@@ -130,6 +131,7 @@ class ExecutedActionMetadata(Message):
     execution_completed: Time = field(8)
     output_upload_start: Time = field(9)
     output_upload_completed: Time = field(10)
+    auxiliary_metadata: list[Packed] = field(11)
 
 
 @message
@@ -154,10 +156,26 @@ class GetActionResultRequest(Message):
 
 
 @message
+class UpdateActionResultRequest(Message):
+    instance_name: str = field(1)
+    action_digest: Digest = field(2)
+    action_result: bytes = field(3)
+    """Unparsed, so that it is stored with the fields that we do not declare."""
+
+
+@message
 class ExecuteRequest(Message):
     instance_name: str = field(1)
     skip_cache_lookup: bool = field(3)
     action_digest: Digest = field(6)
+    digest_function: int = field(9)
+
+
+@message
+class ExecuteOperationMetadata(Message):
+    stage: int = field(1)
+    action_digest: Digest = field(2)
+    partial_execution_metadata: ExecutedActionMetadata = field(5)
 
 
 @message
@@ -170,9 +188,15 @@ class ExecuteResponse(Message):
 @message
 class Operation(Message):
     name: str = field(1)
+    metadata: Packed = field(2)
     done: bool = field(3)
     error: Status = field(4)
     response: Packed = field(5)
+
+
+@message
+class Operations(Message):
+    operations: list[Operation] = field(1)
 
 
 @message
@@ -191,6 +215,13 @@ class BlobData(Message):
 
 
 @message
+class BlobUpload(Message):
+    digest: Digest = field(1)
+    data: bytes = field(2)
+    compressor: int = field(3)
+
+
+@message
 class BlobStatus(Message):
     digest: Digest = field(1)
     status: Status = field(2)
@@ -199,7 +230,7 @@ class BlobStatus(Message):
 @message
 class BatchUpdateBlobsRequest(Message):
     instance_name: str = field(1)
-    requests: list[BlobData] = field(2)
+    requests: list[BlobUpload] = field(2)
 
 
 @message
@@ -213,9 +244,24 @@ class BatchReadBlobsResponse(Message):
 
 
 @message
+class GetTreeRequest(Message):
+    instance_name: str = field(1)
+    root_digest: Digest = field(2)
+    page_size: int = field(3)
+    page_token: str = field(4)
+
+
+@message
+class GetTreeResponse(Message):
+    directories: list[bytes] = field(1)
+    next_page_token: str = field(2)
+
+
+@message
 class ReadRequest(Message):
     resource_name: str = field(1)
     read_offset: Int64 = field(2)
+    read_limit: Int64 = field(3)
 
 
 @message
@@ -234,6 +280,8 @@ class WriteRequest(Message):
 @message
 class WriteResponse(Message):
     committed_size: Int64 = field(1)
+    complete: bool = field(2)
+    """Only in the answer to QueryWriteStatus."""
 
 
 @message
@@ -243,20 +291,32 @@ class SemVer(Message):
 
 
 @message
+class UpdateCapabilities(Message):
+    update_enabled: bool = field(1)
+
+
+@message
 class CacheCapabilities(Message):
     digest_functions: list[int] = field(1)
+    action_cache_update_capabilities: UpdateCapabilities = field(2)
     max_batch_total_size_bytes: Int64 = field(4)
+    symlink_absolute_path_strategy: int = field(5)
+    supported_compressors: list[int] = field(6)
+    supported_batch_update_compressors: list[int] = field(7)
 
 
 @message
 class ExecutionCapabilities(Message):
+    digest_function: int = field(1)
     exec_enabled: bool = field(2)
+    digest_functions: list[int] = field(5)
 
 
 @message
 class ServerCapabilities(Message):
     cache_capabilities: CacheCapabilities = field(1)
     execution_capabilities: ExecutionCapabilities = field(2)
+    low_api_version: SemVer = field(4)
     high_api_version: SemVer = field(5)
 
 
@@ -264,6 +324,8 @@ class ServerCapabilities(Message):
 class RequestMetadata(Message):
     tool_details: Pair = field(1)
     tool_invocation_id: str = field(3)
+    action_mnemonic: str = field(5)
+    target_id: str = field(6)
 
 
 @message

@@ -43,6 +43,10 @@ def _dispatch(name: str) -> int:
 
         for _ in range(2):  # They load on another processor while this one imports the rest.
             start_ahead(None)
+    if name == "bazel" and sys.argv[2:] not in (["--help"], ["-h"]):
+        from spawnfs.frontends.bazel.client import become_bazel
+
+        become_bazel(sys.argv[2:], say)
     if name == "run":
         from spawnfs.cli.plain import run_if_plain
 

@@ -9,7 +9,10 @@ import spawnfs
 from spawnfs.cli.messages import REFUSED
 
 # Each is the `command` of a module in this package, imported only when it is needed.
-_COMMANDS = ("run", "ninja", "view", "daemon", "doctor", "bench", "import-execlog", "serve")
+_COMMANDS = (
+    "run", "ninja", "bazel", "view", "daemon", "doctor", "bench", "import-execlog", "serve",
+    "actions",
+)  # fmt: skip
 
 
 class _Commands(click.Group):

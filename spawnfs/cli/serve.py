@@ -1,13 +1,16 @@
 """`spawnfs serve`."""
 
-import gc
+import contextlib
 import os
 import shlex
+import time
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
+from spawnfs.base.errors import InputError
+from spawnfs.base.home import Home
 from spawnfs.cli import flags
 from spawnfs.cli.messages import say
 from spawnfs.execution.remote.extra import require_grpc
@@ -21,9 +24,16 @@ class _Serve(click.Command):
 @click.command("serve", cls=_Serve)
 @click.option(
     "--listen",
-    required=True,
     metavar="unix:PATH | HOST:PORT",
-    help="Only you can reach a socket; anyone who can reach a port can run commands as you.",
+    help="Only you can reach a socket; anyone who can reach a port can run commands as you. "
+    "[default: a socket in the home]",
+)
+@click.option(
+    "--workspace",
+    multiple=True,
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False),
+    help="Its files, and its external repositories, need no upload. Repeatable.",
 )
 @click.option("--cache_base", metavar="DIR", help="Where the cache is made. [default: the home]")
 @click.option(
@@ -38,28 +48,56 @@ class _Serve(click.Command):
 )
 @click.option("--stager", metavar="NAME", help="auto, fuse-cached, fuse or copy. [default: auto]")
 @click.option(
+    "--engine",
+    type=click.Choice(["embedded", "buildbox"]),
+    help="[default: embedded; with --engine_arg, buildbox]",
+)
+@click.option(
     "--engine_arg", multiple=True, metavar="ARG", help="An argument for buildbox-casd. Repeatable."
 )
 @flags.with_flags(flags.SANDBOX)
 def command(
-    listen: str, cache_base: str | None, cache_size: str, engine_arg: Sequence[str], **given: Any
-) -> None:
-    """Serve the Remote Execution API, for Bazel 7 and later."""
+    listen: str | None, workspace: Sequence[str], cache_base: str | None, cache_size: str,
+    engine: str | None, engine_arg: Sequence[str], **given: Any,
+) -> None:  # fmt: skip
+    """Serve the Remote Execution API on this machine. For Bazel, `spawnfs bazel` is simpler."""
     require_grpc()
-    from spawnfs.frontends.reapi.engine import Address, parse_size, serving
+    from spawnfs.frontends.reapi.address import SERVE_SOCKET, Address
+    from spawnfs.frontends.reapi.cache import claimed, parse_size
 
-    address, size = Address.parse(listen), parse_size(cache_size)
-    # Input trees hold no cycles, and each full collection would walk all of them.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
-    with serving(
-        address, flags.to_options(given), say,
-        cache_base=cache_base, cache_size=size, engine_arguments=engine_arg,
-    ) as engine:  # fmt: skip
-        sandbox = engine.sandbox
+    is_buildbox = engine == "buildbox" or (engine is None and bool(engine_arg))
+    if engine_arg and not is_buildbox:
+        raise InputError("--engine_arg is for --engine=buildbox")
+    if workspace and is_buildbox:
+        raise InputError("--workspace is for the embedded endpoint; BuildBox serves only uploads")
+    home, options = Home(), flags.to_options(given)
+    address = Address.parse(listen or f"unix:{home.path(SERVE_SOCKET)}")
+    size, cache = parse_size(cache_size), f"{os.path.realpath(cache_base or home.root)}/engine"
+    address.check_free()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(claimed(cache, "--cache_base"))
+        if is_buildbox:
+            from spawnfs.frontends.reapi import engine as buildbox
+
+            running = stack.enter_context(
+                buildbox.serving(
+                    address, options, say, cache=cache, cache_size=size, engine_arguments=engine_arg
+                )
+            )
+            sandbox = running.sandbox
+        else:
+            from spawnfs.frontends.reapi.endpoint.serving import serving
+
+            roots = list(dict.fromkeys(map(os.path.realpath, workspace)))
+            sandbox = stack.enter_context(
+                serving(address, options, say, cache=cache, cache_size=size, workspaces=roots)
+            )
         if not isinstance(address.where, str):
             say(f"anyone who can reach {address} can run commands as user {os.geteuid()}")
         say(f"serving ({sandbox.backend.name} with {sandbox.stager.name}); add to .bazelrc:")
         click.echo(f"build --remote_executor={shlex.quote(address.url)}")
-        click.echo("build --spawn_strategy=remote,sandboxed,local")
-        engine.supervise(say)
+        click.echo("build --spawn_strategy=worker,remote,sandboxed,local")
+        if is_buildbox:
+            running.supervise(say)
+        while True:
+            time.sleep(1)  # Not `pause`, which would miss a signal that one of gRPC's threads took.

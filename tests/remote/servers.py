@@ -14,7 +14,8 @@ import psutil
 from spawnfs.daemon.merkle import blob_path
 from spawnfs.execution.remote import messages, pb
 from spawnfs.execution.remote.messages import digest_of
-from spawnfs.frontends.reapi.engine import Address, find_engine
+from spawnfs.frontends.reapi.address import Address
+from spawnfs.frontends.reapi.engine import find_engine
 from tests.project import eventually
 
 

@@ -8,7 +8,7 @@ from spawnfs.base.errors import InputError
 from spawnfs.daemon.merkle import MerkleTrees, blob_path
 from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.messages import digest_of
-from spawnfs.vfs.tree import Content, File, Symlink
+from spawnfs.vfs.tree import Content, Hashed, Symlink
 from tests.remote.trees import Blobs
 
 
@@ -20,7 +20,7 @@ def blobs():
 @pytest.fixture
 def load(tmp_path, blobs):
     """Stores the blobs added since the last call, and reads a tree."""
-    shared = MerkleTrees()
+    shared = MerkleTrees(str(tmp_path), {})
 
     def load(root, trees=shared):
         while blobs:
@@ -28,7 +28,7 @@ def load(tmp_path, blobs):
             path = Path(blob_path(str(tmp_path), digest.hash))
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(data)
-        return trees.tree(str(tmp_path), root.hash)
+        return trees.tree(root.hash)
 
     return load
 
@@ -36,7 +36,7 @@ def load(tmp_path, blobs):
 def test_leaves_point_at_the_blobs(load, blobs, tmp_path):
     name = digest_of(b"text").hash
     assert load(blobs.tree({"f": b"text", "d": {"e": b"", "l": "../f", "void": {}}})) == {
-        "f": File(f"{tmp_path}/{name[:2]}/{name[2:]}", name, False),
+        "f": Hashed(f"{tmp_path}/{name[:2]}/{name[2:]}", name, False, size=4),
         "d": {"e": Content(b""), "l": Symlink("../f"), "void": {}},
     }
 
@@ -51,8 +51,9 @@ def test_a_directory_is_parsed_once(load, blobs, tmp_path):
     assert load(root)["moved"] is first["lib"]
 
 
-def test_the_cache_is_bounded(load, blobs):
-    trees, roots = MerkleTrees(capacity=5), [blobs.tree({str(n): b"x"}) for n in range(4)]
+def test_the_cache_is_bounded(load, blobs, tmp_path):
+    trees = MerkleTrees(str(tmp_path), {}, capacity=5)
+    roots = [blobs.tree({str(n): b"x"}) for n in range(4)]
     loaded = [load(root, trees) for root in roots]
     assert load(roots[3], trees) is loaded[3]
     again = load(roots[0], trees)

@@ -2,35 +2,44 @@
 
 import contextlib
 import dataclasses
+import errno
+import gc
 import os
 import posixpath
 import socket
 import time
+from collections.abc import Collection, Mapping
+from typing import Protocol
 
-from spawnfs.base.errors import InputError, quote
-from spawnfs.base.paths import ancestors, view_path
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.errors import InputError, SpawnfsError, describe, quote
+from spawnfs.base.paths import ancestors, is_within, view_path
 from spawnfs.base.protobufs import parse
-from spawnfs.daemon.merkle import checked_digest
+from spawnfs.daemon.merkle import Digest, checked_digest
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
+from spawnfs.execution.backends.linux_mounts import PRIVATE
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.command import Exit
 from spawnfs.execution.pipeline import InputFaultError, Pipeline
 from spawnfs.execution.plan import Task
 from spawnfs.execution.remote import pb
-from spawnfs.execution.remote.blobs import Transfer
+from spawnfs.execution.remote.blobs import Blobs
+from spawnfs.execution.remote.merkle import hash_file
 from spawnfs.execution.remote.messages import Code, StatusError, seconds_of, time_field
 from spawnfs.execution.result import Result
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.spawn import Spawn
 from spawnfs.execution.spawnfile import checked
 from spawnfs.frontends.reapi.capture import Capture
-from spawnfs.frontends.reapi.store import Store
 from spawnfs.staging.collect import Collected
-from spawnfs.staging.layout import InputSet, Layout, arrange
+from spawnfs.staging.layout import InputSet, Layout, arrange, over_all_of
 from spawnfs.staging.registry import STAGERS
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
+from spawnfs.vfs.tree import Hashed, leaves
+
+_NETWORK_TAGS = {"on": "requires-network", "off": "block-network"}
 
 
 def _keeps_files_apart(stager: type[Stager]) -> bool:
@@ -42,10 +51,13 @@ class Sandbox:
     """A runtime, and the backend and stager with which it runs actions. Threads share one."""
 
     def __init__(self, runtime: Runtime) -> None:
+        # Input trees hold no cycles, and each full collection would walk all of them.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
         options = runtime.options
         fit = [name for name, stager in STAGERS.items() if _keeps_files_apart(stager)]
         if options.stager not in ("auto", *fit):
-            raise InputError(f"the runner's stager must be one of auto, {', '.join(fit)}")
+            raise InputError(f"an action's stager must be one of auto, {', '.join(fit)}")
         self.runtime = runtime
         self.backend = runtime.prober.backend("sandboxed")
         self.stager = runtime.prober.stager(options.stager, self.backend, fits=_keeps_files_apart)
@@ -54,32 +66,77 @@ class Sandbox:
         """A digest never goes stale, so all actions are one batch until a blob is lost."""
 
 
+class BlobSource(Protocol):
+    """Where an action's blobs come from, and its outputs go."""
+
+    @property
+    def directory(self) -> str:
+        """Holds every action's inputs, so the action must not see it."""
+
+    @property
+    def socket_path(self) -> str | None:
+        """That of a server which writes files for whoever asks, so the action must not reach it."""
+
+    def read(self, digest: Digest) -> bytes: ...
+    def inputs(self, root: Digest) -> InputSet: ...
+    def keep(self, blobs: Blobs) -> None: ...
+    def distrust(self) -> None:
+        """A blob was not where it had been."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Terms:
+    """How to run an action, beyond what the API can say."""
+
+    cancel: Cancel
+    captures_streams: bool = True
+    tags: Collection[str] = ()
+    """Bazel's `block-network`, `requires-network` or `no-sandbox`."""
+    workspace: str | None = None
+    """Given if the sandbox stands in for Bazel's own, in a build of this directory."""
+
+
 def run_action(
-    sandbox: Sandbox, store: Store, transfer: Transfer, action: pb.Action, capture_streams: bool
+    sandbox: Sandbox, source: BlobSource, action: pb.Action, terms: Terms
 ) -> tuple[pb.ActionResult, Result]:
-    """The result for the engine, with all its blobs stored, and the same in our own terms."""
-    pipeline = _ForAnEngine(sandbox, store, transfer, action, capture_streams)
-    with store.in_use():
-        try:
-            pipeline.run()
-        except InputFaultError:
-            # Looking at every blob again fetches the evicted, or names the missing.
-            pipeline.run()
+    """The result for the client, with all its blobs stored, and the same in our own terms."""
+    pipeline = _Action(sandbox, source, action, terms)
+    try:
+        pipeline.run()
+    except InputFaultError:
+        # Looking at every blob again finds one that has moved, or names the missing.
+        pipeline.run()
     return pipeline.described(), pipeline.attempt.result
 
 
-class _ForAnEngine(Pipeline):
+def status_of(error: SpawnfsError | OSError) -> StatusError:
+    """What the client is told of an action that spawnfs could not run."""
+    if isinstance(error, StatusError):
+        return error
+    if isinstance(error, InputError):
+        return StatusError(Code.INVALID_ARGUMENT, str(error))
+    if isinstance(error, InputFaultError):
+        return StatusError(Code.FAILED_PRECONDITION, str(error))
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return StatusError(Code.RESOURCE_EXHAUSTED if is_full else Code.INTERNAL, describe(error))
+
+
+def timed_out(action: pb.Action) -> StatusError:
+    seconds = seconds_of(action.timeout)
+    return StatusError(Code.DEADLINE_EXCEEDED, f"the action timed out after {seconds:g} s")
+
+
+class _Action(Pipeline):
     def __init__(
-        self, sandbox: Sandbox, store: Store, transfer: Transfer, action: pb.Action, streams: bool
+        self, sandbox: Sandbox, source: BlobSource, action: pb.Action, terms: Terms
     ) -> None:
         self._began = time.perf_counter()
-        self._captures_streams = streams
         self._sandbox = sandbox
-        self._store = store
-        self._transfer = transfer
+        self._source = source
         self._action = action
+        self._terms = terms
         self._command = command = parse(
-            pb.Command, transfer.read(checked_digest(action.command_digest))
+            pb.Command, source.read(checked_digest(action.command_digest))
         )
         self._directory = view_path(command.working_directory or ".")
         names = [*command.output_paths] or [*command.output_files, *command.output_directories]
@@ -88,19 +145,22 @@ class _ForAnEngine(Pipeline):
         network = {each.name: each.value for each in properties}.get("network")
         if network not in (None, "on", "off"):
             raise InputError(f"the platform property network is {quote(network)}, not on or off")
-        spawn = checked(
-            Spawn(
-                list(command.arguments),
-                env={each.name: each.value for each in command.environment_variables},
-                timeout=seconds_of(action.timeout),
-                requirements={"on": {"requires-network": ""}, "off": {"block-network": ""}}.get(
-                    network or "", {}
-                ),
-            )
+        env = {each.name: each.value for each in command.environment_variables}
+        if terms.workspace is not None:
+            env.setdefault("TMPDIR", "/tmp")
+        tags = [*terms.tags, *([_NETWORK_TAGS[network]] if network else [])]
+        spawn = Spawn(
+            list(command.arguments),
+            env=env,
+            timeout=seconds_of(action.timeout),
+            requirements=dict.fromkeys(tags, ""),
         )
-
-        task = Task("", spawn, Layout(), "/")
-        super().__init__(Attempt(task, Result(""), transfer.caller.cancel))
+        task = Task("", checked(spawn), Layout(), "/")
+        super().__init__(Attempt(task, Result(""), terms.cancel))
+        self._policy = self._own_policy(env)
+        sandbox.runtime.warn_unenforced(
+            sandbox.backend.name, spawn.requirements, sandbox.backend.enforces
+        )
 
     def _in_view(self, output: str) -> str:
         path = posixpath.normpath(posixpath.join(self._directory, output))
@@ -109,44 +169,60 @@ class _ForAnEngine(Pipeline):
         return view_path(path)
 
     def _layout(self) -> Layout:
-        root = checked_digest(self._action.input_root_digest)
-        inputs = InputSet(
-            self._store.tree(self._transfer, root), (self._store.directory, root.hash)
-        )
+        inputs = self._source.inputs(checked_digest(self._action.input_root_digest))
         paths = set(self._outputs.values())
         inner = {path for path in paths if not paths.isdisjoint(ancestors(path))}
         needed = {self._directory, *map(posixpath.dirname, inner)} - {""}
         layout = arrange({}, [inputs], sorted(paths - inner), (), sorted(needed))
-        layout.guard = not self._sandbox.backend.protects_host
+        layout.guard = not self._sandbox.backend.protects_host or "/" in self._policy.writable
         # The copying stager would keep a listing of every tree in a batch.
         layout.batch = None if self._sandbox.stager.name == "copy" else self._sandbox.batch
+        if self._terms.workspace is not None and "no-sandbox" in self._terms.tags:
+            return over_all_of(self._terms.workspace, layout)
         return layout
 
-    def _policy(self) -> Policy:
-        """The engine holds every action's inputs, and writes files for whoever asks."""
+    def _own_policy(self, env: Mapping[str, str]) -> Policy:
         policy = self._sandbox.runtime.policy.for_spawn(self.task.spawn.requirements)
-        engine = self._transfer.caller.channel.endpoint.socket_path()
+        if "no-sandbox" in self._terms.tags:
+            policy = Policy(writable=["/", *PRIVATE], hidden=policy.hidden)
+        elif self._terms.workspace is not None and os.path.isabs(env.get("TEST_TMPDIR", "")):
+            scratch = os.path.realpath(env["TEST_TMPDIR"])  # Below Bazel's --test_tmpdir.
+            os.makedirs(scratch, exist_ok=True)
+            policy = dataclasses.replace(policy, writable=[*policy.writable, scratch])
+        server = self._source.socket_path
+        shown = [server] if server and not any(is_within(server, p) for p in policy.hidden) else []
         return dataclasses.replace(
             policy,
-            hidden=[*policy.hidden, self._store.directory],
-            blocked=[*policy.blocked, *([os.path.realpath(engine)] if engine else [])],
+            hidden=[*policy.hidden, self._source.directory],
+            blocked=[*policy.blocked, *shown],
         )
 
     def stage(self, held: contextlib.ExitStack) -> View:
         self._staged_at, layout = time.monotonic(), self._layout()
         try:
-            return held.enter_context(self._sandbox.stager.view(layout))
+            view = held.enter_context(self._sandbox.stager.view(layout))
+            self._check_copies(view)
         except InputError as error:
             self.distrust()
             raise InputFaultError(str(error)) from None
+        return view
+
+    def _check_copies(self, view: View) -> None:
+        """The daemon checks each blob that it serves against its digest. Nothing checks a copy."""
+        copied = view.layout.shared if self._sandbox.stager.name == "copy" else view.layout.seeds
+        for path, node in leaves(copied):
+            if type(node) is Hashed:
+                found = hash_file(f"{view.written}/{path}", self.attempt.cancel)
+                if found.hash != node.digest:
+                    raise InputError(f"input {path!r}: {node.path} does not match its digest")
 
     def distrust(self) -> None:
-        self._store.distrust()
+        self._source.distrust()
         self._sandbox.batch = os.urandom(8).hex()
 
     def execute(self, view: View) -> Exit:
         sandbox, spawn = self._sandbox, self.task.spawn
-        invocation = Invocation(spawn.argv, spawn.env, view, self._policy(), "/", self._directory)
+        invocation = Invocation(spawn.argv, spawn.env, view, self._policy, "/", self._directory)
         ended = sandbox.runtime.run_command(self.attempt, sandbox.backend.command(invocation))
         if ended.error:
             ended.stderr += f"spawnfs: {ended.error}\n".encode(errors="backslashreplace")
@@ -164,10 +240,10 @@ class _ForAnEngine(Pipeline):
             if not whole.isdisjoint([path, *ancestors(path)]):
                 capture.output(name, f"{collected.directory}/{path}")
         capture.result.exit_code = result.exit_code or 0
-        if self._captures_streams:
+        if self._terms.captures_streams:
             capture.result.stdout_digest.CopyFrom(capture.add(result.stdout))
             capture.result.stderr_digest.CopyFrom(capture.add(result.stderr))
-        self._transfer.upload(capture.blobs)
+        self._source.keep(capture.blobs)
 
     def described(self) -> pb.ActionResult:
         spans, epoch = {s.phase: s for s in self.attempt.spans}, time.time() - time.perf_counter()

@@ -5,7 +5,6 @@ This lives in the host. `spawnfs serve` is a host of its own.
 
 import contextlib
 import dataclasses
-import functools
 import os
 import threading
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from typing import Any
 
 from spawnfs.base import patience
 from spawnfs.base.cancel import Cancel
-from spawnfs.base.errors import InputError, SpawnfsError, describe
+from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.home import Home
 from spawnfs.base.protobufs import parse
 from spawnfs.execution.host.conversation import Conversation
@@ -21,12 +20,13 @@ from spawnfs.execution.options import Options
 from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Transfer
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
-from spawnfs.execution.remote.messages import Code, StatusError, seconds_of
+from spawnfs.execution.remote.messages import seconds_of
+from spawnfs.execution.result import Result
 from spawnfs.execution.runtime import Runtime
-from spawnfs.frontends.reapi.action import Sandbox, run_action
+from spawnfs.frontends.reapi.action import Sandbox, Terms, run_action, status_of, timed_out
 from spawnfs.frontends.reapi.arguments import Arguments
 from spawnfs.frontends.reapi.handover import Done, Handover
-from spawnfs.frontends.reapi.store import Store
+from spawnfs.frontends.reapi.store import Reached, Store
 
 _ACTION_BYTES = 1 << 20
 
@@ -84,14 +84,10 @@ class Actions:
             self._run(given, conversation.cancel)
         except (SpawnfsError, OSError) as error:
             conversation.cancel.check()
-            code = Code.INVALID_ARGUMENT if isinstance(error, InputError) else Code.INTERNAL
-            failure = (
-                error if isinstance(error, StatusError) else StatusError(code, describe(error))
-            )
             # The engine passes this file on as the action's status, if the runner fails.
             if result := given.path("action-result"):
                 with contextlib.suppress(OSError):
-                    _write(f"{result}.error-status", failure.status().SerializeToString())
+                    _write(f"{result}.error-status", status_of(error).status().SerializeToString())
             raise
         conversation.say(Done())
 
@@ -106,16 +102,20 @@ class Actions:
         with open(path, "rb") as file:
             action = parse(pb.Action, file.read(_ACTION_BYTES))
         store, transfer = self._transfer(given, cancel)
-        streams, seconds = not given.has("no-logs-capture"), seconds_of(action.timeout)
-        work = functools.partial(run_action, sandbox, store, transfer, action, streams)
-        limit = patience.Patience(seconds)
+        terms = Terms(cancel, captures_streams=not given.has("no-logs-capture"))
+
+        def work() -> tuple[pb.ActionResult, Result]:
+            with store.in_use():
+                return run_action(sandbox, Reached(store, transfer), action, terms)
+
+        limit = patience.Patience(seconds_of(action.timeout))
         message, result = patience.Errand(work, limit).result(cancel.is_set)
         cancel.check()
         _write(given.path("stdout-file"), result.stdout)
         _write(given.path("stderr-file"), result.stderr)
         _write(given.path("action-result"), message.SerializeToString())
         if result.status == "timeout":
-            raise StatusError(Code.DEADLINE_EXCEEDED, f"the action timed out after {seconds:g} s")
+            raise timed_out(action)
 
 
 def _write(path: str | None, data: bytes) -> None:

@@ -1,20 +1,17 @@
-"""`spawnfs serve`: buildbox-casd, kept running, with this process as the host of its runners."""
+"""`spawnfs serve --engine=buildbox`: buildbox-casd, with this process as its runners' host."""
 
 import contextlib
 import importlib.util
 import os
-import re
+import resource
 import shutil
 import signal
-import socket
-import stat
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from spawnfs.base import limits
-from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError
-from spawnfs.base.home import Home, make_private_directory, not_ours
+from spawnfs.base.errors import SpawnfsError, UnavailableError
+from spawnfs.base.home import Home
 from spawnfs.base.polling import wait_for
 from spawnfs.base.python import bare_python_command
 from spawnfs.base.service import listen_at
@@ -26,62 +23,17 @@ from spawnfs.execution.remote.extra import INSTALL
 from spawnfs.frontends.reapi import runner
 from spawnfs.frontends.reapi.action import Sandbox
 from spawnfs.frontends.reapi.actions import Actions
+from spawnfs.frontends.reapi.address import Address
+from spawnfs.frontends.reapi.cache import LOG
 from spawnfs.frontends.reapi.handover import Handover
-from spawnfs.staging.area import Area, try_lock
+from spawnfs.staging.area import Area
 
-_LONGEST_PATH = 103
 _START_SECONDS, _STOP_SECONDS = 600, 10
 # So many ends in so short a time mean that another start will not help.
 _CRASHES, _CRASH_SECONDS = 5, 60
-
-
-@dataclass(frozen=True)
-class Address:
-    """A Unix socket's path, or a host and port."""
-
-    where: str | tuple[str, int]
-
-    @classmethod
-    def parse(cls, text: str) -> "Address":
-        if found := re.fullmatch("unix:(?://)?(.+)", text):
-            path = os.path.abspath(found[1])
-            if len(os.fsencode(path)) > _LONGEST_PATH:
-                raise InputError(
-                    f"--listen: a socket's path can have at most {_LONGEST_PATH} bytes"
-                )
-            return cls(path)
-        found = re.fullmatch(r"(?:grpc://)?([\w.-]+|\[[\da-fA-F:.]+\]):(\d+)", text)
-        if found is None or not 0 < int(found[2]) < 1 << 16:
-            raise InputError(f"--listen: {text!r} is not unix:PATH or HOST:PORT")
-        return cls((found[1], int(found[2])))
-
-    def __str__(self) -> str:
-        where = self.where
-        return f"unix:{where}" if isinstance(where, str) else f"{where[0]}:{where[1]}"
-
-    @property
-    def url(self) -> str:
-        return f"unix://{self.where}" if isinstance(self.where, str) else f"grpc://{self}"
-
-    def answers(self) -> bool:
-        try:
-            if isinstance(self.where, str):
-                with socket.socket(socket.AF_UNIX) as probe:
-                    probe.connect(self.where)
-            else:
-                socket.create_connection((self.where[0].strip("[]"), self.where[1]), 1).close()
-        except OSError:
-            return False
-        return True
-
-    def check_free(self) -> None:
-        """The engine would replace a live socket, or share a port, without a word."""
-        if self.answers():
-            raise InputError(f"--listen: a server already listens at {self}")
-        if isinstance(self.where, str):
-            if os.path.lexists(self.where) and not stat.S_ISSOCK(os.lstat(self.where).st_mode):
-                raise InputError(f"--listen: {self.where} exists and is not a socket")
-            os.makedirs(os.path.dirname(self.where), 0o700, exist_ok=True)
+# For each action the engine closes every descriptor up to its soft limit: 6 ms at 20,000.
+_DESCRIPTORS, _DESCRIPTORS_PER_JOB = 1024, 16
+_WITH_A_LIMIT = 'ulimit -S -n "$0" && exec "$@"'
 
 
 def find_engine() -> str:
@@ -96,14 +48,6 @@ def find_engine() -> str:
             f"{INSTALL} (x86-64 Linux), or put buildbox-casd on PATH",
         )
     return os.path.abspath(program)
-
-
-def parse_size(text: str) -> int:
-    found = re.fullmatch(r"(\d+)([KMGT]?)", text.upper())
-    size = int(found[1]) << 10 * " KMGT".index(found[2] or " ") if found else 0
-    if size < limits.MIB:
-        raise InputError(f"--cache_size: {text!r} is not a size of at least 1M, such as 10G")
-    return size
 
 
 class Engine:
@@ -162,31 +106,17 @@ class Engine:
             if not wait_for(self._process, seconds=_STOP_SECONDS):
                 self._process.kill()
             self._process.wait()
-        if isinstance(self._address.where, str) and not self._address.answers():
-            with contextlib.suppress(FileNotFoundError):
-                if stat.S_ISSOCK(os.lstat(self._address.where).st_mode):
-                    os.unlink(self._address.where)
+        self._address.withdraw()
 
 
 @contextlib.contextmanager
 def serving(
     address: Address, options: Options, warn: Callable[[str], None],
-    *, cache_base: str | None, cache_size: int, engine_arguments: Sequence[str] = (),
+    *, cache: str, cache_size: int, engine_arguments: Sequence[str] = (),
 ) -> Iterator[Engine]:  # fmt: skip
     """An engine that listens at `address`."""
     program, home = find_engine(), Home(options.home)
-    address.check_free()
     with contextlib.ExitStack() as stack:
-        cache = os.path.join(os.path.realpath(cache_base or home.root), "engine")
-        make_private_directory(cache)
-        # The engine takes the whole directory for its own, and clears parts of it.
-        names = os.listdir(cache)
-        if names and not ("cas" in names or set(names) <= {"engine.log", "engine.log.1"}):
-            raise not_ours(cache, "--cache_base")
-        lock = try_lock(cache)
-        if lock is None:
-            raise InputError(f"another server uses {cache}; give this one its own --cache_base")
-        stack.callback(os.close, lock)
         private = Area(home)
         stack.callback(private.close)
         host_path = f"{private.path}/host.sock"
@@ -209,8 +139,11 @@ def serving(
             *engine_arguments,
             cache,
         ]
+        ours = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        limit = min(ours, _DESCRIPTORS + _DESCRIPTORS_PER_JOB * sandbox.runtime.jobs)
+        argv = ["/bin/sh", "-c", _WITH_A_LIMIT, str(limit), *argv]
         command = Command(argv, {**os.environ, "TMPDIR": private.path}, os.getcwd())
-        engine = Engine(sandbox, address, command, f"{cache}/engine.log")
+        engine = Engine(sandbox, address, command, f"{cache}/{LOG}")
         stack.callback(engine.stop)
         engine.start()
         yield engine

@@ -6,12 +6,12 @@ arguments to the warm host, and waits. `spawnfs serve` starts it with `python -I
 """
 
 import _signal  # type: ignore[import-not-found]
-import _socket
 import os
 import sys
 
 from spawnfs.base import framing
 from spawnfs.execution.host import codec
+from spawnfs.execution.host.connecting import connect, connect_or_start
 
 _USAGE = """\
 usage: spawnfs-runner --remote=URL --action=FILE --action-result=FILE [OPTION...]
@@ -22,32 +22,13 @@ of `spawnfs run`, each as one word.
 """
 
 
-def _connect(path: str) -> _socket.socket:
-    connection = _socket.socket(_socket.AF_UNIX)
-    os.chdir(os.path.dirname(path))  # The whole path may not fit in a socket's address.
-    connection.connect(os.path.basename(path))
-    return connection
-
-
-def _connect_or_start(home_root: str | None) -> _socket.socket:
-    from spawnfs.base.home import Home
-
-    home = Home(home_root)
-    try:
-        return _connect(home.path(f"{codec.NAME}-{codec.VERSION}.sock"))
-    except OSError:
-        from spawnfs.execution.host.messages import host_service
-
-        return host_service(home).connect_or_start()
-
-
 def _forward(arguments: list[str]) -> str | None:
     """Why the action failed, if it did."""
     given = dict(argument.partition("=")[::2] for argument in arguments)
     words = list(map(os.fsencode, arguments))
     handover = codec.encode({"type": "Handover", "directory": os.getcwdb(), "arguments": words})
     host = given.get("--host")
-    connection = _connect(host) if host else _connect_or_start(given.get("--home"))
+    connection = connect(host) if host else connect_or_start(given.get("--home"))
     connection.sendall(handover)
     while (reply := codec.decode(framing.receive(connection)))["type"] == "Beat":
         pass

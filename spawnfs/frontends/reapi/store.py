@@ -10,11 +10,12 @@ from collections.abc import Collection, Iterator
 from spawnfs.base.home import Home, make_private_directory
 from spawnfs.daemon.merkle import Digest, MerkleTrees, blob_path
 from spawnfs.execution.remote import messages, pb
-from spawnfs.execution.remote.blobs import Transfer, corrupt, get_capabilities
+from spawnfs.execution.remote.blobs import Blobs, Transfer, corrupt, get_capabilities
 from spawnfs.execution.remote.channel import Caller
 from spawnfs.execution.remote.merkle import hash_file
 from spawnfs.execution.remote.messages import Code, StatusError, check_status, missing_blobs
 from spawnfs.staging.area import made_in, make_locked, try_lock
+from spawnfs.staging.layout import InputSet
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.tree import Dir
 
@@ -27,7 +28,6 @@ class Store:
 
     def __init__(self, caller: Caller, home: Home, *, local_cas: bool) -> None:
         self.capabilities = get_capabilities(caller)
-        self._trees = MerkleTrees()
         self._checked: set[Digest] = set()
         self._fetched = 0
         self._users = 0
@@ -37,6 +37,7 @@ class Store:
         if directory is None:
             directory, self._holding = _own_directory(home)
         self.directory = directory
+        self._trees = MerkleTrees(directory, {})
 
     def is_current(self, caller: Caller) -> bool:
         """Whether the server still keeps its blobs where we read them."""
@@ -65,13 +66,11 @@ class Store:
 
     def distrust(self) -> None:
         """The engine may have evicted anything."""
-        self._trees, self._checked = MerkleTrees(), set()
+        self._trees, self._checked = MerkleTrees(self.directory, {}), set()
 
     def tree(self, transfer: Transfer, root: Digest) -> Dir:
         self._provide(transfer, [root])
-        return self._trees.tree(
-            self.directory, root.hash, lambda digests: self._provide(transfer, digests)
-        )
+        return self._trees.tree(root.hash, lambda digests: self._provide(transfer, digests))
 
     def _provide(self, transfer: Transfer, digests: Collection[Digest]) -> None:
         if len(self._checked) > _REMEMBERED:
@@ -108,6 +107,29 @@ class Store:
                 os.chmod(f"{holder}/{digest.hash}", 0o444)
                 os.replace(f"{holder}/{digest.hash}", path)
                 self._fetched += digest.size
+
+
+class Reached:
+    """A store, as one action reaches it. This is a `BlobSource`."""
+
+    def __init__(self, store: Store, transfer: Transfer) -> None:
+        self._store = store
+        self._transfer = transfer
+        self.directory = store.directory
+        engine = transfer.caller.channel.endpoint.socket_path()
+        self.socket_path = engine and os.path.realpath(engine)
+
+    def read(self, digest: Digest) -> bytes:
+        return self._transfer.read(digest)
+
+    def inputs(self, root: Digest) -> InputSet:
+        return InputSet(self._store.tree(self._transfer, root), (self.directory, root.hash))
+
+    def keep(self, blobs: Blobs) -> None:
+        self._transfer.upload(blobs)
+
+    def distrust(self) -> None:
+        self._store.distrust()
 
 
 def _have_engine_fetch(transfer: Transfer, digests: Collection[Digest]) -> None:

@@ -1,0 +1,118 @@
+"""The host's side of `spawnfs bazel`: one endpoint, with an instance name for each build."""
+
+import contextlib
+import logging
+import os
+import threading
+import uuid
+
+import psutil
+
+from spawnfs.base.home import Home
+from spawnfs.base.service import short_address
+from spawnfs.daemon.client import Client
+from spawnfs.execution.host.conversation import Conversation
+from spawnfs.execution.remote.messages import Code, StatusError
+from spawnfs.frontends.bazel.command_line import CommandLine
+from spawnfs.frontends.bazel.flags import our_flags, sandbox_settings
+from spawnfs.frontends.bazel.messages import Answer, Begin, Build, Query
+from spawnfs.frontends.bazel.options import options_of, workspace_around
+from spawnfs.frontends.bazel.tags import Tags
+from spawnfs.frontends.reapi.actions import Actions
+from spawnfs.frontends.reapi.address import BAZEL_SOCKET
+from spawnfs.frontends.reapi.cache import claimed
+from spawnfs.frontends.reapi.endpoint.contents import Contents
+from spawnfs.frontends.reapi.endpoint.instance import Instance
+from spawnfs.frontends.reapi.endpoint.server import endpoint
+from spawnfs.frontends.reapi.endpoint.workspace import Workspace
+
+_log = logging.getLogger("spawnfs")
+_STORE_BYTES = 10 << 30
+_KEPT_INSTANCES, _KEPT_WORKSPACES = 256, 8
+
+
+class Builds:
+    """Threads share one. It listens from the start."""
+
+    def __init__(self, home: Home, actions: Actions) -> None:
+        self._home = home
+        self._actions = actions
+        self._instances: dict[str, Instance] = {}
+        self._workspaces: dict[str, tuple[Workspace, Tags]] = {}
+        self._closed = threading.Event()
+        self._lock = threading.Lock()
+        cache, path = f"{home.root}/bazel-blobs", home.path(BAZEL_SOCKET)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(claimed(cache, "SPAWNFS_HOME"))
+            self._contents = Contents(cache, _STORE_BYTES, _log.warning, [home.state])
+            # Bazel can follow our descriptor too, if the path is too long for a socket's address.
+            address = stack.enter_context(short_address(path))
+            self._address = address.replace("/proc/self/", f"/proc/{os.getpid()}/")
+            stack.enter_context(
+                endpoint(
+                    f"unix:{address}", self._contents, self._instance, _log.warning,
+                    jobs=os.cpu_count() or 1, socket_path=path,
+                    listening=lambda: os.chmod(path, 0o600),
+                )
+            )  # fmt: skip
+            self._resources = stack.pop_all()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._resources.close()
+
+    def _instance(self, name: str) -> Instance:
+        """Without its build's options, an action could get a weaker sandbox than was asked for."""
+        if (instance := self._instances.get(name)) is None:
+            raise StatusError(
+                Code.FAILED_PRECONDITION,
+                "the endpoint of `spawnfs bazel` does not know this build; start the build again",
+            )
+        return instance
+
+    def _workspace(self, root: str) -> tuple[Workspace, Tags]:
+        with self._lock:
+            if (known := self._workspaces.pop(root, None)) is None:
+                workspace = self._contents.workspace(root)
+                known = (workspace, Tags(workspace))
+            self._workspaces[root] = known
+            if len(self._workspaces) > _KEPT_WORKSPACES:
+                del self._workspaces[next(iter(self._workspaces))]
+            return known
+
+    def do(self, build: Build, conversation: Conversation) -> None:
+        directory, line = (
+            os.fsdecode(build.directory),
+            CommandLine([*map(os.fsdecode, build.words)]),
+        )
+        root = workspace_around(directory)
+        if root is None:  # Bazel will say so.
+            conversation.say(Begin(build.words, []))
+            return
+        given = options_of(line, root, directory, *map(os.fsdecode, (build.home, build.rc_files)))
+        sandbox = self._actions.sandbox(sandbox_settings(given, root))
+        workspace, tags = self._workspace(root)
+
+        def query(arguments: list[str]) -> Answer:
+            words = [*line.startup, "query", *arguments]
+            conversation.say(Query(list(map(os.fsencode, words))))
+            return conversation.hear(Answer)
+
+        name, instance = (
+            uuid.uuid4().hex,
+            Instance(sandbox, [workspace], True, tags.by_label(query)),
+        )
+        with self._lock:
+            self._instances[name] = instance
+            if len(self._instances) > _KEPT_INSTANCES:
+                del self._instances[next(iter(self._instances))]
+        flags, notes = our_flags(given, self._address, name)
+        notes += sandbox.runtime.warnings()
+        words = line.with_flags(flags)
+        # The host ends when the daemon does, and that stays for as long as it has a client.
+        with Client.running(self._home) or contextlib.nullcontext():
+            conversation.say(Begin([*map(os.fsencode, words)], [*map(os.fsencode, notes)]))
+            with contextlib.suppress(psutil.Error):
+                bazel = psutil.Process(build.pid)
+                while bazel.is_running() and not self._closed.wait(1):
+                    pass

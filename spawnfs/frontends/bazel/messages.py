@@ -1,0 +1,33 @@
+"""What `spawnfs bazel` and the host say to each other."""
+
+from spawnfs.execution.host.messages import Message
+
+
+class Build(Message):
+    """The replies are any number of Query, and then Begin or a refusal."""
+
+    pid: int
+    directory: bytes
+    words: list[bytes]
+    home: bytes
+    """The user's home directory."""
+    rc_files: bytes
+    """$BAZELRC."""
+
+
+class Query(Message):
+    """The client is to run Bazel with these words, in its own surroundings, and Answer."""
+
+    words: list[bytes]
+
+
+class Answer(Message):
+    code: int
+    out: bytes
+    err: bytes
+
+
+class Begin(Message):
+    words: list[bytes]
+    notes: list[bytes]
+    """For the user."""

@@ -1,0 +1,151 @@
+"""Every blob that the endpoint can serve, from its store or from where it lies in a workspace."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import BinaryIO
+
+from spawnfs.base import limits
+from spawnfs.base.errors import InputError
+from spawnfs.daemon.merkle import Digest, MerkleTrees, blob_path
+from spawnfs.daemon.stores import place_records
+from spawnfs.execution.remote.blobs import Blobs, corrupt
+from spawnfs.execution.remote.messages import Code, StatusError, digest_of, missing_blobs
+from spawnfs.frontends.reapi.endpoint.store import Store
+from spawnfs.frontends.reapi.endpoint.workspace import Workspace
+from spawnfs.staging.layout import InputSet
+from spawnfs.staging.removal import remove
+from spawnfs.vfs.digests import FileDigests
+
+_MOST_PLACES = 1_000_000
+
+
+class _Era:
+    """Parsed trees name each blob's path, here and in the daemon. They last until a blob moves."""
+
+    def __init__(self, store: Store, places: dict[str, str]) -> None:
+        self.places: dict[str, str] = {}
+        self.places_file = store.new_name()
+        self.trees = MerkleTrees(store.blobs, self.places)
+        self.add(places)
+
+    def add(self, places: dict[str, str]) -> None:
+        with open(self.places_file, "ab") as file:
+            file.write(place_records(places))
+        self.places.update(places)
+
+
+class Contents:
+    """Threads share one. The empty blob is always here."""
+
+    def __init__(
+        self, cache: str, limit: int, log: Callable[[str], None], off_limits: Collection[str]
+    ) -> None:
+        self._digests = FileDigests()
+        self._off_limits = frozenset([cache, *off_limits])
+        self.store = Store(cache, limit, self._digests, log)
+        self._eras = [_Era(self.store, {})]
+        """The last is the present one. An action may be on its way to the daemon with the other."""
+        self._lock = threading.Lock()
+
+    def workspace(self, root: str) -> Workspace:
+        return Workspace(root, self._digests, self._off_limits)
+
+    def missing(
+        self, digests: Iterable[Digest], workspaces: Sequence[Workspace] = (), invocation: str = ""
+    ) -> list[Digest]:
+        """Looks at each file again, so one that has changed since it was hashed is missing."""
+        places, of_path, find = self._eras[-1].places, self._digests.of_path, self.store.find
+        lacking, moved = [], set()
+        for digest in digests:
+            if (path := places.get(digest.hash)) is not None:
+                if of_path(path) == digest:
+                    continue
+                moved.add(digest.hash)
+            if digest.size and find(digest) is None:
+                lacking.append(digest)
+        if moved or len(places) > _MOST_PLACES:
+            self._begin_era(moved if len(places) <= _MOST_PLACES else places)
+        for workspace in workspaces:
+            if lacking and (found := workspace.find(lacking, invocation)):
+                with self._lock:
+                    era = self._eras[-1]
+                    era.add({d.hash: path for d, path in found.items() if d.hash not in era.places})
+                lacking = [digest for digest in lacking if digest not in found]
+        return lacking
+
+    def _begin_era(self, without: Collection[str] = ()) -> None:
+        with self._lock:
+            *past, last = self._eras
+            kept = {name: path for name, path in last.places.items() if name not in without}
+            self._eras = [last, _Era(self.store, kept)]
+        for era in past:
+            remove(era.places_file)
+
+    def distrust(self) -> None:
+        """The next tree is built anew, with a look at each of its blobs."""
+        self._begin_era()
+
+    def doubt(self) -> None:
+        """Has each file hashed again. A disk can damage one and leave its stamp as it was."""
+        self._digests.forget()
+
+    def inputs(self, root: Digest, workspaces: Sequence[Workspace], invocation: str) -> InputSet:
+        def provide(digests: Collection[Digest]) -> None:
+            if lacking := self.missing(digests, workspaces, invocation):
+                raise missing_blobs(lacking)
+
+        while True:
+            provide([root])
+            era = self._eras[-1]
+            try:
+                tree = era.trees.tree(root.hash, provide)
+            except InputError:
+                if era is self._eras[-1]:
+                    raise
+            if era is self._eras[-1]:
+                return InputSet(tree, (self.store.blobs, root.hash, era.places_file))
+
+    def open(self, digest: Digest) -> BinaryIO:
+        """The caller must still check what it reads: a workspace's file can change at any time."""
+        was_stored = self.store.has_file_for(digest)
+        if not self.missing([digest]):
+            path = self._eras[-1].places.get(digest.hash, blob_path(self.store.blobs, digest.hash))
+            with contextlib.suppress(FileNotFoundError):
+                return open(path if digest.size else os.devnull, "rb", 0)
+        lost = ", as its file was damaged" if was_stored else ""
+        raise StatusError(Code.NOT_FOUND, f"the blob {digest} is not in the store{lost}")
+
+    def spoilt(self, digest: Digest, file: BinaryIO) -> StatusError:
+        """The error for a file that `open` gave, whose bytes were not the blob's."""
+        self.doubt()
+        self.missing([digest])
+        return corrupt(digest, file.name)
+
+    def read(self, digest: Digest) -> bytes:
+        if digest.size > limits.MESSAGE_BYTES:
+            raise InputError(f"the blob {digest} is too large to be a message")
+        with self.open(digest) as file:
+            data = file.read(digest.size)
+        if digest_of(data) != digest:
+            raise self.spoilt(digest, file)
+        return data
+
+    def require(self, digest: Digest) -> bytes:
+        """Like `read`, for a blob that the client can send again."""
+        try:
+            return self.read(digest)
+        except StatusError:
+            raise missing_blobs([digest]) from None
+
+    def keep(self, blobs: Blobs, *, move: bool) -> None:
+        """In the store even if a workspace has them too, since a result outlasts an edit."""
+        self.store.require_room(sum(digest.size for digest in blobs), "what the action made")
+        for digest, source in blobs.items():
+            if not digest.size or self.store.find(digest):
+                continue
+            if isinstance(source, bytes):
+                self.store.add(digest, source)
+            else:
+                (self.store.take if move else self.store.copy)(digest, source)

@@ -1,0 +1,167 @@
+"""The calls that run actions: Execution, Operations and ActionCache."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator
+
+from spawnfs.base import patience
+from spawnfs.base.cancel import CancelledError
+from spawnfs.base.errors import InputError, SpawnfsError
+from spawnfs.base.protobufs import parse
+from spawnfs.daemon.merkle import Digest, checked_digest
+from spawnfs.execution.pipeline import InputFaultError
+from spawnfs.execution.remote import pb
+from spawnfs.execution.remote.blobs import Blobs
+from spawnfs.execution.remote.messages import SHA256, Code, StatusError, seconds_of, time_field
+from spawnfs.frontends.reapi.action import Terms, run_action, status_of, timed_out
+from spawnfs.frontends.reapi.endpoint.contents import Contents
+from spawnfs.frontends.reapi.endpoint.hollows import hollows_of, make_hollows
+from spawnfs.frontends.reapi.endpoint.instance import Client, Instance, Instances
+from spawnfs.frontends.reapi.endpoint.queue import Operation, Queue
+from spawnfs.frontends.reapi.endpoint.results import Results
+from spawnfs.staging.layout import InputSet
+
+_INLINE_BYTES = 16 << 10
+"""A stream as short as this goes with the response, which saves the client a call."""
+
+
+class _Source:
+    """The endpoint's blobs, as one action reaches them. This is a `BlobSource`."""
+
+    def __init__(
+        self, contents: Contents, socket_path: str | None, instance: Instance, invocation: str
+    ) -> None:
+        self._contents = contents
+        self._instance = instance
+        self._invocation = invocation
+        self.directory = contents.store.blobs
+        self.socket_path = socket_path
+
+    def read(self, digest: Digest) -> bytes:
+        return self._contents.require(digest)
+
+    def inputs(self, root: Digest) -> InputSet:
+        return self._contents.inputs(root, self._instance.workspaces, self._invocation)
+
+    def keep(self, blobs: Blobs) -> None:
+        self._contents.keep(blobs, move=not self._instance.sandbox.runtime.area.keep)
+
+    def distrust(self) -> None:
+        self._contents.distrust()
+
+
+class Execution:
+    def __init__(
+        self, contents: Contents, instances: Instances, queue: Queue, socket_path: str | None,
+        log: Callable[[str], None],
+    ) -> None:  # fmt: skip
+        self._contents = contents
+        self._instances = instances
+        self._queue = queue
+        self._socket_path = socket_path
+        self._log = log
+        self._results = Results(contents)
+
+    def get_result(self, request: pb.GetActionResultRequest, _: Client) -> pb.ActionResult:
+        action = checked_digest(request.action_digest)
+        result = self._results.get(request.instance_name, action)
+        if result is None:
+            raise StatusError(Code.NOT_FOUND, f"the action {action} has no result in the cache")
+        return result
+
+    def update_result(self, request: pb.UpdateActionResultRequest, _: Client) -> pb.ActionResult:
+        result = parse(pb.ActionResult, request.action_result)
+        if not self._instances(request.instance_name).stands_in:
+            action = checked_digest(request.action_digest)
+            self._results.put(request.instance_name, action, request.action_result)
+        return result
+
+    def execute(self, request: pb.ExecuteRequest, client: Client) -> Iterator[pb.Operation]:
+        if request.digest_function not in (0, SHA256):
+            raise InputError("only SHA-256 digests are supported")
+        operation = Operation(checked_digest(request.action_digest), client.metadata())
+        instance = self._instances(request.instance_name)
+        if not request.skip_cache_lookup:
+            cached = self._results.get(request.instance_name, operation.action)
+            if cached is not None and not cached.exit_code:
+                operation.response = pb.ExecuteResponse(result=cached, cached_result=True)
+                yield operation.message()
+                return
+        with self._queue.watch(operation, client.hung_up()), self._queue.holding(operation):
+            was_queued = operation.started is None
+            yield operation.message()
+            try:
+                self._queue.wait_for_turn(operation)
+                if was_queued:
+                    yield operation.message()
+                operation.response = self._run(operation, instance, request.instance_name)
+            except Exception as error:
+                operation.response = pb.ExecuteResponse(status=_failure(error).status())
+        status = operation.response.status
+        if status.code not in (Code.OK, Code.CANCELLED):
+            why = " ".join(status.message.splitlines())
+            self._log(f"{operation} failed with {Code(status.code).name}: {why}")
+        yield operation.message()
+
+    def _run(self, operation: Operation, instance: Instance, name: str) -> pb.ExecuteResponse:
+        invocation = operation.about.tool_invocation_id
+        source = _Source(self._contents, self._socket_path, instance, invocation)
+        action = parse(pb.Action, source.read(operation.action))
+        terms = Terms(
+            operation.cancel,
+            tags=instance.tags.get(operation.about.target_id.lstrip("@"), ()),
+            workspace=instance.workspaces[0].root if instance.stands_in else None,
+        )
+        work = functools.partial(run_action, instance.sandbox, source, action, terms)
+        errand = patience.Errand(work, patience.Patience(seconds_of(action.timeout)))
+        try:
+            result, ours = errand.result(operation.cancel.is_set)
+        except InputFaultError:
+            self._contents.doubt()
+            source.inputs(checked_digest(action.input_root_digest))  # Raises for a damaged blob.
+            raise
+        except patience.StalledError as error:
+            operation.cancel.check()
+            operation.cancel.set()
+            raise StatusError(Code.DEADLINE_EXCEEDED, f"{timed_out(action)}: {error}") from None
+        result.execution_metadata.queued.CopyFrom(time_field(operation.queued))
+        if ours.status == "ok" and not (action.do_not_cache or instance.stands_in):
+            self._results.put(name, operation.action, result.SerializeToString())
+        hollows = hollows_of(result, self._contents) if instance.stands_in else []
+        if hollows and (output_base := instance.workspaces[0].output_base(invocation)):
+            make_hollows(hollows, output_base)
+        if len(ours.stdout) + len(ours.stderr) <= _INLINE_BYTES:
+            result.stdout_raw, result.stderr_raw = ours.stdout, ours.stderr
+        response = pb.ExecuteResponse(result=result)
+        if ours.status == "timeout":
+            response.status.CopyFrom(timed_out(action).status())
+        return response
+
+    def wait(self, request: pb.Named, client: Client) -> Iterator[pb.Operation]:
+        operation, hung_up = self._queue.get(request.name), client.hung_up()
+        if operation.response is None:
+            if operation.cancel.is_set():
+                raise StatusError(Code.NOT_FOUND, f"{operation.name} was cancelled")
+            with self._queue.watch(operation, hung_up):
+                yield operation.message()
+                self._queue.wait_for_end(operation, hung_up)
+        yield operation.message()
+
+    def get_operation(self, request: pb.Named, _: Client) -> pb.Operation:
+        return self._queue.get(request.name).message()
+
+    def list_operations(self, _request: pb.Named, _: Client) -> pb.Operations:
+        return pb.Operations(operations=[each.message() for each in self._queue.unfinished()])
+
+    def cancel_operation(self, request: pb.Named, _: Client) -> pb.Empty:
+        self._queue.cancel(self._queue.get(request.name))
+        return pb.Empty()
+
+
+def _failure(error: Exception) -> StatusError:
+    if isinstance(error, CancelledError):
+        return StatusError(Code.CANCELLED, "the action was cancelled")
+    if isinstance(error, SpawnfsError | OSError):
+        return status_of(error)
+    logging.getLogger(__name__).error("an action failed", exc_info=error)
+    return StatusError(Code.INTERNAL, f"the endpoint failed: {error!a}")

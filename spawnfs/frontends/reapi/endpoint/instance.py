@@ -1,0 +1,31 @@
+"""What an instance name stands for, and who is calling."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from spawnfs.base.cancel import Cancel
+from spawnfs.execution.remote import pb
+from spawnfs.frontends.reapi.action import Sandbox
+from spawnfs.frontends.reapi.endpoint.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Instance:
+    sandbox: Sandbox
+    workspaces: Sequence[Workspace] = ()
+    stands_in: bool = False
+    """Whether it replaces Bazel's own sandbox in the one workspace. It then caches no result."""
+    tags: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """By the label of a target."""
+
+
+Instances: TypeAlias = Callable[[str], Instance]
+
+
+class Client(NamedTuple):
+    """The other end of one call."""
+
+    metadata: Callable[[], pb.RequestMetadata]
+    hung_up: Callable[[], Cancel]
+    """Gives what is set when the call ends, however it ends."""

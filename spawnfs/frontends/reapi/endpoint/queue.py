@@ -1,0 +1,140 @@
+"""The actions that run, and those that wait for a job to be free."""
+
+import collections
+import contextlib
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.errors import quote
+from spawnfs.daemon.merkle import Digest
+from spawnfs.execution.remote import pb
+from spawnfs.execution.remote.messages import (
+    Code,
+    Stage,
+    StatusError,
+    digest_field,
+    packed,
+    time_field,
+)
+
+_KEPT_WHEN_DONE = 256
+
+
+class Operation:
+    def __init__(self, action: Digest, about: pb.RequestMetadata) -> None:
+        self.name = f"operations/{uuid.uuid4()}"
+        self.action = action
+        self.about = about
+        self.cancel = Cancel()
+        self.queued = time.time()
+        self.started: float | None = None
+        self.response: pb.ExecuteResponse | None = None
+        self.watchers = 0
+
+    def __str__(self) -> str:
+        known = f"{self.about.action_mnemonic} {self.about.target_id}".strip()
+        return f"{known if known.isprintable() else quote(known)} (action {self.action})".strip()
+
+    def message(self) -> pb.Operation:
+        if self.response is not None:
+            return pb.Operation(name=self.name, done=True, response=packed(self.response))
+        so_far = pb.ExecutedActionMetadata(
+            queued=time_field(self.queued), auxiliary_metadata=[packed(self.about)]
+        )
+        if self.started is not None:
+            so_far.worker_start.CopyFrom(time_field(self.started))
+        metadata = pb.ExecuteOperationMetadata(
+            stage=Stage.QUEUED if self.started is None else Stage.EXECUTING,
+            action_digest=digest_field(self.action),
+            partial_execution_metadata=so_far,
+        )
+        return pb.Operation(name=self.name, metadata=packed(metadata))
+
+
+class Queue:
+    """First come, first served. An operation is cancelled once no client is watching it."""
+
+    def __init__(self, jobs: int) -> None:
+        self._jobs = jobs
+        self._running: dict[str, Operation] = {}
+        self._waiting: dict[str, Operation] = {}
+        self._done: collections.OrderedDict[str, Operation] = collections.OrderedDict()
+        self._changed = threading.Condition()
+
+    def unfinished(self) -> list[Operation]:
+        with self._changed:
+            return [*self._running.values(), *self._waiting.values()]
+
+    def get(self, name: str) -> Operation:
+        with self._changed:
+            found = self._running.get(name) or self._waiting.get(name) or self._done.get(name)
+        if found is None:
+            raise StatusError(Code.NOT_FOUND, f"there is no operation {quote(name)}")
+        return found
+
+    @contextlib.contextmanager
+    def holding(self, operation: Operation) -> Iterator[None]:
+        """It is queued, or running, until the block ends."""
+        with self._changed:
+            self._waiting[operation.name] = operation
+            self._admit()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._running.pop(operation.name, None)
+                self._waiting.pop(operation.name, None)
+                # One that all its clients left is forgotten, so that a returning one asks anew.
+                if operation.response is not None and operation.watchers:
+                    self._done[operation.name] = operation
+                    if len(self._done) > _KEPT_WHEN_DONE:
+                        self._done.popitem(last=False)
+                self._admit()
+                self._changed.notify_all()
+
+    def _admit(self) -> None:
+        while self._waiting and len(self._running) < self._jobs:
+            operation = self._waiting.pop(next(iter(self._waiting)))
+            self._running[operation.name], operation.started = operation, time.time()
+
+    def watch(
+        self, operation: Operation, hung_up: Cancel
+    ) -> contextlib.AbstractContextManager[None]:
+        def leave() -> None:
+            with self._changed:
+                operation.watchers -= 1
+                is_last = not operation.watchers
+                self._changed.notify_all()
+            if is_last:
+                self.cancel(operation)
+
+        with self._changed:
+            operation.watchers += 1
+        return hung_up.calling(leave)
+
+    def cancel(self, operation: Operation) -> None:
+        operation.cancel.set()
+        with self._changed:
+            self._changed.notify_all()
+
+    def wait_for_turn(self, operation: Operation) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: operation.started or operation.cancel.is_set())
+        operation.cancel.check()
+
+    def wait_for_end(self, operation: Operation, hung_up: Cancel) -> None:
+        def is_over() -> bool:
+            return operation.name not in self._running and operation.name not in self._waiting
+
+        with self._changed:
+            self._changed.wait_for(lambda: is_over() or hung_up.is_set())
+
+    def cancel_all(self, seconds: float) -> None:
+        """Waits so long for them to let go of their sandboxes."""
+        for operation in self.unfinished():
+            self.cancel(operation)
+        with self._changed:
+            self._changed.wait_for(lambda: not self._running, seconds)

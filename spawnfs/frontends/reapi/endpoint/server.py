@@ -1,0 +1,177 @@
+"""The endpoint's gRPC server: its methods, its threads, and what bounds its memory."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias
+
+import grpc
+
+from spawnfs.base import limits
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.errors import SpawnfsError
+from spawnfs.base.protobufs import Message, parse
+from spawnfs.execution.remote import messages, pb
+from spawnfs.execution.remote.messages import SHA256, Method
+from spawnfs.frontends.reapi.action import status_of
+from spawnfs.frontends.reapi.endpoint.contents import Contents
+from spawnfs.frontends.reapi.endpoint.execution import Execution
+from spawnfs.frontends.reapi.endpoint.instance import Client, Instances
+from spawnfs.frontends.reapi.endpoint.queue import Queue
+from spawnfs.frontends.reapi.endpoint.transfers import BATCH_BYTES, ZSTD, Transfers
+
+_ABSOLUTE_LINKS_ALLOWED = 2
+_CAPABILITIES = pb.ServerCapabilities(
+    cache_capabilities=pb.CacheCapabilities(
+        digest_functions=[SHA256],
+        action_cache_update_capabilities=pb.UpdateCapabilities(update_enabled=True),
+        max_batch_total_size_bytes=BATCH_BYTES,
+        symlink_absolute_path_strategy=_ABSOLUTE_LINKS_ALLOWED,
+        supported_compressors=[ZSTD],
+        supported_batch_update_compressors=[ZSTD],
+    ),
+    execution_capabilities=pb.ExecutionCapabilities(
+        digest_function=SHA256, digest_functions=[SHA256], exec_enabled=True
+    ),
+    low_api_version=pb.SemVer(major=2, minor=0),
+    high_api_version=pb.SemVer(major=2, minor=3),
+)
+_SETTINGS = {
+    "grpc.so_reuseport": 0,
+    "grpc.max_receive_message_length": 16 * limits.MIB,
+    # A call that waits for a thread holds only what its window lets the client send ahead. Bazel
+    # counts on 100 calls for each connection, and an action that runs keeps one open.
+    "grpc.max_concurrent_streams": 128,
+    "grpc.http2.bdp_probe": 0,
+    "grpc.http2.lookahead_bytes": 32 << 10,
+    # By default gRPC cancels calls at random once 1,000 wait for Python to accept them, and refuses
+    # streams at random as a connection nears its limit.
+    "grpc.server.max_pending_requests": 1 << 20,
+    "grpc.server.max_pending_requests_hard_limit": 1 << 20,
+    "grpc.server_max_unrequested_time_in_server": 3600,
+    "grpc.http.overload_protection": 0,
+    # Bazel can be told to send keep-alive pings, and gRPC would hang up on it for that.
+    "grpc.http2.max_ping_strikes": 0,
+}
+_THREADS = {"short": 16, "upload": 32, "download": 32, "action": 4096}
+"""By kind of call, so that neither stalled uploads nor queued actions hold up the others."""
+_STOP_SECONDS = 10
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+_Row: TypeAlias = tuple[Method[Any], Callable[[Any, Client], Any], type[Message]]
+
+
+def _client(context: Any) -> Client:
+    def metadata() -> pb.RequestMetadata:
+        headers = dict(context.invocation_metadata())
+        return parse(pb.RequestMetadata, headers.get(messages.METADATA_HEADER, b""))
+
+    def hung_up() -> Cancel:
+        ended = Cancel()
+        if not context.add_callback(ended.set):
+            ended.set()
+        return ended
+
+    return Client(metadata, hung_up)
+
+
+def _refuse(context: Any, error: SpawnfsError | OSError) -> None:
+    status = status_of(error).status()
+    if status.details:
+        context.set_trailing_metadata([(messages.DETAILS_HEADER, status.SerializeToString())])
+    context.abort(_CODES[status.code], status.message[:2000])
+
+
+def _handler(
+    serve: Callable[[Any, Client], Any], kind: type[Message], shape: str, pool: ThreadPoolExecutor
+) -> Any:
+    def one(request: Any, context: Any) -> Any:
+        try:
+            if shape == "stream_unary":
+                return serve(map(functools.partial(parse, kind), request), _client(context))
+            return serve(parse(kind, request), _client(context))
+        except (SpawnfsError, OSError) as error:
+            _refuse(context, error)
+
+    def many(request: bytes, context: Any) -> Iterator[Message]:
+        try:
+            yield from serve(parse(kind, request), _client(context))
+        except (SpawnfsError, OSError) as error:
+            _refuse(context, error)
+
+    behaviour: Any = many if shape == "unary_stream" else one
+    behaviour.experimental_thread_pool = pool
+    make = getattr(grpc, f"{shape}_rpc_method_handler")
+    return make(behaviour, response_serializer=lambda each: each.SerializeToString())
+
+
+class _Methods(grpc.GenericRpcHandler):  # type: ignore[misc]
+    def __init__(self, blobs: Transfers, run: Execution, pools: dict[str, ThreadPoolExecutor]):
+        short: list[_Row] = [
+            (messages.GET_CAPABILITIES, lambda *_: _CAPABILITIES, pb.Named),
+            (messages.FIND_MISSING_BLOBS, blobs.find_missing, pb.BlobList),
+            (messages.BATCH_UPDATE_BLOBS, blobs.batch_update, pb.BatchUpdateBlobsRequest),
+            (messages.BATCH_READ_BLOBS, blobs.batch_read, pb.BlobList),
+            (messages.QUERY_WRITE_STATUS, blobs.query_write_status, pb.Named),
+            (messages.GET_LOCAL_SERVER_DETAILS, blobs.local_details, pb.Named),
+            (messages.FETCH_MISSING_BLOBS, blobs.fetch_missing, pb.BlobList),
+            (messages.GET_ACTION_RESULT, run.get_result, pb.GetActionResultRequest),
+            (messages.UPDATE_ACTION_RESULT, run.update_result, pb.UpdateActionResultRequest),
+            (messages.GET_OPERATION, run.get_operation, pb.Named),
+            (messages.LIST_OPERATIONS, run.list_operations, pb.Named),
+            (messages.CANCEL_OPERATION, run.cancel_operation, pb.Named),
+        ]
+        table: dict[tuple[str, str], list[_Row]] = {
+            ("short", "unary_unary"): short,
+            ("upload", "stream_unary"): [(messages.WRITE, blobs.write, pb.WriteRequest)],
+            ("download", "unary_stream"): [
+                (messages.READ, blobs.read, pb.ReadRequest),
+                (messages.GET_TREE, blobs.get_tree, pb.GetTreeRequest),
+            ],
+            ("action", "unary_stream"): [
+                (messages.EXECUTE, run.execute, pb.ExecuteRequest),
+                (messages.WAIT_EXECUTION, run.wait, pb.Named),
+            ],
+        }
+        self._handlers = {
+            f"/{method.service}/{method.name}": _handler(serve, kind, shape, pools[pool])
+            for (pool, shape), rows in table.items()
+            for method, serve, kind in rows
+        }
+
+    def service(self, details: Any) -> Any:
+        return self._handlers.get(details.method)
+
+
+@contextlib.contextmanager
+def endpoint(
+    target: str, contents: Contents, instances: Instances, log: Callable[[str], None],
+    *, jobs: int, socket_path: str | None, listening: Callable[[], object],
+) -> Iterator[None]:  # fmt: skip
+    """Serves at gRPC's `target` within the block. At its end all actions are cancelled.
+
+    `listening` is called once the socket exists, and before any call is served.
+    """
+    queue = Queue(jobs)
+    pools = {kind: ThreadPoolExecutor(threads, kind) for kind, threads in _THREADS.items()}
+    execution = Execution(contents, instances, queue, socket_path, log)
+    methods = _Methods(Transfers(contents, instances), execution, pools)
+    server = grpc.server(pools["short"], [methods], options=list(_SETTINGS.items()))
+    try:
+        server.add_insecure_port(target)
+    except RuntimeError:
+        raise SpawnfsError(
+            f"cannot listen at {target}: it is in use, or this user may not, or it is not this "
+            "host's"
+        ) from None
+    listening()
+    server.start()
+    try:
+        yield
+    finally:
+        stopped: threading.Event = server.stop(0)
+        queue.cancel_all(_STOP_SECONDS)
+        stopped.wait(_STOP_SECONDS)
+        for pool in pools.values():
+            pool.shutdown(wait=False, cancel_futures=True)
