@@ -5,18 +5,20 @@ import hashlib
 import os
 import re
 import threading
-from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+from typing import NamedTuple, cast
 
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, describe, quote, within
-from spawnfs.base.paths import check_name
+from spawnfs.base.paths import all_tidy, check_name
 from spawnfs.base.protobufs import parse
 from spawnfs.daemon import pb
 from spawnfs.vfs.tree import Content, Dir, Hashed, Shared, Symlink
 
 EMPTY_HASH = hashlib.sha256().hexdigest()
 _HASH = re.compile("[0-9a-f]{64}")
+_HEX = re.compile("[0-9a-f]*")
 _KEPT_ENTRIES = 1_000_000
 
 
@@ -28,6 +30,9 @@ class Digest(NamedTuple):
         return f"{self.hash}/{self.size}"
 
 
+_digest_from_pair = cast("Callable[[tuple[str, int]], Digest]", partial(tuple.__new__, Digest))
+
+
 def checked_digest(message: pb.Digest) -> Digest:
     """A hash becomes part of a path, so nothing else may pass for one."""
     digest = Digest(message.hash, message.size_bytes)
@@ -35,6 +40,16 @@ def checked_digest(message: pb.Digest) -> Digest:
     if not (possible and _HASH.fullmatch(digest.hash)):
         raise InputError(f"{quote(str(digest))} is not a SHA-256 digest")
     return digest
+
+
+def checked_digests(messages: Iterable[pb.Digest]) -> list[Digest]:
+    """As `checked_digest`, in half the time."""
+    pairs = [(each.hash, each.size_bytes) for each in messages]
+    hashes = [h for h, n in pairs if len(h) == 64 and n >= 0 and (n == 0) == (h == EMPTY_HASH)]
+    if len(hashes) < len(pairs) or not _HEX.fullmatch("".join(hashes)):
+        for name, size in pairs:
+            checked_digest(pb.Digest(hash=name, size_bytes=size))
+    return list(map(_digest_from_pair, pairs))
 
 
 def blob_path(blob_dir: str, blob_hash: str) -> str:
@@ -45,11 +60,13 @@ def check_directory(directory: pb.Directory) -> None:
     """Refuses a Directory message unless each entry has a name of its own, inside it."""
     seen: set[str] = set()
     named = (directory.files, directory.directories, directory.symlinks)
-    for name in [node.name for nodes in named for node in nodes]:
-        check_name(name)
-        if name in seen:
-            raise InputError(f"a directory has two entries named {quote(name)}")
-        seen.add(name)
+    names = [node.name for nodes in named for node in nodes]
+    if not all_tidy(names) or "/" in "".join(names) or len(set(names)) < len(names):
+        for name in names:
+            check_name(name)
+            if name in seen:
+                raise InputError(f"a directory has two entries named {quote(name)}")
+            seen.add(name)
     for link in directory.symlinks:
         check_link(link.name, link.target)
 
@@ -57,6 +74,14 @@ def check_directory(directory: pb.Directory) -> None:
 def check_link(name: str, target: str) -> None:
     if not 0 < len(target.encode()) <= limits.PATH_BYTES or "\0" in target:
         raise InputError(f"the link {quote(name)} cannot have the target {quote(target)}")
+
+
+class _Read(NamedTuple):
+    """A Directory message that has been checked, and the digests of its entries, in order."""
+
+    message: pb.Directory
+    files: list[Digest]
+    directories: list[Digest]
 
 
 class _Parsed(NamedTuple):
@@ -93,7 +118,7 @@ class MerkleTrees:
             raise InputError("a Merkle tree needs an absolute directory and a SHA-256 hash")
         with self._lock:
             ready: dict[str, _Parsed] = {}
-            messages: dict[str, pb.Directory] = {}
+            messages: dict[str, _Read] = {}
             level = {root_hash}
             while level:
                 new = []
@@ -104,29 +129,26 @@ class MerkleTrees:
                     else:
                         messages[name] = _read(self._path(name), name)
                         new.append(messages[name])
-                below = {checked_digest(n.digest) for each in new for n in each.directories}
-                files = {checked_digest(n.digest) for each in new for n in each.files}
+                below = {digest for each in new for digest in each.directories}
                 if provide is not None:
-                    provide(below | files)
+                    provide(below.union(*(each.files for each in new)))
                 level = {digest.hash for digest in below}
             return self._build(root_hash, messages, ready, 0).tree
 
     def _build(
-        self, name: str, messages: dict[str, pb.Directory], ready: dict[str, _Parsed], at: int
+        self, name: str, messages: dict[str, _Read], ready: dict[str, _Parsed], at: int
     ) -> _Parsed:
         parsed = ready.get(name)
         if at + (parsed.depth if parsed else 0) > limits.PATH_DEPTH:
             raise InputError(f"the input tree is deeper than {limits.PATH_DEPTH} levels")
         if parsed is not None:
             return parsed
-        message, tree, entries, depth = messages[name], Shared(), 0, 0
-        for node in message.files:
-            digest = node.digest
-            blob_hash = digest.hash
-            if blob_hash == EMPTY_HASH:  # A store need not hold the empty blob.
+        (message, files, _), tree, entries, depth = messages[name], Shared(), 0, 0
+        for node, (blob_hash, size) in zip(message.files, files, strict=True):
+            if not size:  # A store need not hold the empty blob.
                 tree[node.name] = Content(b"", node.is_executable)
             else:
-                path, size = self._path(blob_hash), digest.size_bytes
+                path = self._path(blob_hash)
                 tree[node.name] = Hashed(path, blob_hash, node.is_executable, False, size)
         for link in message.symlinks:
             tree[link.name] = Symlink(link.target)
@@ -144,9 +166,9 @@ class MerkleTrees:
         return parsed
 
 
-def _read(path: str, blob_hash: str) -> pb.Directory:
+def _read(path: str, blob_hash: str) -> _Read:
     if blob_hash == EMPTY_HASH:
-        return pb.Directory()
+        return _Read(pb.Directory(), [], [])
     try:
         with open(path, "rb") as file:
             data = file.read(min(os.fstat(file.fileno()).st_size, limits.MESSAGE_BYTES))
@@ -157,4 +179,5 @@ def _read(path: str, blob_hash: str) -> pb.Directory:
     with within(f"the blob {blob_hash}"):
         directory = parse(pb.Directory, data)
     check_directory(directory)
-    return directory
+    nodes = (directory.files, directory.directories)
+    return _Read(directory, *(checked_digests([n.digest for n in each]) for each in nodes))

@@ -7,7 +7,7 @@ from stat import S_ISREG
 
 from spawnfs.base.errors import InputError
 from spawnfs.vfs.folder import BackingError, OnDisk
-from spawnfs.vfs.freshness import Stamp, is_intact, is_settled, stamp
+from spawnfs.vfs.freshness import Stamp, is_intact, is_settled, size_in, stamp
 
 _REMEMBERED = 1_000_000
 _CHUNK = 1 << 18
@@ -61,10 +61,18 @@ class FileDigests:
         if digest is not None:
             return digest
         try:
-            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as file:
-                settled = is_settled(file.fileno(), seen)
-                digest = sha256_of(file.fileno(), check)[0]
-                after = stamp(os.fstat(file.fileno()))
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                settled, size = is_settled(descriptor, seen), size_in(seen)
+                # Most files are small, and for those the system calls are most of the cost.
+                data = os.pread(descriptor, size + 1, 0) if size < _CHUNK else None
+                if data is not None and len(data) == size:
+                    digest = hashlib.sha256(data).hexdigest()
+                else:
+                    digest = sha256_of(descriptor, check)[0]
+                after = stamp(os.fstat(descriptor))
+            finally:
+                os.close(descriptor)
         except OSError as error:
             raise BackingError(path, error) from None
         if not is_intact(seen, after, relinked=True):

@@ -38,6 +38,10 @@ def which_file(seen: Stamp) -> tuple[int, int]:
     return seen[1:3]
 
 
+def size_in(seen: Stamp) -> int:
+    return seen[3]
+
+
 def is_intact(before: Stamp, after: Stamp, *, relinked: bool = False) -> bool:
     """Whether what was read between two stamps is all of one version.
 

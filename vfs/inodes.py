@@ -156,7 +156,7 @@ class Blob(Version):
 
     def _read(self, descriptor: int, offset: int, size: int) -> bytes | None:
         assert isinstance(self.source, Hashed)
-        data = os.pread(descriptor, size, offset)
+        data, self.was_read = os.pread(descriptor, size, offset), True
         if len(data) == self.size:
             return data if hashlib.sha256(data).hexdigest() == self.source.digest else None
         now = stamp(os.fstat(descriptor))

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import BinaryIO
 
 from spawnfs.base import limits
@@ -19,6 +19,7 @@ from spawnfs.staging.removal import remove
 from spawnfs.vfs.digests import FileDigests
 
 _MOST_PLACES = 1_000_000
+_LONG_LIST = 1000
 
 
 class _Era:
@@ -48,14 +49,26 @@ class Contents:
         self._eras = [_Era(self.store, {})]
         """The last is the present one. An action may be on its way to the daemon with the other."""
         self._lock = threading.Lock()
+        # Two threads that both make many short system calls spend longer in handing the GIL to and
+        # fro than in their work. Taken before any other lock but a tree's.
+        self._long_list = threading.Lock()
 
     def workspace(self, root: str) -> Workspace:
         return Workspace(root, self._digests, self._off_limits)
 
     def missing(
-        self, digests: Iterable[Digest], workspaces: Sequence[Workspace] = (), invocation: str = ""
+        self,
+        digests: Collection[Digest],
+        workspaces: Sequence[Workspace] = (),
+        invocation: str = "",
     ) -> list[Digest]:
         """Looks at each file again, so one that has changed since it was hashed is missing."""
+        with self._long_list if len(digests) > _LONG_LIST else contextlib.nullcontext():
+            return self._missing(digests, workspaces, invocation)
+
+    def _missing(
+        self, digests: Collection[Digest], workspaces: Sequence[Workspace], invocation: str
+    ) -> list[Digest]:
         places, of_path, find = self._eras[-1].places, self._digests.of_path, self.store.find
         lacking, moved = [], set()
         for digest in digests:
@@ -66,7 +79,7 @@ class Contents:
             if digest.size and find(digest) is None:
                 lacking.append(digest)
         if moved or len(places) > _MOST_PLACES:
-            self._begin_era(moved if len(places) <= _MOST_PLACES else places)
+            self._begin_era(moved if len(places) <= _MOST_PLACES else None)
         for workspace in workspaces:
             if lacking and (found := workspace.find(lacking, invocation)):
                 with self._lock:
@@ -75,17 +88,19 @@ class Contents:
                 lacking = [digest for digest in lacking if digest not in found]
         return lacking
 
-    def _begin_era(self, without: Collection[str] = ()) -> None:
+    def _begin_era(self, moved: Collection[str] | None) -> None:
+        """With None, any blob may have moved."""
         with self._lock:
             *past, last = self._eras
-            kept = {name: path for name, path in last.places.items() if name not in without}
+            places = last.places.items()
+            kept = {} if moved is None else {name: p for name, p in places if name not in moved}
             self._eras = [last, _Era(self.store, kept)]
         for era in past:
             remove(era.places_file)
 
     def distrust(self) -> None:
         """The next tree is built anew, with a look at each of its blobs."""
-        self._begin_era()
+        self._begin_era(None)
 
     def doubt(self) -> None:
         """Has each file hashed again. A disk can damage one and leave its stamp as it was."""
@@ -93,7 +108,10 @@ class Contents:
 
     def inputs(self, root: Digest, workspaces: Sequence[Workspace], invocation: str) -> InputSet:
         def provide(digests: Collection[Digest]) -> None:
-            if lacking := self.missing(digests, workspaces, invocation):
+            # The client has just asked about those in a workspace, and the daemon checks them too.
+            places = self._eras[-1].places
+            unplaced = [digest for digest in digests if digest.hash not in places]
+            if lacking := self.missing(unplaced, workspaces, invocation):
                 raise missing_blobs(lacking)
 
         while True:

@@ -2,7 +2,8 @@
 
 import functools
 import logging
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Generator, Iterator
 
 from spawnfs.base import patience
 from spawnfs.base.cancel import CancelledError
@@ -21,6 +22,9 @@ from spawnfs.frontends.reapi.endpoint.queue import Operation, Queue
 from spawnfs.frontends.reapi.endpoint.results import Results
 from spawnfs.staging.layout import InputSet
 
+_PARTING_SECONDS = 3
+_QUIET_SECONDS = 0.1
+"""Of an action that ends this soon, the client hears nothing but the end."""
 _INLINE_BYTES = 16 << 10
 """A stream as short as this goes with the response, which saves the client a call."""
 
@@ -88,13 +92,13 @@ class Execution:
                 yield operation.message()
                 return
         with self._queue.watch(operation, client.hung_up()), self._queue.holding(operation):
-            was_queued = operation.started is None
-            yield operation.message()
             try:
-                self._queue.wait_for_turn(operation)
-                if was_queued:
+                if operation.started is None:
                     yield operation.message()
-                operation.response = self._run(operation, instance, request.instance_name)
+                self._queue.wait_for_turn(operation)
+                operation.response = yield from self._run(
+                    operation, instance, request.instance_name
+                )
             except Exception as error:
                 operation.response = pb.ExecuteResponse(status=_failure(error).status())
         status = operation.response.status
@@ -103,7 +107,9 @@ class Execution:
             self._log(f"{operation} failed with {Code(status.code).name}: {why}")
         yield operation.message()
 
-    def _run(self, operation: Operation, instance: Instance, name: str) -> pb.ExecuteResponse:
+    def _run(
+        self, operation: Operation, instance: Instance, name: str
+    ) -> Generator[pb.Operation, None, pb.ExecuteResponse]:
         invocation = operation.about.tool_invocation_id
         source = _Source(self._contents, self._socket_path, instance, invocation)
         action = parse(pb.Action, source.read(operation.action))
@@ -113,9 +119,16 @@ class Execution:
             workspace=instance.workspaces[0].root if instance.stands_in else None,
         )
         work = functools.partial(run_action, instance.sandbox, source, action, terms)
-        errand = patience.Errand(work, patience.Patience(seconds_of(action.timeout)))
+        ended = threading.Event()
+        errand = patience.Errand(work, patience.Patience(seconds_of(action.timeout)), ended)
         try:
+            if not ended.wait(_QUIET_SECONDS):
+                yield operation.message()
             result, ours = errand.result(operation.cancel.is_set)
+        except GeneratorExit:  # The client has gone. The job is free once the command has ended.
+            operation.cancel.set()
+            ended.wait(_PARTING_SECONDS)
+            raise
         except InputFaultError:
             self._contents.doubt()
             source.inputs(checked_digest(action.input_root_digest))  # Raises for a damaged blob.

@@ -83,6 +83,8 @@ class Store:
 
     def use(self, path: str) -> bool:
         """Whether the store has this file, which is now the last to go."""
+        if path not in self._sizes:
+            return False
         with self._lock:
             if path not in self._sizes:
                 return False

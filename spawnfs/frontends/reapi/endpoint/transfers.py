@@ -15,7 +15,7 @@ import zstandard
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, SpawnfsError, quote
 from spawnfs.base.protobufs import parse
-from spawnfs.daemon.merkle import Digest, checked_digest
+from spawnfs.daemon.merkle import Digest, checked_digest, checked_digests
 from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.messages import Code, StatusError, digest_field
 from spawnfs.frontends.reapi.action import status_of
@@ -50,7 +50,7 @@ class Transfers:
 
     def find_missing(self, request: pb.BlobList, client: Client) -> pb.BlobList:
         workspaces = self._instances(request.instance_name).workspaces
-        digests = map(checked_digest, request.digests)
+        digests = checked_digests(request.digests)
         lacking = self._contents.missing(digests, workspaces, client.metadata().tool_invocation_id)
         return pb.BlobList(digests=list(map(digest_field, lacking)))
 
