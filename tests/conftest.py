@@ -8,7 +8,7 @@ import pytest
 
 import spawnfs
 from spawnfs.staging.removal import remove
-from tests.host import mounts_under, require_engine
+from tests.host import mounts_under, require_engine, require_remote_extra
 from tests.project import Project, processes_of
 
 _QUIET = {"deadline": None, "database": None, "suppress_health_check": list(hypothesis.HealthCheck)}
@@ -69,14 +69,25 @@ def alone(tmp_path, own_home):
     return Project(tmp_path.resolve() / "execroot", own_home)
 
 
-@pytest.fixture(scope="session")
-def server(tmp_path_factory, shared_home):
-    """One `spawnfs serve` on loopback."""
-    require_engine()
+def _served(tmp_path_factory, home, *flags):
     from tests.remote.servers import Served, free_port
 
     top = tmp_path_factory.mktemp("server").resolve()
-    project = Project(top / "cwd", shared_home).needs("fuse-cached", "linux-sandbox")
-    with Served(project, f"127.0.0.1:{free_port()}", top, "-j4") as served:
+    project = Project(top / "cwd", home).needs("fuse-cached", "linux-sandbox")
+    with Served(project, f"127.0.0.1:{free_port()}", top, "-j4", *flags) as served:
         yield served
     assert processes_of(top) == []
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, shared_home):
+    """One `spawnfs serve` on loopback."""
+    require_remote_extra()
+    yield from _served(tmp_path_factory, shared_home)
+
+
+@pytest.fixture(scope="session")
+def buildbox(tmp_path_factory, shared_home):
+    """The same, with BuildBox's engine."""
+    require_engine()
+    yield from _served(tmp_path_factory, shared_home, "--engine=buildbox")

@@ -1,6 +1,8 @@
 """What tests ask of the host."""
 
+import contextlib
 import os
+import shutil
 
 import pytest
 
@@ -31,11 +33,28 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
-def require_engine():
+@contextlib.contextmanager
+def installable():
+    """Around fetching a tool from conda-forge."""
+    try:
+        yield
+    except UnavailableError as error:
+        # With no installer there is no way to have it, in CI or anywhere else.
+        (unavailable if shutil.which("micromamba") else pytest.skip)(str(error))
+
+
+def require_remote_extra():
     try:
         require_grpc()
-        from spawnfs.frontends.reapi.engine import find_engine
+    except UnavailableError as error:
+        unavailable(str(error))
 
+
+def require_engine():
+    require_remote_extra()
+    from spawnfs.frontends.reapi.engine import find_engine
+
+    try:
         find_engine()
     except UnavailableError as error:
         unavailable(str(error))

@@ -5,11 +5,19 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from spawnfs.bench.bazel.offline import Bazel
 from spawnfs.bench.bazel.reading import FILES_PER_DIRECTORY, READS, RULE, Reads, check_and_remove
 
-_GENRULES, _ACTIONS = 300, 10
+_GENRULES = 300
+
+
+class Size(NamedTuple):
+    """Of the cases with many inputs."""
+
+    inputs: int
+    actions: int
 
 
 @dataclass(frozen=True)
@@ -47,10 +55,10 @@ def _salting(bazel: Bazel) -> Callable[[int], None]:
     return prepare
 
 
-def genrules(bazel: Bazel, inputs: int) -> Case:
+def genrules(bazel: Bazel, size: Size) -> Case:
     """Each reads all of its 1 to 100 inputs, which it picks from at most 1,000."""
     chance = random.Random(0)
-    count = max(100, min(inputs, 1000))
+    count = max(100, min(size.inputs, 1000))
     paths = [path for group in _write_inputs(bazel.workspace, "in", count) for path in group]
     sources = {f"g{n}": chance.sample(paths, 1 + n % 100) for n in range(_GENRULES)}
     reads = {name: [*each, "salt"] for name, each in sources.items()}
@@ -59,14 +67,15 @@ def genrules(bazel: Bazel, inputs: int) -> Case:
     return _reading(bazel, reads, 2, _salting(bazel))
 
 
-def _many_inputs(bazel: Bazel, inputs: int, *, shared: bool) -> Case:
+def _many_inputs(bazel: Bazel, size: Size, *, shared: bool) -> Case:
     """Each action declares two thirds of the directories: the same ones, or a choice of its own."""
+    inputs, actions = size
     groups, chance = _write_inputs(bazel.workspace, "in", inputs + inputs // 2), random.Random(0)
     lines = ['load(":read.bzl", "read")']
     lines += [f'filegroup(name = "d{n}", srcs = glob(["in/d{n}/*"]))' for n in range(len(groups))]
-    choices = [chance.sample(range(len(groups)), -(-2 * len(groups) // 3)) for _ in range(_ACTIONS)]
+    choices = [chance.sample(range(len(groups)), -(-2 * len(groups) // 3)) for _ in range(actions)]
     reads: Reads = {}
-    for number in range(_ACTIONS):
+    for number in range(actions):
         choice = 0 if shared else number
         sources = ["salt", *(f"d{n}" for n in choices[number])]
         paths = [chance.choice(groups[chance.choice(choices[choice])]) for _ in range(READS)]
@@ -78,15 +87,15 @@ def _many_inputs(bazel: Bazel, inputs: int, *, shared: bool) -> Case:
     return _reading(bazel, reads, 1, _salting(bazel))
 
 
-def shared_inputs(bazel: Bazel, inputs: int) -> Case:
-    return _many_inputs(bazel, inputs, shared=True)
+def shared_inputs(bazel: Bazel, size: Size) -> Case:
+    return _many_inputs(bazel, size, shared=True)
 
 
-def differing_inputs(bazel: Bazel, inputs: int) -> Case:
-    return _many_inputs(bazel, inputs, shared=False)
+def differing_inputs(bazel: Bazel, size: Size) -> Case:
+    return _many_inputs(bazel, size, shared=False)
 
 
-def new_inputs(bazel: Bazel, inputs: int) -> Case:
+def new_inputs(bazel: Bazel, size: Size) -> Case:
     """One action, whose inputs neither sandbox has seen. Bazel hashes them for another action."""
     workspace, reads = bazel.workspace, Reads(a=[])
     (workspace / "read.bzl").write_text(RULE)
@@ -94,7 +103,7 @@ def new_inputs(bazel: Bazel, inputs: int) -> Case:
     def prepare(turn: int) -> None:
         for earlier in workspace.glob("in*"):
             shutil.rmtree(earlier)
-        groups = _write_inputs(workspace, f"in{turn}", inputs)
+        groups = _write_inputs(workspace, f"in{turn}", size.inputs)
         reads["a"] = [group[0] for group in groups[:READS]]
         lines = [
             'load(":read.bzl", "read")',

@@ -4,7 +4,6 @@ It runs in network, mount and PID namespaces of its own, so its server and any m
 """
 
 import contextlib
-import fcntl
 import os
 import shlex
 import shutil
@@ -16,6 +15,7 @@ from pathlib import Path
 from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.base.python import python_command
 from spawnfs.bench.bazel.modules import write_stand_ins
+from spawnfs.bench.conda import from_conda
 from spawnfs.bench.scratch import temporary_directory
 
 VERSIONS = {6: "6.6.0", 7: "7.7.1", 9: "9.0.0"}
@@ -78,7 +78,7 @@ def offline_bazel(major: int) -> Iterator[Bazel]:
             options += ["--repository_disable_download", *write_stand_ins(workspace, major)]
         (workspace / ".bazelrc").write_text(f"common {' '.join(options)}\n")
         with _namespaces() as enter:
-            _write_wrapper(top, _install(VERSIONS[major]))
+            _write_wrapper(top, from_conda("bazel", VERSIONS[major], "bazel-real"))
             search = f"PATH={top}/bin:{os.environ['PATH']}"
             yield Bazel(workspace, scratch, [*enter, "env", "-C", str(workspace), search])
 
@@ -93,28 +93,6 @@ def _write_wrapper(top: Path, prefix: Path) -> None:
     (top / "bin").mkdir()
     (top / "bin/bazel").write_text(f'#!/bin/sh\nJAVA_HOME={java} exec {shlex.join(words)} "$@"\n')
     (top / "bin/bazel").chmod(0o755)
-
-
-def _install(version: str) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "offline-bazel"
-    prefix = cache / version
-    cache.mkdir(parents=True, exist_ok=True)
-    with open(cache / f"{version}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if os.access(prefix / "bin/bazel-real", os.X_OK):
-            return prefix
-        if shutil.which("micromamba") is None:
-            raise UnavailableError(
-                f"Bazel {version} is not in {cache}", "install micromamba, which fetches it"
-            )
-        create = ["micromamba", "create", "-yq", "-p", str(prefix), "-c", "conda-forge"]
-        done = subprocess.run(
-            [*create, f"bazel={version}"], capture_output=True, text=True, check=False
-        )
-        if done.returncode:
-            shutil.rmtree(prefix, ignore_errors=True)
-            raise UnavailableError(f"micromamba cannot install Bazel: {done.stderr.strip()[-500:]}")
-    return prefix
 
 
 @contextlib.contextmanager

@@ -61,12 +61,14 @@ def measure(
 @click.command(context_settings={"show_default": True})
 @click.argument("names", nargs=-1, metavar="[genrules | new | shared | differing | DIRECTORY]...")
 @click.option("--inputs", type=click.IntRange(min=1), default=20_000, help="For each large action.")
+@click.option("--actions", type=click.IntRange(min=1), default=10, help="With many inputs.")
 @click.option("--rounds", type=click.IntRange(min=1), default=7, help="Pairs of builds.")
 @click.option("--warm_ups", type=click.IntRange(min=0), default=3, help="Pairs before those.")
 @click.option("--json", "json_file", type=click.File("w"), help="Write every timing here.")
 def main(
-    names: Sequence[str], inputs: int, rounds: int, warm_ups: int, json_file: TextIO | None
-) -> None:
+    names: Sequence[str], inputs: int, actions: int, rounds: int, warm_ups: int,
+    json_file: TextIO | None,
+) -> None:  # fmt: skip
     """Time the named builds under Bazel 9, or all four. A DIRECTORY is a workspace for Bazel 7."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up.
     if unknown := [name for name in names if name not in _CASES and not os.path.isdir(name)]:
@@ -75,7 +77,7 @@ def main(
     for name in names or _CASES:
         if name in _CASES:
             (build, target), major = _CASES[name], 9
-            make = functools.partial(build, inputs=inputs)
+            make = functools.partial(build, size=cases.Size(inputs, actions))
         else:
             target, major = _PROJECT_TARGET, 7
             make = functools.partial(cases.project, directory=Path(name))

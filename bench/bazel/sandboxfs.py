@@ -3,17 +3,18 @@
 Run it as `python -m spawnfs.bench.bazel.sandboxfs`.
 """
 
+import json
 import os
 import shutil
+import signal
 import statistics
 import sysconfig
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 import click
 
-from spawnfs.base.errors import UnavailableError
-from spawnfs.bench.bazel.command import benchmark_command
+from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.bench.bazel.offline import VERSIONS, offline_bazel
 from spawnfs.bench.bazel.reading import FILES_PER_DIRECTORY, READS, RULE, Reads, timed_build
 
@@ -76,10 +77,18 @@ def _write_workspace(workspace: Path, inputs: int, actions: int) -> Reads:
     return reads
 
 
-@benchmark_command
-def main(inputs: int, actions: int, rounds: int) -> dict[str, Any]:
+@click.command(context_settings={"show_default": True})
+@click.option("--inputs", type=click.IntRange(min=1), default=20_000)
+@click.option("--actions", type=click.IntRange(min=1), default=10)
+@click.option("--rounds", type=click.IntRange(min=1), default=3)
+@click.option("--json", "json_file", type=click.File("w"), help="Write every timing here.")
+def main(inputs: int, actions: int, rounds: int, json_file: TextIO | None) -> None:
     """Times Bazel 6 builds with its own symlink forests and with the sandboxfs command."""
-    seconds = measure(inputs, actions, rounds)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up.
+    try:
+        seconds = measure(inputs, actions, rounds)
+    except SpawnfsError as error:
+        raise click.ClickException(str(error)) from None
     click.echo(
         f"Bazel {VERSIONS[6]}, {actions} actions that declare {inputs:,} inputs and read {READS}, "
         f"one job, warm server, median of {rounds}"
@@ -89,7 +98,8 @@ def main(inputs: int, actions: int, rounds: int) -> dict[str, Any]:
         median = statistics.median(times)
         spread = f"({min(times):.2f} to {max(times):.2f})"
         click.echo(f"{name:16} {median:6.2f} s  {spread:18} {baseline / median:5.1f}x")
-    return {"inputs": inputs, "actions": actions, "seconds": seconds}
+    if json_file is not None:
+        json.dump({"inputs": inputs, "actions": actions, "seconds": seconds}, json_file, indent=2)
 
 
 if __name__ == "__main__":

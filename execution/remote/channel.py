@@ -18,7 +18,14 @@ from spawnfs.base.errors import InputError, describe
 from spawnfs.base.paths import AnyPath
 from spawnfs.base.protobufs import Message, parse
 from spawnfs.execution.remote import pb
-from spawnfs.execution.remote.messages import Code, Method, StatusError, seconds_of
+from spawnfs.execution.remote.messages import (
+    DETAILS_HEADER,
+    METADATA_HEADER,
+    Code,
+    Method,
+    StatusError,
+    seconds_of,
+)
 
 _T = TypeVar("_T")
 _Covariant = TypeVar("_Covariant", covariant=True)
@@ -87,7 +94,7 @@ class Channel:
         )
         self._metadata = (
             *(_header(*pair) for pair in endpoint.headers),
-            ("build.bazel.remote.execution.v2.requestmetadata-bin", about.SerializeToString()),
+            (METADATA_HEADER, about.SerializeToString()),
         )
         target, secure = endpoint.target()
         files = (endpoint.authority, endpoint.key, endpoint.certificate)
@@ -192,7 +199,7 @@ class Caller:
             raise StatusError(Code.CANCELLED, "the call was cancelled") from None
         except grpc.RpcError as error:
             self.cancel.check()
-            rich = dict(error.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
+            rich = dict(error.trailing_metadata() or ()).get(DETAILS_HEADER, b"")
             details = parse(pb.Status, rich).details
             raise StatusError(error.code().value[0], error.details() or "", details) from None
         finally:

@@ -5,22 +5,16 @@ import os
 import shutil
 from pathlib import Path
 
-import pytest
-
-from spawnfs.base.errors import UnavailableError
 from spawnfs.bench.bazel.offline import offline_bazel
-from tests.host import unavailable
+from tests.host import installable
 
 
 @contextlib.contextmanager
 def example_workspace(major):
     """An offline Bazel in a copy of `workspace/`."""
     with contextlib.ExitStack() as stack:
-        try:
+        with installable():
             bazel = stack.enter_context(offline_bazel(major))
-        except UnavailableError as error:
-            # With no installer there is no way to have Bazel, in CI or anywhere else.
-            (unavailable if shutil.which("micromamba") else pytest.skip)(str(error))
         shutil.copytree(Path(__file__).with_name("workspace"), bazel.workspace, dirs_exist_ok=True)
         yield bazel
 

@@ -1,10 +1,10 @@
 import pytest
 
-from tests.host import require_engine
+from tests.host import require_remote_extra
 
 
 def pytest_pycollect_makemodule():
-    require_engine()
+    require_remote_extra()
 
 
 @pytest.fixture

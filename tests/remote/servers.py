@@ -1,4 +1,4 @@
-"""The real engine, and a proxy in front of it that records calls and injects faults."""
+"""Real servers, and a proxy in front of one that records calls and injects faults."""
 
 import contextlib
 import os
@@ -36,9 +36,8 @@ class Served:
 
     def __init__(self, project, listen, cache_base, *arguments):
         self.cache = cache_base / "engine"
-        self.process = project.start(
-            "serve", "--listen", listen, "--cache_base", cache_base, *arguments
-        )
+        where = ["--listen", listen] if listen else []
+        self.process = project.start("serve", *where, "--cache_base", cache_base, *arguments)
         self.lines = [self.process.stdout.readline().strip() for _ in range(2)]
         assert all(self.lines), self.process.communicate()[1]
         self.url = self.lines[0].partition("=")[2]

@@ -217,7 +217,7 @@ def test_an_old_server_gets_the_old_output_fields(remote, proxy):
 def test_the_instance_name_is_sent(remote, proxy):
     result = remote.one(sh(":"), remote_instance_name="main/one")
     assert proxy.requests("GetCapabilities")[0].name == "main/one"
-    assert result.status == "error"  # This engine has no such instance.
+    assert result.status == "ok"
 
 
 def test_tls_with_a_client_certificate_and_headers(remote, server, tmp_path):

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sysconfig
-import uuid
 
 import pytest
 
@@ -13,7 +12,7 @@ from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
 from spawnfs.execution.remote.messages import Code, digest_of, seconds_of
 from tests.project import eventually, processes_of, sh
 from tests.remote.servers import bare_engine
-from tests.remote.trees import Blobs
+from tests.remote.trees import Blobs, sleep_marker, unique
 
 RUNNER = os.path.join(sysconfig.get_path("scripts"), "spawnfs-runner")
 
@@ -33,16 +32,7 @@ class Worker:
 
     def start(self, script, inputs=None, flags=(), without=(), action=None, **command):
         blobs = Blobs()
-        command = pb.Command(
-            arguments=["/bin/sh", "-ec", script],
-            environment_variables=[{"name": "PATH", "value": "/usr/bin:/bin"}],
-            **command,
-        )
-        message = pb.Action(
-            command_digest=blobs.add(command),
-            input_root_digest=blobs.tree(inputs or {}),
-            **action or {},
-        )
+        message = blobs.action(script, inputs, action, **command)
         self.transfer(lambda t: t.upload({d: v for d, v in blobs.items() if v not in without}))
         for name in ("result", "result.error-status"):
             (self.directory / name).unlink(missing_ok=True)
@@ -74,12 +64,8 @@ class Worker:
 
 
 @pytest.fixture
-def worker(tmp_path, shared_home, server):
-    return Worker(tmp_path, shared_home, server.url)
-
-
-def unique():
-    return str(uuid.uuid4()).encode()
+def worker(tmp_path, shared_home, buildbox):
+    return Worker(tmp_path, shared_home, buildbox.url)
 
 
 @pytest.mark.user
@@ -117,7 +103,7 @@ def test_a_timeout_keeps_the_partial_result(worker):
 
 @pytest.mark.parametrize("end", ["terminate", "kill"])
 def test_ending_the_runner_ends_the_action(worker, end):
-    marker = f"600.{uuid.uuid4().int % 10**9}"
+    marker = sleep_marker()
     with worker.start(f"setsid sleep {marker} & sleep {marker}") as runner:
         eventually(lambda: processes_of(marker))
         getattr(runner, end)()
@@ -162,19 +148,19 @@ def test_a_missing_blob_is_named(worker):
     assert code == Code.FAILED_PRECONDITION and digest_of(data).hash in said
 
 
-def test_a_corrupt_blob_is_named(worker, server):
+def test_a_corrupt_blob_is_named(worker, buildbox):
     data = unique()
     worker.transfer(lambda transfer: transfer.upload({digest_of(data): data}))
-    server.blob(data).chmod(0o644)
-    server.blob(data).write_bytes(unique())
+    buildbox.blob(data).chmod(0o644)
+    buildbox.blob(data).write_bytes(unique())
     code, said = worker.failure("cat f", {"f": data})
-    assert code == Code.DATA_LOSS and str(server.blob(data)) in said
+    assert code == Code.DATA_LOSS and str(buildbox.blob(data)) in said
 
 
-def test_a_blob_evicted_from_a_known_tree_is_named(worker, server):
+def test_a_blob_evicted_from_a_known_tree_is_named(worker, buildbox):
     data = unique()
     worker.output(":", {"d": {"f": data}})
-    server.blob(data).unlink()
+    buildbox.blob(data).unlink()
     code, said = worker.failure("cat d/f || :", {"d": {"f": data}}, without=[data])
     assert code == Code.FAILED_PRECONDITION and digest_of(data).hash in said
     assert worker.output("cat d/f", {"d": {"f": data}}) == data.decode()
@@ -190,17 +176,23 @@ def test_blobs_are_copied_only_from_a_server_that_is_not_local(worker):
     assert (len(copies(near)), len(copies(far))) == (0, 1)
 
 
-def test_a_farm_worker_fetches_through_its_local_engine(worker, server, sockets):
+def test_a_farm_worker_fetches_through_its_local_engine(worker, buildbox, sockets):
     """The inputs are only upstream, at first and again after an eviction."""
     data = unique()
-    upstream = server.url.replace("grpc:", "http:")
+    upstream = buildbox.url.replace("grpc:", "http:")
     with bare_engine(sockets, f"--cas-remote={upstream}") as local:
         flags, inputs = [f"--remote={local}"], {"d": {"f": data}}
         worker.output(":", inputs, flags)
         (copy,) = sockets.glob(f"cache/cas/objects/*/{digest_of(data).hash[2:]}")
         copy.unlink()
         worker.output("cat d/f d/f > out", inputs, flags, output_paths=["out"])
-    assert server.blob(data * 2).read_bytes() == data * 2
+    assert buildbox.blob(data * 2).read_bytes() == data * 2
+
+
+def test_it_reads_the_embedded_endpoints_store_in_place(tmp_path, shared_home, server):
+    data, worker = unique(), Worker(tmp_path, shared_home, server.url)
+    assert worker.output("cat f", {"f": data}) == data.decode()
+    assert not list(shared_home.glob(f"fetched/*/*/{digest_of(data).hash[2:]}"))
 
 
 def test_an_engine_of_the_users_own_starts_the_runner(alone, sockets):

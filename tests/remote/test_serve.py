@@ -5,21 +5,30 @@ import stat
 import subprocess
 import sys
 import tempfile
-import uuid
 from pathlib import Path
 
+import psutil
 import pytest
 
 import spawnfs
-from tests.project import eventually, processes_of, sh
+from tests.host import require_engine
+from tests.project import Project, eventually, processes_of, sh
 from tests.remote.servers import Served
+from tests.remote.trees import sleep_marker
+
+
+@pytest.fixture(params=["embedded", "buildbox"])
+def engine(request):
+    if request.param == "buildbox":
+        require_engine()
+    return f"--engine={request.param}"
 
 
 @pytest.mark.user
-def test_a_life_on_a_private_socket(alone, sockets):
+def test_a_life_on_a_private_socket(alone, sockets, engine):
     alone.needs("fuse-cached", "linux-sandbox")
     path = sockets / "new/s"
-    with Served(alone, f"unix:{path}", sockets) as served:
+    with Served(alone, f"unix:{path}", sockets, engine) as served:
         assert served.lines[0] == f"build --remote_executor=unix://{path}"
         assert stat.S_IMODE(path.stat().st_mode) == 0o600
         assert stat.S_IMODE(served.cache.stat().st_mode) == 0o700
@@ -31,8 +40,11 @@ def test_a_life_on_a_private_socket(alone, sockets):
         assert "another server uses" in other.stderr
 
         assert "serving (linux-sandbox with fuse-cached)" in served.process.stderr.readline()
-        served.engines()[0].kill()
-        assert "starting the engine again" in served.process.stderr.readline()
+        assert len(served.engines()) == ("buildbox" in engine)
+        for running in served.engines():
+            assert running.rlimit(psutil.RLIMIT_NOFILE)[0] < 1024 + 32 * os.cpu_count()
+            running.kill()
+            assert "starting the engine again" in served.process.stderr.readline()
         assert alone.one(sh("echo 1"), remote_retries=10).details["cache_hit"]
         spawnfs.stop_daemon(home=alone.home)
         assert alone.output(sh("echo 2")) == "2\n"
@@ -40,10 +52,10 @@ def test_a_life_on_a_private_socket(alone, sockets):
     assert processes_of(sockets) == []
 
 
-def test_killing_it_ends_the_engine_and_the_actions(project, sockets):
+def test_killing_it_ends_the_engine_and_the_actions(project, sockets, engine):
     project.needs("fuse-cached", "linux-sandbox")
-    marker = f"600.{uuid.uuid4().int % 10**9}"
-    with Served(project, f"unix:{sockets}/s", sockets) as served:
+    marker = sleep_marker()
+    with Served(project, f"unix:{sockets}/s", sockets, engine) as served:
         spawn = f'{{"argv": ["sleep", "{marker}"]}}'
         project.write({"spawn.json": spawn})
         flags = [f"--remote_executor={served.url}", "--remote_retries=0"]
@@ -54,12 +66,12 @@ def test_killing_it_ends_the_engine_and_the_actions(project, sockets):
     assert processes_of(marker, patience=30) == processes_of(sockets, patience=30) == []
 
 
-def test_the_cache_is_bounded_and_hidden_from_actions(project):
+def test_the_cache_is_bounded_and_hidden_from_actions(project, engine):
     project.needs("fuse-cached", "linux-sandbox")
     # Not in /tmp, which every sandbox hides anyway.
     with (
         tempfile.TemporaryDirectory(dir="/var/tmp") as top,
-        Served(project, f"unix:{top}/s", Path(top), "--cache_size=8M") as served,
+        Served(project, f"unix:{top}/s", Path(top), "--cache_size=8M", engine) as served,
     ):
         project.defaults = {"remote_executor": served.url}
         for number in range(12):
@@ -67,6 +79,31 @@ def test_the_cache_is_bounded_and_hidden_from_actions(project):
         blobs = served.cache / "cas/objects"
         assert 0 < sum(path.stat().st_size for path in blobs.glob("*/*")) <= 8 << 20
         assert project.output(sh(f"ls {blobs}; [ -S {top}/s ] || echo no socket")) == "no socket\n"
+
+
+def test_by_default_it_listens_in_the_home_and_needs_no_buildstream(sockets):
+    project = Project(sockets / "cwd", sockets / "home").needs("fuse-cached", "linux-sandbox")
+    project.write({"buildstream.py": "raise ImportError"})  # `python -m` looks here first.
+    try:
+        with Served(project, None, sockets) as served:
+            assert served.url == f"unix://{project.home}/state/serve.sock"
+            assert project.output(sh("echo 1"), remote_executor=served.url) == "1\n"
+            assert served.engines() == [] and "no action" in project.cli("actions").stdout
+    finally:
+        spawnfs.stop_daemon(home=project.home)
+
+
+def test_each_engine_takes_over_the_others_cache(project, sockets):
+    require_engine()
+    spawns, hits = [], []
+    for engine in ("buildbox", "embedded", "buildbox"):
+        spawns.append(sh("cat /proc/sys/kernel/random/uuid > $0", outputs=[f"o{len(spawns)}"]))
+        spawns[-1].argv.append(spawns[-1].outputs[0])
+        with Served(project, f"unix:{sockets}/s", sockets, f"--engine={engine}") as served:
+            results = project.run(spawns, remote_executor=served.url)
+        hits.append([result.details["cache_hit"] for result in results])
+        assert {result.status for result in results} == {"ok"}
+    assert hits == [[False], [True, False], [True, True, False]]
 
 
 @pytest.mark.parametrize(
@@ -77,12 +114,15 @@ def test_the_cache_is_bounded_and_hidden_from_actions(project):
         ("--listen=unix:{sockets}/file", "is not a socket"),
         ("--cache_size=lots", "not a size"),
         ("--engine_arg=--no-such-option", "the engine did not start"),
+        ("--engine_arg=--verbose --engine=embedded", "is for --engine=buildbox"),
+        ("--engine=buildbox --workspace=.", "is for the embedded endpoint"),
+        ("--workspace={sockets}/file", "is a file"),
     ],
 )
 def test_refusals(project, sockets, flag, message):
     (sockets / "file").write_text("kept")
-    flags = [f"--listen=unix:{sockets}/s", f"--cache_base={sockets}", flag.format(sockets=sockets)]
-    done = project.cli("serve", *flags)
+    flags = [f"--listen=unix:{sockets}/s", f"--cache_base={sockets}"]
+    done = project.cli("serve", *flags, *flag.format(sockets=sockets).split())
     assert done.returncode == 125 and message in done.stderr
     assert (sockets / "file").read_text() == "kept"
 
@@ -92,7 +132,7 @@ def test_refusals(project, sockets, flag, message):
     [
         ("grpc", ["serve", "--listen=unix:{sockets}/s"]),
         ("grpc", ["run", "--remote_executor=unix:{sockets}/s", "--", "true"]),
-        ("buildstream", ["serve", "--listen=unix:{sockets}/s"]),
+        ("buildstream", ["serve", "--listen=unix:{sockets}/s", "--engine=buildbox"]),
     ],
 )
 def test_without_the_extra(project, sockets, absent, arguments):

@@ -1,4 +1,4 @@
-"""`remote` and `dynamic` against the real engine."""
+"""`remote` and `dynamic` against the embedded endpoint."""
 
 import json
 import os
@@ -16,6 +16,7 @@ from spawnfs.execution.executor import Executor
 from spawnfs.execution.plan import plan
 from tests.project import Project, eventually, processes_of, sh, snapshot
 from tests.remote.servers import edit, free_port, refuse
+from tests.remote.trees import sleep_marker
 
 SOURCES = {"src/a": "same", "src/b": "same", "src/sp ace/é": "x", "src/empty": "", "hidden": "no"}
 
@@ -53,7 +54,11 @@ def batch(salt):
 
 
 @pytest.mark.user
-def test_three_strategies_agree_and_the_second_remote_run_is_a_hit(tmp_path, shared_home, server):
+@pytest.mark.parametrize("engine", ["server", "buildbox"])
+def test_three_strategies_agree_and_the_second_remote_run_is_a_hit(
+    tmp_path, shared_home, request, engine
+):
+    server = request.getfixturevalue(engine)
     spawns, seen = batch(str(uuid.uuid4())), []
     for number, strategy in enumerate(["sandboxed", "remote", "remote", "dynamic"]):
         project = Project(tmp_path / str(number), shared_home)
@@ -156,7 +161,7 @@ def test_an_unreachable_server_is_a_clear_error(project, sockets):
 
 
 def test_cancelling_kills_the_action_on_the_server(remote):
-    marker, cancel = f"600.{uuid.uuid4().int % 10**9}", Cancel()
+    marker, cancel = sleep_marker(), Cancel()
     tasks = plan(Batch([Spawn(["sleep", marker])]), remote.root)
     trigger = threading.Thread(
         target=lambda: (eventually(lambda: processes_of(marker)), cancel.set())
@@ -171,7 +176,7 @@ def test_cancelling_kills_the_action_on_the_server(remote):
 
 def race(project, winner, code):
     """The loser writes its outputs and never ends. The winner ends once the loser has got there."""
-    marker = f"600.{uuid.uuid4().int % 10**9}"
+    marker = sleep_marker()
     # Both sandboxes show /var/tmp, and only ours may write there.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as gate, ThreadPoolExecutor(1) as pool:
         script = f"""

@@ -1,5 +1,7 @@
 """Merkle trees written out by the tests, so that they can be wrong."""
 
+import uuid
+
 from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.messages import digest_field, digest_of
 
@@ -21,3 +23,22 @@ class Blobs(dict):
             else:
                 directory.directories.add(name=name, digest=self.tree(entry))
         return self.add(directory)
+
+    def action(self, script, inputs=None, fields=None, **command):
+        """The Action that runs a shell script. It is not added."""
+        command = pb.Command(
+            arguments=["/bin/sh", "-ec", script],
+            environment_variables=[{"name": "PATH", "value": "/usr/bin:/bin"}],
+            **command,
+        )
+        root = self.tree(inputs or {})
+        return pb.Action(command_digest=self.add(command), input_root_digest=root, **fields or {})
+
+
+def unique():
+    return str(uuid.uuid4()).encode()
+
+
+def sleep_marker():
+    """A duration by which `processes_of` finds one `sleep`."""
+    return f"600.{uuid.uuid4().int % 10**9}"

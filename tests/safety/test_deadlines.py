@@ -172,7 +172,7 @@ def test_another_process_is_stopped_while_it_runs_the_spawn(alone, room, request
             each for each in processes_of(alone.home) if "spawnfs.host" in str(each.cmdline())
         ]
     else:
-        others = request.getfixturevalue("server").engines()
+        others = [psutil.Process(request.getfixturevalue("server").process.pid)]
     marker = f"61.{abs(hash(room)) % 10**6}"
     with ThreadPoolExecutor() as pool:
         run = pool.submit(way.run, f"sleep {marker}", outputs=["out"], timeout=4)

@@ -98,16 +98,16 @@ class Builds:
             conversation.say(Query(list(map(os.fsencode, words))))
             return conversation.hear(Answer)
 
-        name, instance = (
-            uuid.uuid4().hex,
-            Instance(sandbox, [workspace], True, tags.by_label(query)),
-        )
+        found, name = tags.find(query), uuid.uuid4().hex
+        for each in set(found.by_label.values()):
+            sandbox.warn_unenforced(each)
+        instance = Instance(sandbox, [workspace], stands_in=True, tags=found.by_label)
         with self._lock:
             self._instances[name] = instance
             if len(self._instances) > _KEPT_INSTANCES:
                 del self._instances[next(iter(self._instances))]
         flags, notes = our_flags(given, self._address, name)
-        notes += sandbox.runtime.warnings()
+        notes += filter(None, [found.doubt, *sandbox.runtime.warnings()])
         words = line.with_flags(flags)
         # The host ends when the daemon does, and that stays for as long as it has a client.
         with Client.running(self._home) or contextlib.nullcontext():

@@ -54,6 +54,8 @@ def our_flags(given: Words, socket_path: str, instance: str) -> tuple[list[str],
 
     notes = [f"--{name} is not used: this build runs here, in our sandbox" for name in servers]
     notes += [f"our sandbox does not do --{name}" for name in _NOT_HONOURED if given.switch(name)]
+    if given.value("local_test_jobs"):
+        notes.append("--local_test_jobs does not limit the tests in our sandbox; use --jobs")
     if "remote" not in general.split(","):
         notes.append(
             f"--spawn_strategy={general} names no sandbox, so ours is not used either; add "

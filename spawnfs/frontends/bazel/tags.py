@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from spawnfs.base.errors import SpawnfsError
 from spawnfs.frontends.bazel.messages import Answer
 from spawnfs.frontends.reapi.endpoint.workspace import Workspace
 from spawnfs.vfs.freshness import Stamp, is_racy, stamp
@@ -19,7 +18,12 @@ from spawnfs.vfs.freshness import Stamp, is_racy, stamp
 _TAGS = ("block-network", "requires-network", "no-sandbox")
 _SPELLED = re.compile(f"""['"](?:{"|".join(_TAGS)})['"]""".encode())
 _LOADED = re.compile(rb"""([^/:'"\s]+\.bzl)['"]""")
-_PARTLY_ANSWERED = 3
+
+
+class Found(NamedTuple):
+    by_label: dict[str, tuple[str, ...]]
+    doubt: str = ""
+    """For the user, if some may be missing."""
 
 
 class _BuildFile(NamedTuple):
@@ -41,19 +45,20 @@ class Tags:
         self._workspace = workspace
         self._files: dict[str, _BuildFile] = {}
         self._asked_of: dict[str, _BuildFile] = {}
-        self._by_label: dict[str, tuple[str, ...]] = {}
+        self._found = Found({})
 
-    def by_label(self, query: Callable[[list[str]], Answer]) -> dict[str, tuple[str, ...]]:
+    def find(self, query: Callable[[list[str]], Answer]) -> Found:
         """`query` runs `bazel query` with these arguments."""
         self._read_files()
         suspects = self._suspects()
-        if suspects != self._asked_of or not all(each.is_settled for each in suspects.values()):
+        is_known = suspects == self._asked_of and all(each.is_settled for each in suspects.values())
+        if not is_known or self._found.doubt:
             root = self._workspace.root
             builds = [path for path in suspects if not path.endswith(".bzl")]
             packages = sorted({os.path.dirname(path)[len(root) + 1 :] for path in builds})
-            self._by_label = _ask(packages, query) if packages else {}
+            self._found = _ask(packages, query) if packages else Found({})
             self._asked_of = suspects
-        return self._by_label
+        return self._found
 
     def _read_files(self) -> None:
         files = {}
@@ -85,16 +90,24 @@ def _read(path: str, now: Stamp) -> _BuildFile:
     return _BuildFile(now, is_settled, bool(_SPELLED.search(text)), loads)
 
 
-def _ask(packages: list[str], query: Callable[[list[str]], Answer]) -> dict[str, tuple[str, ...]]:
+def _ask(packages: list[str], query: Callable[[list[str]], Answer]) -> Found:
     patterns = " ".join(f'"//{package}:all"' for package in packages)
     expression = f'attr(tags, "{"|".join(_TAGS)}", set({patterns}))'
-    answer = query(["--keep_going", "--output=xml", "--noxml:line_numbers", "--", expression])
-    # A package that does not load is the build's to report, if the build needs it.
-    if answer.code not in (0, _PARTLY_ANSWERED):
-        said = answer.err.decode(errors="replace").strip()[-2000:]
-        raise SpawnfsError(f"`bazel query` could not list the targets' tags:\n{said}")
-    found = {}
-    for rule in ElementTree.fromstring(answer.out).iter("rule") if answer.out.strip() else ():
-        tags = [each.get("value") for each in rule.findall("list[@name='tags']/string")]
-        found[rule.get("name", "")] = tuple(tag for tag in _TAGS if tag in tags)
-    return found
+    answer = query(["--keep_going", "--output=xml", "--color=no", "--", expression])
+    by_label = {}
+    try:
+        for rule in ElementTree.fromstring(answer.out).iter("rule"):
+            tags = [each.get("value") for each in rule.findall("list[@name='tags']/string")]
+            by_label[rule.get("name", "")] = tuple(tag for tag in _TAGS if tag in tags)
+        cause = f"exit code {answer.code}" if answer.code else ""
+    except ElementTree.ParseError as error:
+        cause = f"its answer is not XML ({error})"
+    if not cause:
+        return Found(by_label)
+    # The build may not need the package that failed, so this does not stop it.
+    errors = re.findall("^ERROR: (.*)", answer.err.decode(errors="replace"), re.MULTILINE)
+    return Found(
+        by_label,
+        f"the tags {', '.join(_TAGS)} may go unheeded, since `bazel query` failed: "
+        + (*errors, cause)[0],
+    )

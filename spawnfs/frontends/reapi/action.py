@@ -61,9 +61,13 @@ class Sandbox:
         self.runtime = runtime
         self.backend = runtime.prober.backend("sandboxed")
         self.stager = runtime.prober.stager(options.stager, self.backend, fits=_keeps_files_apart)
-        runtime.warn_unenforced(self.backend.name, {}, self.backend.enforces)
+        self.warn_unenforced(())
         self.batch = os.urandom(8).hex()
         """A digest never goes stale, so all actions are one batch until a blob is lost."""
+
+    def warn_unenforced(self, tags: Collection[str]) -> None:
+        backend = self.backend
+        self.runtime.warn_unenforced(backend.name, dict.fromkeys(tags, ""), backend.enforces)
 
 
 class BlobSource(Protocol):
@@ -158,9 +162,7 @@ class _Action(Pipeline):
         task = Task("", checked(spawn), Layout(), "/")
         super().__init__(Attempt(task, Result(""), terms.cancel))
         self._policy = self._own_policy(env)
-        sandbox.runtime.warn_unenforced(
-            sandbox.backend.name, spawn.requirements, sandbox.backend.enforces
-        )
+        sandbox.warn_unenforced(tags)
 
     def _in_view(self, output: str) -> str:
         path = posixpath.normpath(posixpath.join(self._directory, output))
