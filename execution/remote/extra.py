@@ -1,4 +1,4 @@
-"""Finding what the `remote` extra installs, without importing any of it."""
+"""Finding what remote execution needs, without importing any of it."""
 
 import importlib.util
 
@@ -8,5 +8,6 @@ INSTALL = "pip install '.[remote]' in a checkout of spawnfs"
 
 
 def require_grpc() -> None:
+    """A checkout that was installed without the extra, and then updated, may lack it."""
     if importlib.util.find_spec("grpc") is None:
         raise UnavailableError("remote execution needs grpcio, which is not installed", INSTALL)

@@ -136,3 +136,14 @@ def test_files_stay_warm_between_actions_that_do_not_declare_them(alone, sockets
             raw.output(f"cat f* # {turn}", files)
             raw.output(f": {turn}")
         expect_reads(alone.status()["requests"]["fuse-cached"]["read"], len(files))
+
+
+def test_an_output_that_is_a_hard_link_to_a_users_file_is_copied(project, tmp_path):
+    project.write({"mine": (data := unique())})
+    mine, output = project.root / "mine", tmp_path / "output"
+    output.hardlink_to(mine)
+    mode, contents = mine.stat().st_mode, Contents(str(tmp_path / "cache"), 1 << 20, print, [])
+    contents.keep({digest_of(data): str(output)}, move=True)
+    assert mine.stat().st_mode == mode
+    mine.write_bytes(unique())
+    assert contents.read(digest_of(data)) == data

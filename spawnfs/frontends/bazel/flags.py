@@ -38,6 +38,7 @@ def our_flags(given: Words, socket_path: str, instance: str) -> tuple[list[str],
         "--noremote_accept_cached",
         "--noremote_upload_local_results",
         "--noremote_local_fallback",
+        "--remote_max_connections=8",  # Each can have 100 uploads waiting in the host's memory.
         "--remote_cache=",
         "--remote_proxy=",
     ]

@@ -181,11 +181,12 @@ class Store:
     def take(self, digest: Digest, source: str) -> None:
         """Moves in a file that has just been hashed, or copies it if it cannot move."""
         self.require_room(digest.size, f"the output {os.path.basename(source)!r}")
-        try:
-            os.chmod(source, 0o444)
-            self._install(source, blob_path(self.blobs, digest.hash), digest.size, digest.hash)
-        except OSError:
-            self.copy(digest, source)
+        with contextlib.suppress(OSError):
+            if os.lstat(source).st_nlink == 1:  # Another name may be a user's.
+                os.chmod(source, 0o444)
+                self._install(source, blob_path(self.blobs, digest.hash), digest.size, digest.hash)
+                return
+        self.copy(digest, source)
 
     def copy(self, digest: Digest, source: str) -> None:
         with open(source, "rb", 0) as file, self.receiving(digest) as write:
