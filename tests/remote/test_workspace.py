@@ -124,7 +124,9 @@ def test_a_file_is_hashed_once_for_each_version_and_only_if_its_size_is_asked_fo
     ask(b"12345", "abc")
     project.write({"wanted": "54321"})
     ask(b"54321", "def")
-    assert hashed == ["wanted", "wanted"]
+    project.write({"new/file": "1234567"})
+    ask(b"1234567", ["", ""])
+    assert hashed == ["wanted", "wanted", "file"]
 
 
 @counts_reads

@@ -22,7 +22,7 @@ _UPLOAD_SECONDS, _UPLOAD_BYTES_PER_SECOND = 0.0005, 50e6
 # Each action brings a few blobs that no workspace has: its command, and its new directories.
 _WORTH_A_SCAN_SECONDS = 0.02
 _QUICK_SCAN_SECONDS = 0.05
-_REST_PER_SCAN = 100
+_REST_PER_SCAN = 500
 # Of many files of one size, hash no more than would take a few times as long as the uploads.
 _HASHED_BYTES, _HASHED_PER_BYTE, _BYTES_PER_OPEN = 128 << 20, 50, 16 << 10
 
@@ -39,11 +39,15 @@ class Workspace:
         self._by_digest: dict[tuple[str, int], list[str]] = {}
         self._scanned_for: str | None = None
         self._scanned_at = self._scan_took = 0.0
-        self._output_base: tuple[str | None, str | None] = (None, None)
+        self._servers_base: tuple[str, str | None] = ("", None)
+        """The invocation for which it was last looked for, and what was found."""
         self._lock = threading.Lock()
 
     def find(self, wanted: Collection[Digest], invocation: str) -> dict[Digest, str]:
-        """Each file that is given has just been seen to have its digest."""
+        """Each file that is given has just been seen to have its digest.
+
+        `invocation` is the client's name for its build, if it has one.
+        """
         with self._lock:
             found = self._look(wanted)
             lacking = [digest for digest in wanted if digest not in found]
@@ -78,16 +82,22 @@ class Workspace:
         return found
 
     def _is_scan_due(self, lacking: Collection[Digest], invocation: str) -> bool:
+        """A slow scan must pay for itself. A quick one is made for each build, and now and then."""
         sizes = sum(digest.size for digest in lacking)
         upload = len(lacking) * _UPLOAD_SECONDS + sizes / _UPLOAD_BYTES_PER_SECOND
         if upload > max(self._scan_took, _WORTH_A_SCAN_SECONDS):
             return True
-        rested = time.monotonic() - self._scanned_at > _REST_PER_SCAN * self._scan_took
-        return self._scan_took < _QUICK_SCAN_SECONDS and (rested or invocation != self._scanned_for)
+        took = self._scan_took
+        is_another_build = not invocation or invocation != self._scanned_for
+        rested = (
+            took < _UPLOAD_SECONDS or time.monotonic() - self._scanned_at > _REST_PER_SCAN * took
+        )
+        return took < _QUICK_SCAN_SECONDS and (is_another_build or rested)
 
     def _scan(self, invocation: str) -> None:
-        began, tops = time.thread_time(), [self.root]
-        if base := self.output_base(invocation):
+        base, tops = self.output_base(invocation), [self.root]
+        began = time.thread_time()
+        if base:
             with contextlib.suppress(OSError), os.scandir(f"{base}/external") as repositories:
                 tops += [os.path.realpath(each) for each in repositories if each.is_dir()]
         by_size: dict[int, list[str]] = collections.defaultdict(list)
@@ -104,9 +114,9 @@ class Workspace:
 
     def output_base(self, invocation: str) -> str | None:
         """Bazel's, which holds the external repositories and the execroot."""
-        if self._output_base[0] != invocation or not invocation:
-            self._output_base = (invocation, self._base_of_a_server() or self._base_by_its_link())
-        return self._output_base[1]
+        if self._servers_base[0] != invocation:
+            self._servers_base = (invocation, self._base_of_a_server())
+        return self._servers_base[1] or self._base_by_its_link()
 
     def _base_of_a_server(self) -> str | None:
         """Bazel makes its links only as the first build ends, and only if it is not told not to."""
