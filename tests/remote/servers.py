@@ -44,7 +44,8 @@ class Served:
 
     def engines(self):
         below = psutil.Process(self.process.pid).children(recursive=True)
-        return [each for each in below if each.name() == "buildbox-casd"]
+        named = psutil.process_iter(["name"])
+        return [each for each in named if each.info["name"] == "buildbox-casd" and each in below]
 
     def blob(self, data):
         return Path(blob_path(f"{self.cache}/cas/objects", digest_of(data).hash))

@@ -133,10 +133,10 @@ class Execution:
             self._contents.doubt()
             source.inputs(checked_digest(action.input_root_digest))  # Raises for a damaged blob.
             raise
-        except patience.StalledError as error:
+        except patience.StalledError:
             operation.cancel.check()
-            operation.cancel.set()
-            raise StatusError(Code.DEADLINE_EXCEEDED, f"{timed_out(action)}: {error}") from None
+            operation.cancel.set()  # For the thread that is left behind.
+            raise
         result.execution_metadata.queued.CopyFrom(time_field(operation.queued))
         if ours.status == "ok" and not (action.do_not_cache or instance.stands_in):
             self._results.put(name, operation.action, result.SerializeToString())
