@@ -4,10 +4,12 @@ import array
 import contextlib
 import marshal
 import math
+import os
 import select
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +27,10 @@ _KILLING_SECONDS = 2
 
 class NoAnswerError(Exception):
     """The launcher is stuck, most likely on a command that cannot die until a disk answers."""
+
+
+class LauncherError(SpawnfsError):
+    """A fault in the launcher or its Python, which no other stager or backend would escape."""
 
 
 class LauncherLink:
@@ -75,8 +81,19 @@ class LauncherLink:
         try:
             message: tuple[Any, ...] = marshal.loads(framing.receive(self.socket))
         except (EOFError, ConnectionError):
-            raise SpawnfsError("the launcher process that ran the command was killed") from None
+            raise self._why_it_ended() from None
         return message
+
+    def _why_it_ended(self) -> SpawnfsError:
+        errors, said = self.process.stderr, b""
+        if errors and wait_for(errors, seconds=0):
+            said = os.read(errors.fileno(), 1 << 16).strip()
+        if not said:
+            return SpawnfsError("the launcher process that ran the command was killed")
+        return LauncherError(
+            f"spawnfs's launcher failed under {sys.executable}: "
+            + said.splitlines()[-1].decode(errors="replace")
+        )
 
     def is_idle(self) -> bool:
         """Between commands, anything to read means that it has retired or died."""
@@ -107,3 +124,5 @@ class LauncherLink:
                 self.process.wait(TICK_SECONDS)
         finally:
             self.socket.close()
+            if self.process.stderr:
+                self.process.stderr.close()

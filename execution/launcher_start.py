@@ -38,7 +38,7 @@ def _start_new() -> Started:
                     bare_python_command("spawnfs.execution.launcher.loop"),
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
                     cwd="/",
                 ),
                 None,

@@ -13,6 +13,7 @@ from spawnfs.execution.backends.backend import Backend, Invocation
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.backends.processwrapper import ProcessWrapper
 from spawnfs.execution.backends.registry import BACKENDS, SANDBOXED
+from spawnfs.execution.launcher_link import LauncherError
 from spawnfs.execution.launchers import Launchers
 from spawnfs.staging.area import Area
 from spawnfs.staging.layout import Layout
@@ -144,6 +145,8 @@ class Prober:
         if backend.protects_host:
             try:
                 self._run_nothing(backend, self.made("copy"))
+            except LauncherError:
+                raise
             except SpawnfsError as error:
                 cause = error.reason if isinstance(error, UnavailableError) else str(error)
                 raise UnavailableError(cause, backend.remedy) from None
@@ -153,7 +156,7 @@ class Prober:
             stager.probe()
             if stager.needs_overlay:
                 self._run_nothing(ProcessWrapper(), stager)
-        except (UnavailableError, StalledError):
+        except (UnavailableError, StalledError, LauncherError):
             raise
         except (SpawnfsError, OSError) as error:
             raise UnavailableError(describe(error), "see `spawnfs doctor`") from None

@@ -12,5 +12,6 @@ next. Each job starts one, with `python -I -S`, so these modules import as littl
     private     makes those mounts
     keeper      the parents that entering a namespace leaves behind
     processes   starts a command, and kills what it leaves
+    spawning    the call that starts it
     kernel      the system calls that `os` lacks
 """

@@ -9,6 +9,7 @@ import select
 import stat
 import sys
 
+from spawnfs.execution.launcher import spawning
 from spawnfs.execution.launcher.protocol import StepError
 
 TYPE_CHECKING = False
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 EVERYONE = -1
 """To `kill`. Use it only as the first process of a namespace."""
-_DEFAULT_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 _HEAD_BYTES = 1024
 
 
@@ -46,11 +46,7 @@ def start(run: Run, descriptors: list[int]) -> int:
         os.set_inheritable(descriptor, False)
 
     def spawn(program: str, words: list[str]) -> int:
-        return os.posix_spawn(
-            program, words, env,
-            file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in enumerate(descriptors)],
-            setsid=run["new_session"], setsigdef=_DEFAULT_SIGNALS, setsigmask=(),
-        )  # fmt: skip
+        return spawning.spawn(program, words, env, descriptors, run["new_session"])
 
     search = [""] if "/" in argv[0] else env.get("PATH", "/bin:/usr/bin").split(":")
     failure = StepError("exec", errno.ENOENT)
