@@ -8,7 +8,7 @@ from msgspec import Struct
 from spawnfs.execution.standing import Standing
 
 if TYPE_CHECKING:
-    from spawnfs.execution.launcher.protocol import Kind
+    from spawnfs.execution.launcher.protocol import Kind, Rules
 
 
 class Mount(NamedTuple):
@@ -31,6 +31,7 @@ class Command(Struct):
     mounts: Sequence[Mount] = ()
     view_from: int = 0
     """The index of the first of `mounts` that shows the view, or lies over it."""
+    rules: "Rules | None" = None
     new_session: bool = True
     umask: int = 0o022
     one_stream: bool = False

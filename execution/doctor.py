@@ -1,13 +1,20 @@
 """Trying each stager and backend for real."""
 
+import contextlib
 import os
 from dataclasses import dataclass
 
+from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError, UnavailableError, describe
+from spawnfs.base.home import Home
+from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.backends.registry import BACKENDS
+from spawnfs.execution.command import Command
 from spawnfs.execution.executor import Executor
+from spawnfs.execution.launchers import Launchers
 from spawnfs.execution.options import Options
 from spawnfs.execution.plan import plan
+from spawnfs.execution.remedies import Advice, advise
 from spawnfs.execution.spawn import Batch, Spawn
 from spawnfs.staging.registry import STAGERS
 
@@ -27,11 +34,17 @@ class Diagnosis:
     backends: dict[str, Finding]
     default: dict[str, str | None]
     """The stager and strategy that `spawnfs run` would choose."""
+    limits: list[str]
+    """What that choice lacks."""
+    advice: list[Advice]
 
 
 def diagnose(sandbox_base: str | None = None) -> Diagnosis:
     import tempfile
 
+    # If no launcher starts, that is the whole diagnosis.
+    with contextlib.closing(Launchers()) as launchers:
+        launchers.run(Command(["/bin/sh", "-c", ":"], {}, "/"), Cancel())
     with tempfile.TemporaryDirectory(prefix="spawnfs-doctor-") as execroot:
         with open(f"{execroot}/in", "wb") as file:
             file.write(_WORDS)
@@ -40,11 +53,22 @@ def diagnose(sandbox_base: str | None = None) -> Diagnosis:
             options = Options(stager=stager, spawn_strategy=[strategy], sandbox_base=sandbox_base)
             return _try(options, execroot)
 
-        return Diagnosis(
-            {name: attempt(name, "processwrapper-sandbox")[0] for name in STAGERS},
-            {name: attempt("copy", name)[0] for name in (*BACKENDS, "local")},
-            attempt("auto", "sandboxed")[1],
-        )
+        stagers = {name: attempt(name, "processwrapper-sandbox")[0] for name in STAGERS}
+        backends = {name: attempt("copy", name)[0] for name in (*BACKENDS, "local")}
+        default = attempt("auto", "sandboxed")[1]
+    advice = advise(
+        os.path.abspath(sandbox_base or Home(None).root), fuse=stagers["fuse"].ok,
+        namespaces=backends["linux-sandbox"].ok, overlay=stagers["fuse-cached"].ok,
+    )  # fmt: skip
+    return Diagnosis(stagers, backends, default, _limits(**default), list(advice))
+
+
+def _limits(stager: str | None, strategy: str | None) -> list[str]:
+    if stager is None or strategy is None:
+        return []
+    backend = BACKENDS[strategy]()
+    losses = [f"under {e.name}, {e.weakness}" for e in (backend, STAGERS[stager]) if e.weakness]
+    return [*losses, *backend.shortfalls(Policy(network=False))]
 
 
 def _try(options: Options, execroot: str) -> tuple[Finding, dict[str, str | None]]:

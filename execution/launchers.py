@@ -107,6 +107,7 @@ class Launchers:
             "standing": standing and standing.message(),
             "mounts": [each[:3] for each in command.mounts],
             "view_from": command.view_from,
+            "rules": command.rules,
             "new_session": command.new_session,
             "umask": command.umask,
             "timeout": timeout,

@@ -12,9 +12,10 @@ from spawnfs.base.errors import UnavailableError
 from spawnfs.base.paths import find_program
 from spawnfs.execution.command import Command, Exit
 
+NOT_SET_UP = "the sandbox could not be set up"
 USER_NAMESPACE_REMEDY = (
-    "allow unprivileged user namespaces (sysctl user.max_user_namespaces above 0; on Ubuntu 24.04, "
-    "kernel.apparmor_restrict_unprivileged_userns=0; in a container, a profile that permits them)"
+    "allow unprivileged user namespaces (sysctl user.max_user_namespaces above 0; `spawnfs doctor` "
+    "prints the apparmor profile for Ubuntu, and the flags for a container)"
 )
 
 
@@ -69,12 +70,12 @@ def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> 
     if step == "namespace":
         doing = f"mount or use {detail!s} in a namespace" if detail else "make a user namespace"
         return SetupError(f"cannot {doing}: {cause}", USER_NAMESPACE_REMEDY)
+    if step == "landlock":
+        return SetupError(f"cannot restrict a command with Landlock: {cause}")
     if step == "directory":
         return SetupError(f"cannot enter {command.cwd}: {cause}")
     if isinstance(detail, bytes):
-        return SetupError(
-            f"the sandbox could not be set up: {os.fsdecode(detail).strip() or cause}"
-        )
+        return SetupError(f"{NOT_SET_UP}: {os.fsdecode(detail).strip() or cause}")
     mount = next(each for each in reversed(command.mounts) if each.target == detail)
     if mount.kind.endswith("overlay") and code in (errno.EPERM, errno.EACCES):
         return SetupError(f"cannot mount in a user namespace: {cause}", USER_NAMESPACE_REMEDY)
@@ -85,5 +86,5 @@ def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> 
         )
     if code == errno.EROFS:
         cause = "it does not exist, and only under /tmp or in a hermetic sandbox can it be made"
-    subject = mount.option or "the sandbox could not be set up"
+    subject = mount.option or NOT_SET_UP
     return SetupError(f"{subject}: cannot mount at {mount.target}: {cause}")

@@ -15,13 +15,14 @@ from spawnfs.execution.backends.processwrapper import ProcessWrapper
 from spawnfs.execution.backends.registry import BACKENDS, SANDBOXED
 from spawnfs.execution.launcher_link import LauncherError
 from spawnfs.execution.launchers import Launchers
+from spawnfs.execution.not_started import NOT_SET_UP
 from spawnfs.staging.area import Area
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.registry import AUTO, STAGERS
 from spawnfs.staging.removal import remove
 from spawnfs.staging.stager import Stager
 
-_T = TypeVar("_T")
+_T = TypeVar("_T", Backend, Stager)
 _PROBE_SECONDS = 60
 
 
@@ -90,8 +91,14 @@ class Prober:
         """`name` is a stager's, or `auto` for the first that `fits`, and works."""
         if name == "auto":
             usable = [n for n in AUTO if fits(STAGERS[n]) and (STAGERS[n].audits or not audit)]
-            if len(usable) > 1 and backend.rejects(STAGERS[usable[0]], Policy()):
-                del usable[0]  # It belongs to another platform, which is not worth a warning.
+            # Links are a way out, which only a backend that protects the host makes up for. And
+            # a stager that this backend or platform rules out is not worth a warning.
+            usable = [
+                n
+                for n in usable
+                if (STAGERS[n].real_files or backend.protects_host)
+                and not backend.rejects(STAGERS[n], self._policy)
+            ] or usable
             return self._first(usable, lambda each: self.stager(each, backend, audit=audit))
         self._check_pair(name, backend)
         if audit and not STAGERS[name].audits:
@@ -115,17 +122,21 @@ class Prober:
             return self._stagers[name]
 
     def _first(self, names: Sequence[str], get: Callable[[str], _T]) -> _T:
-        passed: list[SpawnfsError] = []
+        passed: list[UnavailableError] = []
         for name in names:
             try:
                 chosen = get(name)
-            except (UnavailableError, InputError) as error:
+            except UnavailableError as error:
                 if name == names[-1]:
                     raise
                 passed.append(error)
                 continue
-            for reason in passed:
-                self._warn(f"using {name}, since {reason}")
+            if passed:
+                cause = " ".join(passed[0].reason.removeprefix(f"{NOT_SET_UP}: ").split())
+                self._warn(
+                    f"using {name}, since {names[0]} is unavailable ({cause}): {chosen.weakness}. "
+                    "See `spawnfs doctor`"
+                )
             return chosen
         raise InputError("there is nothing to choose from")
 
@@ -142,7 +153,7 @@ class Prober:
 
     def _try_backend(self, backend: Backend) -> None:
         backend.check_installed()
-        if backend.protects_host:
+        if not isinstance(backend, ProcessWrapper):
             try:
                 self._run_nothing(backend, self.made("copy"))
             except LauncherError:

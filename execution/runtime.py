@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping
 from typing import Self
 
 from spawnfs.base import patience
@@ -11,6 +11,7 @@ from spawnfs.base.errors import InputError
 from spawnfs.base.home import Home
 from spawnfs.daemon.client import SharedClient
 from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.backends.backend import Backend
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.command import Command, Exit
 from spawnfs.execution.launchers import Launchers
@@ -79,16 +80,13 @@ class Runtime:
         with self._lock:
             return list(self._warned)
 
-    def warn_unenforced(
-        self, who: str, requirements: Mapping[str, str], enforced: Set[str] = frozenset()
-    ) -> None:
-        """Names each thing that a spawn is promised, and that `who` does not give it."""
-        asked = self.policy.for_spawn(requirements).asks_for()
-        for feature in sorted(asked - enforced):
-            self.warn(f"{who} does not enforce {feature}")
+    def warn_of_shortfalls(self, backend: Backend, requirements: Mapping[str, str]) -> None:
+        for shortfall in backend.shortfalls(self.policy.for_spawn(requirements)):
+            self.warn(shortfall)
 
     def warn_unsandboxed(self, who: str, spawn: CheckedSpawn) -> None:
-        self.warn_unenforced(who, spawn.requirements)
+        for shortfall in self.policy.for_spawn(spawn.requirements).unenforced(who):
+            self.warn(shortfall)
         if self.audits:
             self.warn(f"{who} does not enforce --{'audit' if self.options.audit else 'discover'}")
         if spawn.read_only_dirs:

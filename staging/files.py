@@ -23,18 +23,27 @@ def write_content(content: Content, path: str, directory: int | None = None, mod
 
 def copy_input(source: str, path: str, directory: int | None = None, mode: int = 0) -> None:
     """A copy, all of one version of `source`. Without `mode`, it is read-only."""
+    descriptor = open_input(source)
     try:
-        descriptor = os.open(source, os.O_RDONLY | os.O_NONBLOCK)
-    except (FileNotFoundError, PermissionError) as error:
-        raise BackingError(source, error) from None
-    try:
-        before = os.fstat(descriptor)
-        mode = mode or (0o555 if before.st_mode & 0o111 else 0o444)
-        _copy(descriptor, before, path, directory, mode)
-        after = os.fstat(descriptor)
+        copy_from(descriptor, os.fstat(descriptor), source, path, directory, mode)
     finally:
         os.close(descriptor)
-    if not is_intact(stamp(before), stamp(after)):
+
+
+def open_input(source: str) -> int:
+    try:
+        return os.open(source, os.O_RDONLY | os.O_NONBLOCK)
+    except (FileNotFoundError, PermissionError) as error:
+        raise BackingError(source, error) from None
+
+
+def copy_from(
+    descriptor: int, before: os.stat_result, source: str, path: str, directory: int | None,
+    mode: int,
+) -> None:  # fmt: skip
+    """`copy_input`, for a source that is open, and whose status was `before`."""
+    _copy(descriptor, before, path, directory, mode or (0o555 if before.st_mode & 0o111 else 0o444))
+    if not is_intact(stamp(before), stamp(os.fstat(descriptor))):
         raise BackingError(source, "it changed while it was being copied")
 
 

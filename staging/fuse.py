@@ -31,6 +31,7 @@ class _Mapped(Served, ChangingView):
 
 class FuseStager(VirtualStager):
     name = "fuse"
+    weakness = "inputs are read, and outputs written, more slowly"
 
     def view(self, layout: Layout, kept: str | None = None) -> Served:
         return _Mapped(self, layout, kept)

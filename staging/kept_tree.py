@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import itertools
 import os
 import stat
@@ -41,6 +42,10 @@ class KeptTree:
     def size(self) -> int:
         return sum(map(len, self.held.values()))
 
+    def weight(self) -> int:
+        """The bytes in the files that it keeps."""
+        return 0
+
     def sample(self) -> Sample:
         """A few entries, spread over the tree, to judge how near it is to another."""
         step = max(1, len(self.held) // _SAMPLE_SIZE)
@@ -68,6 +73,7 @@ class KeptTree:
 
     def _edit(self, top: int, prefix: str, have: Entries, wanted: Entries) -> None:
         directory = open_directory(prefix, top)
+        place_file = functools.partial(self._place_file, prefix)
         try:
             for name, entry in have.items():
                 if wanted.get(name, False) != entry:
@@ -78,12 +84,21 @@ class KeptTree:
                         os.unlink(name, dir_fd=directory)
             for name, entry in wanted.items():
                 if have.get(name, False) != entry:
-                    place(entry, name, directory, SymlinkStager.place_file)
+                    place(entry, name, directory, place_file)
                     if isinstance(entry, Content | File):
                         self._with_files.add(prefix)
             self._ctimes[prefix] = _trusted_ctime(os.fstat(directory))
         finally:
             os.close(directory)
+
+    def _place_file(self, prefix: str, entry: str, name: str, directory: int) -> None:
+        SymlinkStager.place_file(entry, name, directory)
+
+    def _is_intact(self, item: os.DirEntry[str], entry: Entry, directory: int) -> bool:
+        if item.is_symlink():
+            target = entry.target if isinstance(entry, Symlink) else entry
+            return os.readlink(item.name, dir_fd=directory) == target
+        return entry is None and item.is_dir()
 
     def _drop(self, prefix: str) -> None:
         self._ctimes.pop(prefix, None)
@@ -129,13 +144,7 @@ class KeptTree:
             with os.scandir(directory) as listing:
                 found = list(listing)
             for item in found:
-                entry = expected.get(item.name, False)
-                if item.is_symlink():
-                    target = entry.target if isinstance(entry, Symlink) else entry
-                    good = os.readlink(item.name, dir_fd=directory) == target
-                else:
-                    good = entry is None and item.is_dir()
-                if good:
+                if item.name in expected and self._is_intact(item, expected[item.name], directory):
                     intact[item.name] = expected[item.name]
                 else:
                     remove(path + item.name)
@@ -149,20 +158,25 @@ class KeptTree:
 
     def save(self) -> None:
         """The summary goes last: a tree without one is a leftover."""
-        _write(f"{self.path}/record", {"held": self.held, "ctimes": self._ctimes})
-        summary = {"size": self.size(), "sample": self.sample(), "used": time.time()}
-        _write(f"{self.path}/summary", summary)
+        _write(f"{self.path}/record", self._record())
+        summary = {"size": self.size(), "weight": self.weight(), "sample": self.sample()}
+        _write(f"{self.path}/summary", {**summary, "used": time.time()})
+
+    def _record(self) -> dict[str, Any]:
+        return {"held": self.held, "ctimes": self._ctimes}
 
     def load(self) -> None:
         os.unlink(f"{self.path}/summary")
-        record = _read(f"{self.path}/record")
+        self._restore(_read(f"{self.path}/record"))
+        self.clean()
+
+    def _restore(self, record: dict[str, Any]) -> None:
         self.held, self._ctimes = record["held"], record["ctimes"]
         for entries in self.held.values():
             if tuple in set(map(type, entries.values())):
                 for name, entry in entries.items():
                     if isinstance(entry, tuple):
                         entries[name] = wire.decode_source(entry)
-        self.clean()
 
 
 def read_summary(path: str) -> dict[str, Any] | None:

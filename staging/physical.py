@@ -39,6 +39,13 @@ class PhysicalStager(Stager):
         """Whether the command could write to a source through its view."""
         return False
 
+    def lister(self, layout: Layout) -> Summarise[Listing]:
+        """What makes the entries that `place_file` is given."""
+        summarise = stamped_listing_of if self.exposes_sources(layout) else listing_of
+        if layout.places and not self.real_files:
+            return functools.partial(with_links_rerouted, layout, summarise)
+        return summarise
+
     def teach(self, collector: Collector, listing: Listing) -> None:
         """Shows `collector` how to know this stager's stand-in for an input, among the outputs."""
 
@@ -64,12 +71,8 @@ class Forest(ChangingView):
 
     def _read(self, layout: Layout) -> None:
         stager, self.layout = self._stager, layout
-        stamped = stager.exposes_sources(layout)
-        summarise: Summarise[Listing] = stamped_listing_of if stamped else listing_of
-        if layout.places and not stager.real_files:
-            summarise = functools.partial(with_links_rerouted, layout, summarise)
-        listings = stager.stamped_listings if stamped else stager.listings
-        self.listing = listing = listings.of([layout.tree], layout.batch, summarise)
+        listings = stager.stamped_listings if stager.exposes_sources(layout) else stager.listings
+        self.listing = listing = listings.of([layout.tree], layout.batch, stager.lister(layout))
         self.link_targets = () if stager.real_files else listing.source_directories
 
     def _fill(self) -> None:

@@ -12,8 +12,9 @@ STAGERS: Registry[type[Stager]] = Registry(
         "symlink-reuse": "symlink_reuse.SymlinkReuseStager",
         "hardlink": "hardlink.HardlinkStager",
         "copy": "copy.CopyStager",
+        "copy-reuse": "copy_reuse.CopyReuseStager",
     },
 )
 
-AUTO = ("fuse-cached", "fuse", "symlink-reuse", "copy")
+AUTO = ("fuse-cached", "fuse", "symlink-reuse", "copy-reuse")
 """What `auto` tries, in order, passing over those that cannot do what is asked of them."""

@@ -20,6 +20,10 @@ class Stager(abc.ABC):
     needs_overlay: ClassVar[bool] = False
     """If False, each view is a ChangingView."""
     audits: ClassVar[bool] = False
+    checks_digests: ClassVar[bool] = False
+    """Whether it shows a `Hashed` input only if that matches its digest."""
+    weakness: ClassVar[str] = ""
+    """What a user loses when `auto` must settle for it."""
 
     def __init__(self, area: Area, daemon: SharedClient) -> None:
         self.area = area

@@ -16,7 +16,7 @@ from spawnfs.vfs.tree import Dir, merge, nest
 
 
 class VirtualStager(Stager):
-    audits = True
+    audits = checks_digests = True
 
     @property
     def filesystem(self) -> wire.Filesystem:

@@ -1,4 +1,7 @@
-"""Runs a command as `nobody`, with a /dev/fuse of its own. Start it under `unshare --mount`."""
+"""Runs a command as `nobody`, with a /dev/fuse of its own. Start it under `unshare --mount`.
+
+With WITHOUT_FUSE set, the user may not open that.
+"""
 
 import os
 import pwd
@@ -31,7 +34,7 @@ def main(scratch, *command):
     (scratch / "dev").mkdir()
     mount("-t", "tmpfs", "tmpfs", scratch / "dev")
     os.mknod(scratch / "dev/fuse", stat.S_IFCHR, os.makedev(10, 229))
-    os.chmod(scratch / "dev/fuse", 0o666)
+    os.chmod(scratch / "dev/fuse", 0o600 if os.environ.get("WITHOUT_FUSE") else 0o666)
     mount("--bind", scratch / "dev/fuse", "/dev/fuse")
     os.chown(scratch, user.pw_uid, user.pw_gid)
     checkout = Path.cwd()

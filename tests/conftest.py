@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import tempfile
 from pathlib import Path
 
@@ -67,6 +68,21 @@ def project(tmp_path, shared_home):
 def alone(tmp_path, own_home):
     """A project with a daemon of its own."""
     return Project(tmp_path.resolve() / "execroot", own_home)
+
+
+@pytest.fixture
+def host():
+    """A directory that no private /tmp hides."""
+    path = Path(tempfile.mkdtemp(dir="/var/tmp")).resolve()
+    (path / "file").write_text("host")
+    yield path
+    remove(str(path))
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield server.getsockname()[1]
 
 
 def _served(tmp_path_factory, home, *flags):

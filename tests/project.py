@@ -17,6 +17,8 @@ from spawnfs.staging.area import try_lock
 from tests.host import unavailable
 
 SPAWNFS = [sys.executable, "-m", "spawnfs"]
+# bash, as it can open a TCP connection by itself.
+CONNECT = "bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}'"
 
 
 def sh(script, **fields):

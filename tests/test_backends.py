@@ -15,67 +15,72 @@ from pathlib import Path
 import pytest
 
 from spawnfs import Spawn, SpawnfsError
+from spawnfs.base.polling import wait_for
 from spawnfs.execution.backends import darwin
+from spawnfs.execution.backends.landlock import LandlockSandbox
 from spawnfs.execution.backends.policy import Policy
+from spawnfs.execution.backends.registry import SANDBOXED
 from spawnfs.staging.registry import STAGERS
-from spawnfs.staging.removal import remove
-from tests.project import eventually, processes_of, sh, snapshot
+from tests.project import CONNECT, eventually, processes_of, sh, snapshot
 
 pytestmark = pytest.mark.user
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 NATIVE = "linux-sandbox" if sys.platform == "linux" else "darwin-sandbox"
-RUNNABLE = ["local", "processwrapper-sandbox", NATIVE]
+RUNNABLE = ["local", *SANDBOXED[::-1]]
 STAGERS_HERE = [n for n, s in STAGERS.items() if sys.platform == "linux" or not s.needs_overlay]
 SYSTEM = [path for path in ("/usr", "/bin", "/lib", "/lib64") if os.path.exists(path)]
 HERMETIC = {"sandbox_hermetic": True, "sandbox_add_mount_pair": SYSTEM}
-# bash, as it can open a TCP connection by itself.
-CONNECT = "bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}'"
-
-
-@pytest.fixture
-def host():
-    """A directory that no private /tmp hides."""
-    path = Path(tempfile.mkdtemp(dir="/var/tmp")).resolve()
-    (path / "file").write_text("host")
-    yield path
-    remove(str(path))
-
-
-@pytest.fixture
-def port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        yield server.getsockname()[1]
 
 
 def documented_isolation():
     page = (Path(__file__).parent.parent / "docs/sandboxing.md").read_text()
     table = page.partition("## What each backend stops")[2].partition("\n## ")[0]
-    rows = [[c.strip(" `") for c in line.split("|")[1:-1]] for line in table.splitlines()]
+    rows = [[c.strip() for c in line.split("|")[1:-1]] for line in table.splitlines()]
     header, _, *rows = [row for row in rows if row]
-    return {
-        backend: {row[0]: row[column].startswith("stopped") for row in rows}
-        for column, backend in enumerate(header)
-    }
+    return {name.strip("`"): {row[0]: row[at] for row in rows} for at, name in enumerate(header)}
+
+
+def is_stopped(cell):
+    """By this host, as a cell of the table has it."""
+    since = re.search(r"from ABI (\d+)", cell)
+    return cell.startswith("stopped") and (not since or LandlockSandbox().abi >= int(since[1]))
 
 
 @linux
 @pytest.mark.parametrize("backend", [*RUNNABLE, "hermetic"])
 def test_each_backend_stops_what_the_docs_say(project, backend, host, port):
-    project.using("copy", "linux-sandbox" if backend == "hermetic" else backend)
-    project.write({"undeclared": "x"})
+    project.using("auto", "linux-sandbox" if backend == "hermetic" else backend)
+    project.write({"undeclared.py": "", "a.py": "import undeclared"})
+    python = "/usr/bin/python3 -B"
     attempts = {
-        "Undeclared relative read": "cat undeclared",
+        "Undeclared relative read": "cat undeclared.py",
+        "Undeclared import, with real files": f"{python} a.py",
         "Absolute read of the host": f"cat {host}/file",
         "Write to the host": f"echo x > {host}/file",
-        "Network, when blocked": CONNECT.format(port=port),
-        "Seeing other processes": f"kill -0 {os.getpid()}",
+        "`truncate(2)` on the host": f"{python} -c \"import os; os.truncate('{host}/file', 0)\"",
+        "`chmod` on the host": f"chmod 600 {host}/file",
+        "TCP, when blocked": CONNECT.format(port=port),
+        "UDP, when blocked": f"bash -c 'echo >/dev/udp/127.0.0.1/{port}'",
+        "Signal to another process": f"kill -0 {os.getpid()}",
+        "Seeing other processes": f"test -e /proc/{os.getpid()}",
     }
-    spawns = [sh(script, requirements={"block-network": ""}) for script in attempts.values()]
-    results = project.run(spawns, keep_going=True, **(HERMETIC if backend == "hermetic" else {}))
+    spawns = [sh(s, inputs=["a.py"], requirements={"block-network": ""}) for s in attempts.values()]
+    options = HERMETIC if backend == "hermetic" else {}
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", port))
+        results = project.run(spawns, keep_going=True, **options)
+        arrived = bool(wait_for(server, seconds=0))
     assert {result.status for result in results} <= {"ok", "failed"}
     stopped = {name: r.status == "failed" for name, r in zip(attempts, results, strict=True)}
-    assert stopped == documented_isolation()[backend]
+    stopped["UDP, when blocked"] = not arrived  # A private loopback accepts it too.
+    documented = documented_isolation()[backend]
+    by_link = documented.pop("Undeclared import, through a forest's link")
+    if backend == "hermetic":
+        assert by_link == "no forest runs"
+    else:
+        assert (by_link, project.one(spawns[1], stager="symlink").status) == ("allowed", "ok")
+    assert stopped == {name: is_stopped(cell) for name, cell in documented.items()}
 
 
 def test_every_valid_pair_gives_the_same_outputs(project):

@@ -12,7 +12,7 @@ import pytest
 
 from spawnfs import Batch
 from spawnfs.base import limits
-from spawnfs.staging import area, symlink_reuse
+from spawnfs.staging import area, reuse
 from spawnfs.vfs.cached.codec import Op
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
@@ -260,7 +260,7 @@ def test_symlink_reuse_notices_tampering_between_runs(headers):
 
 
 def test_kept_trees_and_debug_sandboxes_are_bounded(alone, monkeypatch):
-    monkeypatch.setattr(symlink_reuse, "KEPT_ENTRIES", 1500)
+    monkeypatch.setattr(reuse, "KEPT_ENTRIES", 1500)
     monkeypatch.setattr(area, "_KEPT_RUNS", 2)
     alone.write({"f": ""})
     for number in range(5):

@@ -110,7 +110,7 @@ def test_inputs_keep_mtime_and_execute_bit(p):
 
 
 def test_virtual_inputs_are_read_only_files_with_one_link(p):
-    if not p.stager.audits and p.stager.name != "copy":
+    if not p.stager.audits and not p.stager.name.startswith("copy"):
         pytest.skip("a link shows its source's attributes")
     p.write({"a": "text"})
     os.link(p.root / "a", p.root / "b")

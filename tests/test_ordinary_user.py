@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from spawnfs.staging.removal import remove
+from tests.narrow_hosts import denying
 
 CHECKOUT = Path(__file__).parent.parent
 PARTS = {
@@ -22,22 +23,39 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def as_nobody(*command):
+def as_nobody(*command, prefix=()):
     scratch = tempfile.mkdtemp(prefix="spawnfs-user-")
     try:
-        wrapper = ["unshare", "--mount", sys.executable, "tests/as_user.py", scratch]
+        wrapper = [*prefix, "unshare", "--mount", sys.executable, "tests/as_user.py", scratch]
         return subprocess.run([*wrapper, *command], cwd=CHECKOUT, capture_output=True, text=True)
     finally:
         remove(scratch)
 
 
+def passes_as_nobody(*arguments, **how):
+    pytest_command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "user"]
+    done = as_nobody(*pytest_command, *arguments, **how)
+    assert done.returncode == 0, done.stdout[-20_000:] + done.stderr
+    assert " passed" in done.stdout
+
+
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("part", PARTS)
 def test_as_an_ordinary_user(part):
-    pytest_command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "user"]
-    done = as_nobody(*pytest_command, *PARTS[part])
-    assert done.returncode == 0, done.stdout[-20_000:] + done.stderr
-    assert " passed" in done.stdout
+    passes_as_nobody(*PARTS[part])
+
+
+@pytest.mark.parametrize(
+    ("stager", "abi"), [("fuse", ""), ("fuse", "1"), ("copy-reuse", "4"), ("copy-reuse", "1")]
+)
+def test_with_namespaces_denied(stager, abi):
+    """Under the backend and the stager that such a host gets, and with Landlock's ABI held."""
+    settings = [f"SPAWNFS_LANDLOCK_ABI={abi}", *["WITHOUT_FUSE=1"] * (stager != "fuse")]
+    passes_as_nobody(
+        "tests/test_conformance.py", "tests/test_backends.py",
+        "-k", f"(conformance and {stager} and not cached and not processwrapper) or (docs and landlock)",
+        prefix=["env", *settings, *denying("namespaces")],
+    )  # fmt: skip
 
 
 def test_another_user_reaches_neither_socket_nor_mounts_nor_state():

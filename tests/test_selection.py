@@ -9,9 +9,11 @@ import pytest
 
 from spawnfs import SpawnfsError
 from spawnfs.staging.registry import STAGERS
+from tests.narrow_hosts import BWRAP, CONTAINER, NO_FUSE, denying
 from tests.project import sh
 
 WRAPPER = "processwrapper-sandbox"
+LANDLOCK = "landlock-sandbox"
 NATIVE = "linux-sandbox" if sys.platform == "linux" else "darwin-sandbox"
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -74,17 +76,18 @@ def test_local_shows_renamed_inputs_without_touching_the_execroot(project):
 
 def hobbled(how, tmp_path):
     """How to start the command line on a host that lacks something."""
-    bwrap = ["bwrap", "--dev-bind", "/", "/", "--unshare-user"]
     if how == "no fusermount3":
         (tmp_path / "bin").mkdir(exist_ok=True)
         if not (tmp_path / "bin/bwrap").exists():
             (tmp_path / "bin/bwrap").symlink_to(shutil.which("bwrap"))
         return {"env": {"PATH": str(tmp_path / "bin")}}
-    if how == "no device":
-        return {"prefix": [*bwrap, "--dev-bind", "/dev/null", "/dev/fuse"]}
-    if how == "no user namespaces":
-        return {"prefix": [*bwrap, "--disable-userns"]}
-    return {"prefix": [sys.executable, os.path.join(os.path.dirname(__file__), "deny_mount.py")]}
+    prefixes = {
+        "no device": NO_FUSE,
+        "no user namespaces": [*BWRAP, "--disable-userns"],
+        "no mounting": denying("mounting"),
+        "nothing": [*CONTAINER, *denying("landlock")],
+    }
+    return {"prefix": prefixes[how]}
 
 
 @linux
@@ -94,8 +97,9 @@ def hobbled(how, tmp_path):
     [
         ("no fusermount3", "symlink-reuse", NATIVE, "fusermount3", "--stager=fuse", "apt install"),
         ("no device", "symlink-reuse", NATIVE, "/dev/fuse", "--stager=fuse-cached", "--device"),
-        ("no user namespaces", "fuse", WRAPPER, "namespace", "--stager=fuse-cached", "sysctl"),
-        ("no mounting", "fuse", WRAPPER, "mount", f"--spawn_strategy={NATIVE}", "apparmor"),
+        ("no user namespaces", "fuse", LANDLOCK, "namespace", "--stager=fuse-cached", "sysctl"),
+        ("no mounting", "fuse", LANDLOCK, "mount", f"--spawn_strategy={NATIVE}", "apparmor"),
+        ("nothing", "copy-reuse", WRAPPER, "/dev/fuse", f"--spawn_strategy={LANDLOCK}", "lsm="),
     ],
 )
 def test_auto_falls_back_aloud_and_a_name_never_does(
@@ -110,7 +114,10 @@ def test_auto_falls_back_aloud_and_a_name_never_does(
     ] * 2
     assert done.stderr.count(f"using {stager}, since fuse-cached is unavailable") == 1
     assert cause in done.stderr
-    assert (f"using {WRAPPER}" in done.stderr) == (strategy == WRAPPER)
+    assert (f"using {strategy}" in done.stderr) == (strategy != NATIVE)
+    warnings = [line for line in done.stderr.splitlines() if "using" in line]
+    assert [line.endswith("`spawnfs doctor`") for line in warnings] == [True] * len(warnings)
+    assert len(warnings) == 1 + (strategy != NATIVE)
 
     refused = project.cli("run", named, "--", "true", **start)
     assert refused.returncode == 125
@@ -129,5 +136,5 @@ def test_doctor_tries_everything(project):
     done = project.cli("doctor")
     assert done.returncode == 0
     works = [line.split()[0] for line in done.stdout.splitlines() if line.endswith(" works")]
-    assert works == [*STAGERS, NATIVE, WRAPPER, "local"]
+    assert works == [*STAGERS, NATIVE, LANDLOCK, WRAPPER, "local"]
     assert "needs macOS" in done.stdout

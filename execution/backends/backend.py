@@ -77,15 +77,22 @@ class Invocation(Struct):
 class Backend(abc.ABC):
     name: ClassVar[str]
     protects_host: ClassVar[bool] = True
+    """Whether a command can change nothing of a source that an input links to."""
     seals: ClassVar[bool] = False
     """Whether it mounts a spawn's `read_only_dirs` read-only, under any stager."""
     enforces: ClassVar[frozenset[str]] = frozenset()
-    """Which of `Policy.asks_for` it honours."""
+    """What it honours, by the names in `Policy.unenforced`."""
     remedy: ClassVar[str] = ""
     """For when it is installed but a command cannot run inside it."""
+    weakness: ClassVar[str] = ""
+    """What a user loses when `sandboxed` must settle for it."""
 
     def check_installed(self) -> None:  # noqa: B027 (not every backend needs a program)
         """Raises UnavailableError if this host lacks what the backend is made of."""
+
+    def shortfalls(self, policy: Policy) -> list[str]:
+        """A warning for each thing that a spawn is promised, and that it does not get here."""
+        return policy.unenforced(self.name, self.enforces)
 
     def rejects(self, stager: type[Stager], policy: Policy) -> str | None:
         """Why the pair cannot work on any host."""

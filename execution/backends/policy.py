@@ -1,7 +1,7 @@
 """What the user allows a sandboxed command to reach."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from spawnfs.base.errors import InputError
@@ -56,7 +56,8 @@ class Policy:
         """Whether a writable path reaches into `directory`."""
         return any(is_within(directory, p) or is_within(p, directory) for p in self.writable)
 
-    def asks_for(self) -> set[str]:
+    def unenforced(self, who: str, enforced: Set[str] = frozenset()) -> list[str]:
+        """A warning for each thing that this asks for, and that `who` does not give."""
         asked = {
             "a blocked network": not self.network,
             "--sandbox_hermetic": self.hermetic,
@@ -65,7 +66,13 @@ class Policy:
             "--sandbox_tmpfs_path": self.tmpfs,
             "--sandbox_add_mount_pair": self.mounts,
         }
-        return {name for name, value in asked.items() if value}
+        missed = [name for name, value in asked.items() if value and name not in enforced]
+        return [f"{who} does not enforce {name}" for name in sorted(missed)]
+
+
+def holding_none_of(precious: Collection[str], *directories: str) -> list[str]:
+    """Those of `directories` that can be shared with a command, where they cannot be private."""
+    return [top for top in directories if not any(is_within(each, top) for each in precious)]
 
 
 def _existing(path: AnyPath, option: str) -> str:

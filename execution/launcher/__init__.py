@@ -12,6 +12,7 @@ next. Each job starts one, with `python -I -S`, so these modules import as littl
     private     makes those mounts
     keeper      the parents that entering a namespace leaves behind
     processes   starts a command, and kills what it leaves
+    landlock    restricts a command where there are no namespaces
     spawning    the call that starts it
     kernel      the system calls that `os` lacks
 """

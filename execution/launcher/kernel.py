@@ -11,12 +11,22 @@ HANDLE = getattr(os, "O_PATH", 0)
 _DETACH, _NO_FOLLOW = 2, 8
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
+Int, Word = ctypes.c_int32, ctypes.c_uint64
+
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def _call(result: int, path: str = "") -> None:
     if result:
         raise OSError(ctypes.get_errno(), "", path)
+
+
+def call(number: int, *arguments: int | bytes | ctypes.Array[ctypes.c_char]) -> int:
+    """A system call that the C library may have no function for."""
+    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
+    result: int = _libc.syscall(ctypes.c_long(number), *words)
+    _call(result < 0)
+    return result
 
 
 def unshare(namespaces: int) -> None:
@@ -37,7 +47,7 @@ def detach(target: bytes) -> bool:
 
 
 def control(option: int, value: int) -> bool:
-    """`prctl`, for this process."""
+    """`prctl`, for this process or thread."""
     return not _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 

@@ -11,7 +11,7 @@ import sys
 import time
 
 from spawnfs.base import framing
-from spawnfs.execution.launcher import kernel, processes
+from spawnfs.execution.launcher import kernel, landlock, processes
 from spawnfs.execution.launcher.protocol import StepError, encode
 from spawnfs.execution.launcher.standing import Namespaces, Sandbox
 
@@ -31,6 +31,7 @@ class Launcher:
         self._client = _socket.socket(fileno=os.dup(0))
         os.dup2(1, 0)
         self._namespaces: Namespaces | None = None
+        self._parent: landlock.Parent | None = None
         # The client decides what Ctrl-C means, and its end is seen on the socket.
         for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
@@ -47,6 +48,9 @@ class Launcher:
             message, descriptors = self._receive()
             if message is None:
                 return
+            stands = message[0] == "stand" or (message[0] == "run" and message[1]["standing"])
+            if stands and self._parent and not self._namespaces:
+                break  # It has had threads, and only a process with none can enter a namespace.
             if message[0] == "stand" and self._stand(*message[1]):
                 break  # A launcher that is given a command will say why.
             if message[0] == "run" and not self._run(message[1], descriptors):
@@ -82,6 +86,8 @@ class Launcher:
             self._send(*failure)
             return False
         namespaces, spent = self._namespaces, False
+        if run["rules"]:
+            self._parent = landlock.Parent()
         try:
             pid = self._start(run, descriptors)
         except StepError as error:
@@ -93,6 +99,8 @@ class Launcher:
             group = processes.EVERYONE if confined else -pid
             report = ("exited", *self._wait(pid, group, run))
             processes.kill_all(group)
+        if run["rules"] and self._parent:
+            self._parent.release()
         # Only then may the client move outputs out of an overlay's layers, or pass its slot on.
         as_new = not namespaces or namespaces.clear()
         self._send(*report)
@@ -118,6 +126,10 @@ class Launcher:
             os.chdir(run["cwd"])
             step = "exec"
             os.umask(run["umask"])
+            if run["rules"] and self._parent:
+                return self._parent.start(
+                    run["rules"], descriptors[1:], lambda: processes.start(run, descriptors)
+                )
             return processes.start(run, descriptors)
         except OSError as error:
             raise StepError(step, error.errno) from None

@@ -5,7 +5,7 @@
            or  ("failed", step, errno, detail), and True if another launcher may fare better
 
 A new launcher may first be sent ("stand", standing), to be ready sooner. That has no reply.
-Between commands the launcher may say ("retired",) and end. It has then not read any later "run".
+Between commands the launcher may say ("retired",) and end. It has then begun no later "run".
 `pid` is 0 in a process namespace, where the command is the launcher's descendant at `forks` + 1.
 """
 
@@ -29,6 +29,10 @@ if TYPE_CHECKING:
     The source of a "rebind" lies in one of the mounts before it.
     """
 
+    Rules: TypeAlias = tuple[int, int, int, list[tuple[str, int]]]
+    """Landlock's rights over files and the network, and its scopes, that are taken away. Then the
+    rights that are given back, each below a path."""
+
     class Run(TypedDict):
         argv: list[str]
         env: dict[str, str]
@@ -40,6 +44,7 @@ if TYPE_CHECKING:
         """Parents first."""
         view_from: int
         """The mounts from this index on are never kept for the next command."""
+        rules: Rules | None
         new_session: bool
         umask: int
         timeout: float | None

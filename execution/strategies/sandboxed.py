@@ -33,7 +33,7 @@ class Sandboxed(Strategy):
 
     def prepare(self, task: Task) -> None:
         backend, _ = self.pair
-        self.runtime.warn_unenforced(backend.name, task.spawn.requirements, backend.enforces)
+        self.runtime.warn_of_shortfalls(backend, task.spawn.requirements)
 
     def run(self, attempt: Attempt) -> None:
         backend, stager = self.pair
@@ -46,6 +46,7 @@ class Sandboxed(Strategy):
             # The command never began. The trials will say what works, and why this did not.
             self.runtime.prober.presumes = False
             del self.pair
+            self.prepare(attempt.task)
             self.run(attempt)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import textwrap
 
 import click
 
@@ -26,4 +27,8 @@ def command(as_json: bool, sandbox_base: str | None) -> int:
                     print(f"  {'':<24}remedy: {finding.remedy}")
         if strategy:
             print(f"`spawnfs run` will use {strategy} with {stager}.")
+        for limit in diagnosis.limits:
+            print(f"  - {limit}")
+        for advice in diagnosis.advice:
+            print(f"\n{textwrap.fill(advice.explanation, 100)}\n\n{advice.remedy}")
     return 0 if strategy else 1

@@ -19,7 +19,7 @@ from spawnfs.daemon.merkle import Digest, checked_digest
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.linux_mounts import PRIVATE
-from spawnfs.execution.backends.policy import Policy
+from spawnfs.execution.backends.policy import Policy, holding_none_of
 from spawnfs.execution.command import Exit
 from spawnfs.execution.pipeline import InputFaultError, Pipeline
 from spawnfs.execution.plan import Task
@@ -66,8 +66,7 @@ class Sandbox:
         """A digest never goes stale, so all actions are one batch until a blob is lost."""
 
     def warn_unenforced(self, tags: Collection[str]) -> None:
-        backend = self.backend
-        self.runtime.warn_unenforced(backend.name, dict.fromkeys(tags, ""), backend.enforces)
+        self.runtime.warn_of_shortfalls(self.backend, dict.fromkeys(tags, ""))
 
 
 class BlobSource(Protocol):
@@ -151,7 +150,7 @@ class _Action(Pipeline):
             raise InputError(f"the platform property network is {quote(network)}, not on or off")
         env = {each.name: each.value for each in command.environment_variables}
         if terms.workspace is not None:
-            env.setdefault("TMPDIR", "/tmp")
+            env.setdefault("TMPDIR", "")
         tags = [*terms.tags, *([_NETWORK_TAGS[network]] if network else [])]
         spawn = Spawn(
             list(command.arguments),
@@ -177,8 +176,8 @@ class _Action(Pipeline):
         needed = {self._directory, *map(posixpath.dirname, inner)} - {""}
         layout = arrange({}, [inputs], sorted(paths - inner), (), sorted(needed))
         layout.guard = not self._sandbox.backend.protects_host or "/" in self._policy.writable
-        # The copying stager would keep a listing of every tree in a batch.
-        layout.batch = None if self._sandbox.stager.name == "copy" else self._sandbox.batch
+        # A stager that copies would keep a listing of every tree in a batch.
+        layout.batch = self._sandbox.batch if self._sandbox.stager.audits else None
         if self._terms.workspace is not None and "no-sandbox" in self._terms.tags:
             return over_all_of(self._terms.workspace, layout)
         return layout
@@ -187,11 +186,16 @@ class _Action(Pipeline):
         policy = self._sandbox.runtime.policy.for_spawn(self.task.spawn.requirements)
         if "no-sandbox" in self._terms.tags:
             policy = Policy(writable=["/", *PRIVATE], hidden=policy.hidden)
-        elif self._terms.workspace is not None and os.path.isabs(env.get("TEST_TMPDIR", "")):
-            scratch = os.path.realpath(env["TEST_TMPDIR"])  # Below Bazel's --test_tmpdir.
-            os.makedirs(scratch, exist_ok=True)
-            policy = dataclasses.replace(policy, writable=[*policy.writable, scratch])
-        server = self._source.socket_path
+        elif (workspace := self._terms.workspace) is not None:
+            writable = [*policy.writable]
+            if "--sandbox_tmpfs_path" not in self._sandbox.backend.enforces:
+                writable += holding_none_of([workspace], "/tmp")  # As in Bazel's own fallback.
+            if os.path.isabs(env.get("TEST_TMPDIR", "")):  # Below Bazel's --test_tmpdir.
+                writable.append(os.path.realpath(env["TEST_TMPDIR"]))
+                os.makedirs(writable[-1], exist_ok=True)
+            policy = dataclasses.replace(policy, writable=writable)
+        # Only a mount can hide one file for nothing. Rules would close each directory above it.
+        server = self._source.socket_path if self._sandbox.backend.protects_host else None
         shown = [server] if server and not any(is_within(server, p) for p in policy.hidden) else []
         return dataclasses.replace(
             policy,
@@ -210,8 +214,8 @@ class _Action(Pipeline):
         return view
 
     def _check_copies(self, view: View) -> None:
-        """The daemon checks each blob that it serves against its digest. Nothing checks a copy."""
-        copied = view.layout.shared if self._sandbox.stager.name == "copy" else view.layout.seeds
+        """Those that the stager has not checked against their digests."""
+        copied = view.layout.seeds if self._sandbox.stager.checks_digests else view.layout.shared
         for path, node in leaves(copied):
             if type(node) is Hashed:
                 found = hash_file(f"{view.written}/{path}", self.attempt.cancel)
