@@ -1,5 +1,6 @@
 """Which backend and stager to use, found by trying them. A fallback is always reported."""
 
+import re
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -132,7 +133,7 @@ class Prober:
                 passed.append(error)
                 continue
             if passed:
-                cause = " ".join(passed[0].reason.removeprefix(f"{NOT_SET_UP}: ").split())
+                cause = re.split(r"\n|[.,] ", passed[0].reason.removeprefix(f"{NOT_SET_UP}: "))[0]
                 self._warn(
                     f"using {name}, since {names[0]} is unavailable ({cause}): {chosen.weakness}. "
                     "See `spawnfs doctor`"

@@ -41,7 +41,7 @@ steps = [*(step for what in sys.argv[1].split(",") for step in STEPS[what]), (RE
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
 program = struct.pack("HP", len(steps), ctypes.addressof(code))
 prctl = ctypes.CDLL(None).prctl
-# Root needs no such promise, and so leaves the setuid fusermount3 working for a user that it becomes.
+# Root need not give up privileges, so the setuid fusermount3 works for a user that it becomes.
 assert os.geteuid() == 0 or prctl(NO_NEW_PRIVILEGES, 1, 0, 0, 0) == 0
 assert prctl(SET_SECCOMP, FILTER, program, 0, 0) == 0
 os.execvp(sys.argv[2], sys.argv[2:])

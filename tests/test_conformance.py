@@ -190,7 +190,8 @@ def test_writing_to_an_input_is_refused_private_or_named(p, attack, backend):
     p.write({"f": "source"})
     before = (p.root / "f").stat()
     result = p.one(sh(f"({attack}) || true", inputs=["f"]), spawn_strategy=[backend])
-    unguarded = backend == "processwrapper-sandbox" and not p.stager.real_files
+    chmods = result.strategy == "landlock-sandbox" and "chmod" in attack
+    unguarded = (backend == "processwrapper-sandbox" or chmods) and not p.stager.real_files
     if unguarded or p.stager.name == "hardlink":
         assert result.status == "error"
         assert "input 'f'" in result.error

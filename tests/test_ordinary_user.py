@@ -51,9 +51,10 @@ def test_as_an_ordinary_user(part):
 def test_with_namespaces_denied(stager, abi):
     """Under the backend and the stager that such a host gets, and with Landlock's ABI held."""
     settings = [f"SPAWNFS_LANDLOCK_ABI={abi}", *["WITHOUT_FUSE=1"] * (stager != "fuse")]
+    conformance = f"([{stager}] or [{stager}-) and not (cached or processwrapper)"
     passes_as_nobody(
         "tests/test_conformance.py", "tests/test_backends.py",
-        "-k", f"(conformance and {stager} and not cached and not processwrapper) or (docs and landlock)",
+        "-k", f"(conformance and {conformance}) or docs_say[landlock",
         prefix=["env", *settings, *denying("namespaces")],
     )  # fmt: skip
 

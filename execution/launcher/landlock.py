@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import os
 import stat
+import time
 
 from spawnfs.execution.launcher import kernel
 from spawnfs.execution.launcher.protocol import StepError
@@ -22,6 +23,7 @@ ABSTRACT_SOCKETS, SIGNALS = 1, 2
 _OF_FILES = EXECUTE | WRITE | READ | TRUNCATE | CONNECT
 _CREATE, _ADD, _RESTRICT = 444, 445, 446  # The same on every architecture that Python supports.
 _VERSION = _BENEATH = 1
+_MOMENT = 1e-5
 
 
 def version() -> int:
@@ -72,6 +74,7 @@ class Parent:
         self._started, self._released = _thread.allocate_lock(), _thread.allocate_lock()
         self._started.acquire()
         self._released.acquire()
+        self._thread = 0
         self._outcome: int | BaseException = 0
 
     def start(self, rules: Rules, streams: list[int], start: Callable[[], int]) -> int:
@@ -83,6 +86,7 @@ class Parent:
         return self._outcome
 
     def _live(self, rules: Rules, streams: list[int], start: Callable[[], int]) -> None:
+        self._thread = _thread.get_native_id()
         try:
             _restrict(rules, streams)
             self._outcome = start()
@@ -92,7 +96,13 @@ class Parent:
         self._released.acquire()
 
     def release(self) -> None:
+        """Returns once the thread has gone: only a process with none can change namespaces."""
         self._released.release()
+        try:
+            while self._thread and os.getpgid(self._thread) >= 0:
+                time.sleep(_MOMENT)
+        except ProcessLookupError:
+            pass
 
 
 def _restrict(rules: Rules, streams: list[int]) -> None:

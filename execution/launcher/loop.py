@@ -31,7 +31,6 @@ class Launcher:
         self._client = _socket.socket(fileno=os.dup(0))
         os.dup2(1, 0)
         self._namespaces: Namespaces | None = None
-        self._parent: landlock.Parent | None = None
         # The client decides what Ctrl-C means, and its end is seen on the socket.
         for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
@@ -48,9 +47,6 @@ class Launcher:
             message, descriptors = self._receive()
             if message is None:
                 return
-            stands = message[0] == "stand" or (message[0] == "run" and message[1]["standing"])
-            if stands and self._parent and not self._namespaces:
-                break  # It has had threads, and only a process with none can enter a namespace.
             if message[0] == "stand" and self._stand(*message[1]):
                 break  # A launcher that is given a command will say why.
             if message[0] == "run" and not self._run(message[1], descriptors):
@@ -86,10 +82,9 @@ class Launcher:
             self._send(*failure)
             return False
         namespaces, spent = self._namespaces, False
-        if run["rules"]:
-            self._parent = landlock.Parent()
+        parent = landlock.Parent()
         try:
-            pid = self._start(run, descriptors)
+            pid = self._start(run, descriptors, parent)
         except StepError as error:
             report: tuple[object, ...] = error.message
             spent = error.message[1] == "mount"
@@ -99,8 +94,7 @@ class Launcher:
             group = processes.EVERYONE if confined else -pid
             report = ("exited", *self._wait(pid, group, run))
             processes.kill_all(group)
-        if run["rules"] and self._parent:
-            self._parent.release()
+        parent.release()
         # Only then may the client move outputs out of an overlay's layers, or pass its slot on.
         as_new = not namespaces or namespaces.clear()
         self._send(*report)
@@ -117,7 +111,7 @@ class Launcher:
         self._become_parent()
         return ()
 
-    def _start(self, run: Run, descriptors: list[int]) -> int:
+    def _start(self, run: Run, descriptors: list[int], parent: landlock.Parent) -> int:
         step = "mount"
         try:
             if self._namespaces:
@@ -126,8 +120,8 @@ class Launcher:
             os.chdir(run["cwd"])
             step = "exec"
             os.umask(run["umask"])
-            if run["rules"] and self._parent:
-                return self._parent.start(
+            if run["rules"]:
+                return parent.start(
                     run["rules"], descriptors[1:], lambda: processes.start(run, descriptors)
                 )
             return processes.start(run, descriptors)

@@ -5,7 +5,7 @@
            or  ("failed", step, errno, detail), and True if another launcher may fare better
 
 A new launcher may first be sent ("stand", standing), to be ready sooner. That has no reply.
-Between commands the launcher may say ("retired",) and end. It has then begun no later "run".
+Between commands the launcher may say ("retired",) and end. It has then not read any later "run".
 `pid` is 0 in a process namespace, where the command is the launcher's descendant at `forks` + 1.
 """
 
