@@ -8,7 +8,7 @@ from msgspec import Struct
 from spawnfs.execution.standing import Standing
 
 if TYPE_CHECKING:
-    from spawnfs.execution.launcher.protocol import Kind, Rules
+    from spawnfs.execution.launcher.protocol import Kind, Rules, Watch
 
 
 class Mount(NamedTuple):
@@ -32,6 +32,9 @@ class Command(Struct):
     view_from: int = 0
     """The index of the first of `mounts` that shows the view, or lies over it."""
     rules: "Rules | None" = None
+    watch: "Watch | None" = None
+    channel: int | None = None
+    """`watching` sets these two."""
     new_session: bool = True
     umask: int = 0o022
     one_stream: bool = False

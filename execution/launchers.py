@@ -74,6 +74,8 @@ class Launchers:
     ) -> Process | Exit:  # fmt: skip
         """An Exit if it cannot start. `descriptors` become 0, 1 and 2."""
         cancel, run, races = cancel or Cancel(), self._message(command, timeout), 0
+        if command.channel is not None:
+            descriptors = [*descriptors, command.channel]
         while True:
             launcher = self._take(command.standing)
             launcher.standing = command.standing
@@ -108,6 +110,7 @@ class Launchers:
             "mounts": [each[:3] for each in command.mounts],
             "view_from": command.view_from,
             "rules": command.rules,
+            "watch": command.watch,
             "new_session": command.new_session,
             "umask": command.umask,
             "timeout": timeout,

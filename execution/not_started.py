@@ -12,7 +12,7 @@ from spawnfs.base.errors import UnavailableError
 from spawnfs.base.paths import find_program
 from spawnfs.execution.command import Command, Exit
 
-NOT_SET_UP = "the sandbox could not be set up"
+_NOT_SET_UP = "the sandbox could not be set up"
 USER_NAMESPACE_REMEDY = (
     "allow unprivileged user namespaces (sysctl user.max_user_namespaces above 0; `spawnfs doctor` "
     "prints the apparmor profile for Ubuntu, and the flags for a container)"
@@ -21,6 +21,11 @@ USER_NAMESPACE_REMEDY = (
 
 class SetupError(UnavailableError):
     """The sandbox failed before the command started."""
+
+
+def in_brief(error: UnavailableError) -> str:
+    """The first clause of its reason, for a warning of one line."""
+    return re.split(r"\n|[.,] ", error.reason.removeprefix(f"{_NOT_SET_UP}: "))[0]
 
 
 def cannot_run(command: Command, code: int, head: bytes) -> Exit:
@@ -72,10 +77,12 @@ def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> 
         return SetupError(f"cannot {doing}: {cause}", USER_NAMESPACE_REMEDY)
     if step == "landlock":
         return SetupError(f"cannot restrict a command with Landlock: {cause}")
+    if step == "watch":
+        return SetupError(f"cannot watch a command with seccomp: {cause}")
     if step == "directory":
         return SetupError(f"cannot enter {command.cwd}: {cause}")
     if isinstance(detail, bytes):
-        return SetupError(f"{NOT_SET_UP}: {os.fsdecode(detail).strip() or cause}")
+        return SetupError(f"{_NOT_SET_UP}: {os.fsdecode(detail).strip() or cause}")
     mount = next(each for each in reversed(command.mounts) if each.target == detail)
     if mount.kind.endswith("overlay") and code in (errno.EPERM, errno.EACCES):
         return SetupError(f"cannot mount in a user namespace: {cause}", USER_NAMESPACE_REMEDY)
@@ -86,5 +93,5 @@ def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> 
         )
     if code == errno.EROFS:
         cause = "it does not exist, and only under /tmp or in a hermetic sandbox can it be made"
-    subject = mount.option or NOT_SET_UP
+    subject = mount.option or _NOT_SET_UP
     return SetupError(f"{subject}: cannot mount at {mount.target}: {cause}")

@@ -1,6 +1,5 @@
 """Which backend and stager to use, found by trying them. A fallback is always reported."""
 
-import re
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -16,7 +15,7 @@ from spawnfs.execution.backends.processwrapper import ProcessWrapper
 from spawnfs.execution.backends.registry import BACKENDS, SANDBOXED
 from spawnfs.execution.launcher_link import LauncherError
 from spawnfs.execution.launchers import Launchers
-from spawnfs.execution.not_started import NOT_SET_UP
+from spawnfs.execution.not_started import in_brief
 from spawnfs.staging.area import Area
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.registry import AUTO, STAGERS
@@ -81,6 +80,10 @@ class Prober:
         self._require(name, lambda: self._try_backend(backend))
         return backend
 
+    def backend_without_mounts(self) -> Backend:
+        """The best that leaves every path as the host has it."""
+        return self._first(SANDBOXED[-2:], self.backend)
+
     def stager(
         self,
         name: str,
@@ -133,7 +136,7 @@ class Prober:
                 passed.append(error)
                 continue
             if passed:
-                cause = re.split(r"\n|[.,] ", passed[0].reason.removeprefix(f"{NOT_SET_UP}: "))[0]
+                cause = in_brief(passed[0])
                 self._warn(
                     f"using {name}, since {names[0]} is unavailable ({cause}): {chosen.weakness}. "
                     "See `spawnfs doctor`"

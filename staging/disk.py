@@ -10,11 +10,17 @@ from collections.abc import Iterator
 
 from spawnfs.base import limits
 from spawnfs.base.paths import is_within
+from spawnfs.vfs.freshness import Stamp, stamp
 
 # With more room than this, no write of the command's can have been refused for want of it.
 _PLENTY_OF_BYTES, _PLENTY_OF_INODES = 64 * limits.MIB, 64
 # ext4 takes a large write 2 MiB at a time, so it can refuse one with nearly that much to spare.
 _SPARE_BYTES = 4 * limits.MIB
+
+
+def stamp_of(path: str) -> Stamp | None:
+    status = status_of(path)
+    return status and stamp(status)
 
 
 def status_of(path: str) -> os.stat_result | None:

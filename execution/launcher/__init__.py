@@ -12,7 +12,10 @@ next. Each job starts one, with `python -I -S`, so these modules import as littl
     private     makes those mounts
     keeper      the parents that entering a namespace leaves behind
     processes   starts a command, and kills what it leaves
-    landlock    restricts a command where there are no namespaces
+    restricted  does so on a thread, which can be bound without the launcher
+    landlock    keeps that thread's writes in bounds
+    watcher     notes its reads, and asks the client about its changes
+    seccomp     holds its system calls up for the watcher
     spawning    the call that starts it
     kernel      the system calls that `os` lacks
 """

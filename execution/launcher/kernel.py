@@ -12,6 +12,7 @@ _DETACH, _NO_FOLLOW = 2, 8
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
 Int, Word = ctypes.c_int32, ctypes.c_uint64
+buffer, address_of = ctypes.create_string_buffer, ctypes.addressof
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -21,7 +22,7 @@ def _call(result: int, path: str = "") -> None:
         raise OSError(ctypes.get_errno(), "", path)
 
 
-def call(number: int, *arguments: int | bytes | ctypes.Array[ctypes.c_char]) -> int:
+def call(number: int, *arguments: int | bytes) -> int:
     """A system call that the C library may have no function for."""
     words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
     result: int = _libc.syscall(ctypes.c_long(number), *words)

@@ -1,19 +1,14 @@
-"""Starting a process under Landlock, which needs no privilege and no namespace."""
+"""Landlock, which needs no privilege and no namespace."""
 
 from __future__ import annotations
 
-import _thread
 import os
 import stat
-import time
 
 from spawnfs.execution.launcher import kernel
-from spawnfs.execution.launcher.protocol import StepError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from spawnfs.execution.launcher.protocol import Rules
 
 EXECUTE, WRITE, READ, LIST, MOVE, TRUNCATE, CONNECT = 1, 2, 4, 8, 1 << 13, 1 << 14, 1 << 16
@@ -23,7 +18,6 @@ ABSTRACT_SOCKETS, SIGNALS = 1, 2
 _OF_FILES = EXECUTE | WRITE | READ | TRUNCATE | CONNECT
 _CREATE, _ADD, _RESTRICT = 444, 445, 446  # The same on every architecture that Python supports.
 _VERSION = _BENEATH = 1
-_MOMENT = 1e-5
 
 
 def version() -> int:
@@ -64,54 +58,11 @@ def _ruleset(rules: Rules, streams: list[int]) -> int:
     return ruleset
 
 
-class Parent:
-    """A thread that restricts itself and starts one process, so that the launcher stays free.
-
-    It lasts until `release`, since a process may ask to die with the thread that started it.
-    """
-
-    def __init__(self) -> None:
-        self._started, self._released = _thread.allocate_lock(), _thread.allocate_lock()
-        self._started.acquire()
-        self._released.acquire()
-        self._thread = 0
-        self._outcome: int | BaseException = 0
-
-    def start(self, rules: Rules, streams: list[int], start: Callable[[], int]) -> int:
-        """What `start` returns or raises."""
-        _thread.start_new_thread(self._live, (rules, streams, start))
-        self._started.acquire()
-        if isinstance(self._outcome, BaseException):
-            raise self._outcome
-        return self._outcome
-
-    def _live(self, rules: Rules, streams: list[int], start: Callable[[], int]) -> None:
-        self._thread = _thread.get_native_id()
-        try:
-            _restrict(rules, streams)
-            self._outcome = start()
-        except BaseException as error:
-            self._outcome = error
-        self._started.release()
-        self._released.acquire()
-
-    def release(self) -> None:
-        """Returns once the thread has gone: only a process with none can change namespaces."""
-        self._released.release()
-        try:
-            while self._thread and os.getpgid(self._thread) >= 0:
-                time.sleep(_MOMENT)
-        except ProcessLookupError:
-            pass
-
-
-def _restrict(rules: Rules, streams: list[int]) -> None:
+def restrict(rules: Rules, streams: list[int]) -> None:
+    """This thread, and all that it starts."""
+    ruleset = _ruleset(rules, streams)
     try:
-        ruleset = _ruleset(rules, streams)
-        try:
-            kernel.control(kernel.NO_NEW_PRIVILEGES, 1)
-            kernel.call(_RESTRICT, ruleset, 0)
-        finally:
-            os.close(ruleset)
-    except OSError as error:
-        raise StepError("landlock", error.errno) from None
+        kernel.control(kernel.NO_NEW_PRIVILEGES, 1)
+        kernel.call(_RESTRICT, ruleset, 0)
+    finally:
+        os.close(ruleset)

@@ -11,8 +11,9 @@ import sys
 import time
 
 from spawnfs.base import framing
-from spawnfs.execution.launcher import kernel, landlock, processes
+from spawnfs.execution.launcher import kernel, processes
 from spawnfs.execution.launcher.protocol import StepError, encode
+from spawnfs.execution.launcher.restricted import Restricted
 from spawnfs.execution.launcher.standing import Namespaces, Sandbox
 
 TYPE_CHECKING = False
@@ -82,9 +83,9 @@ class Launcher:
             self._send(*failure)
             return False
         namespaces, spent = self._namespaces, False
-        parent = landlock.Parent()
+        restricted = Restricted(run) if run["rules"] or run["watch"] else None
         try:
-            pid = self._start(run, descriptors, parent)
+            pid = self._start(run, descriptors, restricted)
         except StepError as error:
             report: tuple[object, ...] = error.message
             spent = error.message[1] == "mount"
@@ -94,7 +95,8 @@ class Launcher:
             group = processes.EVERYONE if confined else -pid
             report = ("exited", *self._wait(pid, group, run))
             processes.kill_all(group)
-        parent.release()
+        if restricted:
+            restricted.release()
         # Only then may the client move outputs out of an overlay's layers, or pass its slot on.
         as_new = not namespaces or namespaces.clear()
         self._send(*report)
@@ -111,7 +113,7 @@ class Launcher:
         self._become_parent()
         return ()
 
-    def _start(self, run: Run, descriptors: list[int], parent: landlock.Parent) -> int:
+    def _start(self, run: Run, descriptors: list[int], restricted: Restricted | None) -> int:
         step = "mount"
         try:
             if self._namespaces:
@@ -120,11 +122,9 @@ class Launcher:
             os.chdir(run["cwd"])
             step = "exec"
             os.umask(run["umask"])
-            if run["rules"]:
-                return parent.start(
-                    run["rules"], descriptors[1:], lambda: processes.start(run, descriptors)
-                )
-            return processes.start(run, descriptors)
+            return (
+                restricted.start(descriptors) if restricted else processes.start(run, descriptors)
+            )
         except OSError as error:
             raise StepError(step, error.errno) from None
         finally:

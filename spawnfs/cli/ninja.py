@@ -11,7 +11,7 @@ from spawnfs.base.errors import InputError, UnavailableError
 from spawnfs.base.python import original_environment
 from spawnfs.cli import flags
 from spawnfs.cli.messages import say
-from spawnfs.frontends.ninja.request import Request, Summary, find_ninja
+from spawnfs.frontends.ninja.request import CannotCheckError, Request, Summary, find_ninja
 
 _PASSED_ON = ("-C", "-f", "-j", "-k", "-l", "-d", "-w")
 
@@ -83,8 +83,14 @@ def command(
         failures_allowed=int(failures) if failures.isdecimal() else 0,
         source_dirs=[os.path.realpath(each) for each in source_dir], ignored=ignore,
     )  # fmt: skip
-    with Runtime(flags.to_options(given), say) as runtime:
-        summary = Build(request, runtime, say).run()
+    try:
+        with Runtime(flags.to_options(given), say) as runtime:
+            summary = Build(request, runtime, say).run()
+    except CannotCheckError as error:
+        if check or report:
+            raise UnavailableError(error.reason, "see `spawnfs doctor`") from None
+        say(f"running plain Ninja, with no sandbox, since {error}. See `spawnfs doctor`")
+        _become([ninja, *words, *(["--", *targets] if targets else [])])
     if report:
         from spawnfs.frontends.ninja.report import as_json
 

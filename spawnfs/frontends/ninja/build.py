@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from spawnfs.base.cancel import Cancel
+from spawnfs.base.errors import UnavailableError
 from spawnfs.execution.runtime import Runtime
-from spawnfs.frontends.ninja.request import Request, Summary
+from spawnfs.frontends.ninja.request import CannotCheckError, Request, Summary
 from spawnfs.frontends.ninja.shell import Call, Shell
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ class Build:
         self._say = say
         self._cancel = Cancel()
         self._ready = threading.Event()
+        self._no_namespace = ""
+        """Why, once that is known."""
 
     @functools.cached_property
     def _commands(self) -> "Commands":
@@ -71,12 +74,20 @@ class Build:
         request = self._request
         self._ready.clear()
         argv = [request.ninja, *request.flags, *(["--", *targets] if targets else [])]
-        ninja = shell.start(argv, request.env)
-        with self._passing_signals(ninja):
-            self._commands.begin(targets)
-            self._ready.set()
-            code = ninja.wait()
-        return code if code >= 0 else 128 - code
+        ninja = shell.start(argv, request.env, mounts=not self._no_namespace)
+        try:
+            with self._passing_signals(ninja.process):
+                self._commands.begin(targets, self._no_namespace)
+                self._ready.set()
+                code = ninja.wait()
+        except UnavailableError as error:
+            if self._no_namespace:
+                raise CannotCheckError(self._no_namespace, error.reason) from None
+            self._no_namespace = error.reason
+            return self._run_ninja(shell, targets)
+        if not ninja.heard_all:
+            self._commands.note_unchecked("Ninja ran commands that could not be intercepted")
+        return code
 
     @contextlib.contextmanager
     def _passing_signals(self, ninja: subprocess.Popen[bytes]) -> Iterator[None]:

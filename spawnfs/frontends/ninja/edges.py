@@ -1,57 +1,45 @@
-"""What happens to one of Ninja's commands.
+"""Which commands run just now, which came too early, and which must be done again."""
 
-It first runs *strictly*: it sees no output but its own and those of the edges that it waits for. If
-it then looked for another, it may run *leniently*, with every output that exists. That second run
-counts only if it used one of those, so it cannot turn a failure into a pass for any other reason.
-
-A command also runs again if a file changed under it: one that it read, or an undeclared one that it
-wrote and whose other version would be lost.
-"""
-
-import contextlib
+import abc
 import os
 import threading
 from collections.abc import Callable, Collection
 
 from msgspec import Struct
 
-from spawnfs.execution.pipeline import InputFaultError
+from spawnfs.base.cancel import Cancel
 from spawnfs.frontends.ninja.findings import Findings
-from spawnfs.frontends.ninja.job import Job
-from spawnfs.frontends.ninja.landing import Landing
+from spawnfs.frontends.ninja.job import Job, Seen
 from spawnfs.frontends.ninja.manifest import Edge
-from spawnfs.frontends.ninja.sandbox import Run, Sandboxes
-from spawnfs.staging.disk import status_of
-from spawnfs.vfs.freshness import Stamp, stamp
+from spawnfs.frontends.ninja.project import Project
+from spawnfs.staging.disk import stamp_of
+from spawnfs.vfs.freshness import Stamp
 
 
 class Outcome(Struct):
     code: int
     output: bytes
     kept: Collection[str] = ()
-    """As in `Landed`."""
+    """The user's files that it would have changed."""
     awaited: Collection[str] = ()
     """The spellings of the targets that Ninja must build before the command is tried again."""
+    is_checked: bool = True
+    """False if not all that it did could be seen."""
 
 
-class _OvertakenError(Exception):
-    pass
-
-
-class Edges:
+class Edges(abc.ABC):
     def __init__(
-        self, boxes: Sandboxes, findings: Findings, is_wanted: Callable[[Edge], bool]
-    ) -> None:
-        self._boxes = boxes
-        self._graph = boxes.graph
+        self, project: Project, findings: Findings, is_wanted: Callable[[Edge], bool],
+        cancel: Cancel,
+    ) -> None:  # fmt: skip
+        self._project, self._graph = project, project.graph
+        self._cancel = cancel
         self._findings = findings
         self._is_wanted = is_wanted
         self._changed = threading.Condition()
-        self._littering = threading.RLock()
         self._busy: set[Edge] = set()
         self._settled: set[Edge] = set()
         """Those that have run in this build, or that Ninja was asked for: no use waiting."""
-        self._doubts: list[tuple[Job, set[str]]] = []
         self._borrowed: dict[tuple[str, str], tuple[Edge, Stamp | None]] = {}
         self._redone: set[tuple[str, str]] = set()
 
@@ -61,12 +49,7 @@ class Edges:
         with self._changed:
             self._busy.update(edges)
         try:
-            try:
-                outcome = self._run(job)
-            except (InputFaultError, _OvertakenError):
-                with self._littering:
-                    job.is_alone = True
-                    outcome = self._run(job)
+            outcome = self._run(job)
             if not outcome.awaited:
                 self._settled.update(edges)
             return outcome
@@ -75,34 +58,8 @@ class Edges:
                 self._busy.difference_update(edges)
                 self._changed.notify_all()
 
-    def _run(self, job: Job) -> Outcome:
-        with self._boxes.run(job.edge, job.shown, console=job.console) as strict:
-            landing = Landing(strict, job.edge, self._boxes.project)
-            if not (strict.code or strict.missed or strict.listed):
-                return self._conclude(job, strict, landing, set())
-            is_chore = job.is_chore(landing.writes())
-            cleans = is_chore and job.may_remove()  # With outputs hidden, it found none to remove.
-            is_idle = (is_chore and not cleans) or self._boxes.project.is_exempt(job.edge)
-            sought = job.sought(strict, by_listing=bool(strict.code) or not is_idle)
-            tried: set[str] = set()
-            fresh = self._once_built(job, sought) if strict.code or not job.console else set()
-            while fresh:
-                tried |= fresh
-                with self._boxes.run(job.edge, self._all(job), console=job.console) as lenient:
-                    # What it lacks next may have been built in the meantime.
-                    more = job.sought(lenient) - tried if strict.code and lenient.code else set()
-                    if fresh := self._once_built(job, more):
-                        continue
-                    other, used = (
-                        Landing(lenient, job.edge, self._boxes.project),
-                        job.used(strict, lenient),
-                    )
-                    counts = used or (cleans and other.removals() > landing.removals())
-                    if counts and (strict.code or not lenient.code):
-                        return self._conclude(job, lenient, other, used)
-            if not strict.code and (unbuilt := sought - tried):
-                self._doubts.append((job, unbuilt))
-            return self._conclude(job, strict, landing, set())
+    @abc.abstractmethod
+    def _run(self, job: Job) -> Outcome: ...
 
     def _once_built(self, job: Job, paths: set[str]) -> set[str]:
         """Those that exist once their running makers end. A maker that waits is not waited for."""
@@ -115,11 +72,8 @@ class Edges:
                 self._busy.update(job.edges)
         return set(filter(os.path.lexists, paths))
 
-    def _all(self, job: Job) -> set[str]:
-        outputs = {**self._graph.generated, **self._graph.discovered}
-        return job.shown | {path for path, maker in outputs.items() if maker not in self._busy}
-
-    def _conclude(self, job: Job, run: Run, landing: Landing, used: set[str]) -> Outcome:
+    def _awaiting(self, job: Job, run: Seen, used: set[str]) -> Outcome | None:
+        """Reports its unordered inputs. The outcome, if it failed for want of one."""
         graph, edge = self._graph, job.edge
         lacked = job.lacked(run) if run.code else {}
         makers = {
@@ -130,17 +84,12 @@ class Edges:
             return Outcome(
                 run.code, run.output, awaited=sorted(each.outputs[0] for each in awaited)
             )
-        self._boxes.cancel.check()
-        with self._littering if landing.undeclared() else contextlib.nullcontext():
-            if not (job.is_alone or job.console) and landing.is_overtaken():
-                raise _OvertakenError
-            landed = landing.land()
-        graph.take_in(landed.written)
-        if not run.code:
-            self._findings.succeeded(edge, job.before, run.opened, landed.written)
-            for path in used:
-                self._borrowed[edge.outputs[0], path] = (edge, _stamp(path))
-        return Outcome(run.code, run.output, landed.kept)
+        return None
+
+    def _succeeded(self, job: Job, opened: set[str], written: set[str], used: set[str]) -> None:
+        self._findings.succeeded(job.edge, job.before, opened, written)
+        for path in used:
+            self._borrowed[job.edge.outputs[0], path] = (job.edge, stamp_of(path))
 
     def settle(self, spellings: Collection[str]) -> None:
         """Ninja has been asked for these targets."""
@@ -154,7 +103,7 @@ class Edges:
         stale = {
             key: edge
             for key, (edge, seen) in self._borrowed.items()
-            if key not in self._redone and _stamp(key[1]) != seen
+            if key not in self._redone and stamp_of(key[1]) != seen
         }
         self._redone.update(stale)
         for path in {path for edge in stale.values() for path in self._graph.outputs(edge)}:
@@ -162,16 +111,7 @@ class Edges:
                 os.unlink(path)
         return bool(stale)
 
+    @abc.abstractmethod
     def clear_doubts(self) -> None:
-        """An edge that passed without an output may have taken another file in its place, such as
-        the system's header. Now that the output exists, a run that lands nothing shows it."""
-        for job, sought in self._doubts:
-            if any(map(os.path.lexists, sought)):
-                with self._boxes.run(job.edge, self._all(job), again=True) as run:
-                    if not run.code:
-                        self._findings.unordered(job.edge, filter(job.is_unordered, run.opened))
-
-
-def _stamp(path: str) -> Stamp | None:
-    status = status_of(path)
-    return status and stamp(status)
+        """Call at the end. An edge that passed without an output may have taken another file in
+        its place, such as the system's header."""

@@ -1,9 +1,12 @@
-"""Becomes Ninja, in a mount namespace in which /bin/sh is a stand-in. Run with `python -I -S`.
+"""Becomes Ninja, such that its commands come to the stand-in. Run with `python -I -S`.
 
-Its arguments are an empty directory, the stand-in's text, and Ninja's own.
+Its arguments are a socket, on which it says why it cannot; an empty directory and the stand-in's
+text, to mount that over /bin/sh; and Ninja's own. If those two are empty, it sends on the socket
+the means to `redirect` each command instead.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
+import _socket
 import os
 import sys
 
@@ -11,7 +14,6 @@ from spawnfs.base.python import original_environment
 from spawnfs.execution.launcher import kernel
 
 _REFUSED = 125
-_CANNOT = "`spawnfs ninja` needs a mount namespace, and cannot make one"
 
 
 def _write(path: str, text: str) -> None:
@@ -31,24 +33,40 @@ def _unshare() -> None:
     kernel.mount("none", "/", kernel.RECURSIVE | kernel.SLAVE)
 
 
-def main() -> int:
-    directory, script, *argv = sys.argv[1:]
+def _cover_the_shell(directory: str, script: str) -> None:
     shell = os.path.realpath("/bin/sh")
+    _unshare()
+    kernel.mount("spawnfs", directory, 0, "tmpfs")
+    for name in {"sh", os.path.basename(shell)}:  # bash behaves by the name that it is given.
+        _write(f"{directory}/{name}", "")
+        kernel.mount(shell, f"{directory}/{name}", kernel.BIND)
+    _write(f"{directory}/stand-in", script)
+    kernel.mount(f"{directory}/stand-in", shell, kernel.BIND)
+
+
+def _send_a_listener(parent: _socket.socket) -> None:
+    from spawnfs.execution.launcher import seccomp
+
+    listener = seccomp.listen([(seccomp.EXECVE, None)])
+    parent.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, bytes(kernel.Int(listener)))])
+    os.close(listener)
+
+
+def main() -> int:
+    number, directory, script, *argv = sys.argv[1:]
+    os.set_inheritable(int(number), False)
+    parent = _socket.socket(fileno=int(number))
+    doing = "make a mount namespace" if directory else "watch Ninja with seccomp"
     try:
-        _unshare()
-        kernel.mount("spawnfs", directory, 0, "tmpfs")
-        for name in {"sh", os.path.basename(shell)}:  # bash behaves by the name that it is given.
-            _write(f"{directory}/{name}", "")
-            kernel.mount(shell, f"{directory}/{name}", kernel.BIND)
-        _write(f"{directory}/stand-in", script)
-        kernel.mount(f"{directory}/stand-in", shell, kernel.BIND)
+        if directory:
+            _cover_the_shell(directory, script)
+            doing = f"run {argv[0]}"
+        else:
+            _send_a_listener(parent)
+        kernel.control(kernel.DIE_WITH_PARENT, signal.SIGTERM)
+        for each in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them.
+            signal.signal(each, signal.SIG_DFL)
+        os.execve(argv[0], argv, original_environment())
     except OSError as error:
-        print(
-            f"spawnfs: {_CANNOT}: {os.strerror(error.errno or 0)}; see `spawnfs doctor`",
-            file=sys.stderr,
-        )
-        return _REFUSED
-    kernel.control(kernel.DIE_WITH_PARENT, signal.SIGTERM)
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them.
-        signal.signal(number, signal.SIG_DFL)
-    os.execve(argv[0], argv, original_environment())
+        parent.send(f"cannot {doing}: {os.strerror(error.errno or 0)}".encode(errors="replace"))
+    return _REFUSED

@@ -3,12 +3,30 @@
 import functools
 import os
 import re
+from collections.abc import Callable
+
+from msgspec import Struct
 
 from spawnfs.frontends.ninja.graph import Graph, as_one
 from spawnfs.frontends.ninja.manifest import Edge
-from spawnfs.frontends.ninja.sandbox import Run
 
 _REMOVES = re.compile(r"\b(rm|remove|delete|unlink|\w*clean)\b")
+
+
+class Seen(Struct):
+    """A run that has ended."""
+
+    code: int
+    output: bytes
+    opened: set[str]
+    missed: set[str]
+    """The outputs that it looked for in vain, and directories for them that do not exist yet."""
+    listed: set[str]
+    """Directories."""
+
+
+def _is_absent(path: str) -> bool:
+    return not os.path.lexists(path)
 
 
 class Job:
@@ -40,7 +58,7 @@ class Job:
     def may_remove(self) -> bool:
         return bool(_REMOVES.search(self.edge.get("command")))
 
-    def sought(self, run: Run, *, by_listing: bool = True) -> set[str]:
+    def sought(self, run: Seen, *, by_listing: bool = True) -> set[str]:
         """The unordered outputs that the command asked for, or might have come upon."""
         graph, sought = self._graph, set(run.missed)
         listed = run.listed & graph.holders if by_listing else ()
@@ -51,14 +69,14 @@ class Job:
                 sought.add(path)
         return set(filter(self.is_unordered, sought))
 
-    def used(self, strict: Run, lenient: Run) -> set[str]:
+    def used(self, strict: Seen, lenient: Seen) -> set[str]:
         """The outputs that the lenient run opened, or whose mere presence made it pass."""
         used = set(filter(self.is_unordered, lenient.opened))
         if strict.code and not (lenient.code or used):
             return set(filter(os.path.lexists, self.sought(strict) & strict.missed))
         return used
 
-    def lacked(self, run: Run) -> dict[str, bool]:
+    def lacked(self, run: Seen, was_absent: Callable[[str], bool] = _is_absent) -> dict[str, bool]:
         """After a failure, the unbuilt outputs that it may have needed, and whether each is sure.
 
         A tool that lists a directory never asks for what is missing, but its message may name that.
@@ -79,6 +97,6 @@ class Job:
                 or f"*.{suffix}" in said
                 or f"{directory.rpartition('/')[2]}/*" in said
             )
-            if (is_sure or is_likely) and not os.path.lexists(path):
+            if (is_sure or is_likely) and was_absent(path):
                 lacked[path] = is_sure
         return lacked

@@ -13,13 +13,12 @@ from msgspec import Struct, field
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.paths import ancestors
 from spawnfs.frontends.ninja.manifest import Edge
+from spawnfs.frontends.ninja.ownership import Ownership
 from spawnfs.frontends.ninja.project import Project
 from spawnfs.frontends.ninja.sandbox import Run
 from spawnfs.staging import collect
 from spawnfs.staging.changes import Change, changes
 from spawnfs.staging.disk import opened_up, status_of
-
-_SAME_RUN_NS = 2_000_000_000
 
 
 class Landed(Struct):
@@ -33,23 +32,13 @@ class Landing:
     def __init__(self, run: Run, edge: Edge, project: Project) -> None:
         self._run = run
         self._area = run.view.area
-        self._graph = graph = project.graph
-        self._first_output = graph.path(edge.outputs[0])
-        self._declared = {*graph.outputs(edge), graph.file(edge, "depfile")}
+        self._ownership = Ownership(edge, project, self._area.ledger)
         self._project = project
         self._changes = {
             (path, each.status is None): each
             for each in changes(run.view)
-            if not self._is_dropped(path := f"{project.top}/{each.view_path}")
+            if not self._ownership.is_a_cache(path := f"{project.top}/{each.view_path}")
         }
-
-    def _is_dropped(self, path: str) -> bool:
-        """Python's caches, and the index that `git describe` refreshes, are of that view only."""
-        is_git = "/.git/" in path and self._project.may_be_a_source(path)
-        return (is_git or "/__pycache__/" in f"{path}/") and not self._is_declared(path)
-
-    def _is_declared(self, path: str) -> bool:
-        return path in self._declared or self._graph.maker(path) is not None
 
     def removals(self) -> set[str]:
         return {path for path, is_removal in self._changes if is_removal}
@@ -58,7 +47,7 @@ class Landing:
         return {path for (path, _), each in self._changes.items() if each.leaves_a_file}
 
     def undeclared(self) -> set[str]:
-        return {path for path in self.writes() if not self._is_declared(path)}
+        return {path for path in self.writes() if not self._ownership.is_declared(path)}
 
     def is_overtaken(self) -> bool:
         """Whether another command has written one of its files meanwhile, such as a shared log."""
@@ -68,7 +57,7 @@ class Landing:
     def land(self) -> Landed:
         view, landed = self._run.view, Landed(self.writes())
         self._area.require_room([view.written], time.monotonic(), suspected=self._run.code != 0)
-        landed.kept = {path for path, _ in self._changes if self._is_the_users(path)}
+        landed.kept = {path for path, _ in self._changes if self._ownership.is_the_users(path)}
         collector, directories = view.collector(), []
         with contextlib.ExitStack() as opened:
             for (path, _), change in self._changes.items():
@@ -82,7 +71,7 @@ class Landing:
                     self._remove(path)
                 elif stat.S_ISDIR(status.st_mode):
                     opened.enter_context(opened_up(new, status))
-                    if not os.path.isdir(path) or path in self._declared:
+                    if not os.path.isdir(path) or path in self._ownership.declared:
                         os.makedirs(path, exist_ok=True)
                         directories.append((path, status))
                 elif collector.collect([change.view_path], ()).outputs:
@@ -114,22 +103,6 @@ class Landing:
                 os.rmdir(path)
         elif status.st_ctime_ns <= self._run.began_ns:
             os.unlink(path)
-
-    def _is_the_users(self, path: str) -> bool:
-        if self._is_declared(path) or not self._project.may_be_a_source(path):
-            return False
-        status = status_of(path)
-        if status is None or stat.S_ISDIR(status.st_mode) or self._area.ledger.made(path):
-            return False
-        return path in self._graph.sources or not self._is_from_plain_ninja(status)
-
-    def _is_from_plain_ninja(self, status: os.stat_result) -> bool:
-        """Whether this command last ran with no sandbox, and a file dates from that run."""
-        first = self._first_output
-        output = status_of(first)
-        if output is None or stat.S_ISDIR(output.st_mode) or self._area.ledger.made(first):
-            return False
-        return abs(output.st_mtime_ns - status.st_mtime_ns) < _SAME_RUN_NS
 
     def _is_unchanged(self, path: str) -> bool:
         """Whether the command wrote the bytes that the file has anyway."""

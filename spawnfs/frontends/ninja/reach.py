@@ -15,7 +15,7 @@ _LONGEST_PROGRAM = 500
 
 def widened(policy: Policy, project: Project) -> Policy:
     named = named_in_tmp(project)
-    writable = [*policy.writable, *_cache_directories(project)]
+    writable = [*policy.writable, *cache_directories(project)]
     if any(map(os.path.islink, named)):  # A mount in place of a link would lead past the view.
         writable.append("/tmp")
     shown = [(each, each) for each in named if not any(is_within(each, p) for p in writable)]
@@ -33,7 +33,7 @@ def named_in_tmp(project: Project) -> list[str]:
     return sorted(filter(os.path.lexists, outside))
 
 
-def _cache_directories(project: Project) -> list[str]:
+def cache_directories(project: Project) -> list[str]:
     if not project.uses_a_compiler_cache:
         return []
     text, directory, env = project.text, project.request.directory, project.request.env

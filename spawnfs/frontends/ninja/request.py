@@ -19,6 +19,13 @@ def find_ninja() -> str:
     raise UnavailableError("ninja is not on PATH", "install it (apt install ninja-build)")
 
 
+class CannotCheckError(UnavailableError):
+    """This host allows neither views nor watching. No command has run."""
+
+    def __init__(self, no_views: str, no_watching: str) -> None:
+        super().__init__(f"nothing can be checked here ({no_views}; {no_watching})")
+
+
 class Request(Struct, kw_only=True):
     ninja: str
     directory: str

@@ -4,8 +4,6 @@ import contextlib
 import os
 from collections.abc import Collection, Iterable, Iterator
 
-from msgspec import Struct
-
 from spawnfs.base.cancel import Cancel
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
@@ -15,9 +13,11 @@ from spawnfs.execution.pipeline import Pipeline
 from spawnfs.execution.plan import Task
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.spawn import CheckedSpawn
-from spawnfs.frontends.ninja import reach, syntax
+from spawnfs.frontends.ninja import reach
+from spawnfs.frontends.ninja.job import Seen
 from spawnfs.frontends.ninja.manifest import Edge
 from spawnfs.frontends.ninja.project import Project
+from spawnfs.frontends.ninja.running import own_umask, run_as_ninja_would
 from spawnfs.staging.collect import Collected
 from spawnfs.staging.fuse_traced import FuseTracedStager
 from spawnfs.staging.layout import InputSet, Layout
@@ -25,19 +25,12 @@ from spawnfs.staging.view import View
 from spawnfs.vfs.tree import ABSENT, BASE, SHOWN, Content, Dir, Node, Tree
 
 
-class Run(Struct):
-    """A command that has ended. Nothing that it did has reached the disk."""
+class Run(Seen):
+    """Nothing that it did has reached the disk."""
 
-    code: int
-    output: bytes
     view: View
     began_ns: int
     """By the clock that stamps files."""
-    opened: set[str]
-    missed: set[str]
-    """The outputs that it looked for in vain, and directories for them that do not exist yet."""
-    listed: set[str]
-    """Directories."""
 
 
 class Sandboxes:
@@ -51,7 +44,7 @@ class Sandboxes:
         self.backend.check_installed()
         self.stager.probe()
         self.policy = reach.widened(runtime.policy, project)
-        self.umask = _umask()
+        self.umask = own_umask()
         self._hidden = InputSet(tree_of(project, ((path, ABSENT) for path in self.graph.generated)))
 
     @contextlib.contextmanager
@@ -69,10 +62,10 @@ class Sandboxes:
         with pipeline.checked() as (view, report):
             result, missed = attempt.result, [f"{top}/{each}" for each in report.missed or ()]
             yield Run(
-                result.exit_code or 0, result.stdout + os.fsencode(result.error or ""), view,
-                pipeline.began_ns, {f"{top}/{each}" for each in report.opened or ()},
+                result.exit_code or 0, result.stdout + os.fsencode(result.error or ""),
+                {f"{top}/{each}" for each in report.opened or ()},
                 {each for each in missed if each[-1] != "/"},
-                {each[:-1] for each in missed if each[-1] == "/"},
+                {each[:-1] for each in missed if each[-1] == "/"}, view, pipeline.began_ns,
             )  # fmt: skip
 
     def _nodes(self, edge: Edge, shown: Collection[str], again: bool) -> Iterator[tuple[str, Node]]:
@@ -81,12 +74,6 @@ class Sandboxes:
         yield from ((path, SHOWN) for path in shown if path in graph.generated)
         if again and (rspfile := graph.file(edge, "rspfile")):
             yield rspfile, Content(os.fsencode(edge.get("rspfile_content")))
-
-
-def _umask() -> int:
-    """`os.umask` would change it for a moment, under the other threads."""
-    status = syntax.read("/proc/self/status")
-    return int(status.partition("\nUmask:")[2].split()[0], 8)
 
 
 def tree_of(project: Project, nodes: Iterable[tuple[str, Node]]) -> Dir:
@@ -125,17 +112,7 @@ class _InItsView(Pipeline):
                 spawn.argv, spawn.env, view, shared.policy, self.task.execroot, self._directory
             )
         )
-        command.umask, command.one_stream, command.new_session = (
-            shared.umask,
-            True,
-            not self._console,
-        )
-        if not self._console:
-            return shared.runtime.run_command(self.attempt, command)
-        started = shared.runtime.launchers.start(command, [0, 1, 2], None, cancel)
-        ended = started if isinstance(started, Exit) else started.wait()
-        cancel.check()
-        return ended
+        return run_as_ninja_would(shared.runtime, command, shared.umask, self._console, cancel)
 
     def deliver(self, collected: Collected) -> None:
         """Nothing is declared to the pipeline. `landing` takes all that the command did."""

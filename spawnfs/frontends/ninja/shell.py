@@ -3,31 +3,36 @@
 Ninja runs every command as `/bin/sh -c COMMAND`, and has no option for another shell. A manifest
 with other commands would put other hashes in its log, and plain Ninja would then rebuild all. So
 Ninja gets a mount namespace in which /bin/sh is a script, which tells this process its id and waits
-for an exit code. The command, and the pipe for its output, are found in /proc.
+for an exit code. The command, and the pipe for its output, are found in /proc. Where there can
+be no such namespace, `redirect` has the real shell run that script.
 """
 
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from spawnfs.base.errors import UnavailableError
 from spawnfs.base.polling import wait_for
 from spawnfs.base.python import bare_python_command
 from spawnfs.staging.area import Area
 
 # It starts no other process, as each would cost a tenth of all that a sandbox does. Nothing is ever
 # written to `alive`: that read ends at a signal, or when this process does.
-_SCRIPT = """#!{top}/bin/sh
-[ "$1" = -c ] && [ $# = 2 ] || exec {top}/bin/"${{0##*/}}" "$@"
-trap 'exit 0' USR1
+_SCRIPT = """trap 'exit 0' USR1
 trap 'read -r code <{top}/$$; exit "$code"' USR2
 echo $$ 1<>{top}/calls && read -r nothing <{top}/alive
 exit 125
 """
+_AS_THE_SHELL = """#!{top}/bin/sh
+[ "$1" = -c ] && [ $# = 2 ] || exec {top}/bin/"${{0##*/}}" "$@"
+"""
 _RESEND_SECONDS = 0.05
+_REASON_BYTES = 4096
 
 
 class Call:
@@ -69,6 +74,42 @@ class Call:
         os.close(self._process)
 
 
+class Ninja:
+    """One run of it. Start it on the main thread: it is told to stop when that thread ends."""
+
+    def __init__(self, how: Sequence[str], argv: Sequence[str], env: Mapping[str, str]) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            enter = [*bare_python_command("spawnfs.frontends.ninja.enter"), str(theirs.fileno())]
+            self.process = subprocess.Popen(
+                [*enter, *how, *argv], env=env, pass_fds=[theirs.fileno()]
+            )
+        self.heard_all = True
+        """Whether each of its commands came to the stand-in."""
+
+    def wait(self) -> int:
+        """Its exit code. Raises UnavailableError if it could not be started as asked."""
+        with self._socket:
+            said, listeners, _, _ = socket.recv_fds(self._socket, _REASON_BYTES, 1)
+            for listener in listeners:
+                self._redirect(listener)
+                said = self._socket.recv(_REASON_BYTES)
+        code = self.process.wait()
+        if said:
+            raise UnavailableError(said.decode())
+        return code if code >= 0 else 128 - code
+
+    def _redirect(self, listener: int) -> None:
+        from spawnfs.execution.launcher import seccomp
+        from spawnfs.frontends.ninja.redirect import Redirector
+
+        with contextlib.ExitStack() as stack:
+            stack.callback(os.close, listener)
+            if sys.platform == "linux":
+                stack.callback(os.close, ended := os.pidfd_open(self.process.pid))
+                self.heard_all = seccomp.serve(listener, ended, Redirector(self.process.pid).judge)
+
+
 class Shell:
     """`serve` is called on a thread of its own for each command, and returns its exit code."""
 
@@ -81,11 +122,17 @@ class Shell:
         self._listener = threading.Thread(target=self._listen, name="calls", daemon=True)
         self._listener.start()
 
-    def start(self, argv: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
-        """Call on the main thread: Ninja is told to stop when the thread that started it ends."""
+    def start(self, argv: Sequence[str], env: Mapping[str, str], *, mounts: bool) -> Ninja:
         script = _SCRIPT.format(top=self._top)
-        enter = bare_python_command("spawnfs.frontends.ninja.enter")
-        return subprocess.Popen([*enter, f"{self._top}/bin", script, *argv], env=env)
+        if mounts:
+            return Ninja(
+                [f"{self._top}/bin", _AS_THE_SHELL.format(top=self._top) + script], argv, env
+            )
+        from spawnfs.frontends.ninja.redirect import VARIABLE
+
+        with open(f"{self._top}/stand-in", "wb") as file:
+            file.write(os.fsencode(script))
+        return Ninja(["", ""], argv, {**env, VARIABLE: f"{self._top}/stand-in"})
 
     def _listen(self) -> None:
         with open(self._calls, "rb", closefd=False) as calls:

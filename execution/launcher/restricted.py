@@ -1,0 +1,124 @@
+"""Starting a command under Landlock, or watched, while the launcher itself stays free.
+
+Both hold for one thread and what it starts, so each such command has a thread for its parent.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+import time
+
+from spawnfs.execution.launcher import processes
+from spawnfs.execution.launcher.protocol import StepError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from spawnfs.execution.launcher.protocol import Run
+    from spawnfs.execution.launcher.watcher import Watcher
+
+_MOMENT = 1e-5
+
+
+def _held() -> _thread.LockType:
+    lock = _thread.allocate_lock()
+    lock.acquire()
+    return lock
+
+
+class _Thread:
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._id, self._done = 0, _held()
+        _thread.start_new_thread(self._live, (work,))
+
+    def _live(self, work: Callable[[], None]) -> None:
+        self._id = _thread.get_native_id()
+        try:
+            work()
+        finally:
+            self._done.release()
+
+    def join(self) -> None:
+        """Until the kernel has done with it too: only a lone thread can change namespaces."""
+        self._done.acquire()
+        try:
+            while os.getpgid(self._id) >= 0:
+                time.sleep(_MOMENT)
+        except ProcessLookupError:
+            pass
+
+
+class Restricted:
+    """For one command. Its parent lasts until `release`, since it may ask to die with that."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._started, self._released, self._listening = _held(), _held(), _held()
+        self._listener: int | None = None
+        self._outcome: int | BaseException = 0
+        self._parent: _Thread | None = None
+        self._watching: tuple[_Thread, int] | None = None
+
+    def start(self, descriptors: list[int]) -> int:
+        """As `processes.start`."""
+        if watch := self._run["watch"]:
+            from spawnfs.execution.launcher.watcher import Watcher
+
+            *descriptors, channel = descriptors
+            os.set_inheritable(channel, False)
+            watcher, (stopped, stop) = Watcher(watch, channel), os.pipe()
+            self._watching = (_Thread(lambda: self._watch(watcher, stopped)), stop)
+        self._parent = _Thread(lambda: self._be_parent(descriptors))
+        self._started.acquire()
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        return self._outcome
+
+    def _be_parent(self, descriptors: list[int]) -> None:
+        try:
+            try:
+                self._restrict(descriptors)
+            finally:
+                self._listening.release()
+            self._outcome = processes.start(self._run, descriptors)
+        except BaseException as error:
+            self._outcome = error
+        self._started.release()
+        self._released.acquire()
+
+    def _restrict(self, descriptors: list[int]) -> None:
+        step = "landlock"
+        try:
+            if rules := self._run["rules"]:
+                from spawnfs.execution.launcher import landlock
+
+                landlock.restrict(rules, descriptors[1:])
+            step = "watch"
+            if self._run["watch"]:
+                from spawnfs.execution.launcher import watcher
+
+                self._listener = watcher.listen()
+        except OSError as error:
+            raise StepError(step, error.errno) from None
+
+    def _watch(self, watcher: Watcher, stopped: int) -> None:
+        self._listening.acquire()
+        try:
+            if self._listener is not None:
+                watcher.serve(self._listener, stopped)
+        finally:
+            # Whatever went wrong, no call waits for ever: each now fails, and the client is told.
+            watcher.close()
+            for descriptor in filter(None, (self._listener, stopped)):
+                os.close(descriptor)
+
+    def release(self) -> None:
+        """Call once the command and all that it started have gone."""
+        self._released.release()
+        if self._parent:
+            self._parent.join()
+        if self._watching:
+            os.close(self._watching[1])
+            self._watching[0].join()
