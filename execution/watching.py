@@ -27,6 +27,8 @@ class Sightings(Struct):
     """What it would have opened, had that been there."""
     missed: set[str] = field(default_factory=set)
     """What it only asked after, in vain."""
+    found: set[str] = field(default_factory=set)
+    """What it asked after, and found."""
 
 
 @contextlib.contextmanager

@@ -7,6 +7,8 @@ import platform
 import struct
 import sys
 
+from spawnfs.base.python import original_environment
+
 MOUNT, UNSHARE, CLONE, SECCOMP = {
     "x86_64": (165, 272, 56, 317),
     "aarch64": (40, 97, 220, 277),
@@ -44,4 +46,4 @@ prctl = ctypes.CDLL(None).prctl
 # Root need not give up privileges, so the setuid fusermount3 works for a user that it becomes.
 assert os.geteuid() == 0 or prctl(NO_NEW_PRIVILEGES, 1, 0, 0, 0) == 0
 assert prctl(SET_SECCOMP, FILTER, program, 0, 0) == 0
-os.execvp(sys.argv[2], sys.argv[2:])
+os.execvpe(sys.argv[2], sys.argv[2:], original_environment())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import _struct as struct  # type: ignore[import-not-found]
+import _struct as struct
 import errno
 import fcntl
 import os

@@ -63,6 +63,8 @@ _CALLS: dict[seccomp.Numbers, list[Use]] = {
 }
 _HERE, _NO_FOLLOW = -100 & 0xFFFFFFFF, 0x100
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
+_SIGHTINGS = ("read", "listed", "tried", "missed", "found")
+"""As in the client's `Sightings`."""
 _OWN = ("/proc/self/", "/proc/thread-self/")
 
 
@@ -79,7 +81,7 @@ class Watcher:
         self._inside, self._except = (tuple(f"{path}/" for path in each) for each in watch)
         self._client = _socket.socket(fileno=os.dup(channel))
         self._directories: dict[str, str] = {}
-        self._seen: dict[str, set[str]] = {k: set() for k in ("read", "listed", "tried", "missed")}
+        self._seen: dict[str, set[str]] = {name: set() for name in _SIGHTINGS}
 
     def serve(self, listener: int, stop: int) -> None:
         self._uses = {seccomp.number(call): uses for call, uses in _CALLS.items()}
@@ -126,8 +128,9 @@ class Watcher:
         except OSError:
             self._seen["tried" if opens else "missed"].add(path)
         else:
-            if opens and self._covers(path):
-                self._seen["listed" if stat.S_ISDIR(mode) else "read"].add(path)
+            if self._covers(path):
+                how = "listed" if stat.S_ISDIR(mode) else "read"
+                self._seen[how if opens else "found"].add(path)
 
     def _ask(self, deed: str, path: str) -> int:
         above, _, name = path.rstrip("/").rpartition("/")

@@ -26,6 +26,8 @@ class Tree:
         self.project, self.root, self.write = project, project.root, project.write
         self.build = self.root / "build"
         self.ninja = str(ninja)
+        self.prefix = ()
+        """How to start spawnfs."""
         self.env = {"PATH": f"{Path(ninja).parent}:/usr/bin:/bin", "NINJA_STATUS": "> "}
 
     def manifest(self, text):
@@ -62,7 +64,7 @@ class Tree:
         report = self.root.with_name("report.json")
         done = self.project.cli(
             "ninja", "-C", self.build, "--report", report, *arguments,
-            env={**self.env, **(env or {})}, **how,
+            env={**self.env, **(env or {})}, prefix=self.prefix, **how,
         )  # fmt: skip
         assert done.returncode == code, done.stdout + done.stderr
         document = json.loads(report.read_text())

@@ -9,7 +9,6 @@ import time
 import pytest
 
 from tests.host import counts_reads, expect_reads
-from tests.test_selection import hobbled
 
 READ = "for f in ../first/h ../second/h; do cat $$f 2>/dev/null && break; done > o; ls ../first >>o"
 
@@ -62,22 +61,6 @@ def test_a_warm_file_costs_no_lookup_and_no_read(alone, tree):
     assert counts["open"] == 5 * len(names)
     assert counts["lookup"] < 2.5 * len(names)
     expect_reads(counts["read"], len(names))
-
-
-@pytest.mark.user
-@pytest.mark.parametrize(
-    ("how", "cause"),
-    [("no device", "/dev/fuse"), ("no user namespaces", "namespace"), ("no mounting", "namespace")],
-)
-def test_a_host_that_cannot_check_says_so_and_passes_nothing(tree, tmp_path, how, cause):
-    tree.edges({"o:": "touch o"})
-    tree.ours()
-    (tree.build / "o").unlink()
-    start = {"env": tree.env, **hobbled(how, tmp_path)}
-    done = tree.project.cli("ninja", "-C", "build", "--check", **start)
-    assert (done.returncode, (tree.build / "o").exists()) == (125, False)
-    assert cause in done.stderr
-    assert "Traceback" not in done.stderr
 
 
 def test_the_benchmark_gives_a_ratio_and_a_difference_and_leaves_nothing(tree, tmp_path):

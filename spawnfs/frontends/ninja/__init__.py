@@ -6,6 +6,7 @@ shell       stands in for /bin/sh, and passes each of Ninja's commands to this p
 enter       starts Ninja in a mount namespace that has that stand-in
 redirect    gives Ninja the stand-in where there is no namespace
 commands    finds each command's edge, and runs it in a sandbox or outside
+choice      whether commands run in views, or in place
 edges       which commands run, and which came too early
 in_views    a command's strict run, and perhaps a lenient one
 in_place    its watched run, where there can be no view

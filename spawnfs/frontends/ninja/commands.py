@@ -13,20 +13,19 @@ from msgspec import Struct
 
 from spawnfs.base.cancel import Cancel, CancelledError
 from spawnfs.base.errors import SpawnfsError, UnavailableError, describe, quote
-from spawnfs.execution.not_started import in_brief
 from spawnfs.execution.runtime import Runtime
+from spawnfs.frontends.ninja.choice import Choice
 from spawnfs.frontends.ninja.edges import Edges, Outcome
 from spawnfs.frontends.ninja.findings import Findings
 from spawnfs.frontends.ninja.graph import Graph
-from spawnfs.frontends.ninja.in_views import EdgesInViews
 from spawnfs.frontends.ninja.manifest import Edge
 from spawnfs.frontends.ninja.project import Project
 from spawnfs.frontends.ninja.report import shown
-from spawnfs.frontends.ninja.request import CannotCheckError, Request, Summary
-from spawnfs.frontends.ninja.sandbox import Sandboxes
+from spawnfs.frontends.ninja.request import Request, Summary
 from spawnfs.frontends.ninja.shell import Call
 
 _REFUSED = 125
+_REFUSED_WRITE = {True: b"Read-only file system", False: b"Permission denied"}
 
 
 class _Loaded(Struct):
@@ -46,12 +45,12 @@ class Commands:
         self._loaded: list[_Loaded] = []
         self._may_be_outdated = True
         self._loading = threading.Lock()
-        self._no_views = ""
+        self._choice = Choice(runtime, cancel, self._is_wanted)
         self._refusal: UnavailableError | None = None
 
     def begin(self, targets: Sequence[str], no_views: str) -> None:
         """Ninja starts, for the first time or again. `no_views` is a reason, if one is known."""
-        self._no_views = self._no_views or no_views
+        self._choice.no_views = self._choice.no_views or no_views
         self.awaited: set[str] = set()
         self.failures = 0
         self._wanted = functools.cache(lambda: set(self._request.lines("commands", *targets)))
@@ -78,9 +77,8 @@ class Commands:
             outcome = Outcome(_REFUSED, os.fsencode(f"spawnfs: {describe(error)}\n"))
         self.awaited.update(outcome.awaited)
         self.failures += bool(outcome.code and not outcome.awaited)
-        if said := outcome.output + os.fsencode(
-            "".join(_remarks(outcome, in_a_view=not self._no_views))
-        ):
+        remarks = _remarks(outcome, in_a_view=not self._choice.no_views)
+        if said := outcome.output + os.fsencode("".join(remarks)):
             pipe = contextlib.nullcontext(2) if console else call.output()
             with pipe as descriptor, open(descriptor, "wb", closefd=False) as stream:
                 stream.write(said)
@@ -93,9 +91,10 @@ class Commands:
         except UnavailableError:  # The command has not begun.
             with self._loading:
                 if loaded.edges is way:
-                    if self._no_views or self._summary.checked or not self._finds_no_views():
+                    choice = self._choice
+                    if choice.no_views or self._summary.checked or not choice.blames_the_host():
                         raise
-                    loaded.edges = self._way(loaded.project, loaded.findings)
+                    loaded.edges = choice.edges(loaded.project, loaded.findings)
             outcome = loaded.edges.run(edges, console=console)
         output = loaded.project.graph.path(edges[0].outputs[0])
         if outcome.is_checked:
@@ -110,37 +109,6 @@ class Commands:
     def note_unchecked(self, why: str) -> None:
         self._summary.unchecked += 1
         self._runtime.warn(why)
-
-    def _finds_no_views(self) -> bool:
-        """After a failure, whether the host is at fault, and not an option of the user's."""
-        prober = self._runtime.prober
-        try:
-            prober.stager("fuse-cached", prober.backend("linux-sandbox"))
-        except UnavailableError as error:
-            self._no_views = in_brief(error)
-        return bool(self._no_views)
-
-    def _way(self, project: Project, findings: Findings) -> Edges:
-        runtime = self._runtime
-        try:
-            if not self._no_views:
-                boxes = Sandboxes(project, runtime, self._cancel)
-                return EdgesInViews(boxes, findings, self._is_wanted)
-        except UnavailableError:
-            if not self._finds_no_views():
-                raise
-        from spawnfs.frontends.ninja.in_place import EdgesInPlace, require_watching
-
-        try:
-            require_watching(runtime)
-        except UnavailableError as error:
-            raise CannotCheckError(self._no_views, error.reason) from None
-        runtime.warn(
-            f"running commands in place, since views are unavailable ({self._no_views}): a "
-            "generated file that a command needs but does not open is not checked. "
-            "See `spawnfs doctor`"
-        )
-        return EdgesInPlace(project, findings, self._is_wanted, runtime, self._cancel)
 
     def _load(self) -> _Loaded:
         """Only once Ninja has something to do, so that a build with nothing to do costs little."""
@@ -158,7 +126,7 @@ class Commands:
         if "sccache " in project.text:
             self._runtime.warn("sccache's server compiles outside the sandbox, and is not checked")
         findings = Findings(project)
-        return _Loaded(project, findings, self._way(project, findings))
+        return _Loaded(project, findings, self._choice.edges(project, findings))
 
     def _is_wanted(self, edge: Edge) -> bool:
         return edge.get("command") in self._wanted()
@@ -197,7 +165,12 @@ class Commands:
 
     def clear_doubts(self) -> None:
         for each in self._loaded[-1:]:
-            each.edges.clear_doubts()
+            if undecided := each.edges.clear_doubts():
+                more = f" (or {len(undecided) - 1} more)" * (len(undecided) > 1)
+                self.note_unchecked(
+                    f"cannot tell whether {shown(min(undecided))}{more} needs an unordered output "
+                    "that its command looked for, but did not open; that takes a view"
+                )
 
     def summary(self, code: int) -> Summary:
         if self._refusal:
@@ -215,8 +188,5 @@ def _remarks(outcome: Outcome, *, in_a_view: bool) -> Iterator[str]:
     if outcome.awaited:
         awaited = ", ".join(map(shown, outcome.awaited))
         yield f"spawnfs: this ran before {awaited} was built, and will be tried again\n"
-    elif (
-        outcome.code
-        and (b"Read-only file system" if in_a_view else b"Permission denied") in outcome.output
-    ):
+    elif outcome.code and _REFUSED_WRITE[in_a_view] in outcome.output:
         yield "spawnfs: to let commands write outside the project, use --sandbox_writable_path\n"

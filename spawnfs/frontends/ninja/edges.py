@@ -112,6 +112,7 @@ class Edges(abc.ABC):
         return bool(stale)
 
     @abc.abstractmethod
-    def clear_doubts(self) -> None:
+    def clear_doubts(self) -> list[str]:
         """Call at the end. An edge that passed without an output may have taken another file in
-        its place, such as the system's header."""
+        its place, such as the system's header. Returns the first outputs of those left in doubt.
+        """

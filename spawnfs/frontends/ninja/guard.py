@@ -40,9 +40,12 @@ class Guard:
         self._ownership = Ownership(edge, claims.project, claims.ledger)
         self._before: dict[str, Stamp | None] = {}
         self._moved: set[str] = set()
-        self.refused: set[str] = set()
+        self._own: set[str] = set()
+        self.refused: dict[str, Deed] = {}
 
     def judge(self, deed: Deed, path: str) -> int:
+        if not self._claims.project.covers(f"{path}/"):
+            return 0 if deed == "link" else errno.EACCES
         status = status_of(path)
         if self._ownership.is_a_cache(path) or (status and deed == "make"):
             return 0
@@ -51,10 +54,12 @@ class Guard:
                 self._claims.linked.add(which_file(stamp(status)))
             return 0
         if status and self._would_harm(deed, path, status):
-            self.refused.add(path)
+            self.refused[path] = deed
             return errno.EPERM
         if not (status and stat.S_ISDIR(status.st_mode)):
             self._claims.ours.add(path)
+        if deed != "remove" and not (status and stat.S_ISDIR(status.st_mode)):
+            self._own.add(path)
         if deed == "move":
             self._moved.add(path)
         self._before.setdefault(path, status and stamp(status))
@@ -70,6 +75,10 @@ class Guard:
     def _is_the_users(self, path: str) -> bool:
         is_ours = not self._claims.ours.isdisjoint([path, *ancestors(path)])
         return not is_ours and self._ownership.is_the_users(path)
+
+    def made(self, path: str) -> bool:
+        """Whether the command wrote the file, so that reading it is no use of an input."""
+        return not self._own.isdisjoint([path, *ancestors(path)])
 
     def written(self) -> set[str]:
         """Call once the command has ended. The files and links that it left, now in the ledger."""

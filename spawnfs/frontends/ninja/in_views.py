@@ -89,10 +89,11 @@ class EdgesInViews(Edges):
             self._succeeded(job, run.opened, landed.written, used)
         return Outcome(run.code, run.output, landed.kept)
 
-    def clear_doubts(self) -> None:
+    def clear_doubts(self) -> list[str]:
         """Now that the output exists, a run that lands nothing shows it."""
         for job, sought in self._doubts:
             if any(map(os.path.lexists, sought)):
                 with self._boxes.run(job.edge, self._all(job), again=True) as run:
                     if not run.code:
                         self._findings.unordered(job.edge, filter(job.is_unordered, run.opened))
+        return []

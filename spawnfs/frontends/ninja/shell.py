@@ -103,7 +103,9 @@ class Ninja:
         from spawnfs.execution.launcher import seccomp
         from spawnfs.frontends.ninja.redirect import Redirector
 
-        with contextlib.ExitStack() as stack:
+        self.heard_all = False
+        # On a kernel that is too old for this, closing the listener makes `enter` say so.
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             stack.callback(os.close, listener)
             if sys.platform == "linux":
                 stack.callback(os.close, ended := os.pidfd_open(self.process.pid))
