@@ -39,6 +39,7 @@ TARGETS = (
     Target("compile", _CACHED, "faster than", "symlink", 4),
     Target("compile", _CACHED, "the time of", "local", 1.2),
     Target("compile", "fuse", "faster than", "symlink", 2),
+    Target("compile", "copy-reuse@landlock-sandbox", "the time of", "local", 1.3),
     Target("build", _CACHED, "the time of", "local", 1.05),
     Target("sparse", _CACHED, "faster than", "symlink", 50),
     Target("sparse", _CACHED, "the time of", "symlink-reuse", 1),

@@ -12,6 +12,7 @@ import pytest
 from spawnfs.bench.bazel.remote import runners
 from spawnfs.execution.workers import example
 from tests.bazel import example_workspace, outputs
+from tests.narrow_hosts import CONTAINER
 from tests.project import SPAWNFS, Project, eventually, processes_of
 from tests.remote.servers import Served
 from tests.remote.trees import sleep_marker
@@ -97,6 +98,17 @@ def test_passes_with_the_outputs_of_a_local_build_and_uploads_no_source(bazel):
     lying = [bazel.workspace / "src/hello.c", external / "bazel_tools/tools/test/test-setup.sh"]
     blobs = stored(bazel.scratch / "home/bazel-blobs")
     assert made[0]["hello"] in blobs and blobs.isdisjoint(path.read_bytes() for path in lying)
+
+
+def test_in_a_container_it_says_what_is_lost_and_still_stops_an_import(bazel):
+    start = bazel.command(*CONTAINER, "env", f"SPAWNFS_HOME={bazel.scratch}/narrow", *SPAWNFS)
+    arguments = ["test", "-k", "--nocache_test_results", "//:t", "//node"]
+    try:
+        done = subprocess.run([*start, "bazel", *arguments], capture_output=True, text=True)
+    finally:
+        subprocess.run([*start, "daemon", "stop"], capture_output=True)
+    assert "1 test passes" in done.stdout and done.stderr.count("Cannot find module") == 1
+    assert "using landlock-sandbox" in done.stderr and "using copy-reuse" in done.stderr
 
 
 def test_node_imports_an_undeclared_file_only_in_bazels_own_sandbox(bazel):

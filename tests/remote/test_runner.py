@@ -69,7 +69,7 @@ def worker(tmp_path, shared_home, buildbox):
 
 
 @pytest.mark.user
-@pytest.mark.parametrize("stager", ["fuse-cached", "fuse", "copy"])
+@pytest.mark.parametrize("stager", ["fuse-cached", "fuse", "copy", "copy-reuse"])
 def test_runs_in_the_working_directory_and_returns_everything(worker, stager):
     printed = worker.output(
         "cat here ../up; echo e >&2; echo f > new/f; chmod +x new/f; ln -s f new/l; "

@@ -33,7 +33,7 @@ def edit_unseen(path, data):
 
 
 @pytest.mark.user
-@pytest.mark.parametrize("stager", ["fuse-cached", "fuse", "copy"])
+@pytest.mark.parametrize("stager", ["fuse-cached", "fuse", "copy", "copy-reuse"])
 def test_a_file_is_served_where_it_lies_and_only_under_its_digest(project, sockets, stager):
     small, large, emptied, seed = unique(), os.urandom(700_000), unique(), unique()
     project.write({"a/small": small, "large": large, "emptied": emptied, "seed": seed})

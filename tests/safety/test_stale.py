@@ -105,7 +105,7 @@ def test_a_digest_vouches_only_for_the_bytes_that_it_came_with(way, first, blob)
     assert way.said("cat f", inputs=inputs) == "good"
 
 
-@only(*FUSE, "symlink-reuse", "copy", "sandboxed-worker", "remote")
+@only(*FUSE, "symlink-reuse", "copy", "copy-reuse", "sandboxed-worker", "remote")
 def test_a_digest_does_not_vouch_for_the_mode(way):
     way.write({"f": "x"})
     settle()

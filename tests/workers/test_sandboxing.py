@@ -28,6 +28,7 @@ def sandboxed(project, stager, backend="linux-sandbox"):
     [
         *((name, "linux-sandbox") for name in ("fuse", "symlink-reuse", "symlink", "copy")),
         *((name, "processwrapper-sandbox") for name in ("fuse", "hardlink")),
+        *((name, "landlock-sandbox") for name in ("fuse", "copy-reuse")),
     ],
 )
 def test_nothing_of_the_last_request_can_be_read(project, supports, stager, backend):
