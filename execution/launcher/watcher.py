@@ -7,6 +7,7 @@ This guards against mistakes: a command that means to can change a path after it
 from __future__ import annotations
 
 import _socket
+import errno
 import marshal
 import os
 import stat
@@ -141,8 +142,11 @@ class Watcher:
             self._directories.clear()  # It may be a link on the way to other files.
         if not self._covers(path):
             return 0
-        self._client.sendall(encode(deed.removesuffix("-link"), path))
-        refusal: int = marshal.loads(framing.receive(self._client))
+        try:
+            self._client.sendall(encode(deed.removesuffix("-link"), path))
+            refusal: int = marshal.loads(framing.receive(self._client))
+        except (OSError, EOFError):
+            return errno.EPERM  # The client has gone, and the command is about to be killed.
         return refusal
 
 
