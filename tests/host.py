@@ -1,13 +1,18 @@
 """What tests ask of the host."""
 
 import contextlib
+import errno
 import os
 import shutil
 
 import pytest
 
 from spawnfs.base.errors import UnavailableError
+from spawnfs.bench.programs import sandboxed_python
 from spawnfs.execution.remote.extra import require_grpc
+
+PYTHON = sandboxed_python()
+"""For a spawn's command. `sys.executable` is for spawnfs itself: a sandbox may hide it."""
 
 
 class TooManyReadsError(Exception):
@@ -58,6 +63,15 @@ def require_engine():
         find_engine()
     except UnavailableError as error:
         unavailable(str(error))
+
+
+def require_overlay_on_tmpfs():
+    """For a test that gives `fuse-cached` a small disk. /dev/shm stands for any tmpfs."""
+    try:
+        os.getxattr("/dev/shm", "user.absent")
+    except OSError as error:
+        if error.errno == errno.ENOTSUP:
+            pytest.skip("before Linux 6.6, a tmpfs cannot hold an overlay's upper directory")
 
 
 def mounts_under(directory):

@@ -13,11 +13,11 @@ import pytest
 from spawnfs import Spawn, SpawnfsError
 from spawnfs.staging.registry import STAGERS
 from spawnfs.staging.removal import remove
+from tests.host import PYTHON
 from tests.project import sh
 from tests.safety.ways import Way
 
 pytestmark = [pytest.mark.user, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
-PYTHON = os.path.realpath(sys.executable)
 BACKENDS = ["linux-sandbox", "processwrapper-sandbox"]
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 

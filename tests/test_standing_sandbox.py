@@ -20,6 +20,7 @@ from spawnfs.staging import collect
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.mounting import unmount
 from tests import standing_probe
+from tests.host import PYTHON
 from tests.project import SPAWNFS, eventually, has_ended, sh
 
 pytestmark = [pytest.mark.user, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
@@ -51,7 +52,7 @@ def test_nothing_that_a_spawn_leaves_reaches_the_next(project, host, stager):
     project.write({"probe.py": Path(standing_probe.__file__).read_text()})
 
     def probe(*arguments):
-        argv = [os.path.realpath(sys.executable), "-I", "probe.py", *arguments, host / "covered"]
+        argv = [PYTHON, "-I", "probe.py", *arguments, host / "covered"]
         return Spawn(argv, inputs=["probe.py"], requirements={"block-network": ""})
 
     # Each alone as well: one that has the sandbox replaced would hide what the others left.

@@ -1,11 +1,11 @@
 """A tool that is slow to start, and the designs that run it as a worker and as a process."""
 
 import dataclasses
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from spawnfs.bench.designs import Design
+from spawnfs.bench.programs import sandboxed_python
 from spawnfs.bench.workloads.case import Case, Ground
 from spawnfs.execution.options import Options
 from spawnfs.execution.spawn import Batch, Spawn
@@ -39,7 +39,7 @@ def bundling(execroot: Path, count: int, startup: float, *, multiplex: bool = Fa
     features = ["workers", "worker-cancellation"]
     features += ["multiplex-workers", "multiplex-sandboxing"] if multiplex else []
     requirements = {f"supports-{feature}": "1" for feature in features}
-    spawns = []
+    python, spawns = sandboxed_python(), []
     for number in range(count):
         source, flags, output = f"src/{number}.txt", f"src/{number}.flags", f"out/{number}.txt"
         lines = [f'#include "include/{n}.txt"\n' for n in range(number % 10, _INCLUDES, 10)]
@@ -47,7 +47,7 @@ def bundling(execroot: Path, count: int, startup: float, *, multiplex: bool = Fa
         (execroot / flags).write_text(f"{source}\n{output}\n")
         spawns.append(
             Spawn(
-                [sys.executable, "-I", "-S", "bundle.py", f"--startup={startup}", f"@{flags}"],
+                [python, "-I", "-S", "bundle.py", f"--startup={startup}", f"@{flags}"],
                 id=output,
                 mnemonic="Bundle",
                 input_sets=["include"],

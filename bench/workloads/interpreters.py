@@ -3,12 +3,11 @@
 import importlib.util
 import os
 import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from spawnfs.base.errors import UnavailableError
-from spawnfs.bench.programs import program
+from spawnfs.bench.programs import program, sandboxed_python
 from spawnfs.bench.workloads.case import Case, Ground
 from spawnfs.bench.workloads.synthetic import repeated
 from spawnfs.execution.spawn import Spawn
@@ -42,7 +41,7 @@ def python(ground: Ground) -> Iterator[Case]:
             origin = Path(spec.origin)
             place = origin.parent if spec.submodule_search_locations else origin
             paths.append(ground.link(f"site/{place.name}", place))
-    argv = [os.path.realpath(sys.executable), "-I", "-S", "-B", "-c", _PYTHON]
+    argv = [sandboxed_python(), "-I", "-S", "-B", "-c", _PYTHON]
     count = _count(*(ground.execroot / path for path in paths))
     yield Case(
         "python", f"Python imports rich and click, {count:,} files declared", ground.execroot,

@@ -4,7 +4,6 @@ import json
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ import pytest
 from spawnfs.bench.bazel.remote import runners
 from spawnfs.execution.workers import example
 from tests.bazel import example_workspace, outputs
+from tests.host import PYTHON
 from tests.project import SPAWNFS, Project, eventually, processes_of
 from tests.remote.servers import Served
 from tests.remote.trees import sleep_marker
@@ -33,7 +33,7 @@ genrule(name = "random", outs = ["uuid"], cmd = "cat /proc/sys/kernel/random/uui
 bundle(name = "bundled", src = "source", worker = "worker")
 """,
     "odd/source": "bundle me",
-    "odd/worker": f"#!{sys.executable}\n{Path(example.__file__).read_text()}",
+    "odd/worker": f"#!{PYTHON}\n{Path(example.__file__).read_text()}",
     "odd/rules.bzl": """
 def _bundle(ctx):
     out, args = ctx.actions.declare_file("bundle"), ctx.actions.args()

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import sys
 
 import psutil
 import pytest
@@ -11,6 +10,7 @@ import pytest
 import spawnfs
 from spawnfs.staging.registry import STAGERS
 from spawnfs.staging.removal import remove
+from tests.host import PYTHON
 from tests.project import eventually, processes_of, sh
 from tests.safety.ways import FUSE, Way, only
 from tests.test_daemon import Peer
@@ -90,10 +90,10 @@ def test_the_first_clients_descriptors_do_not_bind_the_others(alone, busy):
     first = ["view", "create", "v", "-"] if busy else ["daemon", "start"]
     assert alone.cli(*first, stdin=[], prefix=["prlimit", "--nofile=256"]).returncode == 0
     reading = "import sys; print(len(''.join(f.read() for f in [*map(open, sys.argv[1:])])))"
-    spawn = spawnfs.Spawn([sys.executable, "-ISc", reading, *names], inputs=["in"])
+    spawn = spawnfs.Spawn([PYTHON, "-ISc", reading, *names], inputs=["in"])
     assert alone.output(spawn, stager="fuse") == "500\n"
     if not busy:
-        spawn = spawnfs.Spawn([sys.executable, "-ISc", HOLD, "w", *names], writable_dirs=["in"])
+        spawn = spawnfs.Spawn([PYTHON, "-ISc", HOLD, "w", *names], writable_dirs=["in"])
         assert alone.output(spawn, stager="fuse") == "500\n"
     assert list(spawnfs.list_views(home=alone.home)) == ["v"] * busy
 

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import mmap
 import os
-import sys
 import time
 
 import pytest
@@ -16,6 +15,7 @@ from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.plan import plan
 from spawnfs.execution.workers import example
+from tests.host import PYTHON
 from tests.safety.ways import FUSE, only
 
 
@@ -130,7 +130,7 @@ class Bundler:
     def __call__(self, meanwhile=":"):
         flags = {"content": f"f\nout\n{meanwhile}"}
         spawn = Spawn(
-            [sys.executable, "-I", "-S", "bundle.py", "@flags"],
+            [PYTHON, "-I", "-S", "bundle.py", "@flags"],
             inputs={"bundle.py": "bundle.py", "f": self.source, "flags": flags},
             outputs=["out"],
             requirements={"supports-workers": "1", "requires-worker-protocol": "json"},

@@ -15,7 +15,7 @@ from spawnfs.staging.registry import STAGERS
 from spawnfs.vfs.mounting import unmount
 from tests.host import unavailable
 from tests.project import sh
-from tests.workers.spawns import PYTHON, TOOL
+from tests.workers.spawns import BARE_PYTHON, TOOL
 
 FUSE = ["fuse-cached", "fuse"]
 WORKERS = ["worker", "sandboxed-worker"]
@@ -51,7 +51,7 @@ class Way:
             # The server would answer from its cache.
             spawn = sh(f"{script} # {uuid.uuid4()}", inputs=inputs, **fields)
             return spawn if script else dataclasses.replace(spawn, argv=["no-such-tool"])
-        tool = [*PYTHON, "-c", TOOL.read_text()] if script else ["no-such-tool"]
+        tool = [*BARE_PYTHON, "-c", TOOL.read_text()] if script else ["no-such-tool"]
         return Spawn(
             [*tool, "@flags"],
             inputs={"flags": {"content": script or ""}, **inputs},

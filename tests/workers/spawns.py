@@ -1,13 +1,13 @@
 """Spawns for the test worker, `tool.py`."""
 
-import sys
 from pathlib import Path
 
 import psutil
 
 from spawnfs import Spawn
+from tests.host import PYTHON
 
-PYTHON = [sys.executable, "-I", "-S"]
+BARE_PYTHON = [PYTHON, "-I", "-S"]
 TOOL = Path(__file__).with_name("tool.py")
 MULTIPLEX = ["multiplex-workers", "multiplex-sandboxing"]
 
@@ -20,7 +20,7 @@ def install(project):
 def request(script, *supports, protocol="proto", inputs=(), flags=(), require=(), **fields):
     given = inputs if isinstance(inputs, dict) else {path: path for path in inputs}
     return Spawn(
-        [*PYTHON, "tool.py", f"--{protocol}", *flags, "@flags"],
+        [*BARE_PYTHON, "tool.py", f"--{protocol}", *flags, "@flags"],
         inputs={"tool.py": "tool.py", "flags": {"content": script}, **given},
         requirements={
             "requires-worker-protocol": protocol,

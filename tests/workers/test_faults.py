@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.project import eventually
-from tests.workers.spawns import MULTIPLEX, PYTHON, is_gone, meeting, pid, request, said
+from tests.workers.spawns import BARE_PYTHON, MULTIPLEX, is_gone, meeting, pid, request, said
 
 LOG = "echo last words >&$ERR"
 HANG = "sleep 600"
@@ -44,14 +44,17 @@ def test_a_worker_that_cannot_start(project, sandboxed):
     def starting(*argv):
         return dataclasses.replace(request(":"), argv=[*argv, "@flags"])
 
-    spawns = [starting("./absent"), starting(*PYTHON, "-c", "raise SystemExit('no such flag')")]
+    spawns = [
+        starting("./absent"),
+        starting(*BARE_PYTHON, "-c", "raise SystemExit('no such flag')"),
+    ]
     absent, usage = project.run(spawns, keep_going=True, worker_sandboxing=sandboxed)
     assert absent.exit_code == 127 and "cannot run './absent'" in absent.error
     assert usage.exit_code == 1 and "no such flag" in usage.error
 
 
 def test_a_worker_that_never_reads_still_times_out(project):
-    deaf = [*PYTHON, "-c", "import time; time.sleep(600)", "@flags"]
+    deaf = [*BARE_PYTHON, "-c", "import time; time.sleep(600)", "@flags"]
     result = project.one(dataclasses.replace(request("x\n" * 100_000, timeout=0.2), argv=deaf))
     assert result.status == "timeout" and is_gone(pid(result))
 
