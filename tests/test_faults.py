@@ -14,6 +14,7 @@ import pytest
 
 import spawnfs
 from spawnfs.staging.removal import remove
+from tests.host import require_overlay_on_tmpfs
 from tests.project import SPAWNFS, eventually, has_ended, processes_of, sh, snapshot
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -209,6 +210,8 @@ def test_a_backing_path_inside_our_own_mount_cannot_deadlock(project, stager):
 @pytest.mark.parametrize("full", ["sandboxes", "execroot"])
 def test_the_disk_fills(project, own_home, tmp_path, stager, full):
     project.needs(stager, "linux-sandbox")
+    if (stager, full) == ("fuse-cached", "sandboxes"):
+        require_overlay_on_tmpfs()
     small = tmp_path / "small"
     small.mkdir()
     root, base = (small, tmp_path / "base") if full == "execroot" else (project.root, small)

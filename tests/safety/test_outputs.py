@@ -12,6 +12,7 @@ import pytest
 
 from spawnfs.staging.registry import STAGERS
 from spawnfs.staging.removal import remove
+from tests.host import require_overlay_on_tmpfs
 from tests.project import SPAWNFS, eventually, processes_of, snapshot
 from tests.safety.ways import LANDINGS, fingerprints, mounted, only, wait_for
 
@@ -162,6 +163,8 @@ def test_clearing_a_sandbox_stops_at_a_mount_that_the_command_left(alone, room, 
 @pytest.mark.parametrize("flag", [*(f"--stager={s}" for s in STAGERS), "--spawn_strategy=local"])
 def test_a_full_disk_leaves_the_earlier_output(alone, room, flag):
     alone.needs("fuse-cached", "linux-sandbox")
+    if flag == "--stager=fuse-cached":
+        require_overlay_on_tmpfs()
     execroot = room if "local" in flag else alone.root
     fill = "head -c 4000000 /dev/zero > out"
     script = f"""mount -t tmpfs -o size=1m tmpfs {room}; cd {execroot}; printf earlier > out
