@@ -123,8 +123,10 @@ class Daemon:
             case _ if not peer.greeted:
                 raise InputError("the first request must be a hello, in this daemon's version")
             case wire.Mount():
-                name, mounts = request.filesystem, self._mounts
-                return {"path": (mounts.mapped() if name == "fuse" else mounts.cached(name)).path}
+                if request.filesystem != "fuse":
+                    return {"path": self._mounts.cached(request.filesystem).path}
+                mapped = self._mounts.mapped()
+                return {"path": mapped.path, "changes_views": mapped.invalidates}
             case wire.DefineSet():
                 self._sets.define(request)
                 return {}

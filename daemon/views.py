@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from spawnfs.base import limits
-from spawnfs.base.errors import InputError, SpawnfsError
+from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError
 from spawnfs.base.paths import check_name
 from spawnfs.daemon import wire
 from spawnfs.daemon.mounts import Mounts
@@ -142,6 +142,10 @@ class Views:
         view = self._get(request.view, owner)
         if not isinstance(view, _Mapped) or request.view not in owner.views:
             raise InputError("only a `fuse` view with a scratch can be changed")
+        if not view.mount.invalidates:
+            raise UnavailableError(
+                "this mount cannot make the kernel forget a view's names", "create a new view"
+            )
         tree = merge(self._sets.merged(request.sets), wire.TreeDecoder().decode(request.tree))
         return _reported(view, view.mount.fs.change_view(view.name, tree))
 

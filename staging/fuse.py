@@ -32,5 +32,10 @@ class _Mapped(Served, ChangingView):
 class FuseStager(VirtualStager):
     name = "fuse"
 
+    def changes_views(self) -> bool:
+        """Whether `show` works, which depends on the daemon's binding."""
+        with self.daemon.borrowed() as client:
+            return bool(client.call(wire.Mount(self.filesystem)).get("changes_views", True))
+
     def view(self, layout: Layout, kept: str | None = None) -> Served:
         return _Mapped(self, layout, kept)

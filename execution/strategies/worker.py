@@ -7,7 +7,7 @@ import os
 import time
 
 from spawnfs.base import limits
-from spawnfs.base.errors import InputError, quote
+from spawnfs.base.errors import InputError, UnavailableError, quote
 from spawnfs.daemon import wire
 from spawnfs.daemon.client import ConnectionLostError
 from spawnfs.execution.attempt import Attempt, Span
@@ -30,6 +30,7 @@ from spawnfs.execution.workers.job import (
     Supplied,
 )
 from spawnfs.execution.workers.protocol import CODECS
+from spawnfs.staging.fuse import FuseStager
 from spawnfs.staging.landing import InPlaceLanding, Landing
 from spawnfs.staging.registry import STAGERS
 from spawnfs.staging.stager import Stager
@@ -107,7 +108,22 @@ class Worker(Strategy):
         # The backend that this run names for other spawns holds for its workers too.
         named = [name for name in options.spawn_strategy if name.endswith("-sandbox")]
         backend = prober.backend(named[0] if named else "sandboxed")
-        return backend, prober.stager(options.stager, backend, fits=_can_change).name
+        return backend, self._changing_stager(options.stager, backend)
+
+    def _changing_stager(self, name: str, backend: Backend) -> str:
+        prober = self.runtime.prober
+        stager = prober.stager(name, backend, fits=_can_change)
+        if not isinstance(stager, FuseStager) or stager.changes_views():
+            return stager.name
+        reason = (
+            "a worker's view cannot use fuse through mfusepy, which cannot make the kernel forget "
+            "the last request's inputs"
+        )
+        if name != "auto":
+            raise UnavailableError(reason, "use --stager auto, or copy for real files")
+        other = prober.stager(name, backend, fits=lambda s: _can_change(s) and s is not FuseStager)
+        self.runtime.warn(f"using {other.name}, since {reason}")
+        return other.name
 
     def run(self, attempt: Attempt) -> None:
         task, sandboxed = attempt.task, self._is_sandboxed(attempt.task)
@@ -128,7 +144,7 @@ class Worker(Strategy):
                     job = self._job(task, arguments, None, None)
                 else:
                     # Inputs that the execroot lacks need a view, though not a sandbox.
-                    job = self._job(task, arguments, None, self._plain_stager())
+                    job = self._job(task, arguments, None, self._plain_stager)
                 if job.recipe.stager is None:
                     attempt.claim_outputs()
                     landing: Landing = stack.enter_context(
@@ -138,12 +154,13 @@ class Worker(Strategy):
                     landing = Landing(area, task.execroot, layout)
             self._submit(attempt, job, landing)
 
+    @functools.cached_property
     def _plain_stager(self) -> str:
         name = self.runtime.options.stager
         if name != "auto" and STAGERS[name].needs_overlay:
             self.runtime.warn(f"a worker's view cannot use {name}, as it changes between requests")
             name = "auto"
-        return self.runtime.prober.stager(name, ProcessWrapper(), fits=_can_change).name
+        return self._changing_stager(name, ProcessWrapper())
 
     def _job(
         self, task: Task, arguments: list[str], backend: Backend | None, stager: str | None

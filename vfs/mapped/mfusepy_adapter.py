@@ -1,6 +1,7 @@
 """Serves the mapped filesystem through mfusepy, which reaches macFUSE and FUSE-T.
 
-This binding speaks in paths and cannot invalidate, so the kernel is told to cache nothing.
+This binding speaks in paths and cannot invalidate, so the kernel is told to cache nothing. FUSE-T
+ignores that: it serves through the NFS client, which keeps names for seconds whatever we say.
 """
 
 import errno
@@ -27,6 +28,7 @@ from spawnfs.vfs.mapped.real import Change
 
 _log = logging.getLogger(__name__)
 _HELD = 200_000
+_POLL_SECONDS, _MOUNTING_SECONDS = 0.01, 20
 # What `utimens` gets in place of a time: the kernel's UTIME_NOW and UTIME_OMIT, as nanoseconds.
 _NOW, _OMIT = ((1 << 30) - 1, (1 << 30) - 2) if sys.platform == "linux" else (-1, -2)
 _STATFS = ("bsize", "frsize", "blocks", "bfree", "bavail", "files", "ffree", "favail", "namemax")
@@ -210,6 +212,8 @@ class _Operations:
 
 
 class MfusepyMount:
+    invalidates = False
+
     def __init__(self, path: str, fs: MappedFilesystem, options: Iterable[str] = ()) -> None:
         self.path = path
         self.fs = fs
@@ -224,11 +228,24 @@ class MfusepyMount:
             target=self._serve, args=[settings], name="fuse", daemon=True
         )
         self.thread.start()
-        while not self._operations.ready.wait(0.01):
+        if not self._wait_for_mount():
+            if self.thread.is_alive():
+                self.close()
+            raise UnavailableError(
+                f"mfusepy could not mount {path}", "install macFUSE or FUSE-T, and allow it"
+            )
+
+    def _wait_for_mount(self) -> bool:
+        """On Linux `init` comes once the mount is there. macFUSE calls it first."""
+        while not self._operations.ready.wait(_POLL_SECONDS):
             if not self.thread.is_alive():
-                raise UnavailableError(
-                    f"mfusepy could not mount {path}", "install macFUSE or FUSE-T, and allow it"
-                )
+                return False
+        deadline = time.monotonic() + _MOUNTING_SECONDS
+        while not self.is_serving():
+            if not self.thread.is_alive() or time.monotonic() > deadline:
+                return False
+            time.sleep(_POLL_SECONDS)
+        return True
 
     def is_serving(self) -> bool:
         return self.thread.is_alive() and os.path.ismount(self.path)

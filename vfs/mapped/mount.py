@@ -15,6 +15,8 @@ class MappedMount(Protocol):
     fs: MappedFilesystem
     thread: threading.Thread
     """Ends when the filesystem is unmounted."""
+    invalidates: bool
+    """Whether the kernel can be made to forget a name. If not, no view may change in place."""
 
     def is_serving(self) -> bool: ...
 
@@ -33,7 +35,7 @@ def mount_mapped(path: str, fs: MappedFilesystem, options: Iterable[str] = ()) -
         except ImportError as error:
             raise UnavailableError(
                 f"pyfuse3 cannot be loaded ({error})",
-                "install libfuse3-dev and pkg-config, then `pip install pyfuse3`",
+                "install libfuse3-dev and pkg-config, then install spawnfs again",
             ) from None
         return Pyfuse3Mount(path, fs, options)
     try:

@@ -21,6 +21,7 @@ _CLOSING_SECONDS = 5
 
 
 class Pyfuse3Mount:
+    invalidates = True
     _latest: threading.Thread | None = None
     """pyfuse3 has one session for each process, and this thread closes it."""
 
