@@ -22,7 +22,7 @@ jobs:
           python-version: "3.12"
       - name: Install FUSE-T, which needs no kernel extension
         run: brew install --cask macos-fuse-t/cask/fuse-t
-      - run: pip install --editable '.[dev,macos]'
+      - run: pip install --editable '.[macos,test]'
       - run: spawnfs doctor
       - run: >-
           pytest tests/test_conformance.py tests/test_freshness.py tests/test_backends.py

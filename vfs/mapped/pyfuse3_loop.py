@@ -6,7 +6,8 @@ threads: it crashes if one request starts while another's handler is on the stac
 tasks to interleave wherever they `await`. So one thread at a time runs pyfuse3's code, and all that
 can block is awaited with `outside`, which runs it on the same thread while the task is suspended.
 
-pyfuse3 reaches trio through a module attribute, which its own asyncio support replaces too.
+pyfuse3 reaches trio through a module attribute, which its own asyncio support replaces too. What
+it uses of trio is no promise of its, so pyproject.toml allows only the series that we have run.
 """
 
 import contextlib
