@@ -76,7 +76,7 @@ endef
 	touch $@
 
 .venv-lowest/installed: pyproject.toml scripts/floors | system-packages
-	$(call conda-environment,python==$(LOWEST_PYTHON))
+	$(call conda-environment,python=$(LOWEST_PYTHON))
 	$(PYTHON) scripts/floors dependencies macos >$(@D)/floors.txt
 	$(@D)/bin/pip install --quiet --constraint $(@D)/floors.txt --editable '.[macos,test]'
 	$(engine)
