@@ -92,6 +92,8 @@ def requirements():
     [
         pytest.param("mfusepy", "3.0.0", id="mfusepy lists each directory as empty"),
         pytest.param("buildstream", "2.6.0", id="the engine does not start"),
+        pytest.param("buildstream", "2.7.0", id="the engine shares no results with ours"),
+        pytest.param("pyfuse3", "3.4.0", id="pyfuse3 keeps a lock of the real trio"),
         pytest.param("pyfuse3", "3.6.0", id="our loop has not been run in pyfuse3"),
     ],
 )
