@@ -33,5 +33,10 @@ class FuseStager(VirtualStager):
     name = "fuse"
     weakness = "inputs are read, and outputs written, more slowly"
 
+    def changes_views(self) -> bool:
+        """Whether `show` works, which depends on the daemon's binding."""
+        with self.daemon.borrowed() as client:
+            return bool(client.call(wire.Mount(self.filesystem)).get("changes_views", True))
+
     def view(self, layout: Layout, kept: str | None = None) -> Served:
         return _Mapped(self, layout, kept)
