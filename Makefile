@@ -50,7 +50,7 @@ system-packages:
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[dev,macos,remote,test]'
+	$(BIN)/pip install --quiet --editable '.[dev,macos,remote]'
 	touch $@
 
 # A new environment beside the target, with the Python that $(1) names.

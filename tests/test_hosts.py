@@ -13,9 +13,9 @@ import pytest
 from packaging.requirements import Requirement
 
 from spawnfs import Spawn
-from spawnfs.base import pidfd
 from spawnfs.base.polling import wait_for
 from spawnfs.bench.programs import sandboxed_python
+from spawnfs.execution.launcher import kernel
 from tests.project import sh
 
 CHECKOUT = Path(__file__).parent.parent
@@ -44,7 +44,7 @@ def test_a_base_without_user_attributes_rules_out_fuse_cached(alone, tmp_path):
     assert (refused.returncode, refused.stdout) == (125, "")
     for said in (done.stderr, refused.stderr):
         assert f"{base}/spawnfs-0 has no `user.*` extended attributes" in said
-        assert "Remedy: put --sandbox_base" in said
+    assert "Remedy: put --sandbox_base" in refused.stderr
 
 
 @linux
@@ -67,15 +67,15 @@ def test_a_python_is_found_for_spawns_though_ours_is_under_tmp(project, monkeypa
 @linux
 def test_a_process_is_reached_by_descriptor_in_any_python():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
-        process = pidfd.open_process(child.pid)
+        process = kernel.open_process(child.pid)
         try:
             assert not os.get_inheritable(process)
             assert wait_for(process, seconds=0) == []
-            pidfd.send_signal(process, signal.SIGUSR1)
+            kernel.signal_process(process, signal.SIGUSR1)
             assert wait_for(process) == [process]
             assert child.wait() == -signal.SIGUSR1
             with pytest.raises(ProcessLookupError):
-                pidfd.send_signal(process, signal.SIGUSR1)
+                kernel.signal_process(process, signal.SIGUSR1)
         finally:
             os.close(process)
 

@@ -1,4 +1,4 @@
-"""The Linux system calls that `os` lacks."""
+"""The Linux system calls that `os` lacks, in some builds of Python or in all."""
 
 import ctypes
 import os
@@ -7,7 +7,8 @@ MOUNTS, IPC, USERS, PROCESSES, NETWORK = 0x20000, 0x8000000, 0x10000000, 0x20000
 READ_ONLY, NO_SETUID, NO_DEVICES, NO_EXEC, REMOUNT = 1, 2, 4, 8, 32
 BIND, RECURSIVE, SLAVE, SHARED = 1 << 12, 1 << 14, 1 << 19, 1 << 20
 DIE_WITH_PARENT, DROP_CAPABILITY, ADOPT_ORPHANS, NO_NEW_PRIVILEGES = 1, 24, 36, 38
-HANDLE = getattr(os, "O_PATH", 0)
+HANDLE = getattr(os, "O_PATH", 0o10000000)
+_SIGNAL_PROCESS, _OPEN_PROCESS = 424, 434
 _DETACH, _NO_FOLLOW = 2, 8
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
@@ -28,6 +29,15 @@ def call(number: int, *arguments: int | bytes) -> int:
     result: int = _libc.syscall(ctypes.c_long(number), *words)
     _call(result < 0)
     return result
+
+
+def open_process(pid: int) -> int:
+    """A descriptor that becomes readable when the process ends, and that no program inherits."""
+    return call(_OPEN_PROCESS, pid, 0)
+
+
+def signal_process(process: int, number: int) -> None:
+    call(_SIGNAL_PROCESS, process, number, 0, 0)
 
 
 def unshare(namespaces: int) -> None:

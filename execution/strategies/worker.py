@@ -122,7 +122,7 @@ class Worker(Strategy):
         if name != "auto":
             raise UnavailableError(reason, "use --stager auto, or copy for real files")
         other = prober.stager(name, backend, fits=lambda s: _can_change(s) and s is not FuseStager)
-        self.runtime.warn(f"using {other.name}, since {reason}")
+        self.runtime.warn(f"using {other.name}, since {reason}: {other.weakness}")
         return other.name
 
     def run(self, attempt: Attempt) -> None:

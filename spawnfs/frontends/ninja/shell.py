@@ -12,13 +12,13 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from spawnfs.base.errors import UnavailableError
+from spawnfs.base.errors import UnavailableError, describe
 from spawnfs.base.polling import wait_for
 from spawnfs.base.python import bare_python_command
+from spawnfs.execution.launcher import kernel
 from spawnfs.staging.area import Area
 
 # It starts no other process, as each would cost a tenth of all that a sandbox does. Nothing is ever
@@ -43,9 +43,7 @@ class Call:
         self._code_file = f"{top}/{pid}"
         with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
             self.command = os.fsdecode(file.readall()[:-1].rpartition(b"\0")[2])
-        self._process: int
-        if sys.platform == "linux":
-            self._process = os.pidfd_open(pid)
+        self._process = kernel.open_process(pid)
 
     @contextlib.contextmanager
     def output(self) -> Iterator[int]:
@@ -65,8 +63,7 @@ class Call:
         number = signal.SIGTERM if code is None else signal.SIGUSR2 if code else signal.SIGUSR1
         # A shell overlooks a signal that comes just before its `read` begins to wait.
         while True:
-            if sys.platform == "linux":
-                signal.pidfd_send_signal(self._process, number)
+            kernel.signal_process(self._process, number)
             if wait_for(self._process, seconds=_RESEND_SECONDS):
                 return
 
@@ -107,9 +104,8 @@ class Ninja:
         # On a kernel that is too old for this, closing the listener makes `enter` say so.
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             stack.callback(os.close, listener)
-            if sys.platform == "linux":
-                stack.callback(os.close, ended := os.pidfd_open(self.process.pid))
-                self.heard_all = seccomp.serve(listener, ended, Redirector(self.process.pid).judge)
+            stack.callback(os.close, ended := kernel.open_process(self.process.pid))
+            self.heard_all = seccomp.serve(listener, ended, Redirector(self.process.pid).judge)
 
 
 class Shell:
@@ -145,13 +141,18 @@ class Shell:
 
     def _take(self, pid: int) -> None:
         try:
-            # Ninja kills its commands when it is interrupted, so the script may have gone.
-            with contextlib.suppress(OSError), contextlib.closing(Call(pid, self._top)) as call:
+            with contextlib.closing(Call(pid, self._top)) as call:
                 code: int | None = 125
                 try:
                     code = self._serve(call)
                 finally:
                     call.answer(code)
+        except (FileNotFoundError, ProcessLookupError, BrokenPipeError):
+            pass  # Ninja kills its commands when it is interrupted, so the script has gone.
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)  # Or Ninja would wait for it for ever.
+                os.write(2, os.fsencode(f"spawnfs: cannot take a command: {describe(error)}\n"))
         finally:
             self._threads.remove(threading.current_thread())
 
