@@ -1,11 +1,13 @@
 """`copy-reuse`: a tree of copies that is kept for the next spawn.
 
 Each entry names one version of its source, so a changed source is a changed entry. The copies can
-change too, under the command that had them, so each is looked at again before it is shown again.
+change too, under the command that had them, so each is looked at again before it is shown again,
+unless the kernel says that none was touched.
 """
 
 import contextlib
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from spawnfs.staging.files import copy_from, open_input
@@ -13,11 +15,14 @@ from spawnfs.staging.kept_tree import KeptTree
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.listing import Entry, Listing, listing_of, open_directory
 from spawnfs.staging.reuse import ReusingStager
+from spawnfs.staging.tripwire import Tripwire
 from spawnfs.vfs.digests import sha256_of
 from spawnfs.vfs.folder import BackingError, Found, OnDisk, input_mode
 from spawnfs.vfs.freshness import Stamp, is_racy, is_settled, size_in, stamp
 from spawnfs.vfs.tree import Hashed
 from spawnfs.vfs.walk import Summarise
+
+_SPAWNS_BETWEEN_TRIES = 32
 
 
 def _versioned_listing_of(
@@ -62,6 +67,9 @@ class _KeptCopies(KeptTree):
         """Of each copy that may be shown again, by prefix and name."""
         self._young: list[tuple[str, str]] = []
         """Those so new when their command began that a write may have left the stamp as it was."""
+        self._with_spent: set[str] = set()
+        self._wire = Tripwire()
+        self._spawns = 0
 
     def weight(self) -> int:
         return sum(
@@ -71,20 +79,50 @@ class _KeptCopies(KeptTree):
             if name in self.held[prefix]
         )
 
-    def reconcile(self, listing: Listing) -> None:
+    def reconcile(self, listing: Listing, *, in_use: bool = False) -> None:
         self._compare_young()
+        if in_use:  # A process that stays could write through a mapping, which trips nothing.
+            self._wire.close()
+        is_quiet = self._wire.was_quiet()
         top = open_directory(self.root)
         try:
-            for prefix in self.held.keys() & listing.directories.keys():
+            suspects = self._with_spent if is_quiet else self.held.keys()
+            for prefix in suspects & self.held.keys() & listing.directories.keys():
                 self._remove_changed(top, prefix)
         finally:
             os.close(top)
+        self._with_spent, known = set(), len(self._young)
         super().reconcile(listing)
+        if not in_use:
+            self._set_wire(self._young[known:])
         self._young = [
             (prefix, name)
             for prefix, name in self._young
             if (seen := self._stamps.get(prefix, {}).get(name)) and is_racy(seen)
         ]
+
+    def _set_wire(self, new: Iterable[tuple[str, str]]) -> None:
+        """From the second spawn of a run, as it costs more than one look at each copy does."""
+        self._spawns += 1
+        if self._spawns > 1 and not self._wire.is_set:
+            new = (
+                (prefix, name)
+                for prefix, entries in self.held.items()
+                for name, entry in entries.items()
+                if type(entry) is str
+            )
+        if self._wire.is_set or self._spawns % _SPAWNS_BETWEEN_TRIES == 2:
+            self._wire.add([f"{self.root}/{prefix}{name}" for prefix, name in new])
+            self._wire.was_quiet()  # What it has heard so far was our own doing.
+
+    def close(self) -> None:
+        self._wire.close()
+        super().close()
+
+    def _spend(self, prefix: str, name: str) -> None:
+        """The copy must not be shown again."""
+        self._stamps.get(prefix, {}).pop(name, None)
+        self._with_spent.add(prefix)
 
     def _compare_young(self) -> None:
         for prefix, name in self._young:
@@ -93,7 +131,7 @@ class _KeptCopies(KeptTree):
                 with contextlib.suppress(OSError):
                     same = _digest(f"{self.root}/{prefix}{name}") == _digest(entry.split("\0")[0])
             if not same:
-                self._stamps.get(prefix, {}).pop(name, None)
+                self._spend(prefix, name)
 
     def _remove_changed(self, top: int, prefix: str) -> None:
         entries, stamps = self.held[prefix], self._stamps.get(prefix, {})
@@ -120,7 +158,7 @@ class _KeptCopies(KeptTree):
             self._stamps.setdefault(prefix, {})[name] = stamp(os.lstat(name, dir_fd=directory))
             self._young.append((prefix, name))
         else:
-            self._stamps.get(prefix, {}).pop(name, None)
+            self._spend(prefix, name)
 
     def _drop(self, prefix: str) -> None:
         self._stamps.pop(prefix, None)

@@ -39,6 +39,9 @@ class KeptTree:
         self._ctimes: dict[str, int] = {}
         self._with_files: set[str] = set()
 
+    def close(self) -> None:
+        os.close(self.lock)
+
     def size(self) -> int:
         return sum(map(len, self.held.values()))
 
@@ -58,8 +61,8 @@ class KeptTree:
             if entry is None or isinstance(entry, str)
         ]
 
-    def reconcile(self, listing: Listing) -> None:
-        """Makes the tree hold `listing`, touching only what differs."""
+    def reconcile(self, listing: Listing, *, in_use: bool = False) -> None:
+        """Makes the tree hold `listing`, touching only what differs. A worker keeps it `in_use`."""
         held, top = self.held, open_directory(self.root)
         try:
             for prefix, wanted in listing.directories.items():

@@ -23,6 +23,7 @@ _WORTH_KEEPING = 500
 
 class _ReusedForest(Forest):
     _stager: "ReusingStager"
+    _in_use = False
 
     def _stage(self) -> None:
         self._read(self.layout)
@@ -41,10 +42,11 @@ class _ReusedForest(Forest):
         self._stager.give_back(self._tree, self.layout.read_only_prefixes if sealed else ())
 
     def _empty(self) -> None:
+        self._in_use = True
         self._tree.clean()
 
     def _place_inputs(self) -> None:
-        self._tree.reconcile(self.listing)
+        self._tree.reconcile(self.listing, in_use=self._in_use)
 
 
 def _gain(sample: Sample, size: int, listing: Listing) -> float:
@@ -122,7 +124,7 @@ class ReusingStager(PhysicalStager):
             doomed = f"{self.area.path}/{os.path.basename(tree.path)}"
             os.rename(tree.path, doomed)
             self.area.discard(doomed)
-        os.close(tree.lock)
+        tree.close()
 
     def close(self) -> None:
         if self.area.keep:
@@ -130,7 +132,7 @@ class ReusingStager(PhysicalStager):
         for tree in self._idle:
             with contextlib.suppress(OSError):  # Without its summary, it is removed below.
                 tree.save()
-            os.close(tree.lock)
+            tree.close()
         self._idle = []
         summaries = [(read_summary(path), path) for path in self._saved()]
         summaries.sort(key=lambda pair: -pair[0]["used"] if pair[0] else 0)

@@ -2,11 +2,13 @@
 
 import mmap
 import os
+import sys
 import time
 
 import pytest
 
-from spawnfs.staging import copy_reuse, reuse
+from spawnfs.staging import copy_reuse, reuse, tripwire
+from tests.host import PYTHON
 from tests.project import sh
 
 pytestmark = pytest.mark.user
@@ -43,6 +45,7 @@ def test_only_what_changed_is_copied_even_in_a_later_run(p, copied):
         "touch -r d/a t; chmod +w d/a; printf AAAA >d/a; chmod -w d/a; touch -r t d/a",
         "mkdir n; ln d/a n/a; chmod +w n/a; printf AAAA >n/a; rm -r n",
         "chmod 0 d/a",
+        f"chmod +w d/a; {PYTHON} -c \"import mmap, os; mmap.mmap(os.open('d/a', 2), 4)[0] = 0\"",
         "mv d/a t; mv d/b d/a; mv t d/b",
         "rm d/a; mkfifo d/a",
         "rm d/a; ln -s b d/a",
@@ -50,9 +53,24 @@ def test_only_what_changed_is_copied_even_in_a_later_run(p, copied):
 )
 def test_what_a_command_does_to_a_copy_never_reaches_the_next(p, change):
     spoil = sh(change, inputs=["d"])
-    results = p.run([spoil, SHOW, spoil], jobs=1)
-    assert [result.status for result in results] == ["ok"] * 3
-    assert results[1].stdout.decode() == p.output(SHOW) == "aaaabbbb4441\n"
+    results = p.run([spoil, SHOW] * 3 + [spoil], jobs=1)
+    assert [result.status for result in results] == ["ok"] * 7
+    assert {p.output(SHOW), *(r.stdout.decode() for r in results[1::2])} == {"aaaabbbb4441\n"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+@pytest.mark.parametrize(("allowance", "looks"), [(100, 2), (1, 6)])
+def test_untouched_copies_are_not_looked_at_again(p, monkeypatch, allowance, looks):
+    p.output(SHOW)
+    time.sleep(0.03)
+    p.output(SHOW)
+    seen, look = [], copy_reuse._KeptCopies._remove_changed
+    monkeypatch.setattr(
+        copy_reuse._KeptCopies, "_remove_changed", lambda *each: seen.append(each[2]) or look(*each)
+    )
+    monkeypatch.setattr(tripwire, "_allowance", lambda: allowance)
+    p.run([SHOW] * 6, jobs=1)
+    assert (seen.count("d/"), tripwire.Tripwire._taken) == (looks, 0)
 
 
 def test_a_write_that_moves_no_stamp_is_found_in_a_young_copy(p, monkeypatch):

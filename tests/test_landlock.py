@@ -9,11 +9,11 @@ import pytest
 
 from spawnfs import Spawn
 from spawnfs.execution.backends.landlock import LandlockSandbox
+from tests.host import PYTHON
 from tests.narrow_hosts import CONTAINER
 from tests.project import CONNECT, sh
 
 pytestmark = [pytest.mark.user, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
-PYTHON = "/usr/bin/python3"
 
 
 @pytest.fixture
