@@ -120,7 +120,7 @@ class Worker(Strategy):
             "the last request's inputs"
         )
         if name != "auto":
-            raise UnavailableError(reason, "use --stager auto, or copy for real files")
+            raise UnavailableError(reason, "use --stager auto, or copy-reuse for real files")
         other = prober.stager(name, backend, fits=lambda s: _can_change(s) and s is not FuseStager)
         self.runtime.warn(f"using {other.name}, since {reason}: {other.weakness}")
         return other.name

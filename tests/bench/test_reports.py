@@ -130,6 +130,7 @@ def test_targets_are_judged_in_their_own_direction():
         ("10.0x", "at least 4x", "met"),
         ("1.30x", "at most 1.2x", "missed, within noise"),
         ("", "at least 2x", "not measured"),
+        ("", "at most 1.3x", "not measured"),
     ]
 
 

@@ -136,7 +136,7 @@ def test_links_to_a_new_place_under_tmp_still_resolve(project, supports, room):
     assert len(set(map(pid, results[1:]))) == 1
 
 
-def test_without_fuse_the_view_is_a_forest(project):
+def test_without_fuse_or_bubblewrap_the_view_is_of_copies(project):
     spawn = request("cat tool.py > o", outputs=["o"])
     document = {
         name: getattr(spawn, name) for name in ("argv", "inputs", "outputs", "requirements")
@@ -144,8 +144,8 @@ def test_without_fuse_the_view_is_a_forest(project):
     done = project.cli(
         "run", "--worker_sandboxing", "--json", "-", stdin=document, env={"PATH": "/nonexistent"}
     )
-    assert json.loads(done.stdout)["stager"] == "symlink-reuse"
-    assert "using symlink-reuse, since fuse is unavailable" in done.stderr
+    assert json.loads(done.stdout)["stager"] == "copy-reuse"
+    assert "using copy-reuse, since fuse is unavailable" in done.stderr
     assert project.read("o") == project.read("tool.py")
 
 
