@@ -11,7 +11,6 @@ from spawnfs.staging import copy_reuse, reuse, tripwire
 from tests.host import PYTHON
 from tests.project import sh
 
-pytestmark = pytest.mark.user
 SHOW = sh("cat d/a d/b; stat -c %a%h d/a", inputs=["d"])
 
 

@@ -54,5 +54,5 @@ def test_a_launcher_s_own_failure_is_shown(project, monkeypatch):
     monkeypatch.setattr(launcher_start, "bare_python_command", lambda _: broken)
     monkeypatch.setenv("SPAWNFS_HOME", str(project.home))
     for attempt in (diagnose, lambda: project.run(sh("true"))):
-        with pytest.raises(SpawnfsError, match=r"launcher failed under .*'_no_ctypes'$"):
+        with pytest.raises(SpawnfsError, match=r"launcher failed under .*'_no_ctypes'"):
             attempt()

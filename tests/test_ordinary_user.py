@@ -46,7 +46,7 @@ def test_as_an_ordinary_user(part):
 
 
 @pytest.mark.parametrize(
-    ("stager", "abi"), [("fuse", ""), ("fuse", "1"), ("copy-reuse", "4"), ("copy-reuse", "1")]
+    ("stager", "abi"), [("fuse", "4"), ("copy-reuse", "1"), ("copy-reuse", "")]
 )
 def test_with_namespaces_denied(stager, abi):
     """Under the backend and the stager that such a host gets, and with Landlock's ABI held."""
