@@ -16,7 +16,7 @@ from spawnfs.staging.layout import Layout
 from spawnfs.staging.listing import Entry, Listing, listing_of, open_directory
 from spawnfs.staging.reuse import ReusingStager
 from spawnfs.staging.tripwire import Tripwire
-from spawnfs.vfs.digests import sha256_of
+from spawnfs.vfs.digests import sha256_at
 from spawnfs.vfs.folder import BackingError, Found, OnDisk, input_mode
 from spawnfs.vfs.freshness import Stamp, is_racy, is_settled, size_in, stamp
 from spawnfs.vfs.tree import Hashed
@@ -47,17 +47,9 @@ def _copy(entry: str, name: str, directory: int) -> bool:
         copy_from(descriptor, before, source, name, directory, int(mode))
     finally:
         os.close(descriptor)
-    if digest and _digest(name, directory) != digest:
+    if digest and sha256_at(name, directory)[0] != digest:
         raise BackingError(source, "it does not match its digest")
     return lasts
-
-
-def _digest(path: str, directory: int | None = None) -> str:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK, dir_fd=directory)
-    try:
-        return sha256_of(descriptor)[0]
-    finally:
-        os.close(descriptor)
 
 
 class _KeptCopies(KeptTree):
@@ -129,7 +121,8 @@ class _KeptCopies(KeptTree):
             entry, same = self.held.get(prefix, {}).get(name), False
             if isinstance(entry, str):
                 with contextlib.suppress(OSError):
-                    same = _digest(f"{self.root}/{prefix}{name}") == _digest(entry.split("\0")[0])
+                    copy, source = f"{self.root}/{prefix}{name}", entry.split("\0")[0]
+                    same = sha256_at(copy) == sha256_at(source)
             if not same:
                 self._spend(prefix, name)
 

@@ -23,6 +23,14 @@ def sha256_of(descriptor: int, check: Callable[[], None] = lambda: None) -> tupl
     return hasher.hexdigest(), size
 
 
+def sha256_at(
+    path: str, directory: int | None = None, check: Callable[[], None] = lambda: None
+) -> tuple[str, int]:
+    """`sha256_of` the file at a path, which may start at an open directory."""
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK, dir_fd=directory), "rb", 0) as file:
+        return sha256_of(file.fileno(), check)
+
+
 class FileDigests:
     """Threads share one."""
 

@@ -36,7 +36,8 @@ def _allow(ruleset: int, descriptor: int, rights: int) -> None:
         kernel.call(_ADD, ruleset, _BENEATH, _words(rights) + bytes(kernel.Int(descriptor)), 0)
 
 
-def _ruleset(rules: Rules, streams: list[int]) -> int:
+def restrict(rules: Rules, streams: list[int]) -> None:
+    """This thread, and all that it starts."""
     *limited, allowed = rules
     ruleset = kernel.call(_CREATE, _words(*limited), 24, 0)
     try:
@@ -52,16 +53,6 @@ def _ruleset(rules: Rules, streams: list[int]) -> int:
         for stream in streams:  # So that /dev/stderr opens, if it is a log.
             if stat.S_ISREG((status := os.fstat(stream)).st_mode) and status.st_nlink:
                 _allow(ruleset, stream, limited[0] & (WRITE | TRUNCATE))
-    except BaseException:
-        os.close(ruleset)
-        raise
-    return ruleset
-
-
-def restrict(rules: Rules, streams: list[int]) -> None:
-    """This thread, and all that it starts."""
-    ruleset = _ruleset(rules, streams)
-    try:
         kernel.control(kernel.NO_NEW_PRIVILEGES, 1)
         kernel.call(_RESTRICT, ruleset, 0)
     finally:

@@ -1,6 +1,5 @@
 """Building Merkle trees: of a spawn's inputs for the client, and of outputs for the runner."""
 
-import os
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,7 @@ from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Blobs
 from spawnfs.execution.remote.messages import digest_field, digest_of, utf8
 from spawnfs.staging.layout import Layout
-from spawnfs.vfs.digests import FileDigests, sha256_of
+from spawnfs.vfs.digests import FileDigests, sha256_at
 from spawnfs.vfs.folder import (
     Folder,
     Found,
@@ -78,8 +77,7 @@ class DirectoryBuilder:
 
 
 def hash_file(path: str, cancel: Cancel) -> Digest:
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as file:
-        return Digest(*sha256_of(file.fileno(), cancel.check))
+    return Digest(*sha256_at(path, check=cancel.check))
 
 
 class InputTrees:

@@ -38,6 +38,7 @@ class Guard:
     def __init__(self, edge: Edge, claims: Claims) -> None:
         self._claims = claims
         self._ownership = Ownership(edge, claims.project, claims.ledger)
+        _ = self._ownership.plain_run  # The command is about to rewrite the evidence.
         self._before: dict[str, Stamp | None] = {}
         self._moved: set[str] = set()
         self._own: set[str] = set()
@@ -58,8 +59,8 @@ class Guard:
             return errno.EPERM
         if not (status and stat.S_ISDIR(status.st_mode)):
             self._claims.ours.add(path)
-        if deed != "remove" and not (status and stat.S_ISDIR(status.st_mode)):
-            self._own.add(path)
+            if deed != "remove":
+                self._own.add(path)
         if deed == "move":
             self._moved.add(path)
         self._before.setdefault(path, status and stamp(status))

@@ -1,5 +1,6 @@
 """Which files of the project are the user's own, and so not for a command to change."""
 
+import functools
 import os
 import stat
 
@@ -12,18 +13,22 @@ _SAME_RUN_NS = 2_000_000_000
 
 
 class Ownership:
-    """For one edge. Make it before the command's changes reach the disk."""
+    """For one edge. Ask it before the command's changes reach the disk."""
 
     def __init__(self, edge: Edge, project: Project, ledger: Ledger) -> None:
         self._graph = graph = project.graph
         self._project = project
         self._ledger = ledger
         self.declared = {*graph.outputs(edge), graph.file(edge, "depfile")}
-        first = graph.path(edge.outputs[0])
-        output = status_of(first)
-        is_plain = output and not (stat.S_ISDIR(output.st_mode) or ledger.made(first))
-        self._plain_run = output if is_plain else None
+        self._first_output = graph.path(edge.outputs[0])
+
+    @functools.cached_property
+    def plain_run(self) -> os.stat_result | None:
         """Its first output, if the command last ran with no sandbox."""
+        output = status_of(self._first_output)
+        if output is None or stat.S_ISDIR(output.st_mode) or self._ledger.made(self._first_output):
+            return None
+        return output
 
     def is_declared(self, path: str) -> bool:
         return path in self.declared or self._graph.maker(path) is not None
@@ -42,5 +47,5 @@ class Ownership:
         return path in self._graph.sources or not self._is_from_plain_ninja(status)
 
     def _is_from_plain_ninja(self, status: os.stat_result) -> bool:
-        output = self._plain_run
+        output = self.plain_run
         return bool(output and abs(output.st_mtime_ns - status.st_mtime_ns) < _SAME_RUN_NS)

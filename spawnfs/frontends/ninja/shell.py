@@ -141,20 +141,24 @@ class Shell:
 
     def _take(self, pid: int) -> None:
         try:
-            with contextlib.closing(Call(pid, self._top)) as call:
+            # Ninja kills its commands when it is interrupted, so the script may have gone.
+            with contextlib.suppress(OSError), contextlib.closing(self._call(pid)) as call:
                 code: int | None = 125
                 try:
                     code = self._serve(call)
                 finally:
                     call.answer(code)
-        except (FileNotFoundError, ProcessLookupError, BrokenPipeError):
-            pass  # Ninja kills its commands when it is interrupted, so the script has gone.
-        except OSError as error:
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGKILL)  # Or Ninja would wait for it for ever.
-                os.write(2, os.fsencode(f"spawnfs: cannot take a command: {describe(error)}\n"))
         finally:
             self._threads.remove(threading.current_thread())
+
+    def _call(self, pid: int) -> Call:
+        try:
+            return Call(pid, self._top)
+        except OSError as error:
+            if not isinstance(error, FileNotFoundError | ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)  # Or Ninja would wait for it for ever.
+                os.write(2, os.fsencode(f"spawnfs: cannot take a command: {describe(error)}\n"))
+            raise
 
     def close(self) -> None:
         """Waits for the commands that still run."""
