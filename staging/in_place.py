@@ -6,10 +6,11 @@ instead: its inputs, plus links to all else that the execroot holds.
 """
 
 import os
+from collections.abc import Sequence
 
 from spawnfs.base.errors import InputError
 from spawnfs.staging.area import Area
-from spawnfs.staging.layout import InputSet, Layout
+from spawnfs.staging.layout import InputSet, Layout, Place
 from spawnfs.staging.view import View
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.tree import Absent, Dir, File, Node, Symlink, Tree, backing_path, leaves
@@ -18,8 +19,8 @@ from spawnfs.vfs.tree import Absent, Dir, File, Node, Symlink, Tree, backing_pat
 class Execroot(View):
     """Stages nothing, and collects nothing: an InPlaceLanding finds the outputs where they are."""
 
-    def __init__(self, area: Area, execroot: str) -> None:
-        super().__init__(area, Layout())
+    def __init__(self, area: Area, execroot: str, places: Sequence[Place] = ()) -> None:
+        super().__init__(area, Layout(places=places))
         self.sandbox, self.root, self.written = area.path, execroot, execroot
 
     def _stage(self) -> None:

@@ -3,6 +3,7 @@
 import abc
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from msgspec import Struct
@@ -38,8 +39,15 @@ class Invocation(Struct):
     def start(self, root: str) -> str:
         return f"{root}/{self.directory}" if self.directory else root
 
+    @property
+    def placed_start(self) -> str:
+        """Where the command starts, given that its view has places."""
+        places, start = self.view.layout.places, self.directory
+        around = next(p for p in places if not p.view_path or is_within(start, p.view_path))
+        return os.path.normpath(f"{around.host_path}/{start[len(around.view_path) :]}")
+
     def on_the_host(self, wrapper: Sequence[str] = ()) -> Command:
-        """The command for a backend that leaves the view where it is."""
+        """The command for a backend that hides nothing. Places take a mount namespace."""
         view = self.view
         env = environment(self.env, lambda: view.tmpdir)
         command = Command(self.argv, env, self.start(view.root), wrapper)
@@ -47,6 +55,10 @@ class Invocation(Struct):
         if view.lower is not None:
             command.standing = Standing()
             command.mounts = self.view_mounts(view.root)
+        if places := view.layout.places:
+            shown = [Mount("rebind", p.host_path, (f"{view.root}/{p.view_path}",)) for p in places]
+            command.standing, command.mounts = Standing(), [*command.mounts, *shown]
+            command.cwd = self.placed_start
         return command
 
     def view_mounts(self, at: str, named: Callable[[str], str] = str) -> list[Mount]:
@@ -106,8 +118,8 @@ class Backend(abc.ABC):
         return None
 
     def placed(self, layout: Layout, places: Sequence[Place], policy: Policy) -> Layout:
-        """`layout`, to be shown at `places`. Only for a backend that takes `at_execroot`."""
-        raise NotImplementedError
+        """`layout`, to be shown at `places`."""
+        return replace(layout, places=places)
 
     @abc.abstractmethod
     def command(self, invocation: Invocation) -> Command: ...

@@ -77,7 +77,8 @@ class LandlockSandbox(Backend):
 
     def command(self, invocation: Invocation) -> Command:
         command, view, policy = invocation.on_the_host(), invocation.view, invocation.policy
-        own, shared = [view.root], [*policy.writable]
+        own = [view.root, *(place.host_path for place in view.layout.places)]
+        shared = [*policy.writable]
         given = command.env.get("TMPDIR", "/tmp")
         real = os.path.realpath(given) if given.startswith("/") else view.root
         if not any(is_within(real, each) for each in (view.root, *policy.writable)):

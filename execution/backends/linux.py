@@ -1,7 +1,6 @@
 """`linux-sandbox`: namespaces that bubblewrap makes once, and that a launcher then stays in."""
 
 import functools
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -56,10 +55,7 @@ class LinuxSandbox(Backend):
         policy, view = invocation.policy, invocation.view
         if places := view.layout.places:
             whole = next((each.host_path for each in places if not each.view_path), None)
-            view_at = whole or f"{_aside(places, policy)}/execroot"
-            start = invocation.directory
-            around = next(each for each in places if whole or is_within(start, each.view_path))
-            cwd = os.path.normpath(f"{around.host_path}/{start[len(around.view_path) :]}")
+            view_at, cwd = whole or f"{_aside(places, policy)}/execroot", invocation.placed_start
         else:
             view.seen_at = [view.root if _is_shared("/tmp", policy) else VIEW]
             view_at, cwd = view.seen_at[0], invocation.start(view.seen_at[0])

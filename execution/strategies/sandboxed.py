@@ -68,7 +68,7 @@ class _InASandbox(Pipeline):
         )
         if runtime.options.discover:
             layout = over_all_of(task.execroot, layout)
-        if self._policy.at_execroot:
+        if layout.places or self._policy.at_execroot:
             places = layout.places or [Place("", task.execroot)]
             layout = self._backend.placed(layout, places, self._policy)
         self._landing = Landing(runtime.area, task.execroot, layout)
