@@ -1,73 +1,87 @@
-"""A small standalone SVG of the headline ratios: wins to the right, losses to the left."""
+"""A standalone SVG of every design's time against one baseline, with its interval."""
 
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from spawnfs.bench import stats
-from spawnfs.bench.figures import OURS, number, reference
+from spawnfs.bench import doubts, stats
+from spawnfs.bench.designs import LOCAL
+from spawnfs.bench.figures import OURS, reference, with_interval
 from spawnfs.bench.markup import Markup, tag
 from spawnfs.bench.record import Comparison, Estimate, Record
 
-_RIVALS = {"symlink": "#d9822b", "symlink-reuse": "#2b6cb0", "local": "#8a94a0"}
-_OTHER = "#2f855a"
-_WIDTH, _LEFT, _RIGHT, _TOP = 760, 400, 690, 58
-_BAR, _GAP = 16, 12
-_INK, _FAINT = "#1c2530", "#5b6673"
-
-_Row = tuple[str, list[tuple[str, Estimate]]]
+_WIDTH, _MARGIN, _LEFT, _RIGHT, _LINE = 760, 16, 230, 610, 18
+_INK, _FAINT, _GRID, _BLUE, _ALARM = "#1c2530", "#5b6673", "#dde2e8", "#2b6cb0", "#b3261e"
+_TICKS = ((0.8, 0.9, 1, 1.1, 1.25, 1.5), (0.5, 0.75, 1, 1.5, 2, 3, 5))
+_FARTHEST = 2
+"""How many times beyond its figure an interval may widen the axis. The rest is cut off."""
 
 
-def _rows(comparisons: list[Comparison], ours: str) -> Iterator[_Row]:
-    for comparison in comparisons:
-        warm = comparison.in_state("warm")
-        if mine := comparison.find(ours):
-            others = [series for series in warm if series is not mine]
-            others = [s for name in _RIVALS for s in others if s.design == name] or others
-            if others:
-                yield (
-                    f"{comparison.workload}: {comparison.title}",
-                    [(s.design, stats.ratio(s.seconds, mine.seconds)) for s in others],
-                )
+class _Axis:
+    """Logarithmic, with room for all of `ratios`."""
+
+    def __init__(self, ratios: Sequence[Estimate]) -> None:
+        ends = [
+            min(max(end, each.value / _FARTHEST), each.value * _FARTHEST)
+            for each in ratios
+            for end in each.interval or (each.value,)
+        ]
+        self._low, self._high = min(0.9, *ends) / 1.03, max(1.1, *ends) * 1.03
+
+    def x(self, value: float) -> float:
+        share = math.log(value / self._low) / math.log(self._high / self._low)
+        return round(_LEFT + min(max(share, 0), 1) * (_RIGHT - _LEFT), 1)
+
+    def ticks(self) -> list[float]:
+        span = self._high / self._low
+        wide = [step * 10.0**power for power in range(-4, 6) for step in (1, 3)[: 1 + (span < 1e3)]]
+        marks = _TICKS[0] if span < 2 else _TICKS[1] if span < 10 else wide
+        return [mark for mark in marks if self._low <= mark <= self._high]
 
 
-def chart(record: Record) -> Markup:
-    comparisons = record.workloads or record.sweep
-    everything = [series for each in comparisons for series in each.in_state("warm")]
-    ours = reference(everything).design if everything else OURS
-    rows = list(_rows(comparisons, ours))
-    values = [ratio.value for _, bars in rows for _, ratio in bars]
-    low, high = math.log(min([0.5, *values])), math.log(max([2, *values]))
-
-    def x(value: float) -> float:
-        return round(_LEFT + (math.log(value) - low) / (high - low) * (_RIGHT - _LEFT), 1)
-
-    parts, y = [], _TOP
-    for title, bars in rows:
-        lines = textwrap.wrap(title, 42, max_lines=3)
-        for index, line in enumerate(lines):
-            parts.append(tag("text", line, x=16, y=y + 12 + index * _BAR))
-        for index, (rival, ratio) in enumerate(bars):
-            top, (start, end) = y + index * _BAR, sorted((x(1), x(ratio.value)))
-            width, colour = max(1, round(end - start, 1)), _RIVALS.get(rival, _OTHER)
-            parts += [
-                tag("text", rival, x=_LEFT - 10, y=top + 12, text_anchor="end", fill=_FAINT),
-                tag("rect", x=start, y=top + 2, width=width, height=_BAR - 3, fill=colour),
-                tag("text", f"{number(ratio.value)}x", x=end + 5, y=top + 12, font_weight=600),
-            ]
-        y += max(len(lines), len(bars)) * _BAR + _GAP
-    heading = f"How many times faster {ours} is" if rows else "No two designs to compare"
+def chart(record: Record, *, warns: bool = True) -> Markup:
+    """Without `warns`, for a page that gives the run's warnings itself."""
+    compared = [c for c in record.workloads or record.sweep if len(c.in_state("warm")) > 1]
+    heading = "Time of each design; left is faster" if compared else "No two designs to compare"
+    parts, y = [tag("text", heading, x=_MARGIN, y=26, font_size=15, font_weight=600)], 26
+    lines = [("Warm, end to end. Medians with 95% intervals, on logarithmic scales.", _FAINT)]
+    for warning in doubts.warnings(record) if warns else ():
+        lines += [(line, _ALARM) for line in textwrap.wrap(f"Warning: {warning}", 110)]
+    for line, colour in lines:
+        parts.append(tag("text", line, x=_MARGIN, y=(y := y + _LINE), fill=colour))
+    for comparison in compared:
+        parts += _panel(comparison, y + 2 * _LINE)
+        y += (len(comparison.in_state("warm")) + 3) * _LINE + 4
     return tag(
         "svg",
         tag("title", heading),
         # Its own background keeps it legible on a dark page.
         tag("rect", width="100%", height="100%", rx=6, fill="#fff"),
-        tag("text", heading, x=16, y=24, font_size=15, font_weight=600),
-        tag("text", "Per spawn, end to end, warm; log scale. Below 1x it is slower.",
-            x=16, y=42, fill=_FAINT),
         *parts,
-        tag("line", x1=x(1), x2=x(1), y1=_TOP - 4, y2=y - _GAP + 4, stroke=_INK),
-        tag("text", "1x", x=x(1), y=_TOP - 9, text_anchor="middle", fill=_FAINT),
-        xmlns="http://www.w3.org/2000/svg", width=_WIDTH, height=y + 4, role="img", fill=_INK,
-        viewBox=f"0 0 {_WIDTH} {y + 4}", font_family="system-ui, sans-serif", font_size=12,
+        xmlns="http://www.w3.org/2000/svg", width=_WIDTH, height=y + _MARGIN, role="img", fill=_INK,
+        viewBox=f"0 0 {_WIDTH} {y + _MARGIN}", font_family="system-ui, sans-serif", font_size=12,
     )  # fmt: skip
+
+
+def _panel(comparison: Comparison, top: int) -> Iterator[Markup]:
+    warm = comparison.in_state("warm")
+    baseline = comparison.find(LOCAL) or reference(warm)
+    ratios = {s.design: stats.ratio(s.seconds, baseline.seconds) for s in warm}
+    ratios[baseline.design] = Estimate(1)
+    axis, bottom = _Axis(list(ratios.values())), top + len(warm) * _LINE + 6
+    title = textwrap.shorten(f"{comparison.workload}: {comparison.title}", 105)
+    yield tag("text", title, x=_MARGIN, y=top, font_weight=600)
+    for mark in axis.ticks():
+        x, colour = axis.x(mark), _FAINT if mark == 1 else _GRID
+        yield tag("line", x1=x, x2=x, y1=top + 6, y2=bottom, stroke=colour)
+        yield tag("text", f"{mark:g}x", x=x, y=bottom + 13, text_anchor="middle", fill=_FAINT)
+    for row, (design, ratio) in enumerate(sorted(ratios.items(), key=lambda each: each[1].value)):
+        y, colour = top + (row + 1) * _LINE, _BLUE if design == OURS else _INK
+        name = "local (no sandbox)" if design == LOCAL else design
+        figure = "baseline" if design == baseline.design else with_interval(ratio)
+        yield tag("text", name, x=_LEFT - 12, y=y, text_anchor="end", fill=colour)
+        if ratio.interval:
+            low, high = map(axis.x, ratio.interval)
+            yield tag("line", x1=low, x2=high, y1=y - 4, y2=y - 4, stroke=colour, stroke_width=2)
+        yield tag("circle", cx=axis.x(ratio.value), cy=y - 4, r=4, fill=colour)
+        yield tag("text", figure, x=_RIGHT + 12, y=y, fill=colour)

@@ -9,8 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from spawnfs.base.errors import SpawnfsError, describe
-from spawnfs.bench import designs, figures, interrupts, lab, table
-from spawnfs.bench.progress import progress
+from spawnfs.bench import designs, figures, interrupts, lab, progress, table
 from spawnfs.bench.record import Comparison
 from spawnfs.bench.rig import rig
 from spawnfs.bench.scratch import temporary_directory
@@ -59,8 +58,8 @@ def _escapes(stager: str, scratch: Path) -> bool:
 def demo(console: Console, scale: float) -> None:
     console.print("1. Build zlib's example programs under each stager", style="bold")
     console.print("   Compile them, archive them, link them into one program, and run it.\n")
-    with progress() as step:
-        record = lab.run(lab.Experiment(workloads=["build"], repeats=1, scale=scale), step)
+    with progress.shown():
+        record = lab.run(lab.Experiment(workloads=["build"], repeats=1, scale=scale))
     (build,) = record.comparisons
     console.print(
         f"{build.series[0].spawns} spawns, {build.jobs} at once, in "

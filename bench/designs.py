@@ -25,6 +25,14 @@ class Design:
         return self.stager in STAGERS and issubclass(STAGERS[self.stager], VirtualStager)
 
     @property
+    def relinks(self) -> bool:
+        return self.stager in STAGERS and STAGERS[self.stager].relinks
+
+    @property
+    def shows_links(self) -> bool:
+        return self.stager in STAGERS and not STAGERS[self.stager].real_files
+
+    @property
     def keeps_state(self) -> bool:
         """Whether a spawn can gain from the one before it."""
         return self.peer is None and self.stager not in _FROM_SCRATCH

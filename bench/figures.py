@@ -27,7 +27,7 @@ def with_interval(estimate: Estimate, unit: str = "x") -> str:
 
 
 def time_of(series: Series) -> str:
-    estimate = stats.median(series.seconds)
+    estimate = stats.duration(series.seconds)
     ends = estimate.interval
     return milliseconds(estimate.value) + (
         f" ({milliseconds(ends[0])}-{milliseconds(ends[1])})" if ends else ""
@@ -39,7 +39,7 @@ def reference(series: Sequence[Series]) -> Series:
     return next((each for each in series if each.design == OURS), series[0])
 
 
-COLUMNS = ("design", "ms per spawn", "ratio", "samples x spawns")
+COLUMNS = ("design", "ms per spawn", "ratio", "CPU ms", "samples x spawns")
 DAEMON_COLUMNS = ("daemon CPU ms", "daemon MB", "requests")
 
 
@@ -47,7 +47,8 @@ def cells(series: Series, against: Series) -> list[str]:
     ratio = (
         "1" if series is against else with_interval(stats.ratio(series.seconds, against.seconds))
     )
-    return [series.design, time_of(series), ratio, f"{len(series.seconds)} x {series.spawns}"]
+    count = f"{len(series.seconds)} x {series.spawns}"
+    return [series.design, time_of(series), ratio, milliseconds(series.cpu_seconds), count]
 
 
 def daemon_cells(series: Series) -> list[str]:

@@ -4,14 +4,15 @@ import dataclasses
 import datetime
 import difflib
 import os
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from spawnfs.base.errors import InputError, UnavailableError, quote
-from spawnfs.bench import designs, interrupts, targets
-from spawnfs.bench.compare import Step, compare
+from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError, quote
+from spawnfs.bench import designs, interrupts, progress, sites, targets
+from spawnfs.bench.compare import Effort, compare
 from spawnfs.bench.designs import Design
 from spawnfs.bench.host import describe_host
 from spawnfs.bench.outputs import Referee
@@ -25,6 +26,10 @@ from spawnfs.bench.workloads.ninja_build import NinjaBuild
 from spawnfs.bench.workloads.registry import DEFAULT, WORKLOADS
 from spawnfs.execution.options import Options
 from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.staging.layout import Place
+
+BUILT_IN_SECONDS, FOREIGN_SECONDS = 30, 300
+_ONE_PATH = "one path for every design"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +40,10 @@ class Experiment:
     """Empty for all that can run here."""
     targets_only: bool = False
     whole_commands: bool = False
-    repeats: int = 3
+    repeats: int | None = None
+    """None to sample until the verdict is firm, or the budget is spent."""
+    budget: float | None = None
+    """Seconds for each workload."""
     scale: float = 1
     scratch: str | None = None
     options: Options = field(default_factory=Options)
@@ -43,7 +51,7 @@ class Experiment:
     command: str = ""
 
 
-def run(experiment: Experiment, step: Step = lambda *_: None) -> Record:
+def run(experiment: Experiment) -> Record:
     """What was named outright must work. Whatever else cannot run here is noted as skipped."""
     started = time.monotonic()
     names = list(dict.fromkeys(experiment.workloads)) or list(
@@ -59,12 +67,9 @@ def run(experiment: Experiment, step: Step = lambda *_: None) -> Record:
     ):
         lab = _Lab(experiment, scratch, files)
         for index, name in enumerate(names):
-
-            def report(doing: str, share: float, index: int = index) -> None:
-                step(doing, (index + share) / len(names))
-
-            lab.measure(name, report)
-        step("cleaning up", 1)
+            with progress.part(index, len(names)):
+                lab.measure(name)
+        progress.step("cleaning up", "", 1)
     record = lab.record
     record.targets = [
         outcome
@@ -103,9 +108,9 @@ class _Lab:
             experiment.scale, whole_commands=experiment.whole_commands,
         )  # fmt: skip
 
-    def measure(self, name: str, step: Step) -> None:
+    def measure(self, name: str) -> None:
         experiment = self._experiment
-        step(f"{printable(name)}: making its files", 0)
+        progress.step(printable(name), "preparing", 0)
         try:
             cases = list(self._cases(name))
         except UnavailableError as error:
@@ -124,14 +129,17 @@ class _Lab:
             cold_for = [design.name for design in chosen if not design.peer]
             if experiment.targets_only or not experiment.workloads:
                 cold_for = targets.designs_for(name, ["cold"], whole=False)
-
-            def report(doing: str, share: float, index: int = index) -> None:
-                step(doing, (index + share) / len(cases))
-
-            comparison = compare(
-                case, chosen, experiment.options, self._scratch, experiment.repeats, report,
-                cold_for=cold_for if case.repeats_cold else (),
-            )  # fmt: skip
+            budget = experiment.budget or (FOREIGN_SECONDS if case.foreign else BUILT_IN_SECONDS)
+            one_path = case.foreign and self._allows_one_path()
+            with (
+                progress.part(index, len(cases)),
+                sites.apart(case, chosen, self._scratch, one_path=one_path) as each_case,
+            ):
+                comparison = compare(
+                    each_case, experiment.options, self._scratch,
+                    Effort(experiment.repeats, budget / len(cases)),
+                    cold_for if case.repeats_cold else (),
+                )  # fmt: skip
             self.record.comparisons.append(comparison)
 
     def _cases(self, name: str) -> Iterator[Case]:
@@ -140,7 +148,7 @@ class _Lab:
             return
         copy, given = self._scratch / f"copy-{list(self._files).index(name)}", self._files[name]
         if isinstance(given, Batch):
-            yield replay.replay(given, os.fspath(self._experiment.options.execroot), copy)
+            yield replay.replay(given, copy, self._experiment.options)
         elif self._experiment.whole_commands:
             raise InputError(
                 "--whole_commands takes no Ninja build; use `python -m spawnfs.bench.ninja`"
@@ -156,12 +164,6 @@ class _Lab:
             or (workload in WORKLOADS and WORKLOADS[workload].designs)
             or [*designs.every_design(), *case.peers]
         )
-        if case.places and designs.LOCAL in names:
-            why = "it would write to the real build directory, which the commands name"
-            if experiment.designs:
-                raise InputError(f"{workload}: local cannot run, since {why}")
-            self.record.skipped[f"local, on {case.name}"] = why
-            names = [each for each in names if each != designs.LOCAL]
         return [_design(n) for n in dict.fromkeys(names) if n not in PEERS or n in case.peers]
 
     def _can_run(self, design: Design) -> bool:
@@ -179,9 +181,31 @@ class _Lab:
         """This also loads the design's code, which would otherwise count against its cold spawn."""
         if design.peer:
             design.peer.program()
-        trial = Case("trial", "", self._ground.execroot, lambda _: Batch([Spawn(["true"])]), 1)
-        plain = dataclasses.replace(design, peer=None)
-        with rig(plain, trial, self._experiment.options, self._scratch) as fresh:
-            (strategy,) = fresh.sample(0, 1, Referee("trial")).strategies
+        strategy = self._trial(dataclasses.replace(design, peer=None))
         if design.strategy == "sandboxed":
             self.record.host["backend"] = strategy
+
+    def _allows_one_path(self) -> bool:
+        """Whether a command's directory can be shown at another path, with no sandbox too."""
+        why = None
+        if self._experiment.whole_commands:
+            why = "`spawnfs run` chooses the path under --whole_commands"
+        elif sys.platform != "linux":
+            why = "it takes Linux's mount namespaces"
+        else:
+            try:
+                self._trial(_design(designs.LOCAL), [Place("", str(self._ground.execroot))])
+            except SpawnfsError:
+                interrupts.current().check()
+                why = "this host allows no mount namespace, as `spawnfs doctor` explains"
+        if why:
+            self.record.skipped[_ONE_PATH] = why
+        return why is None
+
+    def _trial(self, design: Design, places: Sequence[Place] = ()) -> str:
+        """Returns the strategy that ran a command."""
+        batch = Batch([Spawn(["true"])])
+        trial = Case("trial", "", self._ground.execroot, lambda _: batch, 1, places=places)
+        with rig(design, trial, self._experiment.options, self._scratch) as fresh:
+            (strategy,) = fresh.sample(0, 1, Referee()).strategies
+        return strategy

@@ -1,36 +1,108 @@
-"""Showing how far a run has got, on standard error."""
+"""Showing how far a run has got, on standard error.
+
+The lab only notes where it is, even within a sample. A thread draws that, too seldom to matter.
+"""
 
 import contextlib
+import itertools
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from spawnfs.bench.compare import Step
+_BAR_SECONDS, _LINE_SECONDS = 1, 10
+
+
+@dataclass
+class _Position:
+    subject: str = ""
+    doing: str = ""
+    spawns: str = ""
+    share: float = 0
+    span: tuple[float, float] = (0, 1)
+    """Where the current part of the run starts, and its length."""
+    on_subject: Callable[[], None] = lambda: None
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.doing}{self.spawns}" if self.doing else self.subject
+
+
+# Global, as standard error is.
+_now = _Position()
+
+
+def step(subject: str, doing: str, share: float) -> None:
+    """`share` is of the current part."""
+    is_new, (start, length) = subject != _now.subject, _now.span
+    _now.subject, _now.doing, _now.spawns, _now.share = subject, doing, "", start + share * length
+    if is_new:
+        _now.on_subject()
 
 
 @contextlib.contextmanager
-def progress() -> Iterator[Step]:
-    """A bar on a terminal, and otherwise a line for each workload."""
+def part(index: int, count: int) -> Iterator[None]:
+    start, length = outer = _now.span
+    _now.span = (start + length * index / count, length / count)
+    try:
+        yield
+    finally:
+        _now.span = outer
+
+
+def counter(total: int) -> Callable[[object], None]:
+    """To be called as each of `total` spawns ends."""
+    ended = itertools.count(1)
+
+    def count(_: object) -> None:
+        _now.spawns = f", {next(ended):,} of {total:,} spawns"
+
+    return count
+
+
+@contextlib.contextmanager
+def shown() -> Iterator[None]:
+    """A bar on a terminal. Otherwise a line for each workload, and one every ten seconds."""
     console = Console(stderr=True)
     if not console.is_terminal:
-        seen = set()
-
-        def line(doing: str, share: float) -> None:
-            if (subject := doing.rpartition(": ")[0] or doing) not in seen:
-                seen.add(subject)
-                print(f"[{share:4.0%}] {subject}", file=sys.stderr, flush=True)
-
-        yield line
+        with _drawn(_print_line, _LINE_SECONDS):
+            yield
         return
     columns = (
         BarColumn(20), TaskProgressColumn(), TimeElapsedColumn(),
         TextColumn("{task.description}", markup=False),
     )  # fmt: skip
-    # Drawn only between samples: a thread that redrew it would be timed along with them.
     with Progress(*columns, console=console, auto_refresh=False, transient=True) as bar:
         task = bar.add_task("", total=1)
-        yield lambda doing, share: bar.update(
-            task, description=doing, completed=share, refresh=True
-        )
+
+        def draw() -> None:
+            # A bar that is full stops its clock, and the last round may outlast the budget.
+            bar.update(task, description=str(_now), completed=min(_now.share, 0.99), refresh=True)
+
+        with _drawn(draw, _BAR_SECONDS):
+            yield
+
+
+def _print_line() -> None:
+    print(f"[{_now.share:4.0%}] {_now}\n", end="", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def _drawn(draw: Callable[[], None], seconds: float) -> Iterator[None]:
+    over = threading.Event()
+
+    def keep_drawing() -> None:
+        while not over.wait(seconds):
+            draw()
+
+    thread = threading.Thread(target=keep_drawing)
+    _now.subject, _now.on_subject = "", draw
+    thread.start()
+    try:
+        yield
+    finally:
+        _now.on_subject = lambda: None
+        over.set()
+        thread.join()

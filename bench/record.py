@@ -31,10 +31,20 @@ class Series(msgspec.Struct, omit_defaults=True):
     daemon_cpu_seconds: float | None = None
     daemon_memory_bytes: int | None = None
     requests: float | None = None
+    cpu_seconds: float | None = None
+
+
+class Difference(msgspec.Struct):
+    """A spawn whose outputs were not always the same."""
+
+    spawn: str
+    output: str
+    between: str
+    cause: str
 
 
 class Comparison(msgspec.Struct, omit_defaults=True):
-    """One workload under several designs, all of which gave the same outputs."""
+    """One workload under several designs."""
 
     workload: str
     title: str
@@ -43,6 +53,11 @@ class Comparison(msgspec.Struct, omit_defaults=True):
     inputs: int | None = None
     fraction_read: float | None = None
     """Only the points of the sweep have it."""
+    differences: list[Difference] = []
+    busy: float | None = None
+    """The share of the machine's processors that other work took during the samples."""
+    unread: float | None = None
+    """The share of the spawns that read no input through their view."""
 
     def find(self, design: str, state: State = "warm") -> Series | None:
         return next((s for s in self.series if (s.design, s.state) == (design, state)), None)

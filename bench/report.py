@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
-from spawnfs.bench import figures
+from spawnfs.bench import doubts, figures
 from spawnfs.bench.chart import chart
 from spawnfs.bench.markup import Markup, join, tag
 from spawnfs.bench.record import PHASES, Comparison, Estimate, Record, Series
@@ -18,8 +18,8 @@ _HEAD = Markup(
 )
 _METHOD = (
     "Times are per spawn and end to end. Each figure is a median, with its 95% confidence interval "
-    "in brackets. All designs gave the same outputs. drain is the wait for background deletion at "
-    "the end of a batch, and other is mostly the batch's start-up."
+    "in brackets. CPU includes the daemon's. drain is the wait for background deletion at the end "
+    "of a batch, and other is mostly the batch's start-up."
 )
 
 
@@ -32,6 +32,7 @@ def page(record: Record) -> str:
 def _body(record: Record) -> Iterator[Markup]:
     sweep = maps(record.sweep)
     yield tag("h1", "spawnfs bench")
+    yield from (tag("p", warning, class_="warning") for warning in doubts.warnings(record))
     yield tag("h2", "Verdict")
     verdicts = [
         tag("li", tag("a", tag("b", each.workload), href=f"#w{index}"), f": {verdict(each)}")
@@ -46,7 +47,7 @@ def _body(record: Record) -> Iterator[Markup]:
     yield tag("ul", *verdicts)
     yield from (tag("p", caveat, class_="note") for caveat in caveats(record))
     if record.comparisons:
-        yield chart(record)
+        yield chart(record, warns=False)
     if record.targets:
         yield tag("h2", "Targets")
         rows = []

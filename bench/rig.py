@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.bench import interrupts, outputs, whole_command
+from spawnfs.bench import cpu, interrupts, outputs, progress, whole_command
 from spawnfs.bench.designs import Design
 from spawnfs.bench.peers import Peer
 from spawnfs.bench.record import PHASES
@@ -23,6 +23,8 @@ from spawnfs.execution.options import Options
 from spawnfs.execution.plan import Task
 from spawnfs.execution.result import Result
 from spawnfs.execution.spawn import Batch
+
+_MOST_SAID = 4000
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Sample:
     """The median staging time of all spawns but the first, which makes the sets known."""
     usage: Usage | None
     strategies: frozenset[str]
+    cost: cpu.Spent
+    """Of the whole batch."""
 
 
 @contextlib.contextmanager
@@ -90,17 +94,19 @@ class Rig:
             batch = Batch([dataclasses.replace(s, input_sets=(), env=env) for s in batch.spawns])
         spent = dict.fromkeys(PHASES, 0.0)
         before = self._usage()
+        gc.collect()
         if self.case.whole_command:
-            total, results = whole_command.run(batch, self.options, self.shared.with_name("s.json"))
+            cost, results = whole_command.run(batch, self.options, self.shared.with_name("s.json"))
             tasks = self.case.plan(batch)
         else:
-            total, results, tasks = self._in_this_process(batch, spent)
+            with cpu.metered(self.options.home) as cost:
+                results, tasks = self._in_this_process(batch, spent)
         after = self._usage()
         self._require_success(results)
-        referee.check(self.design.name, tasks)
+        referee.check(self.design, tasks)
         outputs.clear(tasks)
 
-        count = len(results)
+        count, total = len(results), cost.wall
         for result in results:
             for phase, seconds in result.timings.items():
                 spent[phase] += seconds
@@ -108,23 +114,21 @@ class Rig:
         later = [result.timings["stage"] for result in results[1:]]
         usage = None
         if before and after:
-            cpu, requests = after.cpu_seconds - before.cpu_seconds, after.requests - before.requests
-            usage = Usage(cpu / count, requests / count, after.memory_bytes)
+            used, asked = after.cpu_seconds - before.cpu_seconds, after.requests - before.requests
+            usage = Usage(used / count, asked / count, after.memory_bytes)
         return Sample(
             count, total / count, {phase: seconds / count for phase, seconds in spent.items()},
             statistics.median(later) if later and not self.peer else None, usage,
-            frozenset(result.strategy or "" for result in results),
+            frozenset(result.strategy or "" for result in results), cost,
         )  # fmt: skip
 
     def _in_this_process(
         self, batch: Batch, spent: dict[str, float]
-    ) -> tuple[float, list[Result], list[Task]]:
-        """Times what `spawnfs run` does once it has read the file."""
-        gc.collect()
+    ) -> tuple[list[Result], list[Task]]:
+        """What `spawnfs run` does once it has read the file."""
         # As in `spawnfs run`, the collector leaves the input trees alone.
         gc.disable()
         try:
-            started = time.perf_counter()
             tasks = self.case.plan(batch)
             gc.freeze()
             gc.enable()
@@ -136,14 +140,15 @@ class Rig:
             gc.enable()
             gc.unfreeze()
         spent["drain"] = ended - closing
-        return ended - started, results, tasks
+        return results, tasks
 
     def _run(
         self, executor: Executor, tasks: Sequence[Task], spent: dict[str, float]
     ) -> list[Result]:
         cancel = interrupts.current()
         if self.peer is None:
-            return [attempt.result for attempt in executor.run(tasks, cancel)]
+            attempts = executor.run(tasks, cancel, progress.counter(len(tasks)))
+            return [attempt.result for attempt in attempts]
         results = []
         for task in tasks:
             cancel.check()
@@ -165,9 +170,13 @@ class Rig:
     def _require_success(self, results: Sequence[Result]) -> None:
         for result in sorted(results, key=lambda result: result.status == "skipped"):
             if result.status != "ok":
-                said = result.stderr.decode(errors="replace").strip()[-1000:]
-                why = [result.error or f"exit code {result.exit_code}", said]
                 raise SpawnfsError(
                     f"{self.case.name}: spawn {result.id!r} failed under {self.design.name}: "
-                    + ": ".join(filter(None, why))
+                    + why_failed(result)
                 )
+
+
+def why_failed(result: Result) -> str:
+    """With the end of its standard error; or of its output, where a test runner reports."""
+    said = (result.stderr.strip() or result.stdout.strip()).decode(errors="replace")[-_MOST_SAID:]
+    return ": ".join(filter(None, [result.error or f"exit code {result.exit_code}", said]))

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from spawnfs.bench import figures
+from spawnfs.bench import doubts, figures
 from spawnfs.bench.record import PHASES, Comparison, Record, printable
 from spawnfs.bench.verdict import caveats, maps, verdict
 
@@ -34,6 +34,8 @@ def _table(columns: Sequence[str], left: int = 1) -> Table:
 
 
 def show(record: Record, console: Console) -> None:
+    for warning in doubts.warnings(record):
+        console.print(_text(f"Warning: {warning}", "yellow"), end="\n\n", soft_wrap=True)
     for comparison in record.workloads:
         show_comparison(comparison, console)
     for each in maps(record.sweep):
@@ -82,4 +84,4 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
         for line in lines:
             table.add_row(*map(_text, line), style="dim" if line[1] == "cold" else "")
         console.print(table)
-    console.print(_text(verdict(comparison)), end="\n\n")
+    console.print(_text(verdict(comparison)), end="\n\n", soft_wrap=True)

@@ -2,19 +2,15 @@
 
 import itertools
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spawnfs.bench import stats
+from spawnfs.bench import standings, stats
 from spawnfs.bench.designs import LOCAL
-from spawnfs.bench.figures import OURS, number
-from spawnfs.bench.peers import PEERS
-from spawnfs.bench.record import Comparison, Estimate, Record, Series
+from spawnfs.bench.figures import OURS, number, with_interval
+from spawnfs.bench.record import Comparison, Estimate, Record
 
-
-def _time(series: Series) -> float:
-    return statistics.median(series.seconds)
+_FAR_AHEAD = 1.5
 
 
 def is_tie(ratio: Estimate) -> bool:
@@ -22,26 +18,36 @@ def is_tie(ratio: Estimate) -> bool:
 
 
 def verdict(comparison: Comparison) -> str:
-    warm = comparison.in_state("warm")
-    ranked = sorted((s for s in warm if s.design != LOCAL and s.design not in PEERS), key=_time)
+    times = {series.design: series.seconds for series in comparison.in_state("warm")}
+    ranked = standings.ranked(times)
     if not ranked:
         return "No stager ran."
-    best, *rest = ranked
-    text = f"{best.design} is the only stager that ran."
-    if rest:
-        lead = stats.ratio(rest[0].seconds, best.seconds)
-        if is_tie(lead):
-            text = f"{best.design} and {rest[0].design} are too close to call."
-        else:
-            text = f"{best.design} wins, {number(lead.value)}x faster than {rest[0].design}"
-            text += "." if lead.interval else " (too few samples to be sure)."
-        if behind := next((s for s in rest[1:] if s.design == OURS), None):
-            text += f" {OURS} takes {number(_time(behind) / _time(best))}x as long as the best."
-    if local := comparison.find(LOCAL):
-        text += (
-            f" {best.design} takes {number(_time(best) / _time(local))}x the time of no sandbox."
-        )
+    best, contenders = ranked[0], standings.contenders(times)
+
+    def against(design: str, other: str) -> str:
+        return with_interval(stats.ratio(times[design], times[other]))
+
+    text = f"{best} is the only stager that ran." if len(ranked) == 1 else _lead(times, ranked)
+    if OURS in ranked[2:] and OURS not in contenders:
+        text += f" {OURS} takes {against(OURS, best)} as long as the best."
+    if LOCAL in times:
+        for design in dict.fromkeys([best, OURS if OURS in ranked else best]):
+            text += f" {design} takes {against(design, LOCAL)} the time of no sandbox."
     return text
+
+
+def _lead(times: standings.Times, ranked: Sequence[str]) -> str:
+    best, second = ranked[:2]
+    contenders, lead = standings.contenders(times), stats.ratio(times[second], times[best])
+    faster = f"{number(lead.value)}x faster than {second}"
+    if len(contenders) == 1:
+        return f"{best} wins, {faster}."
+    if lead.interval is None or lead.value >= _FAR_AHEAD:
+        return f"{best} is ahead, {faster}, with too few samples to be sure."
+    names = f"{', '.join(contenders[:-1])} and {contenders[-1]}"
+    if standings.are_level(times, contenders):
+        return f"{names} are level, within {stats.LEVEL:.0%}."
+    return f"{names} are too close to call."
 
 
 @dataclass(frozen=True)

@@ -4,37 +4,35 @@ import dataclasses
 import json
 import os
 import subprocess
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.python import python_command
-from spawnfs.bench import interrupts
+from spawnfs.bench import cpu, interrupts
 from spawnfs.execution.options import Options
 from spawnfs.execution.result import Result
 from spawnfs.execution.spawn import Batch
 
 
-def run(batch: Batch, options: Options, file: Path) -> tuple[float, list[Result]]:
-    """How long it took from start to exit, and its results. Writing `file` is not timed."""
+def run(batch: Batch, options: Options, file: Path) -> tuple[cpu.Spent, list[Result]]:
+    """What it took from start to exit, and its results. Writing `file` is not timed."""
     document = {"input_sets": batch.input_sets, "spawns": list(map(vars, batch.spawns))}
     file.write_text(json.dumps(document, default=os.fsdecode))
     argv, extra = python_command("spawnfs")
     argv += ["run", str(file), "--json", *_flags(options)]
     env, pipe = {**os.environ, **extra, "SPAWNFS_HOME": str(options.home)}, subprocess.PIPE
-    started = time.perf_counter()
     with (
+        cpu.metered(options.home) as cost,
         subprocess.Popen(argv, env=env, stdout=pipe, stderr=pipe) as process,
         interrupts.current().calling(process.terminate),
     ):
         out, err = process.communicate()
-    seconds = time.perf_counter() - started
     interrupts.current().check()
     results = [_result(line) for line in out.splitlines()]
     if process.returncode and all(result.status == "ok" for result in results):
         raise SpawnfsError(f"`spawnfs run` failed: {os.fsdecode(err).strip()[-1000:]}")
-    return seconds, results
+    return cost, results
 
 
 def _flags(options: Options) -> Iterator[str]:
@@ -55,4 +53,5 @@ def _flags(options: Options) -> Iterator[str]:
 def _result(line: bytes) -> Result:
     fields = json.loads(line)
     kept = {name: fields[name] for name in ("status", "exit_code", "error", "strategy", "timings")}
-    return Result(fields["id"], stderr=fields["stderr"].encode(), **kept)
+    streams = {name: fields[name].encode() for name in ("stdout", "stderr")}
+    return Result(fields["id"], **streams, **kept)

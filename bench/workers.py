@@ -8,6 +8,7 @@ import statistics
 import click
 
 from spawnfs.base.errors import SpawnfsError
+from spawnfs.bench import doubts
 from spawnfs.bench.outputs import Referee
 from spawnfs.bench.rig import rig
 from spawnfs.bench.scratch import temporary_directory
@@ -27,7 +28,7 @@ _TARGET = 10
 def measure(count: int, startup: float, jobs: int, repeats: int) -> dict[str, list[list[float]]]:
     """For each design, the seconds of each first batch in a new home, and of each second batch."""
     seconds: dict[str, list[list[float]]] = {name: [[], []] for name in DESIGNS}
-    referee = Referee("workers")
+    referee = Referee()
     with temporary_directory(None, "spawnfs-bench-") as scratch:
         case = case_of(scratch / "x", count, startup)
         for round in range(repeats):
@@ -37,6 +38,8 @@ def measure(count: int, startup: float, jobs: int, repeats: int) -> dict[str, li
                 with rig(design, case, Options(jobs=jobs), scratch) as fresh:
                     for samples in seconds[design.name][:batches]:
                         samples.append(fresh.sample(round, count, referee).seconds * count)
+    for difference in referee.differences():
+        raise SpawnfsError(doubts.difference(difference))
     return seconds
 
 

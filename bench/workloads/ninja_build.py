@@ -14,9 +14,10 @@ from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.home import Home
 from spawnfs.base.paths import AnyPath
 from spawnfs.base.python import original_environment
-from spawnfs.bench import interrupts
+from spawnfs.bench import interrupts, progress
 from spawnfs.bench.record import printable
-from spawnfs.bench.workloads.case import Case
+from spawnfs.bench.rig import why_failed
+from spawnfs.bench.workloads.case import Case, share_unread
 from spawnfs.daemon.control import stop_daemon
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options
@@ -56,6 +57,7 @@ class NinjaBuild:
         self._first_of = {edge: group[0] for group in self._groups for edge in group}
         self._claimed: set[AnyPath] = set()
         self._made: dict[Edge, dict[str, str | dict[str, object]]] = {}
+        self._results: list[Result] = []
 
     def case(self, place: Path, base: Options) -> Case:
         project, execroot = self._project, place / "out"
@@ -65,18 +67,19 @@ class NinjaBuild:
         case = Case(
             printable(self._path), f"{len(self._groups):,} of Ninja's commands", execroot,
             lambda _: Batch([]), None,
-            options={"sandbox_at_execroot": True, "sandbox_add_mount_pair": pairs},
-            places=project.places,
+            options={"sandbox_add_mount_pair": pairs}, places=project.places, foreign=True,
         )  # fmt: skip
         options = dataclasses.replace(
-            base, execroot=execroot, home=place / "home", audit=True, **case.options
-        )
+            base, execroot=execroot, home=place / "home", audit=True, sandbox_at_execroot=True,
+            **case.options,
+        )  # fmt: skip
         try:
             with Executor(options, lambda _: None) as executor:
                 spawns = self._rehearse(executor, case, sets)
         finally:
             stop_daemon(home=options.home)
-        return dataclasses.replace(case, batch=lambda _: Batch(spawns, sets))
+        unread = share_unread(self._results)
+        return dataclasses.replace(case, batch=lambda _: Batch(spawns, sets), unread=unread)
 
     def _copy(self, copy: Path, scratch: Path) -> dict[str, dict[str, object]]:
         """Of the sources and what configuring wrote. Returns them as inputs."""
@@ -94,7 +97,7 @@ class NinjaBuild:
         """Runs each command, to learn what it really makes, and what dyndep files say."""
         graph, spawns = self._project.graph, []
         pending, passed_over = collections.deque(self._groups), 0
-        waiting = set(self._first_of)
+        waiting, count = set(self._first_of), progress.counter(len(self._groups))
         while pending:
             group = pending.popleft()
             before = graph.before(as_one(group)).difference(group)
@@ -110,9 +113,9 @@ class NinjaBuild:
                     spawn, optional_outputs=[*spawn.optional_outputs, *left]
                 )
                 result = self._try(executor, case, spawn, sets)
-            self._made[group[0]] = {
-                path: _as_input(case.execroot / path) for path in result.outputs
-            }
+            self._results.append(result)
+            count(result)
+            self._made[group[0]] = {path: _as_input(case.execroot, path) for path in result.outputs}
             landed = [f"{self._project.top}/{path}" for path in result.outputs]
             graph.take_in(landed, lambda path: f"{case.execroot}/{self._project.view_path(path)}")
             self._claimed.update(spawn.optional_outputs)
@@ -155,13 +158,12 @@ class NinjaBuild:
         batch = Batch([dataclasses.replace(spawn, after=())], sets)
         result = executor.run(case.plan(batch), interrupts.current())[0].result
         if result.status != "ok":
-            said = (result.stdout + result.stderr).decode(errors="replace").strip()[-1000:]
             raise SpawnfsError(
                 f"{self._path}: the command for {result.id!r} fails with only what it declares, "
-                f"which `spawnfs ninja` may explain: {result.error or said}"
+                f"which `spawnfs ninja` may explain: {why_failed(result)}"
             )
         return result
 
 
-def _as_input(path: Path) -> str | dict[str, object]:
-    return {"symlink": os.readlink(path)} if path.is_symlink() else str(path)
+def _as_input(execroot: Path, path: str) -> str | dict[str, object]:
+    return {"symlink": os.readlink(execroot / path)} if (execroot / path).is_symlink() else path

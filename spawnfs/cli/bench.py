@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from spawnfs.base.errors import InputError
+from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.cli import flags
 
 
@@ -31,13 +31,17 @@ class _Bench(click.Command):
 )  # fmt: skip
 @click.option(
     "--repeats", type=click.IntRange(1, 1000), metavar="N",
-    help="Samples of each design. [default: 3, or 5 with --targets]",
+    help="Samples of each design. [default: until the verdict is firm; 5 with --targets]",
+)  # fmt: skip
+@click.option(
+    "--budget", type=float, metavar="SECONDS",
+    help="When to stop sampling a workload. [default: 300 for a file, 30 for a built-in one]",
 )  # fmt: skip
 @click.option("--scale", type=float, default=1.0, metavar="X", help="Multiply built-in sizes.")
 @click.option("--scratch", metavar="DIR", help="Where to work. [default: $TMPDIR]")
 @click.option("--json", "json_file", metavar="FILE", help="Write the results as JSON.")
 @click.option("--html", "html_file", metavar="FILE", help="Write a self-contained report.")
-@click.option("--svg", "svg_file", metavar="FILE", help="Write a chart of the headline ratios.")
+@click.option("--svg", "svg_file", metavar="FILE", help="Write a chart of every design.")
 @click.option("--load", "stored", metavar="FILE", help="Report on stored JSON, and run nothing.")
 @click.option("--execroot", metavar="DIR", help="Where a spawn file's relative paths start.")
 @click.option(
@@ -49,11 +53,10 @@ def command(
     workloads: Sequence[str], list_them: bool, everything: bool, targets: bool,
     designs: Sequence[str], repeats: int | None, scale: float, scratch: str | None,
     json_file: str | None, html_file: str | None, svg_file: str | None, stored: str | None,
-    whole_commands: bool, **given: Any,
+    whole_commands: bool, budget: float | None, **given: Any,
 ) -> None:  # fmt: skip
     """Time the same spawns under each stager, and say which wins."""
-    from spawnfs.bench import chart, lab, record, report, table
-    from spawnfs.bench.progress import progress
+    from spawnfs.bench import chart, doubts, lab, progress, record, report, table
     from spawnfs.bench.workloads.registry import DEFAULT, WORKLOADS
 
     if list_them:
@@ -62,6 +65,10 @@ def command(
         return
     if not 0 < scale <= 10:
         raise click.BadParameter("it must be above 0, and at most 10", param_hint="--scale")
+    if budget is not None and not budget > 0:
+        raise click.BadParameter("it must be above 0", param_hint="--budget")
+    if budget and repeats:
+        raise click.UsageError("--repeats fixes the number of samples, so it takes no --budget")
     if stored and (workloads or everything or targets or designs or whole_commands):
         raise click.UsageError("--load runs nothing, so it takes no workloads or designs")
     if scratch and not os.path.isdir(scratch):
@@ -76,17 +83,21 @@ def command(
         experiment = lab.Experiment(
             workloads=[*(WORKLOADS if everything else ()), *workloads],
             designs=[name for listed in designs for name in listed.split(",")],
-            targets_only=targets, repeats=repeats or (5 if targets else 3), scale=scale,
+            targets_only=targets, repeats=repeats or (5 if targets and not budget else None),
+            budget=budget, scale=scale,
             scratch=scratch, options=flags.to_options(given), whole_commands=whole_commands,
             command=shlex.join(["spawnfs", *sys.argv[1:]]),
         )  # fmt: skip
-        with progress() as step:
-            results = lab.run(experiment, step)
+        with progress.shown():
+            results = lab.run(experiment)
     for path, render in reports:
         if path:
             with open(path, "w", encoding="utf-8") as file:
                 file.write(render(results))
     table.show(results, table.terminal())
+    for comparison in () if stored else results.comparisons:
+        for difference in comparison.differences:
+            raise SpawnfsError(f"{comparison.workload}: {doubts.difference(difference)}")
 
 
 def _check_writable(path: str | None, workloads: Sequence[str]) -> None:
