@@ -10,6 +10,7 @@ LOWEST_PYTHON = $(patsubst python==%,%,$(shell $(PYTHON) scripts/floors python))
 .PHONY: demo test test-conda test-lowest lint bench fuzz system-packages
 
 demo: .venv/installed
+	scripts/system-packages demo
 	$(BIN)/python -m spawnfs.bench.demo
 
 test: lint

@@ -79,7 +79,7 @@ class _Contest:
         return Comparison(
             case.name, case.title, series, self._base.jobs or case.jobs, case.inputs,
             case.fraction_read, self._referee.differences(),
-            _busy([sample for samples in self._warm.values() for sample in samples]), case.unread,
+            _busy([sample for samples in self._warm.values() for sample in samples]),
         )  # fmt: skip
 
     def _start(self, design: Design, stack: contextlib.ExitStack) -> Rig:

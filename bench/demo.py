@@ -1,15 +1,16 @@
-"""`make demo`: a real C build under each stager, and an escape that only a forest allows."""
+"""`make demo`: a fault in a real build, an escape that only a forest allows, and timings."""
 
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 from rich.console import Console
 from rich.table import Table
 
-from spawnfs.base.errors import SpawnfsError, describe
-from spawnfs.bench import designs, figures, interrupts, lab, progress, table
+from spawnfs.base.errors import SpawnfsError, UnavailableError, describe
+from spawnfs.bench import designs, doubts, figures, finding, interrupts, lab, progress, table
 from spawnfs.bench.record import Comparison
 from spawnfs.bench.rig import rig
 from spawnfs.bench.scratch import temporary_directory
@@ -55,8 +56,18 @@ def _escapes(stager: str, scratch: Path) -> bool:
     return result.stdout.decode() == _SECRET
 
 
-def demo(console: Console, scale: float) -> None:
-    console.print("1. Build zlib's example programs under each stager", style="bold")
+def _show_escape(console: Console, stagers: Sequence[str]) -> None:
+    console.print(f"   The only input is src/main.c. The command is: {_ESCAPE}\n", markup=False)
+    with interrupts.deferred(), temporary_directory(prefix="spawnfs-demo-") as scratch:
+        for stager in stagers:
+            if _escapes(stager, scratch):
+                said = "[red]escaped[/]: the input is a link, and it led to the real source tree"
+            else:
+                said = "[green]stopped[/]: the input is a real file, with nothing beside it"
+            console.print(f"{stager:12} {said}")
+
+
+def _show_timings(console: Console, scale: float) -> Comparison:
     console.print("   Compile them, archive them, link them into one program, and run it.\n")
     with progress.shown():
         record = lab.run(lab.Experiment(workloads=["build"], repeats=1, scale=scale))
@@ -66,32 +77,34 @@ def demo(console: Console, scale: float) -> None:
         f"{record.host.get('backend', 'no sandbox')}. Each compile declares {build.inputs:,} "
         "headers. `local` is no sandbox at all.\n"
     )
-    console.print(_timings(build))
-    console.print("\nThe outputs are identical under every design, byte for byte.", style="green")
-    for caveat in caveats(record):
+    console.print(_timings(build), "")
+    if not build.differences:
+        console.print("The outputs are identical under every design, byte for byte.", style="green")
+    for caveat in (*doubts.warnings(record), *caveats(record)):
         console.print(caveat, markup=False)
+    return build
 
-    console.print("\n2. Try to read a file that was not declared", style="bold")
-    console.print(f"   The only input is src/main.c. The command is: {_ESCAPE}\n", markup=False)
-    with interrupts.deferred(), temporary_directory(prefix="spawnfs-demo-") as scratch:
-        for stager in ("symlink", "fuse-cached", "fuse"):
-            if build.find(stager) is None:
-                continue
-            if _escapes(stager, scratch):
-                said = "[red]escaped[/]: the input is a link, and it led to the real source tree"
-            else:
-                said = "[green]stopped[/]: the input is a real file, with nothing beside it"
-            console.print(f"{stager:12} {said}")
-    console.print("\nNext: `spawnfs bench` for careful timings, and `spawnfs run` for your spawns.")
+
+def demo(console: Console, scale: float) -> None:
+    console.print("1. Check libpng's own build with `spawnfs ninja`\n", style="bold")
+    try:
+        finding.show(console)
+    except UnavailableError as error:
+        console.print(f"Skipped: {error}", markup=False)
+    console.print("\n2. Build zlib's example programs under each stager", style="bold")
+    build = _show_timings(console, scale)
+    console.print("\n3. Try to read a file that was not declared", style="bold")
+    _show_escape(console, [each for each in ("symlink", "fuse-cached", "fuse") if build.find(each)])
+    console.print("\nNext: put `spawnfs` before `ninja` or `bazel` in a project of your own.")
 
 
 @click.command()
 @click.option(
     "--scale", type=click.FloatRange(0, 1, min_open=True), default=1.0,
-    help="Below 1, declare fewer headers.",
+    envvar="SPAWNFS_DEMO_SCALE", show_envvar=True, help="Below 1, declare fewer headers.",
 )  # fmt: skip
 def main(scale: float) -> None:
-    """Run a real build under each stager."""
+    """Find a fault in a real build, time each stager, and try an escape."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         demo(table.terminal(), scale)

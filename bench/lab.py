@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError, quote
-from spawnfs.bench import designs, interrupts, progress, sites, targets
+from spawnfs.bench import designs, interrupts, progress, reading, sites, targets
 from spawnfs.bench.compare import Effort, compare
 from spawnfs.bench.designs import Design
 from spawnfs.bench.host import describe_host
 from spawnfs.bench.outputs import Referee
 from spawnfs.bench.peers import PEERS
-from spawnfs.bench.record import FORMAT, VERSION, Record, printable
+from spawnfs.bench.record import FORMAT, VERSION, Comparison, Record, printable
 from spawnfs.bench.rig import rig
 from spawnfs.bench.scratch import temporary_directory
 from spawnfs.bench.workloads import bundling, replay
@@ -118,29 +118,30 @@ class _Lab:
                 raise UnavailableError(f"{name} cannot run: {error.reason}", error.remedy) from None
             self.record.skipped[name] = printable(str(error))
             return
-        if experiment.scale >= 1:
-            os.sync()  # Or writing back the new files would slow whichever design ran first.
+        budget = experiment.budget or (BUILT_IN_SECONDS if name in WORKLOADS else FOREIGN_SECONDS)
+        effort = Effort(experiment.repeats, budget / len(cases))
         for index, case in enumerate(cases):
             if experiment.whole_commands:
                 case = dataclasses.replace(case, whole_command=True, peers=(), repeats_cold=False)
-            chosen = [d for d in self._designs(name, case) if self._can_run(d)]
-            if not chosen:
-                raise InputError(f"{name}: none of the designs can run it")
-            cold_for = [design.name for design in chosen if not design.peer]
-            if experiment.targets_only or not experiment.workloads:
-                cold_for = targets.designs_for(name, ["cold"], whole=False)
-            budget = experiment.budget or (FOREIGN_SECONDS if case.foreign else BUILT_IN_SECONDS)
-            one_path = case.foreign and self._allows_one_path()
-            with (
-                progress.part(index, len(cases)),
-                sites.apart(case, chosen, self._scratch, one_path=one_path) as each_case,
-            ):
-                comparison = compare(
-                    each_case, experiment.options, self._scratch,
-                    Effort(experiment.repeats, budget / len(cases)),
-                    cold_for if case.repeats_cold else (),
-                )  # fmt: skip
-            self.record.comparisons.append(comparison)
+            with progress.part(index, len(cases)):
+                self.record.comparisons.append(self._compare(name, case, effort))
+
+    def _compare(self, name: str, case: Case, effort: Effort) -> Comparison:
+        experiment, options, scratch = self._experiment, self._experiment.options, self._scratch
+        chosen = [d for d in self._designs(name, case) if self._can_run(d)]
+        if not chosen:
+            raise InputError(f"{name}: none of the designs can run it")
+        cold_for = [design.name for design in chosen if not design.peer]
+        if experiment.targets_only or not experiment.workloads:
+            cold_for = targets.designs_for(name, ["cold"], whole=False)
+        unread = reading.unread(case, options, scratch) if case.foreign else None
+        one_path = case.foreign and self._allows_one_path()
+        with sites.apart(case, chosen, scratch, one_path=one_path) as cases:
+            if experiment.scale >= 1:
+                os.sync()  # Or writing back the new files would slow whichever design ran first.
+            found = compare(cases, options, scratch, effort, cold_for if case.repeats_cold else ())
+        found.unread = unread
+        return found
 
     def _cases(self, name: str) -> Iterator[Case]:
         if name in WORKLOADS:

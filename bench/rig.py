@@ -12,6 +12,7 @@ from pathlib import Path
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.bench import cpu, interrupts, outputs, progress, whole_command
 from spawnfs.bench.designs import Design
+from spawnfs.bench.failures import why_failed
 from spawnfs.bench.peers import Peer
 from spawnfs.bench.record import PHASES
 from spawnfs.bench.scratch import temporary_directory
@@ -23,8 +24,6 @@ from spawnfs.execution.options import Options
 from spawnfs.execution.plan import Task
 from spawnfs.execution.result import Result
 from spawnfs.execution.spawn import Batch
-
-_MOST_SAID = 4000
 
 
 @dataclass(frozen=True)
@@ -174,9 +173,3 @@ class Rig:
                     f"{self.case.name}: spawn {result.id!r} failed under {self.design.name}: "
                     + why_failed(result)
                 )
-
-
-def why_failed(result: Result) -> str:
-    """With the end of its standard error; or of its output, where a test runner reports."""
-    said = (result.stderr.strip() or result.stdout.strip()).decode(errors="replace")[-_MOST_SAID:]
-    return ": ".join(filter(None, [result.error or f"exit code {result.exit_code}", said]))

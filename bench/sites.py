@@ -39,6 +39,7 @@ def apart(
 def _with_own_inputs(case: Case, execroot: Path, outside: Path) -> Case:
     """A new hard link moves a file's ctime, and every cache then takes the file for changed."""
     copy = Copy(case.execroot, execroot, outside)
+    copy.of(case.batch(Turn(0, 1, "")))  # Most of the copying, before any sample.
     return replace(case, execroot=execroot, batch=lambda turn: copy.of(case.batch(turn)))
 
 

@@ -22,13 +22,13 @@ def verdict(comparison: Comparison) -> str:
     ranked = standings.ranked(times)
     if not ranked:
         return "No stager ran."
-    best, contenders = ranked[0], standings.contenders(times)
+    best = ranked[0]
 
     def against(design: str, other: str) -> str:
         return with_interval(stats.ratio(times[design], times[other]))
 
     text = f"{best} is the only stager that ran." if len(ranked) == 1 else _lead(times, ranked)
-    if OURS in ranked[2:] and OURS not in contenders:
+    if OURS in ranked[2:]:
         text += f" {OURS} takes {against(OURS, best)} as long as the best."
     if LOCAL in times:
         for design in dict.fromkeys([best, OURS if OURS in ranked else best]):

@@ -9,7 +9,6 @@ from typing import Any
 
 from spawnfs.bench import interrupts
 from spawnfs.execution.plan import Task, plan
-from spawnfs.execution.result import Result
 from spawnfs.execution.spawn import Batch
 from spawnfs.staging.layout import Place
 
@@ -49,19 +48,12 @@ class Case:
     """Where commands must see their views, if that is not at the execroot."""
     foreign: bool = False
     """Whether the commands are a user's, which may record their directory or leave files."""
-    unread: float | None = None
 
     def plan(self, batch: Batch) -> list[Task]:
         tasks = plan(batch, self.execroot)
         for task in tasks:
             task.layout.places = self.places
         return tasks
-
-
-def share_unread(results: Sequence[Result]) -> float | None:
-    """Of the audited spawns, those that used none of their inputs."""
-    unread = [not result.audit.used for result in results if result.audit]
-    return sum(unread) / len(unread) if unread else None
 
 
 def with_read_only(

@@ -15,9 +15,9 @@ from spawnfs.base.home import Home
 from spawnfs.base.paths import AnyPath
 from spawnfs.base.python import original_environment
 from spawnfs.bench import interrupts, progress
+from spawnfs.bench.failures import why_failed
 from spawnfs.bench.record import printable
-from spawnfs.bench.rig import why_failed
-from spawnfs.bench.workloads.case import Case, share_unread
+from spawnfs.bench.workloads.case import Case
 from spawnfs.daemon.control import stop_daemon
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options
@@ -57,7 +57,6 @@ class NinjaBuild:
         self._first_of = {edge: group[0] for group in self._groups for edge in group}
         self._claimed: set[AnyPath] = set()
         self._made: dict[Edge, dict[str, str | dict[str, object]]] = {}
-        self._results: list[Result] = []
 
     def case(self, place: Path, base: Options) -> Case:
         project, execroot = self._project, place / "out"
@@ -78,8 +77,7 @@ class NinjaBuild:
                 spawns = self._rehearse(executor, case, sets)
         finally:
             stop_daemon(home=options.home)
-        unread = share_unread(self._results)
-        return dataclasses.replace(case, batch=lambda _: Batch(spawns, sets), unread=unread)
+        return dataclasses.replace(case, batch=lambda _: Batch(spawns, sets))
 
     def _copy(self, copy: Path, scratch: Path) -> dict[str, dict[str, object]]:
         """Of the sources and what configuring wrote. Returns them as inputs."""
@@ -113,7 +111,6 @@ class NinjaBuild:
                     spawn, optional_outputs=[*spawn.optional_outputs, *left]
                 )
                 result = self._try(executor, case, spawn, sets)
-            self._results.append(result)
             count(result)
             self._made[group[0]] = {path: _as_input(case.execroot, path) for path in result.outputs}
             landed = [f"{self._project.top}/{path}" for path in result.outputs]

@@ -1,17 +1,12 @@
 """A user's spawn file as a workload. It runs on a copy, so the real execroot is only read."""
 
-import dataclasses
 import os
 from pathlib import Path
 
-from spawnfs.base.errors import InputError, UnavailableError
-from spawnfs.bench import interrupts, outputs, progress
-from spawnfs.bench.designs import Design
+from spawnfs.base.errors import InputError
 from spawnfs.bench.record import printable
-from spawnfs.bench.rig import rig
-from spawnfs.bench.workloads.case import Case, Turn, share_unread
+from spawnfs.bench.workloads.case import Case
 from spawnfs.bench.workloads.copies import Copy
-from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options
 from spawnfs.execution.plan import plan
 from spawnfs.execution.spawn import Batch
@@ -39,23 +34,6 @@ def replay(batch: Batch, copy: Path, base: Options) -> Case:
     title = f"{len(batch.spawns):,} spawn{'s' * (len(batch.spawns) != 1)} from a file"
     # Commands that need this option name the real execroot.
     places = [Place("", os.path.realpath(base.execroot))] if base.sandbox_at_execroot else []
-    case = Case(
+    return Case(
         printable(batch.source), title, copy, lambda _: moved, None, places=places, foreign=True
     )
-    return dataclasses.replace(case, unread=_audit(case, base))
-
-
-def _audit(case: Case, base: Options) -> float | None:
-    """Runs the batch once, untimed. None if this host cannot tell what a command reads."""
-    tasks = case.plan(case.batch(Turn(0, 1, "")))
-    outputs.clear(tasks)
-    audited = dataclasses.replace(base, audit=True)
-    try:
-        with (
-            rig(Design("audit"), case, audited, case.execroot.parent) as fresh,
-            Executor(fresh.options, lambda _: None) as executor,
-        ):
-            attempts = executor.run(tasks, interrupts.current(), progress.counter(len(tasks)))
-    except (UnavailableError, InputError):
-        return None
-    return share_unread([attempt.result for attempt in attempts])

@@ -1,4 +1,4 @@
-"""Statistics, verdicts and reports, from known figures."""
+"""Verdicts and reports, from known figures."""
 
 import io
 import json
@@ -10,9 +10,10 @@ import pytest
 from rich.console import Console
 
 from spawnfs.base.errors import InputError
-from spawnfs.bench import chart, designs, figures, record, report, stats, table, targets, verdict
+from spawnfs.bench import chart, designs, doubts, figures, record, report, table, targets, verdict
 from spawnfs.bench.compare import spawn_counts
-from spawnfs.bench.record import Comparison, Estimate, Record, Series
+from spawnfs.bench.record import Comparison, Difference, Record, Series
+from spawnfs.staging.registry import STAGERS
 
 # Written by the release that introduced each version. Never regenerate one.
 STORED = Path(__file__).with_name("stored")
@@ -78,12 +79,13 @@ def test_names_stay_text():
     hostile = results(
         comparison(name, {name: [1], "fuse-cached": [2]}), skipped={name: "\x1b[2J\udcff"}
     )
+    hostile.comparisons[0].differences = [Difference(name, name, name, name)]
     hostile.command, hostile.host = name, {name: name}
     page = Page(report.page(hostile))
     assert "img" not in page.tags and "src" not in page.attributes
-    assert f"{name} wins" in page.text
+    assert f"{name} is ahead" in page.text
     assert name in "".join(ElementTree.fromstring(chart.chart(hostile)).itertext())
-    assert f"{name} wins" in shown(hostile)
+    assert f"{name} is ahead" in shown(hostile)
     assert r"\x1b[2J\udcff" in shown(hostile)
 
 
@@ -92,11 +94,28 @@ def test_an_empty_record_can_be_reported():
     assert "No two designs" in chart.chart(results())
 
 
-def test_ratios_are_of_medians_and_need_three_samples_for_an_interval():
-    assert stats.ratio([4, 6], [1, 1]) == Estimate(5)
-    estimate = stats.ratio([9, 10, 10, 11, 500], [2, 2, 2, 2, 2])
-    assert estimate.value == 5
-    assert estimate.interval[0] == 4.5 and estimate.interval[1] >= 5.5
+def test_warnings_open_every_report():
+    differences = [Difference(f"s{n}", "o", "local and symlink", "it is so") for n in range(8)]
+    times = {"local": [1], "symlink": [2]}
+    doubtful = results(comparison("w", times, differences=differences, busy=0.5, unread=1))
+    drawn = "".join(ElementTree.fromstring(chart.chart(doubtful)).itertext())
+    for text in (shown(doubtful), Page(report.page(doubtful)).text, drawn):
+        phrases = ("'s0' differs", "it is so", "2 more", "up to 50%", "read nothing", "2.00x")
+        places = [text.index(phrase) for phrase in phrases]
+        assert places == sorted(places)
+    assert doubts.warnings(results(comparison("w", times, busy=0.05, unread=0.2))) == []
+
+
+def test_the_chart_draws_every_design_with_its_interval():
+    times = {name: [n + 2, n + 2.1, n + 2.3] for n, name in enumerate([*STAGERS, "bindfs"])}
+    drawn = ElementTree.fromstring(chart.chart(results(comparison("w", {**times, "local": [1] * 3}))))
+    assert set(times) < set(drawn.itertext())
+    dots = [(float(each.get("cx")), each.get("cy")) for each in drawn.findall("{*}circle")]
+    whiskers = {line.get("y1"): line for line in drawn.findall("{*}line[@stroke-width]")}
+    assert (len(dots), len(whiskers)) == (len(times) + 1, len(times))
+    assert dots == sorted(dots)
+    for x, y in dots[1:]:
+        assert float(whiskers[y].get("x1")) < x < float(whiskers[y].get("x2"))
 
 
 @pytest.mark.parametrize(
@@ -104,9 +123,13 @@ def test_ratios_are_of_medians_and_need_three_samples_for_an_interval():
     [
         ({"fuse-cached": [1] * 3, "copy": [3] * 3}, "fuse-cached wins, 3.00x faster than copy."),
         ({"fuse": [1, 2, 3], "copy": [1.5, 2.5, 3]}, "fuse and copy are too close to call."),
-        ({"fuse": [1], "copy": [2]}, "too few samples to be sure"),
+        ({"fuse": [1, 1, 1], "copy": [1.2, 1.3, 1.4]}, "fuse and copy are too close to call."),
+        ({"fuse": [1] * 5, "copy": [1.01] * 5}, "fuse and copy are level, within 5%."),
+        ({"fuse": [1], "copy": [2]}, "fuse is ahead, 2.00x faster than copy, with too few samples"),
         ({"fuse-cached": [8], "fuse": [4], "copy": [2]}, "fuse-cached takes 4.00x as long"),
         ({"local": [1], "bindfs": [1], "fuse": [2]}, "fuse takes 2.00x the time of no sandbox"),
+        # copy stopped early, and then the machine slowed down.
+        ({"fuse": [1] * 3 + [9] * 6, "copy": [2] * 3}, "fuse wins, 2.00x faster than copy."),
     ],
 )
 def test_verdicts(times, expected):

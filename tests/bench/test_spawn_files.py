@@ -1,10 +1,12 @@
 """Benchmarking a user's own spawns, and bad input."""
 
 import json
+import os
 
 import pytest
 
 from spawnfs.bench import record
+from tests.host import counts_reads, expect_reads
 from tests.project import snapshot
 
 QUICK = ("--repeats", 1, "-d", "local,symlink")
@@ -51,17 +53,102 @@ def test_an_output_behind_a_link_is_refused(bench, project, tmp_path):
     assert (tmp_path / "real/result").read_text() == "mine"
 
 
-def test_designs_whose_outputs_differ_are_not_compared(bench, project):
+def test_differing_outputs_are_named_first_with_their_causes(bench, project):
     project.write({"a": ""})
-    spawn = shell("(test -L a && echo link || echo file) >kind", inputs=["a"], outputs=["kind"])
-    done = bench("-", *QUICK, "--json", "r.json", stdin=spawn)
-    assert (done.returncode, done.stdout) == (125, "")
-    assert "'kind' of spawn 'spawn-1' differs between local and symlink" in done.stderr
-    assert not (project.root / "r.json").exists()
+    scripts = {
+        "kind": "(test -L a && echo link || echo file) >kind",
+        "later": "cat kind >later",
+        "clock": "date +%N >clock",
+        "source": "realpath a >source",
+        "same": "cat a >same",
+    }
+    spawns = [
+        shell(script, id=name, inputs=["kind" if name == "later" else "a"], outputs=[name])
+        for name, script in scripts.items()
+    ]
+    done = bench("-", *QUICK, "--json", "r.json", stdin=spawns)
+    assert done.returncode == 125
+    assert "'kind' of spawn 'kind' differs between local and symlink" in done.stderr
+    assert done.stdout.index("Likely cause") < done.stdout.index("ms per spawn")
+    (comparison,) = record.load(project.root / "r.json").comparisons
+    causes = {each.spawn: each.cause for each in comparison.differences}
+    expected = {"kind": "a link from", "later": "reads an output", "clock": "time", "source": "path"}
+    assert causes.keys() == expected.keys()
+    assert all(words in causes[name] for name, words in expected.items()), causes
+    assert (again := bench("--load", "r.json")).returncode == 0
+    assert again.stdout == done.stdout
 
 
-def test_a_failing_spawn_is_named(bench):
-    done = bench("-", *QUICK, stdin=shell("echo broken >&2; exit 3", id="bad"))
+def test_every_design_runs_at_one_path(bench, project):
+    project.needs("fuse-cached", "linux-sandbox").needs("fuse", "landlock-sandbox")
+    project.write({"src/a.c": "int main(void) { return 0; }\n"})
+    spawns = [
+        shell("gcc -g -c ../a.c -o a.o", cwd="out", inputs={"a.c": "src/a.c"}, outputs=["out/a.o"]),
+        shell(
+            "cat flags in >where; pwd -P >>where; test ! -e stray; touch stray",
+            inputs={"flags": {"content": "-g"}, "in": "out/a.o"},
+            outputs=["where"],
+        ),
+    ]
+    others = "hardlink,fuse-cached,fuse@landlock-sandbox,fuse-cached@processwrapper-sandbox"
+    done = bench("-", *QUICK, "-d", others, "--json", "r.json", stdin=spawns)
+    assert done.returncode == 0, done.stdout + done.stderr
+    (comparison,) = record.load(project.root / "r.json").comparisons
+    assert comparison.unread == 0
+    assert all(series.cpu_seconds > 0 for series in comparison.series)
+
+
+def test_without_namespaces_the_directory_is_named_as_the_cause(bench, project):
+    project.needs("copy", "landlock-sandbox")
+    spawn = shell("pwd -P >where", outputs=["where"])
+    done = bench("-", "--repeats", 1, "-d", "local,copy", stdin=spawn, prefix=CONTAINER)
+    assert done.returncode == 125
+    assert "it records the path of its directory" in done.stdout
+    assert "Skipped one path for every design" in done.stdout
+
+
+@counts_reads
+@pytest.mark.parametrize("workload", ["spawns.json", "all-read"])
+def test_no_design_disturbs_another(bench, project, tmp_path, workload):
+    """A cache that another design had spoilt would ask the daemon for every file again."""
+    project.needs("fuse-cached", "sandboxed")
+    names = [f"src/{number}" for number in range(20)]
+    project.write({**dict.fromkeys(names, "text"), "../outside": "far"})
+    inputs = {**{name: name for name in names}, "src/far": "../outside"}
+    project.write({"spawns.json": json.dumps(shell("cat src/* >all", inputs=inputs, outputs=["all"]))})
+    before = (tmp_path / "outside").stat().st_ctime_ns
+
+    def requests(others):
+        words = ["--repeats", 3, "--scale", 0.002, "--targets", "-d", f"fuse-cached{others}"]
+        assert bench(workload, *words, "--json", "r.json").returncode == 0
+        return record.load(project.root / "r.json").comparisons[0].find("fuse-cached").requests
+
+    alone = requests("")
+    expect_reads(max(alone, requests(",local,hardlink")), alone)
+    assert (tmp_path / "outside").stat().st_ctime_ns == before
+
+
+def test_commands_that_read_past_their_view_are_warned_of(bench, project):
+    project.needs("fuse-cached", "linux-sandbox").write({"a": ""})
+    shown = f"--sandbox_add_mount_pair={project.root}"
+    spawn = shell(f"cat {project.root}/a >b", inputs=["a"], outputs=["b"])
+    assert "100% of the spawns read nothing" in bench("-", *QUICK, shown, stdin=spawn).stdout
+    spawn["argv"][-1] = f"cat {project.root}/a >{project.root}/b"
+    done = bench("-", *QUICK, "--sandbox_at_execroot", stdin=spawn)
+    assert (done.returncode, "read nothing" in done.stdout) == (0, False), done.stderr
+    assert os.listdir(project.root) == ["a"]
+
+
+def test_sampling_ends_with_the_budget(bench, project):
+    done = bench("-", "-d", "local,symlink", "--budget", 1e-9, "--json", "r", stdin=shell("true"))
+    assert done.returncode == 0, done.stderr
+    (comparison,) = record.load(project.root / "r").comparisons
+    assert [len(series.seconds) for series in comparison.in_state("warm")] == [3, 3]
+
+
+@pytest.mark.parametrize("script", ["echo noise; echo broken >&2", "echo broken"])
+def test_a_failing_spawn_is_named_with_what_it_said(bench, script):
+    done = bench("-", *QUICK, stdin=shell(f"{script}; exit 3", id="bad"))
     assert done.returncode == 125
     assert "spawn 'bad' failed under local: exit code 3: broken" in done.stderr
 
@@ -74,6 +161,8 @@ def test_a_failing_spawn_is_named(bench):
         (["walk", "-d", "fuse@jail"], "unknown backend 'jail'"),
         (["walk", "-d", "bindfs", "--scale", "0.001"], "none of the designs can run it"),
         (["walk", "--scale", "nan"], "--scale"),
+        (["walk", "--budget", "nan"], "--budget"),
+        (["walk", "--budget", "5", "--repeats", "5"], "takes no --budget"),
         (["walk", "--html", "nowhere/r.html"], "cannot write a report to nowhere/r.html"),
         (["empty.json"], "empty.json has no spawns"),
         (["empty.json", "--json", "empty.json"], "would overwrite the spawn file"),

@@ -1,4 +1,4 @@
-"""The built-in workloads and the demo, tiny, on real mounts."""
+"""The built-in workloads, tiny, on real mounts."""
 
 import os
 import signal
@@ -27,9 +27,11 @@ def _fuse(project):
 def measure(scratch, workload, **how):
     how = {"repeats": 1, "scale": TINY, **how}
     try:
-        return lab.run(lab.Experiment(workloads=[workload], scratch=str(scratch), **how))
+        results = lab.run(lab.Experiment(workloads=[workload], scratch=str(scratch), **how))
     except UnavailableError as error:
         unavailable(str(error))
+    assert [found for each in results.comparisons for found in each.differences] == []
+    return results
 
 
 @pytest.mark.parametrize("workload", [w for w in targets.workloads(whole=False) if w != "build"])
@@ -137,20 +139,3 @@ def test_ctrl_c_leaves_nothing(project, scratch):
             os.killpg(process.pid, signal.SIGINT)
         _, errors = process.communicate()
     assert (process.returncode, errors.splitlines()[-1]) == (130, "spawnfs: interrupted")
-
-
-def test_the_demo(scratch, tmp_path):
-    try:
-        next(WORKLOADS["build"].cases(Ground(tmp_path / "trial", TINY)))
-    except UnavailableError as error:
-        unavailable(str(error))
-    done = subprocess.run(
-        [sys.executable, "-m", "spawnfs.bench.demo", "--scale", str(TINY)],
-        env={**os.environ, "TMPDIR": str(scratch)}, capture_output=True, text=True,
-    )  # fmt: skip
-    assert done.returncode == 0, done.stderr
-    lines = [line.split() for line in done.stdout.splitlines() if line]
-    assert [words[0] for words in lines if words[2:3] == ["s"]] == ["local", *STAGERS]
-    assert "outputs are identical" in done.stdout
-    verdicts = {words[0]: words[1] for words in lines if words[1] in ("escaped:", "stopped:")}
-    assert verdicts == {"symlink": "escaped:", "fuse-cached": "stopped:", "fuse": "stopped:"}

@@ -164,16 +164,14 @@ def test_the_lab_takes_a_manifest_and_leaves_its_directory_alone(tree, is_built)
     if is_built:
         tree.plain()
     stamps = {path: path.lstat().st_ctime_ns for path in tree.root.rglob("*")}
-    results, designs = tree.root.with_name("results.json"), ["hardlink", "symlink", "fuse-cached"]
+    results, designs = tree.root.with_name("results.json"), ["hardlink", "symlink", "local", "fuse-cached"]
     done = tree.project.cli(
-        "bench", "build/build.ninja", "--repeats=1", "-d", ",".join(designs[is_built:][:2]),
+        "bench", "build/build.ninja", "--repeats=1", "-d", ",".join(designs[is_built::2]),
         "--json", results, env=tree.env,
     )  # fmt: skip
     assert done.returncode == 0, done.stderr
     (comparison,) = json.loads(results.read_text())["comparisons"]
     assert {(each["design"], each["spawns"]) for each in comparison["series"]} == {
-        (design, 4) for design in designs[is_built:][:2]
+        (design, 4) for design in designs[is_built::2]
     }
     assert {path: path.lstat().st_ctime_ns for path in tree.root.rglob("*")} == stamps
-    refused = tree.project.cli("bench", "build/build.ninja", "-d", "local", env=tree.env)
-    assert "would write to the real build directory" in refused.stderr

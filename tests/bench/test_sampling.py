@@ -1,0 +1,71 @@
+"""When the lab is sure, on seeded noise; and what it notes while it samples."""
+
+import random
+import subprocess
+import sys
+
+import pytest
+
+from spawnfs.bench import cpu, progress, standings, stats
+from spawnfs.bench.record import Estimate
+from tests.project import eventually
+
+
+def contest(chance, speeds, rounds=30):
+    """As the lab samples, on a machine that drifts and stumbles."""
+    times, drift = {name: [] for name in speeds}, 1
+    running = list(speeds)
+    for round in range(1, rounds + 1):
+        drift *= chance.lognormvariate(0, 0.1)
+        for name in running:
+            stumble = 1 + (chance.random() < 0.1) * chance.random()
+            times[name].append(speeds[name] * drift * stumble * chance.lognormvariate(0, 0.1))
+        if round >= stats.FEWEST_SAMPLES:
+            wanted = standings.worth_sampling(times)
+            if not (running := [name for name in running if name in wanted]):
+                break
+    return times
+
+
+def test_a_design_seldom_beats_itself():
+    chance = random.Random(0)
+    ends = [standings.contenders(contest(chance, {"a": 1, "b": 1})) for _ in range(120)]
+    assert sum(len(each) == 1 for each in ends) <= 2
+
+
+def test_sampling_stops_at_a_firm_verdict_and_sooner_for_those_far_behind():
+    times = contest(random.Random(0), {"local": 0.5, "a": 1, "b": 1.3, "c": 10}, rounds=100)
+    assert standings.contenders(times) == ["a"]
+    assert len(times["c"]) < len(times["a"]) == len(times["local"]) < 100
+
+
+def test_ratios_are_round_by_round_and_need_three_samples_for_an_interval():
+    assert stats.ratio([4, 6], [1, 1]) == Estimate(5)
+    assert stats.ratio([2, 20, 200], [1, 10, 100]).interval == pytest.approx((2, 2))
+
+
+@pytest.mark.parametrize("count", [3, 5, 20])
+def test_an_interval_holds_the_truth_as_often_as_it_says(count):
+    chance = random.Random(count)
+    found = [stats.median([chance.gauss(0, 1) for _ in range(count)]) for _ in range(400)]
+    assert 0.93 < sum(each.interval[0] < 0 < each.interval[1] for each in found) / 400 < 0.995
+
+
+def test_processor_time_includes_a_process_that_outlasts_the_sample(tmp_path):
+    work = "import time\ninput()\nwhile time.process_time() < 0.2: pass\nprint(flush=True)\ninput()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([sys.executable, "-IS", "-c", work], **pipes) as server:
+        with cpu.metered(tmp_path) as spent:
+            server.stdin.write(b"\n")
+            server.stdout.readline()
+        server.kill()
+    assert spent.ours > 0.1
+
+
+def test_progress_is_shown_within_a_sample(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "_LINE_SECONDS", 0.01)
+    with progress.shown(), progress.part(1, 2):
+        progress.step("build", "local, round 2", 0.5)
+        progress.counter(64)(None)
+        line = "[ 75%] build: local, round 2, 1 of 64 spawns\n"
+        assert eventually(lambda: line in capsys.readouterr().err)
