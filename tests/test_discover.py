@@ -56,3 +56,19 @@ def test_a_failure_points_to_it_and_its_flags_mend_the_command(project):
     assert flags == ["-i", "d/b c", "-o", "it's"]
     assert "--discover" not in project.cli("run", "-i", "a", *flags, *command).stderr
     assert project.read("it's") == "12"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_it_gives_no_all_clear_for_absolute_paths(project):
+    project.needs("fuse-cached", "linux-sandbox").write({"undeclared": ""})
+    command = ["--", "cat", project.root / "undeclared"]
+    blind = project.cli("run", "--discover", *command).stderr
+    assert "absolute path were not seen; to see them, add --sandbox_at_execroot\n" in blind
+    seeing = project.cli("run", "--discover", "--sandbox_at_execroot", *command).stderr
+    assert "add these flags: -i undeclared\n" in seeing
+    assert "not seen" not in seeing
+
+
+def test_a_failure_does_not_point_to_it_where_it_would_refuse(project):
+    failed = project.cli("run", "--stager=copy", "--", "false")
+    assert (failed.returncode, "--discover" in failed.stderr) == (1, False)

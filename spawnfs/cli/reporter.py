@@ -6,16 +6,18 @@ from collections.abc import Sequence
 
 from spawnfs.cli.messages import say
 from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.options import Options
 from spawnfs.execution.result import Audit, Result
+from spawnfs.staging.registry import STAGERS
 
 _SHOWN = 20
 
 
 class Reporter:
-    def __init__(self, total: int, source: str, *, as_json: bool, discovers: bool = False) -> None:
+    def __init__(self, total: int, source: str, options: Options, *, as_json: bool) -> None:
         """`source` is empty for the one-command form."""
-        self._discovers = discovers
-        self._has_pointed = False
+        self._options = options
+        self._has_hinted = False
         self._total = total
         self._source = f"{source}: " if source else ""
         self._as_json = as_json
@@ -59,13 +61,9 @@ class Reporter:
     def _explain(self, result: Result) -> None:
         if result.status in ("failed", "timeout"):
             say(f"spawn {result.id!r} failed: {result.error or f'exit code {result.exit_code}'}")
-        if (
-            result.status == "failed"
-            and result.stager
-            and not (self._discovers or self._has_pointed)
-        ):
-            self._has_pointed = True
-            say("if it lacks an input, --discover shows it all of the execroot, and names that")
+        discovers = self._options.discover
+        if result.status == "failed" and not discovers and _could_discover(result):
+            self._hint("if an input is missing, run again with --discover to learn which")
         if audit := result.audit:
             say(
                 f"audit of {result.id!r}: {len(audit.used)} used, {len(audit.unused)} unused, "
@@ -76,8 +74,20 @@ class Reporter:
                     print(f"  {kind:<10} {path}", file=sys.stderr)
                 if len(paths) > _SHOWN:
                     print(f"  {kind:<10} … --json lists all {len(paths)}", file=sys.stderr)
-            if self._discovers and not self._source:
+            if discovers and not self._source:
                 say(_missing_flags(audit))
+            if discovers and not self._options.sandbox_at_execroot:
+                self._hint(
+                    "files used by absolute path were not seen; to see them, add "
+                    "--sandbox_at_execroot"
+                    + ", which needs linux-sandbox" * (result.strategy != "linux-sandbox")
+                )
+
+    def _hint(self, message: str) -> None:
+        """A run gives one at most."""
+        if not self._has_hinted:
+            self._has_hinted = True
+            say(message)
 
     def summarise(self, results: Sequence[Result], seconds: float) -> None:
         self._show("")
@@ -92,8 +102,14 @@ class Reporter:
         say(f"{counts or 'no spawns'} in {seconds:.2f} s" + (f" ({how})" if how else ""))
 
 
+def _could_discover(result: Result) -> bool:
+    """Not where the host has no FUSE, or the user named a stager that makes a real tree."""
+    return result.stager is not None and STAGERS[result.stager].audits
+
+
 def _missing_flags(audit: Audit) -> str:
     import shlex
 
     pairs = [*(("-i", p) for p in audit.undeclared), *(("-o", p) for p in audit.discarded)]
-    return f"add these flags: {' '.join(map(shlex.join, pairs))}" if pairs else "no flag is missing"
+    flags = " ".join(map(shlex.join, pairs))
+    return f"add these flags: {flags}" if flags else "found no flag to add"

@@ -32,8 +32,9 @@ def spawn_of(argv: Sequence[str], env: Sequence[str] = (), **fields: Any) -> Spa
 
 def run_plain(spawn: Spawn) -> int:
     """On defaults. Returns the exit code."""
-    started, reporter = time.perf_counter(), Reporter(1, "", as_json=False)
-    with Executor(Options(), reporter.warn) as executor:
+    started, options = time.perf_counter(), Options()
+    reporter = Reporter(1, "", options, as_json=False)
+    with Executor(options, reporter.warn) as executor:
         executor.runtime.prober.presumes = True
         attempt = executor.run_one(spawn, ".", Cancel(), _STANDARD_STREAMS)
         reporter.ended(attempt)
@@ -51,7 +52,7 @@ def run_batch(
     gc.freeze()
     gc.enable()
     planned = time.perf_counter()
-    reporter = Reporter(len(tasks), batch.source, as_json=as_json, discovers=options.discover)
+    reporter = Reporter(len(tasks), batch.source, options, as_json=as_json)
     with Executor(options, reporter.warn) as executor:
         # The output of several commands is held back, so that their lines do not mix.
         echo = _STANDARD_STREAMS if len(tasks) == 1 and not as_json else ()
