@@ -7,6 +7,7 @@ from typing import TypeVar
 from spawnfs.base import patience
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError, describe
+from spawnfs.base.paths import AnyPath
 from spawnfs.base.patience import StalledError
 from spawnfs.daemon.client import SharedClient
 from spawnfs.execution.backends.backend import Backend, Invocation
@@ -31,12 +32,13 @@ class Prober:
 
     def __init__(
         self, area: Area, daemon: SharedClient, launchers: Launchers, policy: Policy,
-        warn: Callable[[str], None],
+        execroot: AnyPath, warn: Callable[[str], None],
     ) -> None:  # fmt: skip
         self._area = area
         self._daemon = daemon
         self._launchers = launchers
         self._policy = policy
+        self._execroot = execroot
         self._warn = warn
         self._stagers: dict[str, Stager] = {}
         self._verdicts: dict[str, UnavailableError | None] = {}
@@ -101,7 +103,7 @@ class Prober:
                 n
                 for n in usable
                 if (STAGERS[n].real_files or backend.protects_host)
-                and not backend.rejects(STAGERS[n], self._policy)
+                and not self._why_unfit(STAGERS[n], backend)
             ] or usable
             return self._first(usable, lambda each: self.stager(each, backend, audit=audit))
         self._check_pair(name, backend)
@@ -115,8 +117,21 @@ class Prober:
         return stager
 
     def _check_pair(self, stager: str, backend: Backend) -> None:
-        if reason := backend.rejects(STAGERS[stager], self._policy):
+        if reason := self._why_unfit(STAGERS[stager], backend):
             raise InputError(f"{stager} cannot be used with {backend.name}: {reason}")
+
+    def _why_unfit(self, stager: type[Stager], backend: Backend) -> str | None:
+        if reason := backend.rejects(stager, self._policy):
+            return reason
+        # Under --sandbox_at_execroot, links reach their sources by a second path.
+        if stager.real_files or self._policy.at_execroot:
+            return None
+        if "--sandbox_block_path" in backend.enforces and self._policy.blocks(self._execroot):
+            return (
+                "--sandbox_block_path covers the execroot, where its links lead; "
+                "use --stager auto, or copy-reuse"
+            )
+        return None
 
     def made(self, name: str) -> Stager:
         """A stager, untried."""

@@ -64,7 +64,9 @@ class Runtime:
             self.policy = Policy.from_options(options, hidden)
             self.daemon = SharedClient(self.home, companion=companion)
             stack.callback(self.daemon.close)
-            self.prober = Prober(self.area, self.daemon, self.launchers, self.policy, self.warn)
+            self.prober = Prober(
+                self.area, self.daemon, self.launchers, self.policy, options.execroot, self.warn
+            )
             stack.callback(self.prober.close)
             self._resources = stack.pop_all()
 

@@ -130,6 +130,20 @@ def test_auto_falls_back_aloud_and_a_name_never_does(
 
 
 @linux
+def test_no_links_lead_into_a_blocked_execroot(project):
+    project.needs(backend=NATIVE).write({"f": "read"})
+    done = project.cli("run", "--sandbox_block_path=.", "-i", "f", "--", "cat", "f", prefix=NO_FUSE)
+    assert (done.stdout, "using copy-reuse" in done.stderr) == ("read", True)
+
+    spawn = sh("cat f", inputs=["f"])
+    links = {"stager": "symlink", "sandbox_block_path": [project.root]}
+    with pytest.raises(SpawnfsError, match=r"symlink cannot .*_block_path covers the execroot"):
+        project.one(spawn, **links)
+    assert project.output(spawn, **links, sandbox_at_execroot=True) == "read"
+    assert project.output(spawn, **links, spawn_strategy=[WRAPPER]) == "read"
+
+
+@linux
 @pytest.mark.user
 def test_doctor_tries_everything(project):
     project.needs("fuse-cached", NATIVE)

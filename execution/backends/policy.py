@@ -56,6 +56,10 @@ class Policy:
         """Whether a writable path reaches into `directory`."""
         return any(is_within(directory, p) or is_within(p, directory) for p in self.writable)
 
+    def blocks(self, directory: AnyPath) -> bool:
+        """Whether a blocked path covers all of `directory`."""
+        return any(is_within(os.path.realpath(directory), path) for path in self.blocked)
+
     def unenforced(self, who: str, enforced: Set[str] = frozenset()) -> list[str]:
         """A warning for each thing that this asks for, and that `who` does not give."""
         asked = {
