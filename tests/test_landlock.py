@@ -158,6 +158,7 @@ def test_it_says_once_what_its_abi_cannot_do(p, abi, gaps):
 def test_a_lone_command_is_told_too(p):
     done = p.cli("run", "--", "true", prefix=CONTAINER, env={"SPAWNFS_LANDLOCK_ABI": "1"})
     assert (done.returncode, done.stderr.count("does not stop signals")) == (0, 1)
+    assert "can see other processes and other spawns' views" in done.stderr
 
 
 def test_a_launcher_goes_from_one_backend_to_another_unrestricted(p, host):

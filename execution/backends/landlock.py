@@ -32,7 +32,10 @@ class LandlockSandbox(Backend):
     name = "landlock-sandbox"
     protects_host = False  # It cannot stop chmod.
     enforces = frozenset(["a blocked network", "--sandbox_block_path"])
-    weakness = "commands have no private /tmp, and can still chmod the host's files"
+    weakness = (
+        "commands have no private /tmp, can see other processes and other spawns' views, and can "
+        "still chmod the host's files"
+    )
     remedy = (
         "use Linux 5.13 or later with landlock in its lsm= boot option, and in a container a "
         "seccomp profile that allows it, as Docker's does from version 23"

@@ -80,7 +80,8 @@ class Reporter:
                 self._hint(
                     "files used by absolute path were not seen; to see them, add "
                     "--sandbox_at_execroot"
-                    + ", which needs linux-sandbox" * (result.strategy != "linux-sandbox")
+                    + ", which needs linux-sandbox"
+                    * (result.strategy != "linux-sandbox")
                 )
 
     def _hint(self, message: str) -> None:

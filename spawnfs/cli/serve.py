@@ -46,7 +46,9 @@ class _Serve(click.Command):
     metavar="N",
     help="Actions to run at once. [default: one per processor]",
 )
-@click.option("--stager", metavar="NAME", help="auto, fuse-cached, fuse or copy. [default: auto]")
+@click.option(
+    "--stager", metavar="NAME", help="auto, fuse-cached, fuse, copy or copy-reuse. [default: auto]"
+)
 @click.option(
     "--engine",
     type=click.Choice(["embedded", "buildbox"]),

@@ -1,6 +1,7 @@
 """`spawnfs serve`."""
 
 import os
+import re
 import stat
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 import spawnfs
+from spawnfs.cli import serve
 from tests.host import require_engine
 from tests.project import Project, eventually, processes_of, sh
 from tests.remote.servers import Served
@@ -145,3 +147,10 @@ def test_without_the_extra(project, sockets, absent, arguments):
         check=False,
     )
     assert done.returncode == 125 and "pip install '.[remote]'" in done.stderr
+
+
+def test_the_help_names_each_stager_that_is_accepted(project):
+    refused = project.cli("serve", "--stager=symlink").stderr
+    accepted = refused.partition("must be one of ")[2].strip().split(", ")
+    (option,) = [each for each in serve.command.params if each.name == "stager"]
+    assert re.split(", | or ", option.help.partition(".")[0]) == accepted
