@@ -16,8 +16,8 @@ from spawnfs.staging.layout import Layout
 from spawnfs.staging.listing import Entry, Listing, listing_of, open_directory
 from spawnfs.staging.reuse import ReusingStager
 from spawnfs.staging.tripwire import Tripwire
-from spawnfs.vfs.digests import sha256_at
-from spawnfs.vfs.folder import BackingError, Found, OnDisk, input_mode
+from spawnfs.vfs.digests import check_copy, sha256_at
+from spawnfs.vfs.folder import Found, OnDisk, input_mode
 from spawnfs.vfs.freshness import Stamp, is_racy, is_settled, size_in, stamp
 from spawnfs.vfs.tree import Hashed
 from spawnfs.vfs.walk import Summarise
@@ -47,8 +47,8 @@ def _copy(entry: str, name: str, directory: int) -> bool:
         copy_from(descriptor, before, source, name, directory, int(mode))
     finally:
         os.close(descriptor)
-    if digest and sha256_at(name, directory)[0] != digest:
-        raise BackingError(source, "it does not match its digest")
+    if digest:
+        check_copy(source, digest, name, directory)
     return lasts
 
 

@@ -31,6 +31,15 @@ def sha256_at(
         return sha256_of(file.fileno(), check)
 
 
+def check_copy(
+    source: str, digest: str, copy: str, directory: int | None = None,
+    check: Callable[[], None] = lambda: None,
+) -> None:  # fmt: skip
+    """Raises BackingError, which blames `source`, unless its copy has the hash `digest`."""
+    if sha256_at(copy, directory, check)[0] != digest:
+        raise BackingError(source, "it does not match its digest")
+
+
 class FileDigests:
     """Threads share one."""
 

@@ -12,7 +12,7 @@ from collections.abc import Collection, Mapping
 from typing import Protocol
 
 from spawnfs.base.cancel import Cancel
-from spawnfs.base.errors import InputError, SpawnfsError, describe, quote
+from spawnfs.base.errors import InputError, SpawnfsError, describe, quote, within
 from spawnfs.base.paths import ancestors, is_within, view_path
 from spawnfs.base.protobufs import parse
 from spawnfs.daemon.merkle import Digest, checked_digest
@@ -25,7 +25,6 @@ from spawnfs.execution.pipeline import InputFaultError, Pipeline
 from spawnfs.execution.plan import Task
 from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Blobs
-from spawnfs.execution.remote.merkle import hash_file
 from spawnfs.execution.remote.messages import Code, StatusError, seconds_of, time_field
 from spawnfs.execution.result import Result
 from spawnfs.execution.runtime import Runtime
@@ -37,6 +36,7 @@ from spawnfs.staging.layout import InputSet, Layout, arrange, over_all_of
 from spawnfs.staging.registry import STAGERS
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
+from spawnfs.vfs.digests import check_copy
 from spawnfs.vfs.tree import Hashed, leaves
 
 _NETWORK_TAGS = {"on": "requires-network", "off": "block-network"}
@@ -218,9 +218,9 @@ class _Action(Pipeline):
         copied = view.layout.seeds if self._sandbox.stager.checks_digests else view.layout.shared
         for path, node in leaves(copied):
             if type(node) is Hashed:
-                found = hash_file(f"{view.written}/{path}", self.attempt.cancel)
-                if found.hash != node.digest:
-                    raise InputError(f"input {path!r}: {node.path} does not match its digest")
+                with within(f"input {path!r}"):
+                    digest, copy = node.digest or "", f"{view.written}/{path}"
+                    check_copy(node.path, digest, copy, check=self.attempt.cancel.check)
 
     def distrust(self) -> None:
         self._source.distrust()
