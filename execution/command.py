@@ -50,3 +50,8 @@ class Exit(Struct):
     stdout: bytes = b""
     stderr: bytes = b""
     error: str | None = None
+
+
+def shell_code(code: int) -> int:
+    """Python gives -N for a process that signal N ended, and a shell gives 128+N."""
+    return code if code >= 0 else 128 - code

@@ -11,7 +11,7 @@ from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.patience import TICK_SECONDS
 from spawnfs.base.polling import wait_for
-from spawnfs.execution.command import Exit
+from spawnfs.execution.command import Exit, shell_code
 from spawnfs.execution.launcher_link import LauncherLink, NoAnswerError
 
 
@@ -66,7 +66,7 @@ class Process:
                     raise
                 self._exit.timed_out = True
                 return self._exit
-            self._exit = Exit(code if code >= 0 else 128 - code, timed_out)
+            self._exit = Exit(shell_code(code), timed_out)
             self._give_back()
         return self._exit
 

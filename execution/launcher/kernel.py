@@ -73,3 +73,9 @@ def contents(descriptor: int) -> bytes:
     while chunk := os.pread(descriptor, 1 << 16, len(data)):
         data += chunk
     return data
+
+
+def stat_fields(pid: int | str) -> list[bytes]:
+    """Those of /proc/PID/stat that follow the name, which may itself hold spaces and brackets."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()

@@ -9,7 +9,7 @@ import select
 import stat
 import sys
 
-from spawnfs.execution.launcher import spawning
+from spawnfs.execution.launcher import kernel, spawning
 from spawnfs.execution.launcher.protocol import StepError
 
 TYPE_CHECKING = False
@@ -111,7 +111,6 @@ def _children() -> list[int]:
 
 def _parent(pid: str) -> int:
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return int(file.read().rpartition(b")")[2].split()[1])
+        return int(kernel.stat_fields(pid)[1])
     except (OSError, IndexError):
         return 0

@@ -1,5 +1,6 @@
-"""Starting another process of this same installation."""
+"""Starting another process of this installation, and undoing what Python did to this one."""
 
+import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
@@ -27,3 +28,9 @@ def original_environment() -> dict[str, str]:
     with open("/proc/self/environ", "rb") as file:
         settings = [each.partition("=") for each in os.fsdecode(file.read()).split("\0")]
     return {name: value for name, equals, value in settings if name and equals}
+
+
+def restore_signals() -> None:
+    """Call before `exec`. Python ignores these two, and the next program would inherit that."""
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+        _signal.signal(number, _signal.SIG_DFL)

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import click
 
 from spawnfs.base.errors import InputError, UnavailableError
-from spawnfs.base.python import original_environment
+from spawnfs.base.python import original_environment, restore_signals
 from spawnfs.cli import flags
 from spawnfs.cli.messages import say
 from spawnfs.frontends.ninja.request import CannotCheckError, Request, Summary, find_ninja
@@ -101,9 +101,7 @@ def command(
 
 
 def _become(argv: list[str]) -> NoReturn:
-    import signal
-
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    restore_signals()
     os.execv(argv[0], argv)
 
 

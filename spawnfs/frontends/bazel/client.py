@@ -5,13 +5,12 @@ So the terminal, signals and the exit code are Bazel's own. Every build pays for
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
 import os
 
 from spawnfs.base import framing
 from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.base.paths import find_program
-from spawnfs.base.python import original_environment
+from spawnfs.base.python import original_environment, restore_signals
 from spawnfs.execution.host import codec
 from spawnfs.execution.host.connecting import connect_or_start
 from spawnfs.frontends.bazel.command_line import RUNS_ACTIONS, CommandLine
@@ -36,8 +35,7 @@ def become_bazel(words: list[str], say: Callable[[str], None]) -> NoReturn:
             raise SpawnfsError(
                 "the host process does not answer; run `spawnfs daemon stop`"
             ) from None
-    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):  # Python ignores them.
-        _signal.signal(number, _signal.SIG_DFL)
+    restore_signals()
     os.execve(bazel, [bazel, *words], env)
 
 

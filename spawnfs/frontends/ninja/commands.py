@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from spawnfs.base.cancel import Cancel, CancelledError
 from spawnfs.base.errors import SpawnfsError, UnavailableError, describe, quote
+from spawnfs.execution.command import shell_code
 from spawnfs.execution.runtime import Runtime
 from spawnfs.frontends.ninja.choice import Choice
 from spawnfs.frontends.ninja.edges import Edges, Outcome
@@ -155,7 +156,7 @@ class Commands:
         self._may_be_outdated = True
         self._cancel.check()
         graph.take_in(path for edge in edges for path in graph.outputs(edge))
-        return Outcome(code if code >= 0 else 128 - code, b"")
+        return Outcome(shell_code(code), b"")
 
     def settle(self, spellings: Collection[str]) -> None:
         self._loaded[-1].edges.settle(spellings)

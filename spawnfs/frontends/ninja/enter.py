@@ -10,7 +10,7 @@ import _socket
 import os
 import sys
 
-from spawnfs.base.python import original_environment
+from spawnfs.base.python import original_environment, restore_signals
 from spawnfs.execution.launcher import kernel
 
 _REFUSED = 125
@@ -64,8 +64,7 @@ def main() -> int:
         else:
             _send_a_listener(parent)
         kernel.control(kernel.DIE_WITH_PARENT, signal.SIGTERM)
-        for each in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them.
-            signal.signal(each, signal.SIG_DFL)
+        restore_signals()
         os.execve(argv[0], argv, original_environment())
     except OSError as error:
         parent.send(f"cannot {doing}: {os.strerror(error.errno or 0)}".encode(errors="replace"))

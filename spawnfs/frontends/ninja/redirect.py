@@ -10,7 +10,7 @@ import os
 import struct
 from pathlib import Path
 
-from spawnfs.execution.launcher import seccomp
+from spawnfs.execution.launcher import kernel, seccomp
 
 VARIABLE = "SPAWNFS_STAND_IN"
 _ARGV = struct.Struct("4P")
@@ -44,5 +44,4 @@ def _address_of_value(thread: int) -> int:
     at = (b"\0" + Path(f"/proc/{thread}/environ").read_bytes()).find(name)
     if at < 0:
         raise ProcessLookupError
-    fields = Path(f"/proc/{thread}/stat").read_bytes().rpartition(b")")[2].split()
-    return int(fields[_ENVIRONMENT_START]) + at + len(name) - 1
+    return int(kernel.stat_fields(thread)[_ENVIRONMENT_START]) + at + len(name) - 1

@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from spawnfs.base.errors import UnavailableError, describe
 from spawnfs.base.polling import wait_for
 from spawnfs.base.python import bare_python_command
+from spawnfs.execution.command import shell_code
 from spawnfs.execution.launcher import kernel
 from spawnfs.staging.area import Area
 
@@ -94,7 +95,7 @@ class Ninja:
         code = self.process.wait()
         if said:
             raise UnavailableError(said.decode())
-        return code if code >= 0 else 128 - code
+        return shell_code(code)
 
     def _redirect(self, listener: int) -> None:
         from spawnfs.execution.launcher import seccomp
