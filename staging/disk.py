@@ -92,6 +92,10 @@ def _mount_points() -> list[str]:
         return [each.mountpoint for each in psutil.disk_partitions(all=True)]
 
 
+def is_out_of_room(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def lack_of_room(directory: str, *, suspected: bool) -> OSError | None:
     """The error that a write there gets, if the disk is full or the user's quota is used up.
 
@@ -108,6 +112,6 @@ def lack_of_room(directory: str, *, suspected: bool) -> OSError | None:
         with tempfile.TemporaryFile(dir=directory) as file:
             file.write(bytes(min(_SPARE_BYTES, room.f_blocks * room.f_frsize // 8)))
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_out_of_room(error):
             return error
     return None

@@ -1,7 +1,7 @@
 """View paths and backing paths: one spelling for each, and a refusal for the rest."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from typing import TypeAlias
 
 from spawnfs.base import limits
@@ -101,6 +101,11 @@ def all_tidy(paths: Collection[str]) -> bool:
 
 def is_within(path: str, directory: str) -> bool:
     return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def is_within_any(path: str, directories: Set[str]) -> bool:
+    """It costs the same however many `directories` there are. The root does not count as one."""
+    return not directories.isdisjoint([path, *ancestors(path)])
 
 
 def ancestors(path: str) -> list[str]:

@@ -129,6 +129,13 @@ def expand_switch(word: str) -> str:
     return word
 
 
+class Command(click.Command):
+    """One that takes each spelling of a switch."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [expand_switch(word) for word in args])
+
+
 def check_writable(path: str) -> None:
     """For a report, before a run that may take minutes."""
     place = path if os.path.exists(path) else os.path.dirname(path) or "."

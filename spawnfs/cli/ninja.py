@@ -16,13 +16,13 @@ from spawnfs.frontends.ninja.request import CannotCheckError, Request, Summary, 
 _PASSED_ON = ("-C", "-f", "-j", "-k", "-l", "-d", "-w")
 
 
-class _Ninja(click.Command):
+class _Ninja(flags.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """All that follows `-t` is a tool's, and no option of Ninja's."""
         flagged = args[: args.index("--")] if "--" in args else args
         at = next((n for n, word in enumerate(flagged) if word.startswith("-t")), len(args))
         ctx.meta["tool"] = args[at:]
-        return super().parse_args(ctx, [flags.expand_switch(word) for word in args[:at]])
+        return super().parse_args(ctx, args[:at])
 
 
 @click.command("ninja", cls=_Ninja)

@@ -24,14 +24,14 @@ _SPAWN_FIELDS = (
 )
 
 
-class _Run(click.Command):
+class _Run(flags.Command):
     """click drops the `--` that tells a command from a spawn file, so it is split off first."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--" in args:
             at = args.index("--")
             args, ctx.meta["argv"] = args[:at], args[at + 1 :]
-        return super().parse_args(ctx, [flags.expand_switch(word) for word in args])
+        return super().parse_args(ctx, args)
 
 
 @click.command("run", cls=_Run)

@@ -16,12 +16,7 @@ from spawnfs.cli.messages import say
 from spawnfs.execution.remote.extra import require_grpc
 
 
-class _Serve(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, [flags.expand_switch(word) for word in args])
-
-
-@click.command("serve", cls=_Serve)
+@click.command("serve", cls=flags.Command)
 @click.option(
     "--listen",
     metavar="unix:PATH | HOST:PORT",

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from spawnfs.base.paths import ancestors
+from spawnfs.base.paths import ancestors, is_within_any
 from spawnfs.frontends.execlog.library_links import library_link, linking_spawn
 from spawnfs.frontends.execlog.model import Entry, Log, LoggedSpawn
 from spawnfs.frontends.execlog.runfiles import output_root
@@ -49,7 +49,7 @@ class Conversion:
         return None
 
     def _is_made(self, path: str) -> bool:
-        return not self._makers.keys().isdisjoint((path, *ancestors(path)))
+        return is_within_any(path, self._makers.keys())
 
     def _followed(self, source: str) -> str:
         """Where the logged links lead from `source`, up to the first path that a spawn makes."""

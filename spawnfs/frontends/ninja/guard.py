@@ -6,12 +6,12 @@ import os
 import stat
 from collections.abc import Iterator
 
-from spawnfs.base.paths import ancestors
+from spawnfs.base.paths import is_within_any
 from spawnfs.execution.watching import Deed
 from spawnfs.frontends.ninja.manifest import Edge
 from spawnfs.frontends.ninja.ownership import Ownership
 from spawnfs.frontends.ninja.project import Project
-from spawnfs.staging.disk import stamp_of, status_of
+from spawnfs.staging.disk import is_directory, stamp_of, status_of
 from spawnfs.staging.ledger import Ledger
 from spawnfs.vfs.freshness import Stamp, is_intact, stamp, which_file
 
@@ -74,18 +74,18 @@ class Guard:
         return reaches or self._is_the_users(path)
 
     def _is_the_users(self, path: str) -> bool:
-        is_ours = not self._claims.ours.isdisjoint([path, *ancestors(path)])
+        is_ours = is_within_any(path, self._claims.ours)
         return not is_ours and self._ownership.is_the_users(path)
 
     def made(self, path: str) -> bool:
         """Whether the command wrote the file, so that reading it is no use of an input."""
-        return not self._own.isdisjoint([path, *ancestors(path)])
+        return is_within_any(path, self._own)
 
     def written(self) -> set[str]:
         """Call once the command has ended. The files and links that it left, now in the ledger."""
         written: set[str] = set()
         for path, before in self._before.items():
-            if os.path.isdir(path) and not os.path.islink(path):
+            if is_directory(path):
                 written.update(_files_below(path) if path in self._moved else ())
             elif (now := stamp_of(path)) and not (before and is_intact(before, now)):
                 written.add(path)

@@ -11,14 +11,14 @@ import time
 from msgspec import Struct, field
 
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.base.paths import ancestors
+from spawnfs.base.paths import is_within_any
 from spawnfs.frontends.ninja.manifest import Edge
 from spawnfs.frontends.ninja.ownership import Ownership
 from spawnfs.frontends.ninja.project import Project
 from spawnfs.frontends.ninja.sandbox import Run
 from spawnfs.staging import collect
 from spawnfs.staging.changes import Change, changes
-from spawnfs.staging.disk import opened_up, status_of
+from spawnfs.staging.disk import is_directory, opened_up, status_of
 
 
 class Landed(Struct):
@@ -62,9 +62,7 @@ class Landing:
         with contextlib.ExitStack() as opened:
             for (path, _), change in self._changes.items():
                 new, status = f"{view.written}/{change.view_path}", change.status
-                if not self._project.covers(path) or landed.kept.intersection(
-                    [path, *ancestors(path)]
-                ):
+                if not self._project.covers(path) or is_within_any(path, landed.kept):
                     continue
                 self._open_up(os.path.dirname(path), opened)
                 if status is None:
@@ -89,7 +87,7 @@ class Landing:
             until.enter_context(opened_up(directory, os.lstat(directory)))
 
     def _move(self, new: str, path: str) -> None:
-        if os.path.isdir(path) and not os.path.islink(path):
+        if is_directory(path):
             raise SpawnfsError(f"{path} is a directory with files that the command did not see")
         collect.move(self._area, new, path)
         self._area.ledger.record(path)

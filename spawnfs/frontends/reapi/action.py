@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import errno
 import gc
 import os
 import posixpath
@@ -13,7 +12,7 @@ from typing import Protocol
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import InputError, SpawnfsError, describe, quote, within
-from spawnfs.base.paths import ancestors, is_within, view_path
+from spawnfs.base.paths import ancestors, is_within, is_within_any, view_path
 from spawnfs.base.protobufs import parse
 from spawnfs.daemon.merkle import Digest, checked_digest
 from spawnfs.execution.attempt import Attempt
@@ -32,6 +31,7 @@ from spawnfs.execution.spawn import Spawn
 from spawnfs.execution.spawnfile import checked
 from spawnfs.frontends.reapi.capture import Capture
 from spawnfs.staging.collect import Collected
+from spawnfs.staging.disk import is_out_of_room
 from spawnfs.staging.layout import InputSet, Layout, arrange, over_all_of
 from spawnfs.staging.registry import STAGERS
 from spawnfs.staging.stager import Stager
@@ -120,8 +120,8 @@ def status_of(error: SpawnfsError | OSError) -> StatusError:
         return StatusError(Code.INVALID_ARGUMENT, str(error))
     if isinstance(error, InputFaultError):
         return StatusError(Code.FAILED_PRECONDITION, str(error))
-    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return StatusError(Code.RESOURCE_EXHAUSTED if is_full else Code.INTERNAL, describe(error))
+    code = Code.RESOURCE_EXHAUSTED if is_out_of_room(error) else Code.INTERNAL
+    return StatusError(code, describe(error))
 
 
 def timed_out(action: pb.Action) -> StatusError:
@@ -243,7 +243,7 @@ class _Action(Pipeline):
         self._capture = capture = Capture(self._command, self.attempt.cancel)
         whole = set(collected.outputs)
         for name, path in self._outputs.items():
-            if not whole.isdisjoint([path, *ancestors(path)]):
+            if is_within_any(path, whole):
                 capture.output(name, f"{collected.directory}/{path}")
         capture.result.exit_code = result.exit_code or 0
         if self._terms.captures_streams:

@@ -6,7 +6,6 @@ before its first use, so one that a crash or a user has damaged is dropped, and 
 
 import collections
 import contextlib
-import errno
 import hashlib
 import itertools
 import os
@@ -16,6 +15,7 @@ from collections.abc import Callable, Iterator
 from spawnfs.base.errors import InputError
 from spawnfs.daemon.merkle import Digest, blob_path
 from spawnfs.execution.remote.messages import Code, StatusError
+from spawnfs.staging.disk import is_out_of_room
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.digests import FileDigests
 from spawnfs.vfs.freshness import stamp
@@ -136,7 +136,7 @@ class Store:
                 yield path, write
         except BaseException as error:
             remove(path)
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if is_out_of_room(error):
                 with self._lock:  # So that the client's next try can succeed.
                     self._trim(self._held // 2)
             raise
