@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import errno
 import gc
 import os
 import posixpath
@@ -12,8 +11,8 @@ from collections.abc import Collection, Mapping
 from typing import Protocol
 
 from spawnfs.base.cancel import Cancel
-from spawnfs.base.errors import InputError, SpawnfsError, describe, quote
-from spawnfs.base.paths import ancestors, is_within, view_path
+from spawnfs.base.errors import InputError, SpawnfsError, describe, quote, within
+from spawnfs.base.paths import ancestors, is_within, is_within_any, view_path
 from spawnfs.base.protobufs import parse
 from spawnfs.daemon.merkle import Digest, checked_digest
 from spawnfs.execution.attempt import Attempt
@@ -25,7 +24,6 @@ from spawnfs.execution.pipeline import InputFaultError, Pipeline
 from spawnfs.execution.plan import Task
 from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Blobs
-from spawnfs.execution.remote.merkle import hash_file
 from spawnfs.execution.remote.messages import Code, StatusError, seconds_of, time_field
 from spawnfs.execution.result import Result
 from spawnfs.execution.runtime import Runtime
@@ -33,10 +31,12 @@ from spawnfs.execution.spawn import Spawn
 from spawnfs.execution.spawnfile import checked
 from spawnfs.frontends.reapi.capture import Capture
 from spawnfs.staging.collect import Collected
+from spawnfs.staging.disk import is_out_of_room
 from spawnfs.staging.layout import InputSet, Layout, arrange, over_all_of
 from spawnfs.staging.registry import STAGERS
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
+from spawnfs.vfs.digests import check_copy
 from spawnfs.vfs.tree import Hashed, leaves
 
 _NETWORK_TAGS = {"on": "requires-network", "off": "block-network"}
@@ -120,8 +120,8 @@ def status_of(error: SpawnfsError | OSError) -> StatusError:
         return StatusError(Code.INVALID_ARGUMENT, str(error))
     if isinstance(error, InputFaultError):
         return StatusError(Code.FAILED_PRECONDITION, str(error))
-    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return StatusError(Code.RESOURCE_EXHAUSTED if is_full else Code.INTERNAL, describe(error))
+    code = Code.RESOURCE_EXHAUSTED if is_out_of_room(error) else Code.INTERNAL
+    return StatusError(code, describe(error))
 
 
 def timed_out(action: pb.Action) -> StatusError:
@@ -218,9 +218,9 @@ class _Action(Pipeline):
         copied = view.layout.seeds if self._sandbox.stager.checks_digests else view.layout.shared
         for path, node in leaves(copied):
             if type(node) is Hashed:
-                found = hash_file(f"{view.written}/{path}", self.attempt.cancel)
-                if found.hash != node.digest:
-                    raise InputError(f"input {path!r}: {node.path} does not match its digest")
+                with within(f"input {path!r}"):
+                    digest, copy = node.digest or "", f"{view.written}/{path}"
+                    check_copy(node.path, digest, copy, check=self.attempt.cancel.check)
 
     def distrust(self) -> None:
         self._source.distrust()
@@ -243,7 +243,7 @@ class _Action(Pipeline):
         self._capture = capture = Capture(self._command, self.attempt.cancel)
         whole = set(collected.outputs)
         for name, path in self._outputs.items():
-            if not whole.isdisjoint([path, *ancestors(path)]):
+            if is_within_any(path, whole):
                 capture.output(name, f"{collected.directory}/{path}")
         capture.result.exit_code = result.exit_code or 0
         if self._terms.captures_streams:
