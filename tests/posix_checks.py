@@ -192,6 +192,31 @@ def unlinked_file_leaves_no_name(top):
 
 
 @check
+def removed_directory_keeps_its_attributes(top):
+    (top / "other").mkdir()
+    for remove in (top / "d").rmdir, lambda: (top / "other").rename(top / "d"):
+        (top / "d").mkdir()
+        (top / "d").chmod(0o710)
+        os.utime(top / "d", ns=(3, 4))
+        number, held = (top / "d").stat().st_ino, os.open(top / "d", os.O_RDONLY)
+        try:
+            remove()
+            status = os.fstat(held)
+            assert (status.st_ino, status.st_mode) == (number, stat.S_IFDIR | 0o710)
+            assert (status.st_nlink, status.st_mtime_ns) == (0, 4)
+            owner = (12, 34) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+            os.fchmod(held, 0o500)
+            os.utime(held, ns=(5, 6))
+            os.fchown(held, *owner)
+            status = os.fstat(held)
+            assert (status.st_mode, status.st_uid, status.st_gid) == (stat.S_IFDIR | 0o500, *owner)
+            assert (status.st_nlink, status.st_atime_ns, status.st_mtime_ns) == (0, 5, 6)
+        finally:
+            os.close(held)
+    assert mode(top / "d") != 0o500
+
+
+@check
 def a_name_changes_kind(top):
     for turn in range(3):
         (top / "x").write_text(str(turn) * turn)

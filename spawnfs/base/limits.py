@@ -21,6 +21,8 @@ LINKS = 40
 NESTING = 32
 """Levels of arrays and objects in a spawn file or a sandboxfs request."""
 VIEWS = 4096
+INODE_NUMBERS = 250_000
+"""Those that a `fuse` view keeps for files that the kernel has forgotten. The oldest go first."""
 READ_ONLY_DIRS = 256
 """Of one spawn, without those that lie in another. Each is a mount."""
 RESERVE_NAMES = 50_000

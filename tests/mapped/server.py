@@ -84,8 +84,17 @@ class _Served:
     def remove(self, name):
         return self.fs.remove_view(name)
 
+    def forget(self, view, name):
+        """As memory pressure would make the kernel do."""
+        self.fs.shared.kernel.drop_entry(self.fs.root.views[view], name)
+
     def requests(self, kind):
         return self.mount.request_counts().get(kind, 0)
+
+    def inodes_below(self, name):
+        """How many files and directories on disk the kernel holds inside this view."""
+        root, held = self.fs.root.views[name], self.mount._operations.inodes.copy().values()
+        return sum(getattr(node, "view", None) is root.view and node is not root for node in held)
 
     def inodes(self):
         return self.mount.inode_count()

@@ -8,6 +8,10 @@ from tests.posix_checks import CHECKS
 
 pytestmark = pytest.mark.user
 each_check = pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
+BEYOND_MFUSEPY = {
+    "unlinked_file_leaves_no_name": "libfuse's path interface renames an open file to .fuse_hidden",
+    "removed_directory_keeps_its_attributes": "libfuse's path interface has no path to ask about",
+}
 
 
 @pytest.fixture(scope="module", params=["pyfuse3", "mfusepy"])
@@ -29,8 +33,7 @@ def test_plain_directory(check, tmp_path):
 @each_check
 @pytest.mark.parametrize("kind", ["spawn", "lasting", "verbatim"])
 def test_view(check, kind, binding, mount, tmp_path, request):
-    if binding == "mfusepy" and check.__name__ == "unlinked_file_leaves_no_name":
-        reason = "libfuse's path interface renames an open file to .fuse_hidden*"
+    if binding == "mfusepy" and (reason := BEYOND_MFUSEPY.get(check.__name__)):
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     name = f"{kind}-{check.__name__}"
     if kind == "spawn":

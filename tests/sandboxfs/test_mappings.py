@@ -107,6 +107,16 @@ def test_read_only_mappings_refuse_every_change(fs, source):
     assert ((source / "file").read_text(), os.listdir(source / "dir/sub")) == ("text", ["leaf"])
 
 
+def test_deleting_an_open_file_changes_only_its_link_count(fs, source):
+    box = fs.create("box", mapping("/", source, writable=True))
+    with open(box / "file") as held:
+        before = os.fstat(held.fileno())
+        (box / "file").unlink()
+        after = os.fstat(held.fileno())
+    fields = [name for name in dir(before) if name.startswith("st_")]
+    assert [f for f in fields if getattr(before, f) != getattr(after, f)] == ["st_nlink"]
+
+
 def test_odd_names(fs, source):
     for name in ODD_NAMES:
         (source / name).write_bytes(os.fsencode(name))

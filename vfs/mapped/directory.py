@@ -19,7 +19,7 @@ from spawnfs.vfs.folder import (
     open_folder,
 )
 from spawnfs.vfs.inodes import Leaf, new_leaf
-from spawnfs.vfs.mapped.real import Real, RealFile, identity, twins_of
+from spawnfs.vfs.mapped.real import Change, Real, RealFile, identity, twins_of
 from spawnfs.vfs.mapped.view import Attributes, View, synthetic
 from spawnfs.vfs.tree import BASE, Content, Dir, File, Symlink, Tree
 from spawnfs.vfs.tree import Node as TreeNode
@@ -51,6 +51,8 @@ class Directory(Real):
             weakref.WeakValueDictionary()
         )
         self._mtime_ns = time.time_ns()
+        self._remains: Attributes | None = None
+        """Once it is removed, its attributes: a process may still have it open, or be in it."""
         if view.private:
             view.held.add(self)
 
@@ -119,6 +121,8 @@ class Directory(Real):
         return self.locate()
 
     def attributes(self) -> os.stat_result | Attributes:
+        if self._remains is not None:
+            return self._remains
         if self.identity is not None and self.view.alive:
             try:
                 return os.lstat(self.locate())
@@ -127,6 +131,31 @@ class Directory(Real):
                     raise refuse(errno.ESTALE) from None
         mode = 0o755 if self.view.private else 0o555
         return synthetic(stat.S_IFDIR | mode, 4096, self._mtime_ns)
+
+    def change(self, change: Change, descriptor: int | None = None) -> None:
+        if self._remains is None:
+            super().change(change, descriptor)
+        else:
+            self._remains = change.applied_to(self._remains)
+
+    def removed(self, status: os.stat_result | None) -> None:
+        """`status` is from just before, if the directory was on disk."""
+        self._remains = Attributes.of(status or self.attributes())._replace(st_nlink=0)
+        self._leave()
+        self.parent, self.identity, self.folder = None, None, NOTHING
+
+    def moved(self, parent: "Directory", name: str) -> None:
+        self._leave()
+        self.parent, self.name = parent, name
+        parent.subdirectories[name] = self
+        if self.claim is not None:
+            self.claim = self.view.numbers.record((parent.number, name, self.identity), self)
+
+    def _leave(self) -> None:
+        if self.parent is not None:
+            self.parent.subdirectories.pop(self.name, None)
+        if self.claim is not None:
+            self.view.numbers.retire(self.claim.key)
 
     def touch(self) -> None:
         """Tells programs that cache a listing by its mtime to list again."""
@@ -218,7 +247,7 @@ class Directory(Real):
         child = self.subdirectories.get(name)
         base = folder.entries.get(BASE)
         if isinstance(base, Tree) and self._passes_through(base):
-            child = child or Directory(self.view, self, name, NOTHING)
+            child = child or self._new_child(name, NOTHING, None)
             child.show(folder.entries)
         else:
             if status is not None and not stat.S_ISDIR(status.st_mode):
@@ -227,11 +256,20 @@ class Directory(Real):
                 status = None  # A read-only mapping covers what the parent has on disk.
             now = None if status is None else identity(status)
             if child is None or child.identity not in (None, now):
-                child = Directory(self.view, self, name, folder)
+                child = self._new_child(name, folder, now)
             child.folder = folder
             if status is not None and child.identity is None:
                 child.attach(status)
         self.subdirectories[name] = child
+        return child
+
+    def _new_child(
+        self, name: str, folder: Folder, on_disk: tuple[int, int, int] | None
+    ) -> "Directory":
+        child = Directory(self.view, self, name, folder)
+        # A private view holds on to its directories, so none of them loses its number.
+        if not self.view.private:
+            child.claim = self.view.numbers.restore((self.number, name, on_disk), child)
         return child
 
     def names(self) -> list[str]:

@@ -136,9 +136,7 @@ def rename(parent: Directory, name: str, to: Directory, new_name: str, *, replac
     if old is not None:
         _removed(to, new_name, old, old_status, hide=hide)
     if isinstance(node, Directory):
-        del parent.subdirectories[name]
-        node.parent, node.name = to, new_name
-        to.subdirectories[new_name] = node
+        node.moved(to, new_name)
     elif isinstance(node, RealFile):
         node.places.pop((parent, name), None)
         node.places[to, new_name] = None
@@ -168,8 +166,7 @@ def _removed(
     if hide:
         parent.hidden.add(name)
     if isinstance(node, Directory):
-        parent.subdirectories.pop(name, None)
-        node.parent, node.identity, node.folder = None, None, NOTHING
+        node.removed(status)
     elif isinstance(node, RealFile) and status is not None:
         node.unlinked((parent, name), status)
     parent.entry_changed(name)

@@ -105,6 +105,7 @@ class MappedFilesystem:
     @staticmethod
     def _retire(view: View) -> None:
         view.alive = False
+        view.numbers.clear()
         held, view.held = view.held, set()
         for inode in tuple(held):
             if isinstance(inode, Directory) and inode.view is view:

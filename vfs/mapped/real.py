@@ -4,11 +4,14 @@ import errno
 import os
 import stat
 import threading
+import time
+from collections.abc import Hashable
 from typing import NamedTuple, Protocol
 
 from spawnfs.base.errors import refuse
 from spawnfs.vfs.freshness import Stamp, is_settled, stamp
 from spawnfs.vfs.inodes import Inode
+from spawnfs.vfs.mapped.numbers import Claim
 from spawnfs.vfs.mapped.view import Attributes, Twins, View
 
 
@@ -29,6 +32,13 @@ class Change(NamedTuple):
     size: int | None = None
     atime_ns: int | None = None
     mtime_ns: int | None = None
+
+    def applied_to(self, old: Attributes) -> Attributes:
+        """For a node that is no longer on disk."""
+        given = {f"st_{name}": value for name, value in self._asdict().items() if value is not None}
+        if self.mode is not None:
+            given["st_mode"] = stat.S_IFMT(old.st_mode) | stat.S_IMODE(self.mode)
+        return old._replace(**given, st_ctime_ns=time.time_ns())
 
 
 def identity(status: os.stat_result) -> tuple[int, int, int]:
@@ -52,6 +62,7 @@ class Real(Inode):
         self.view = view
         self.writable = writable
         self.twins: Twins | None = None
+        self.claim: Claim | None = None
 
     def attributes(self) -> os.stat_result | Attributes:
         raise NotImplementedError
@@ -115,6 +126,8 @@ class RealFile(Real):
         # The versions that the kernel's pages and its attributes come from.
         self._cached: Stamp | None = None
         self._reported: Stamp | None = None
+        # Its ctime just after it lost its last name, and just before.
+        self._unlinked_at: tuple[int, int] | None = None
 
     @classmethod
     def at(
@@ -129,9 +142,12 @@ class RealFile(Real):
         for twin in twins.members():
             if isinstance(twin, RealFile) and (twin.identity, twin.writable, twin.view.ttl) == key:
                 node = twin
+                if node.claim is not None and node.view is not view:
+                    view.numbers.keep(node.claim)
                 break
         else:
             node = cls(view, writable, status)
+            node.claim = view.numbers.restore(node._key(writable), node)
             node.twins = twins
             twins.add(node)
         if place not in node.places:
@@ -141,6 +157,9 @@ class RealFile(Real):
                 }
             node.places[place] = None
         return node
+
+    def _key(self, writable: bool) -> Hashable:
+        return self.identity, writable, id(self.view) if self.view.private else self.view.ttl
 
     def change(self, change: Change, descriptor: int | None = None) -> None:
         with self._borrowing:
@@ -173,7 +192,7 @@ class RealFile(Real):
         # Makes the kernel look the name up again.
         raise refuse(errno.ESTALE)
 
-    def attributes(self) -> os.stat_result:
+    def attributes(self) -> os.stat_result | Attributes:
         with self._borrowing:
             if self.descriptors:
                 status = os.fstat(next(iter(self.descriptors)))
@@ -182,15 +201,26 @@ class RealFile(Real):
             else:
                 raise refuse(errno.ESTALE)
         self._reported = stamp(status)
+        if self._unlinked_at is not None and self._unlinked_at[0] == status.st_ctime_ns:
+            # Linux moves ctime when the last name goes. POSIX does not ask for that, and programs
+            # written for the original sandboxfs expect nothing but the link count to change.
+            return Attributes.of(status)._replace(st_ctime_ns=self._unlinked_at[1])
         return status
 
-    def unlinked(self, place: tuple[Holder | None, str], status: os.stat_result) -> None:
+    def unlinked(self, place: tuple[Holder, str], status: os.stat_result) -> None:
         """`status` is from just before."""
         self.places.pop(place, None)
         self.changed()
-        if status.st_nlink <= 1 and self.twins is not None and not self.descriptors:
-            # The disk may give this inode number to the very next file.
-            self.twins.clear()
+        if status.st_nlink > 1:
+            return
+        for writable in (False, True):
+            place[0].view.numbers.retire(self._key(writable))
+        with self._borrowing:
+            if self.descriptors and self.view.verbatim:
+                self._unlinked_at = self.attributes().st_ctime_ns, status.st_ctime_ns
+            if not self.descriptors and self.twins is not None:
+                # The disk may give this inode number to the very next file.
+                self.twins.clear()
 
     def open(self, flags: int) -> tuple[int, bool]:
         """A descriptor, and whether the pages that the kernel holds are still good."""
@@ -223,9 +253,13 @@ class RealFile(Real):
         with self._borrowing:
             self.descriptors.discard(descriptor)
             self.writers.discard(descriptor)
-        if not self.places and not self.descriptors and self.twins is not None:
-            self.twins.discard(self)
-        os.close(descriptor)
+        try:
+            # With a name left that we have not seen, it must be found again as the same node.
+            unused = not self.places and not self.descriptors
+            if unused and self.twins is not None and not os.fstat(descriptor).st_nlink:
+                self.twins.discard(self)
+        finally:
+            os.close(descriptor)
 
 
 def open_flags(flags: int) -> int:

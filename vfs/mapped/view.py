@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.inodes import Inode, Leaves
+from spawnfs.vfs.mapped.numbers import Claims, Numbers
 from spawnfs.vfs.report import Report
 
 FOREVER = 1e8
@@ -27,6 +28,10 @@ class Attributes(NamedTuple):
     st_atime_ns: int
     st_mtime_ns: int
     st_ctime_ns: int
+
+    @classmethod
+    def of(cls, status: "os.stat_result | Attributes") -> "Attributes":
+        return cls(*(getattr(status, name) for name in cls._fields))
 
 
 _OWNER = (os.getuid(), os.getgid())
@@ -89,6 +94,7 @@ class Shared:
     on_disk: weakref.WeakValueDictionary[tuple[int, int, int], Twins] = field(
         default_factory=weakref.WeakValueDictionary
     )
+    claims: Claims = field(default_factory=weakref.WeakValueDictionary)
     moved: weakref.WeakSet[Inode] = field(default_factory=weakref.WeakSet)
     """Inputs that were renamed, and so stand in the kernel for a copy that may be written."""
 
@@ -109,8 +115,10 @@ class View:
     top_names: set[str] = field(default_factory=set)
     """In a private view, the names in its root that the kernel may have cached."""
     resolver: Callable[[], Resolver] = field(init=False)
+    numbers: Numbers = field(init=False)
 
     def __post_init__(self) -> None:
+        self.numbers = Numbers(self.shared.claims)
         off_limits = self.shared.off_limits
         one = Resolver(off_limits)
         self.resolver = (lambda: one) if self.private else (lambda: Resolver(off_limits))
