@@ -1,5 +1,10 @@
 """The daemon's process: `python -m spawnfs.daemon HOME [IDLE_SECONDS]`. Clients start it."""
 
+from spawnfs.base.interrupts import die_at_interrupt
+
+if __name__ == "__main__":
+    die_at_interrupt()  # Before the other imports, and until the server takes the signals over.
+
 import gc
 import os
 import sys

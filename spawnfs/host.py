@@ -1,5 +1,10 @@
 """The warm host's process: `python -m spawnfs.host HOME`. Its clients start it."""
 
+from spawnfs.base.interrupts import die_at_interrupt
+
+if __name__ == "__main__":
+    die_at_interrupt()  # Before the other imports, and until the server takes the signals over.
+
 import contextlib
 import functools
 import logging

@@ -1,3 +1,10 @@
 """The `spawnfs` command."""
 
-from spawnfs.cli.entry import main as main
+from spawnfs.base.interrupts import die_at_interrupt
+
+
+def main() -> None:
+    die_at_interrupt()  # Until `entry` has loaded, and takes the signals over.
+    from spawnfs.cli import entry
+
+    entry.main()

@@ -9,21 +9,11 @@ import sys
 from typing import NoReturn
 
 from spawnfs.base.errors import SpawnfsError, describe
+from spawnfs.base.interrupts import Interrupted, raise_at
 from spawnfs.base.standard_streams import fill_closed_streams
 from spawnfs.cli.messages import REFUSED, say
 
 _HURRIED = ("run", "ninja")
-
-
-class _Terminated(BaseException):
-    def __init__(self, number: int) -> None:
-        self.number = number
-
-
-def _interrupt(number: int, _frame: object) -> None:
-    # Clean-up is short. A second signal ends the process at once, and the next run sweeps up.
-    signal.signal(number, signal.SIG_DFL)
-    raise _Terminated(number)
 
 
 def _abandon_streams() -> None:
@@ -67,17 +57,18 @@ def main() -> NoReturn:
     for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors=errors)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _interrupt)
+    numbers: list[int] = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
     name = "".join(sys.argv[1:2])
     try:
+        raise_at(numbers)
         code = _dispatch(name)
         sys.stdout.flush()
-    except _Terminated as terminated:
+    except Interrupted as interrupted:
         if select.select([], [sys.stderr], [], 0)[1]:
             say("interrupted")
-        code = 128 + terminated.number
+        code = 128 + interrupted.number
     except BrokenPipeError:
         code = 128 + signal.SIGPIPE
     except (SpawnfsError, OSError, MemoryError) as error:

@@ -9,10 +9,6 @@ import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
-from spawnfs.base import framing
-from spawnfs.execution.host import codec
-from spawnfs.execution.host.connecting import connect, connect_or_start
-
 _USAGE = """\
 usage: spawnfs-runner --remote=URL --action=FILE --action-result=FILE [OPTION...]
 
@@ -24,6 +20,11 @@ of `spawnfs run`, each as one word.
 
 def _forward(arguments: list[str]) -> str | None:
     """Why the action failed, if it did."""
+    # Only now, as Python can lose a KeyboardInterrupt that comes during an import.
+    from spawnfs.base import framing
+    from spawnfs.execution.host import codec
+    from spawnfs.execution.host.connecting import connect, connect_or_start
+
     given = dict(argument.partition("=")[::2] for argument in arguments)
     words = list(map(os.fsencode, arguments))
     handover = codec.encode({"type": "Handover", "directory": os.getcwdb(), "arguments": words})
