@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import pstats
+import re
 import signal
 import subprocess
 import sys
@@ -22,12 +23,12 @@ user = pytest.mark.user
 
 
 def test_version_is_what_bazel_expects():
-    done = run("--ttl=1s", "--version", "/nowhere")
+    done = run("--ttl=1s", "--version", "/nowhere", "extra")
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "sandboxfs 0.2.0")
 
 
 def test_version_loads_no_filesystem():
-    code = "import sys, spawnfs.frontends.sandboxfs.command; print(*sys.modules)"
+    code = "import sys, spawnfs.frontends.sandboxfs.flags; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"trio", "pyfuse3", "msgspec"} & set(loaded)
 
@@ -40,40 +41,51 @@ def test_help_wins_over_version():
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ("", "MOUNT_POINT"),
-        ("a b", "extra argument"),
-        ("--bogus a", "--bogus"),
-        ("--allow=all a", "--allow"),
-        ("--ttl=60 a", "as in 60s"),
-        ("--reconfig_threads=0 a", "--reconfig_threads"),
-        ("--mapping=ro:/a a", "three fields"),
-        ("--mapping=rx:/a:/b a", "ro or rw"),
-        ("--mapping=ro:a:/b a", "not absolute"),
-        ("--mapping=ro:/a/../b:/b a", "'..'"),
+        ("", "invalid number of arguments"),
+        ("a b", "invalid number of arguments"),
+        ("--help --xatrs", "Unrecognized option: 'xatrs'; did you mean --xattrs"),
+        ("-h", "Unrecognized option: 'h'"),
+        ("--allow=all", "all must be one of other, root, or self"),
+        ("--ttl=60 a", "invalid time specification 60: "),
+        ("--reconfig_threads=0 a", "invalid thread count 0: "),
+        ("--reconfig_threads=x", "invalid thread count x: invalid digit"),
+        ("--mapping=ro:/a", "bad mapping ro:/a: expected three colon-separated fields"),
+        ("--mapping=rx:/a:/b a", "bad mapping rx:/a:/b: type was rx but should be ro or rw"),
+        ("--mapping=ro:a:/b a", 'bad mapping ro:a:/b: path "a" is not absolute'),
+        ("--mapping=ro:/a/../b:/b a", 'path "/a/../b" is not normalized'),
     ],
 )
 def test_usage_errors_exit_with_2(arguments, said):
     done = run(*arguments.split())
-    assert (done.returncode, done.stdout) == (2, "") and said in done.stderr
+    assert (done.returncode, done.stdout) == (2, "")
+    assert said in done.stderr and "--help" in done.stderr
 
 
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ("@/missing", "No such file"),
-        ("@/file", "Not a directory"),
-        ("--mapping=ro:/a:@/missing @/scratch", "missing': No such file"),
-        ("--mapping=ro:/:@/file @/scratch", "not a directory"),
-        ("--mapping=ro:/a:@/dir --mapping=rw:/a:@/dir @/scratch", "already mapped"),
+        ("@/missing", "Failed to mount @/missing: No such file"),
+        ("@/file", "Failed to mount @/file: Not a directory"),
         ("--mapping=ro:/a:@/scratch @/scratch", "own mounts"),
-        ("--input=@/missing @/scratch", "--input"),
-        ("--output=@/missing/out @/scratch", "--output"),
-        ("--cpu_profile=@/missing/out @/scratch", "--cpu_profile"),
+        # With a mount point that is missing too, these show what is checked first.
+        ("--mapping=ro:/a:@/missing @/none", 'Stat failed for "@/missing": No such file'),
+        ("--mapping=ro:/:@/missing @/none", 'Failed to map root: stat failed for "@/missing"'),
+        ("--mapping=ro:/:@/file @/none", 'Failed to map root: "@/file" is not a directory'),
+        (
+            "--mapping=ro:/a:@/dir --mapping=rw:/a:@/missing @/none",
+            "Cannot map '/a -> @/missing (read/write)': Already mapped",
+        ),
+        (
+            "--mapping=ro:/:@/file --input=@/missing @/none",
+            "Failed to open reconfiguration input '@/missing': No such file",
+        ),
+        ("--output=@/no/out @/none", "Failed to open reconfiguration output '@/no/out': No such"),
+        ("--cpu_profile=@/missing/out @/none", "Failed to start CPU profile"),
     ],
 )
 def test_other_errors_exit_with_1(arguments, said, source):
     done = run(*(word.replace("@", str(source)) for word in arguments.split()))
-    [line] = done.stderr.splitlines()
+    [line] = done.stderr.replace(str(source), "@").splitlines()
     assert done.returncode == 1 and line.startswith("sandboxfs: ") and said in line
     assert mounts_under(source) == []
 
@@ -89,11 +101,22 @@ def test_end_of_input_keeps_serving_until_an_unmount(start, source, binding):
     assert (fs.wait(), fs.stdout.read(), fs.stderr.read()) == (0, b"", b"")
 
 
+def test_the_log_tells_of_the_mount_the_end_of_input_and_a_signal(start):
+    fs = start(env={"RUST_LOG": "info"})
+    fs.stdin.close()
+    assert b"Mounting file system onto" in fs.stderr.readline()
+    assert any(b"Reached end of reconfiguration input" in line for line in fs.stderr)
+    fs.terminate()
+    assert b"Caught signal 15; unmounting" in fs.stderr.readline()
+    assert fs.wait() == 1
+
+
 @pytest.mark.parametrize("name", ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM"])
 def test_a_signal_unmounts_and_exits_with_1(start, name):
     fs = start()
     fs.send_signal(signal.Signals[name])
-    assert fs.wait() == 1 and name in fs.stderr.read().decode()
+    assert fs.wait() == 1
+    assert f"Caught signal {signal.Signals[name].value} ({name})" in fs.stderr.read().decode()
     assert not fs.is_mounted()
 
 
@@ -102,7 +125,7 @@ def test_a_signal_waits_until_the_mount_is_idle(start, source):
     fs = start(f"--mapping=ro:/:{source}")
     with open(fs.path / "file") as busy:
         fs.terminate()
-        assert b"busy" in fs.stderr.readline()
+        assert re.search(rb"Unmounting file system failed.*busy.*will retry", fs.stderr.readline())
         fs.terminate()
         assert (busy.read(), (fs.path / "dir/sub/leaf").read_text()) == ("text", "leaf")
     assert fs.wait() == 1 and not fs.is_mounted()
@@ -112,7 +135,9 @@ def test_a_signal_waits_until_the_mount_is_idle(start, source):
 def test_a_dead_mount_is_cleared_and_a_live_one_left(start, source, tmp_path):
     at = tmp_path / "a b,c:d\\é"
     first = start(f"--mapping=ro:/old:{source}", at=at)
-    second = run(at)
+    (tmp_path / "replies").write_text("of the first")
+    second = run(f"--output={tmp_path}/replies", at)
+    assert (tmp_path / "replies").read_text() == "of the first"
     assert second.returncode == 1 and "another process" in second.stderr
     assert os.listdir(at) == ["old"]
     first.kill()

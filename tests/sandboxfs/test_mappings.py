@@ -32,7 +32,7 @@ def test_static_mappings_nest_under_a_mapped_root(start, source):
     assert (source / "scratch/out").read_text() == "text"
     assert mode(fs.path / "dir/sub/new") == 0o555
     assert fs.create("box").is_dir() and not (source / "box").exists()
-    assert "exists" in fs.ask({"C": {"i": "file"}})["error"]
+    assert "Already mapped" in fs.ask({"C": {"i": "dir"}})["error"]
     assert "no sandbox" in fs.ask({"D": "dir"})["error"]
 
 

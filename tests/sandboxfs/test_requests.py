@@ -30,7 +30,7 @@ def test_prefixes_outlast_a_failed_request_and_never_change(fs, source):
 
     assert "No such file" in create("missing", {"7": str(source)})
     assert create("file", {}) is None
-    assert "cannot become" in create("dir", {"7": "/elsewhere"})
+    assert "Prefix 7 already had path" in create("dir", {"7": "/elsewhere"})
     assert create("dir", {"7": f"{source}/"}) is None
 
 
@@ -44,27 +44,27 @@ def test_one_missing_target_among_many_is_found(fs, source):
     for number in range(50):
         (source / str(number)).touch()
     mappings = [mapping(f"/{number}", source / str(number)) for number in range(51)]
-    assert "50': No such file" in fs.ask({"C": {"i": "box", "m": mappings}})["error"]
+    assert '50": No such file' in fs.ask({"C": {"i": "box", "m": mappings}})["error"]
     assert len(os.listdir(fs.create("box", *mappings[:50]))) == 50
 
 
 BAD_MAPPINGS = [
-    ({"p": "/good/f", "u": "@/file"}, "already mapped"),
+    ({"p": "/good/f", "u": "@/file"}, "Already mapped"),
     ({"p": "/good", "u": "@/dir"}, "list it first"),
-    ({"p": "/", "u": "@/dir"}, "list it first"),
+    ({"p": "/", "u": "@/dir"}, "Root can be mapped at most once"),
     ({"p": "/good/f/inside", "u": "@/file"}, "not a directory"),
     ({"p": "/a", "u": "@/missing"}, "No such file"),
     ({"p": "/a", "u": "@/file/below"}, "Not a directory"),
     ({"p": "/a", "u": "MOUNT/other/f"}, "own mounts"),
     ({"p": "a", "u": "@/file"}, "not absolute"),
     ({"p": "/a", "u": "file"}, "not absolute"),
-    ({"p": "/../a", "u": "@/file"}, "'..'"),
+    ({"p": "/../a", "u": "@/file"}, "is not normalized"),
     ({"p": "/a\0", "u": "@/file"}, "NUL"),
     ({"p": "/\ud800", "u": "@/file"}, "not valid text"),
     ({"p": "/" + "a" * (limits.NAME_BYTES + 1), "u": "@/file"}, "name longer"),
     ({"p": "/a" * (limits.PATH_DEPTH + 1), "u": "@/file"}, "deeper"),
     ({"p": "/a", "u": "/name" * limits.PATH_BYTES}, "longer than"),
-    ({"p": "a", "x": 99, "u": "@/file"}, "not registered"),
+    ({"p": "a", "x": 99, "u": "@/file"}, "Prefix 99 does not exist"),
     ({"p": "/a", "x": 1, "u": "@/file"}, "must be relative"),
     ({"p": "/a"}, "mappings[1]: 'underlying_path' is missing"),
     ({"p": 5, "u": "@/file"}, "'path' must be a string, not 5"),
@@ -88,15 +88,16 @@ def test_a_bad_mapping_leaves_no_sandbox(fs, source, bad, said):
 @pytest.mark.parametrize(
     ("request_", "said"),
     [
-        ({"C": {"i": "other"}}, "already exists"),
-        ({"C": {"i": ""}}, "file name"),
+        ({"C": {"i": "other", "m": [{"p": "/f", "u": "/"}]}}, "Already mapped"),
+        ({"C": {"i": ""}}, "Identifier cannot be empty"),
+        ({"D": ""}, "Identifier cannot be empty"),
         ({"C": {"i": ".."}}, "file name"),
-        ({"C": {"i": "a/b"}}, "file name"),
+        ({"C": {"i": "a/b"}}, "Identifier a/b is not a basename"),
         ({"C": {"i": "box", "m": {}}}, "must be an array"),
         ({"C": {"i": "box", "q": {"0": "/"}}}, "from 1"),
         ({"C": {"i": "box", "q": {"one": "/"}}}, "from 1"),
         ({"C": {"i": "box", "q": {"5": "relative"}}}, "absolute"),
-        ({"D": "box"}, "no sandbox"),
+        ({"D": "box"}, "Unknown entry"),
         ({"D": "other/f"}, "file name"),
     ],
 )

@@ -187,7 +187,11 @@ class Directory(Real):
         if self.view.private and self.parent is None:
             self.view.top_names.add(name)
         try:
-            return self._lookup(name)
+            while True:
+                folder = self.folder
+                node = self._lookup(name)
+                if self.folder is folder:  # Or another thread has changed the mappings meanwhile.
+                    return node
         except BackingError as error:
             self.view.report.fault(error.at(self.prefix + name))
             if self.view.private:

@@ -63,11 +63,12 @@ class MappedFilesystem:
         self._last_for_inputs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
 
     def add_view(self, name: str, view: View, tree: Dir, scratch: str | None = None) -> None:
+        """If the mount's root shows a directory on disk, the view covers that name in it."""
         root = Directory.root(view, tree, scratch)
-        if self.root.is_mapped(name) or self.root.real_status(name) is not None:
+        if self.root.is_mapped(name) or self.root.views.setdefault(name, root) is not root:
             raise InputError(f"{name!r} already exists")
-        if self.root.views.setdefault(name, root) is not root:
-            raise InputError(f"{name!r} already exists")
+        if self.root.identity is not None:
+            self.shared.kernel.drop_entry(self.root, name)
 
     def change_view(self, name: str, tree: Dir) -> Report:
         """Makes a private view show `tree`, under a process that stays in its root."""

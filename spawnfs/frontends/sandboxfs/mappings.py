@@ -5,12 +5,17 @@ import contextlib
 import os
 import stat
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import all_tidy, host_path, view_path
 from spawnfs.frontends.sandboxfs.protocol import Mapping, check_count
+from spawnfs.frontends.sandboxfs.wording import bare, quoted
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.tree import BASE, Dir, File, Tree
+from spawnfs.vfs.tree import BASE, Dir, File, Node, Tree
+
+Target: TypeAlias = str | File
+"""What one mapping shows: read-only if it is a plain path."""
 
 # Listing this many bytes of a directory costs about as much as asking for one name in it.
 _BYTES_PER_STAT = 256
@@ -27,53 +32,97 @@ class Prefixes:
         new: dict[int, str] = {}
         for key, path in given.items():
             if not (key.isascii() and key.isdigit() and len(key) <= 10 and int(key)):
-                raise InputError(f"prefix {quote(key)} must be a number from 1 to 9999999999")
+                raise InputError(f"Bad prefix number {quote(key)}: it must be from 1 to 9999999999")
             if not path.startswith("/"):
-                raise InputError(f"prefix {key} must be an absolute path, not {quote(path)}")
+                raise InputError(f"prefix {key}: path {quoted(path)} is not absolute")
             path = host_path(path, "/").rstrip("/") + "/"
             old = self._known.get(int(key)) or new.setdefault(int(key), path)
             if old != path:
-                raise InputError(f"prefix {key} is {quote(old)} and cannot become {quote(path)}")
+                raise InputError(
+                    f"Prefix {key} already had path {bare(old)} and cannot become {bare(path)}"
+                )
         check_count(len(self._known) + len(new), "prefixes")
         self._known.update(new)
 
     def expand(self, number: int, path: str) -> str:
         if number == 0:
             if path[:1] != "/":
-                raise InputError(f"path {quote(path)} is not absolute, and has no prefix")
+                raise InputError(f"path {quoted(path)} is not absolute, and has no prefix")
             return path
         if number not in self._known:
-            raise InputError(f"prefix {quote(number)}, used for {quote(path)}, is not registered")
+            raise InputError(f"Prefix {quote(number)} does not exist, but {quoted(path)} uses it")
         if path[:1] == "/":
-            raise InputError(f"path {quote(path)} has prefix {number}, so it must be relative")
+            raise InputError(f"Suffix {bare(path)} must be relative, as it has prefix {number}")
         return self._known[number] + path
 
 
-def build_tree(mappings: Sequence[Mapping], prefixes: Prefixes, off_limits: frozenset[str]) -> Dir:
+def check_mount_root(mappings: Sequence[Mapping], off_limits: frozenset[str]) -> None:
+    """A sandbox may be a single file, but the mount point may not."""
+    if mappings and set(mappings[0].path.split("/")) <= {"", "."}:
+        target = host_path(mappings[0].underlying_path, "/")
+        try:
+            status = Resolver(off_limits).resolve(target, follow=False)[1]
+        except OSError as error:
+            raise InputError(
+                f"Failed to map root: stat failed for {quoted(target)}: {error.strerror}"
+            ) from None
+        if not stat.S_ISDIR(status.st_mode):
+            raise InputError(f"Failed to map root: {quoted(target)} is not a directory")
+
+
+def build_tree(
+    mappings: Sequence[Mapping],
+    prefixes: Prefixes,
+    off_limits: frozenset[str],
+    onto: Dir | Target | None = None,
+) -> Dir | Target:
+    """A tree, or the target if `/` is mapped to something other than a directory.
+
+    `onto` is an earlier result, which the new one includes. An error is about the first mapping
+    that cannot be applied.
+    """
     check_count(len(mappings), "mappings")
     paths = [prefixes.expand(m.path_prefix, m.path).lstrip("/") for m in mappings]
     targets = [prefixes.expand(m.underlying_path_prefix, m.underlying_path) for m in mappings]
     if not all_tidy(paths):
-        paths = [path and view_path(path) for path in paths]
+        paths = [path and _tidy(path) for path in paths]
     if not all_tidy(targets):
         targets = [host_path(target, "/") for target in targets]
     resolver = Resolver(off_limits)
-    _check_targets(targets, resolver)
-    builder = _Builder(resolver)
+    unusable = _unusable(targets, resolver)
+    builder = _Builder(resolver, onto)
     for path, target, mapping in zip(paths, targets, mappings, strict=True):
-        builder.add(path, File(target, writable=True) if mapping.writable else target)
-    return builder.tree
+        try:
+            builder.add(path, File(target, writable=True) if mapping.writable else target)
+            if target in unusable:
+                raise InputError(unusable[target])
+        except InputError as error:
+            access = "read/write" if mapping.writable else "read-only"
+            raise InputError(
+                f"Cannot map '/{bare(path)} -> {bare(target)} ({access})': {error}"
+            ) from None
+    return builder.result()
+
+
+def _tidy(path: str) -> str:
+    if ".." in path.split("/"):
+        raise InputError(f"path {quoted('/' + path)} is not normalized: it has a '..' component")
+    return view_path(path)
 
 
 def _status(target: str, resolver: Resolver) -> os.stat_result:
     try:
         return resolver.resolve(target, follow=False)[1]
     except OSError as error:
-        raise InputError(f"cannot map {quote(target)}: {error.strerror}") from None
+        raise InputError(f"Stat failed for {quoted(target)}: {error.strerror}") from None
 
 
-def _check_targets(targets: list[str], resolver: Resolver) -> None:
-    """Each must exist. One listing answers for many, where that is cheaper than asking for each."""
+def _unusable(targets: list[str], resolver: Resolver) -> dict[str, str]:
+    """The targets that cannot be mapped, each with the cause.
+
+    One listing answers for many, where that is cheaper than asking for each.
+    """
+    causes = {}
     wanted = collections.defaultdict(list)
     for target in targets:
         above, _, name = target.rpartition("/")
@@ -89,48 +138,74 @@ def _check_targets(targets: list[str], resolver: Resolver) -> None:
                     listed.update(os.listdir(real or "/"))
         for name in names:
             if name not in listed:
-                _status(f"{above}/{name}", resolver)
+                try:
+                    _status(f"{above}/{name}", resolver)
+                except InputError as error:
+                    causes[f"{above}/{name}"] = str(error)
+    return causes
 
 
 class _Builder:
-    """Mappings apply in order: a later one may go inside an earlier one, but never over it."""
+    """Mappings apply in order: a later one may go inside an earlier one, but never over it.
 
-    def __init__(self, resolver: Resolver) -> None:
-        self.tree: Dir = {}
-        self._directories = {"": self.tree}
+    It copies each directory of `onto` that it adds to, so a refusal leaves that tree as it was.
+    """
+
+    def __init__(self, resolver: Resolver, onto: Dir | Target | None) -> None:
         self._resolver = resolver
+        self._root = self._onto = onto
+        self._directories: dict[str, Dir] = {}
 
-    def add(self, path: str, source: str | File) -> None:
+    def result(self) -> Dir | Target:
+        return {} if self._root is None else self._root
+
+    def add(self, path: str, source: Target) -> None:
+        if not path:
+            self._add_root(source)
+            return
         above, _, name = path.rpartition("/")
         entries = self._directories.get(above) or self._directory(above)
-        if name in entries or (not name and entries):
-            existing = entries[name] if name else entries
+        if name in entries:
+            existing = entries[name]
             if isinstance(existing, dict) and BASE not in existing:
-                raise InputError(
-                    f"{quote('/' + path)} is already mapped, as the parent of an earlier mapping; "
-                    "list it first"
-                )
-            raise InputError(f"{quote('/' + path)} is already mapped")
-        if name:
-            entries[name] = source
+                raise InputError("it holds an earlier mapping, so list it first: Already mapped")
+            raise InputError("Already mapped")
+        entries[name] = source
+
+    def _add_root(self, source: Target) -> None:
+        if self._root is not self._onto:
+            raise InputError("Root can be mapped at most once, so list it first")
+        if self._root is not None:
+            raise InputError("the sandbox exists: Already mapped")
+        tree = self._as_tree(source)
+        if tree is None:
+            self._root = source
         else:
-            entries[BASE] = self._as_tree(path, source)
+            self._root = self._directories[""] = {BASE: tree}
 
     def _directory(self, path: str) -> Dir:
         entries = self._directories.get(path)
         if entries is None:
-            above, _, name = path.rpartition("/")
-            parent, entries = self._directory(above), {}
-            source = parent.get(name)
-            if isinstance(source, str | File):
-                entries[BASE] = self._as_tree(path, source)
-            parent[name] = self._directories[path] = entries
+            if path:
+                above, _, name = path.rpartition("/")
+                parent = self._directory(above)
+                entries = parent[name] = self._opened(path, parent.get(name))
+            else:
+                entries = self._root = self._opened(path, self._root)
+            self._directories[path] = entries
         return entries
 
-    def _as_tree(self, path: str, source: str | File) -> Tree:
+    def _opened(self, path: str, node: "Node | None") -> Dir:
+        """A new directory that shows what `node` does, for more mappings to go in."""
+        if not isinstance(node, str | File):
+            return dict(node) if isinstance(node, dict) else {}
+        tree = self._as_tree(node)
+        if tree is None:
+            raise InputError(f"{quoted('/' + path)} is not a directory: Already mapped")
+        return {BASE: tree}
+
+    def _as_tree(self, source: Target) -> Tree | None:
         target = source if isinstance(source, str) else source.path
         if not stat.S_ISDIR(_status(target, self._resolver).st_mode):
-            raise InputError(
-                f"{quote('/' + path)} has to be a directory, but {quote(target)} is not a directory"
-            )
+            return None
         return Tree(target, writable=isinstance(source, File))

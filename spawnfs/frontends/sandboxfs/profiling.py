@@ -16,7 +16,9 @@ def cpu_profile(path: str) -> Iterator[None]:
     try:
         open(path, "wb").close()
     except OSError as error:
-        raise InputError(f"cannot open --cpu_profile {describe(error)}") from None
+        raise InputError(
+            f"Failed to start CPU profile: cannot open --cpu_profile {describe(error)}"
+        ) from None
     # From Python 3.12 one profiler sees every thread, and there can be no second.
     per_thread = sys.version_info < (3, 12)
     profiles = []

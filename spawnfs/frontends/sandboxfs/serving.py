@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import queue
 import signal
 import stat
 import threading
@@ -14,6 +13,7 @@ from spawnfs.base.surroundings import lift
 from spawnfs.frontends.sandboxfs.protocol import Mapping
 from spawnfs.frontends.sandboxfs.sandboxes import Sandboxes
 from spawnfs.frontends.sandboxfs.streams import Stream, write_all
+from spawnfs.frontends.sandboxfs.wording import bare, quoted
 from spawnfs.vfs import mounting
 from spawnfs.vfs.mapped.mount import MappedMount, mount_mapped
 
@@ -33,50 +33,60 @@ def serve(
     xattrs: bool,
 ) -> None:
     """Returns after an unmount from outside. Any other end is a SpawnfsError."""
-    # A signal, or None once the filesystem has stopped. This queue is safe in a signal handler.
-    events: queue.SimpleQueue[signal.Signals | None] = queue.SimpleQueue()
+    # Each signal writes its number to this pipe, and the end of the filesystem writes 0. A handler
+    # in Python would not run if its signal came just as the main thread began to wait.
+    events, sender = os.pipe()
+    os.set_blocking(sender, False)
+    signal.set_wakeup_fd(sender, warn_on_full_buffer=False)
     for number in _SIGNALS:
-        signal.signal(number, lambda caught, _: events.put(signal.Signals(caught)))
+        signal.signal(number, lambda *_: None)
     lift("NOFILE")  # Each file that is open in any sandbox is open here too.
-    mount_point = _prepare(mount_point)
-    sandboxes = Sandboxes(mount_point, mappings, ttl=ttl, xattrs=xattrs)
-    channels = Stream(input_path, output=False), Stream(output_path, output=True)
-    mount = mount_mapped(mount_point, sandboxes.fs, _ACCESS[allow])
+    # The original's order of checks: the streams, the mappings, and then the mount point.
+    requests, replies = Stream(input_path, output=False), Stream(output_path, output=True)
+    given, mount_point = mount_point, os.path.realpath(mount_point)
+    try:
+        sandboxes = Sandboxes(mount_point, mappings, ttl=ttl, xattrs=xattrs)
+        _prepare(given, mount_point)
+        replies.empty()
+        _log.info("Mounting file system onto %s", quoted(given))
+        mount = mount_mapped(mount_point, sandboxes.fs, _ACCESS[allow])
+    except (SpawnfsError, OSError) as error:
+        raise SpawnfsError(f"Failed to mount {bare(given)}: {describe(error)}") from None
     _log.info("mounted %s", mount_point)
 
     def watch() -> None:
         mount.thread.join()
-        events.put(None)
+        os.write(sender, b"\0")
 
     device = os.stat(mount_point).st_dev
     threading.Thread(target=watch, name="watch", daemon=True).start()
-    threading.Thread(target=_converse, args=(sandboxes, *channels), daemon=True).start()
-    caught = events.get()
-    if caught is not None:
+    threading.Thread(target=_converse, args=(sandboxes, requests, replies), daemon=True).start()
+    while (caught := os.read(events, 1)[0]) not in (0, *_SIGNALS):
+        pass
+    if caught:
+        _log.info("Caught signal %d; unmounting %s", caught, mount_point)
         _unmount_when_idle(mount, device)
     _log.info("served %s", mount.request_counts())
-    if caught is not None:
-        raise SpawnfsError(f"caught signal {caught.value} ({caught.name}) and unmounted")
+    if caught:
+        raise SpawnfsError(f"Caught signal {caught} ({signal.Signals(caught).name}) and unmounted")
     if mounting.is_dead(mount_point):
         mounting.clear_dead_mount(mount_point)
         raise SpawnfsError("the connection to the kernel was lost")
 
 
-def _prepare(given: str) -> str:
-    path = os.path.realpath(given)
+def _prepare(given: str, path: str) -> None:
     mounting.clear_dead_mount(path)
     try:
         if not stat.S_ISDIR(os.stat(given).st_mode):
-            raise InputError(f"cannot mount at {given}: Not a directory")
+            raise InputError("Not a directory")
     except OSError as error:
-        raise InputError(f"cannot mount at {describe(error)}") from None
+        raise InputError(error.strerror) from None
     if os.path.ismount(path):
         import psutil  # Slow to import, and seldom needed.
 
         mounts = {(m.device, m.mountpoint) for m in psutil.disk_partitions(all=True)}
         if ("spawnfs", path) in mounts:
-            raise InputError(f"cannot mount at {given}: another process is serving it")
-    return path
+            raise InputError("another process is serving it")
 
 
 def _converse(sandboxes: Sandboxes, requests: Stream, replies: Stream) -> None:
@@ -96,7 +106,7 @@ def _converse(sandboxes: Sandboxes, requests: Stream, replies: Stream) -> None:
             os.close(source)
     except OSError as error:
         _log.error("cannot talk to the client: %s", describe(error))
-    _log.info("the input has ended, so the mappings are frozen")
+    _log.info("Reached end of reconfiguration input, so the mappings are now frozen")
 
 
 def _unmount_when_idle(mount: MappedMount, device: int) -> None:
@@ -107,7 +117,10 @@ def _unmount_when_idle(mount: MappedMount, device: int) -> None:
                 mount.thread.join()
             elif not warned:
                 warned = True
-                _log.warning("%s is busy; it will be unmounted once it is idle", mount.path)
+                _log.warning(
+                    "Unmounting file system failed, as %s is busy; will retry until it is idle",
+                    mount.path,
+                )
         mount.thread.join(delay)
         delay = min(delay * 2, 0.5)
 

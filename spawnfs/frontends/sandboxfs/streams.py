@@ -1,12 +1,14 @@
 """The files that requests come from and replies go to."""
 
+import errno
 import os
 import queue
 import select
 import stat
 import threading
 
-from spawnfs.base.errors import InputError, describe
+from spawnfs.base.errors import InputError, refuse
+from spawnfs.frontends.sandboxfs.wording import bare
 
 
 class Stream:
@@ -18,23 +20,37 @@ class Stream:
 
     def __init__(self, path: str, *, output: bool) -> None:
         self._path = path
-        self._flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC if output else os.O_RDONLY
+        self._flags = os.O_WRONLY | os.O_CREAT if output else os.O_RDONLY
         self._opened: queue.SimpleQueue[int | OSError] = queue.SimpleQueue()
+        self._output_file: int | None = None
         self._is_fifo = (
             path != "-" and os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode)
         )
-        what = "--output" if output else "--input"
-        if self._is_fifo:
-            if not os.access(path, os.W_OK if output else os.R_OK):
-                raise InputError(f"cannot open {what} {path}: Permission denied")
-            return
         try:
-            descriptor = os.dup(int(output)) if path == "-" else os.open(path, self._flags, 0o666)
+            if not self._is_fifo:
+                self._open_now(output)
+            elif not os.access(path, os.W_OK if output else os.R_OK):
+                raise refuse(errno.EACCES)
         except OSError as error:
-            raise InputError(f"cannot open {what} {describe(error)}") from None
-        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
-            raise InputError(f"cannot open {what} {path}: Is a directory")
+            what = "output" if output else "input"
+            raise InputError(
+                f"Failed to open reconfiguration {what} '{bare(path)}': {error.strerror} (--{what})"
+            ) from None
+
+    def _open_now(self, output: bool) -> None:
+        named = self._path != "-"
+        descriptor = os.open(self._path, self._flags, 0o666) if named else os.dup(int(output))
+        mode = os.fstat(descriptor).st_mode
+        if stat.S_ISDIR(mode):
+            raise refuse(errno.EISDIR)
+        if named and output and stat.S_ISREG(mode):
+            self._output_file = descriptor
         self._opened.put(descriptor)
+
+    def empty(self) -> None:
+        """Not on opening: a second start by mistake must not wipe the replies of the first."""
+        if self._output_file is not None:
+            os.ftruncate(self._output_file, 0)
 
     def connect(self) -> None:
         if self._is_fifo:
