@@ -32,7 +32,7 @@ def test_static_mappings_nest_under_a_mapped_root(start, source):
     assert (source / "scratch/out").read_text() == "text"
     assert mode(fs.path / "dir/sub/new") == 0o555
     assert fs.create("box").is_dir() and not (source / "box").exists()
-    assert "exists" in fs.ask({"C": {"i": "file"}})["error"]
+    assert "Already mapped" in fs.ask({"C": {"i": "dir"}})["error"]
     assert "no sandbox" in fs.ask({"D": "dir"})["error"]
 
 
@@ -105,6 +105,16 @@ def test_read_only_mappings_refuse_every_change(fs, source):
         with fails_with(errno.EPERM):
             change()
     assert ((source / "file").read_text(), os.listdir(source / "dir/sub")) == ("text", ["leaf"])
+
+
+def test_deleting_an_open_file_changes_only_its_link_count(fs, source):
+    box = fs.create("box", mapping("/", source, writable=True))
+    with open(box / "file") as held:
+        before = os.fstat(held.fileno())
+        (box / "file").unlink()
+        after = os.fstat(held.fileno())
+    fields = [name for name in dir(before) if name.startswith("st_")]
+    assert [f for f in fields if getattr(before, f) != getattr(after, f)] == ["st_nlink"]
 
 
 def test_odd_names(fs, source):
