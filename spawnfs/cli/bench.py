@@ -12,12 +12,7 @@ from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.cli import flags
 
 
-class _Bench(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, [flags.expand_switch(word) for word in args])
-
-
-@click.command("bench", cls=_Bench)
+@click.command("bench", cls=flags.Command)
 @click.argument("workloads", nargs=-1, metavar="[WORKLOAD | SPAWNS.json | DIR/build.ninja]...")
 @click.option("--list", "list_them", is_flag=True, help="List the built-in workloads.")
 @click.option("--all", "everything", is_flag=True, help="Run every built-in workload.")

@@ -108,7 +108,9 @@ def test_warnings_open_every_report():
 
 def test_the_chart_draws_every_design_with_its_interval():
     times = {name: [n + 2, n + 2.1, n + 2.3] for n, name in enumerate([*STAGERS, "bindfs"])}
-    drawn = ElementTree.fromstring(chart.chart(results(comparison("w", {**times, "local": [1] * 3}))))
+    drawn = ElementTree.fromstring(
+        chart.chart(results(comparison("w", {**times, "local": [1] * 3})))
+    )
     assert set(times) < set(drawn.itertext())
     dots = [(float(each.get("cx")), each.get("cy")) for each in drawn.findall("{*}circle")]
     whiskers = {line.get("y1"): line for line in drawn.findall("{*}line[@stroke-width]")}

@@ -7,6 +7,7 @@ import pytest
 
 from spawnfs.bench import record
 from tests.host import counts_reads, expect_reads
+from tests.narrow_hosts import CONTAINER
 from tests.project import snapshot
 
 QUICK = ("--repeats", 1, "-d", "local,symlink")
@@ -72,7 +73,12 @@ def test_differing_outputs_are_named_first_with_their_causes(bench, project):
     assert done.stdout.index("Likely cause") < done.stdout.index("ms per spawn")
     (comparison,) = record.load(project.root / "r.json").comparisons
     causes = {each.spawn: each.cause for each in comparison.differences}
-    expected = {"kind": "a link from", "later": "reads an output", "clock": "time", "source": "path"}
+    expected = {
+        "kind": "a link from",
+        "later": "reads an output",
+        "clock": "time",
+        "source": "path",
+    }
     assert causes.keys() == expected.keys()
     assert all(words in causes[name] for name, words in expected.items()), causes
     assert (again := bench("--load", "r.json")).returncode == 0
@@ -115,7 +121,9 @@ def test_no_design_disturbs_another(bench, project, tmp_path, workload):
     names = [f"src/{number}" for number in range(20)]
     project.write({**dict.fromkeys(names, "text"), "../outside": "far"})
     inputs = {**{name: name for name in names}, "src/far": "../outside"}
-    project.write({"spawns.json": json.dumps(shell("cat src/* >all", inputs=inputs, outputs=["all"]))})
+    project.write(
+        {"spawns.json": json.dumps(shell("cat src/* >all", inputs=inputs, outputs=["all"]))}
+    )
     before = (tmp_path / "outside").stat().st_ctime_ns
 
     def requests(others):

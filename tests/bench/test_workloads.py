@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 
 import pytest
 
@@ -12,7 +10,6 @@ from spawnfs.base.errors import UnavailableError
 from spawnfs.bench import lab, record, targets
 from spawnfs.bench.workloads.case import Ground
 from spawnfs.bench.workloads.registry import WORKLOADS
-from spawnfs.staging.registry import STAGERS
 from tests.host import mounts_under, unavailable
 from tests.project import eventually
 

@@ -164,7 +164,10 @@ def test_the_lab_takes_a_manifest_and_leaves_its_directory_alone(tree, is_built)
     if is_built:
         tree.plain()
     stamps = {path: path.lstat().st_ctime_ns for path in tree.root.rglob("*")}
-    results, designs = tree.root.with_name("results.json"), ["hardlink", "symlink", "local", "fuse-cached"]
+    results, designs = (
+        tree.root.with_name("results.json"),
+        ["hardlink", "symlink", "local", "fuse-cached"],
+    )
     done = tree.project.cli(
         "bench", "build/build.ninja", "--repeats=1", "-d", ",".join(designs[is_built::2]),
         "--json", results, env=tree.env,
