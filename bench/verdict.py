@@ -28,8 +28,11 @@ def verdict(comparison: Comparison) -> str:
         return with_interval(stats.ratio(times[design], times[other]))
 
     text = f"{best} is the only stager that ran." if len(ranked) == 1 else _lead(times, ranked)
+    contenders = standings.contenders(times)
+    if len(contenders) > 1 and (beaten := ranked[len(contenders) :]):
+        text += f" Beaten: {', '.join(beaten)}."
     if OURS in ranked[2:]:
-        text += f" {OURS} takes {against(OURS, best)} as long as the best."
+        text += f" {OURS} takes {against(OURS, best)} the time of {best}."
     if LOCAL in times:
         for design in dict.fromkeys([best, OURS if OURS in ranked else best]):
             text += f" {design} takes {against(design, LOCAL)} the time of no sandbox."

@@ -128,7 +128,8 @@ def test_the_chart_draws_every_design_with_its_interval():
         ({"fuse": [1, 1, 1], "copy": [1.2, 1.3, 1.4]}, "fuse and copy are too close to call."),
         ({"fuse": [1] * 5, "copy": [1.01] * 5}, "fuse and copy are level, within 5%."),
         ({"fuse": [1], "copy": [2]}, "fuse is ahead, 2.00x faster than copy, with too few samples"),
-        ({"fuse-cached": [8], "fuse": [4], "copy": [2]}, "fuse-cached takes 4.00x as long"),
+        ({"fuse-cached": [8], "fuse": [4], "copy": [2]}, "takes 4.00x the time of copy"),
+        ({"fuse": [1] * 5, "copy": [1] * 5, "symlink": [2] * 5}, "within 5%. Beaten: symlink."),
         ({"local": [1], "bindfs": [1], "fuse": [2]}, "fuse takes 2.00x the time of no sandbox"),
         # copy stopped early, and then the machine slowed down.
         ({"fuse": [1] * 3 + [9] * 6, "copy": [2] * 3}, "fuse wins, 2.00x faster than copy."),
