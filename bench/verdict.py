@@ -63,8 +63,9 @@ class Map:
     rows: dict[float, dict[int, Estimate]]
 
     def break_even(self, fraction: float) -> str:
-        points = sorted((count, each.value) for count, each in self.rows[fraction].items())
-        if all(is_tie(each) for each in self.rows[fraction].values()):
+        row = self.rows[fraction]
+        points = sorted((count, each.value) for count, each in row.items() if not is_tie(each))
+        if not points:
             return "too close to call"
         crossings = []
         for (few, before), (many, after) in itertools.pairwise(points):
@@ -72,7 +73,12 @@ class Map:
                 count = few * (many / few) ** (math.log(before) / math.log(before / after))
                 turn = "wins" if after >= 1 else "loses"
                 crossings.append(f"{turn} above about {float(f'{count:.2g}'):,.0f} inputs")
-        return "; ".join(crossings) or f"{'wins' if points[0][1] >= 1 else 'loses'} throughout"
+        if crossings:
+            return "; ".join(crossings)
+        outcome = "wins" if points[0][1] >= 1 else "loses"
+        if len(points) == len(row):
+            return f"{outcome} throughout"
+        return f"{outcome} with {' or '.join(f'{count:,}' for count, _ in points)} inputs"
 
 
 def maps(sweep: Sequence[Comparison]) -> list[Map]:

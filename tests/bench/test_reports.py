@@ -149,6 +149,24 @@ def test_the_break_even_point_lies_between_a_loss_and_a_win():
     assert found.break_even(1) == "loses throughout"
 
 
+@pytest.mark.parametrize(
+    ("ours", "expected"),
+    [
+        ([[1, 1.9, 3], [1] * 3, [1] * 3], "wins with 1,000 or 10,000 inputs"),
+        ([[4] * 3, [1, 1.9, 3], [1, 1.9, 3]], "loses with 100 inputs"),
+        ([[4] * 3, [1, 2.1, 3], [1] * 3], "wins above about 1,000 inputs"),
+        ([[1, 1.9, 3]] * 3, "too close to call"),
+    ],
+)
+def test_a_point_of_the_sweep_that_is_within_noise_neither_wins_nor_loses(ours, expected):
+    sweep = [
+        comparison("s", {"fuse": times, "symlink": [2] * 3}, inputs=inputs, fraction_read=1)
+        for inputs, times in zip([100, 1_000, 10_000], ours, strict=True)
+    ]
+    (found,) = verdict.maps(sweep)
+    assert found.break_even(1) == expected
+
+
 def test_targets_are_judged_in_their_own_direction():
     times = {"fuse-cached": [1.1, 1.3, 1.4], "local": [1] * 3, "symlink": [13] * 3}
     rows = [figures.target_cells(each) for each in targets.judge([comparison("compile", times)])]
