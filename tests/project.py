@@ -34,15 +34,18 @@ def eventually(condition, patience=30):
     return value
 
 
-def processes_of(marker, patience=0):
-    """The live processes that have `marker` in their arguments."""
+def processes_of(marker, patience=0, word=None):
+    """The live processes that have `marker` within an argument, and `word` as a whole one.
+
+    Choose among them with `word`: any may have ended by the time that a caller asks it more.
+    """
+
+    def matches(words):
+        return any(str(marker) in each for each in words) and (word is None or word in words)
+
     deadline = time.monotonic() + patience
     while True:
-        found = [
-            process
-            for process in psutil.process_iter(["cmdline"])
-            if any(str(marker) in word for word in process.info["cmdline"] or ())
-        ]
+        found = [p for p in psutil.process_iter(["cmdline"]) if matches(p.info["cmdline"] or ())]
         if not found or time.monotonic() >= deadline:
             return found
         time.sleep(0.02)

@@ -180,7 +180,7 @@ def test_an_interrupt_leaves_nothing_behind(each, number):
     spawns = [{"argv": ["sh", "-c", f"trap '' INT TERM; sleep {mark}"]}] * 3
     each.write({"spawns.json": json.dumps(spawns)})
     with each.start("run", "-j2", "--spawn_strategy", strategy, "spawns.json") as run:
-        eventually(lambda: sum(p.info["cmdline"][0] == "sleep" for p in processes_of(mark)) == 2)
+        eventually(lambda: len(processes_of(mark, word="sleep")) == 2)
         run.send_signal(number)
         assert run.wait() == 128 + number
         assert "Traceback" not in run.stderr.read()

@@ -21,7 +21,7 @@ from spawnfs.base.home import Home
 from spawnfs.base.service import Service, short_address
 from spawnfs.daemon import wire
 from tests.host import mounts_under
-from tests.project import eventually, sh
+from tests.project import eventually, has_ended, sh
 
 CACHED = "fuse-cached" if sys.platform == "linux" else "fuse"
 
@@ -207,7 +207,7 @@ def test_it_stops_when_idle_but_not_while_it_has_a_view(alone):
         with pytest.raises(psutil.TimeoutExpired):
             daemon.wait(1.6)
         assert (path / "f").read_text() == "x"
-    eventually(lambda: not daemon.is_running() or daemon.status() == psutil.STATUS_ZOMBIE)
+    eventually(lambda: has_ended(daemon))
     assert mounts_under(alone.home) == []
 
 

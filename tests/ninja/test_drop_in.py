@@ -242,7 +242,7 @@ def test_after_an_interruption_nothing_runs_and_ninja_can_finish(tree, how):
     tree.edges({"a:": "touch a", "b: a": f'echo half > b; sh -c "$$WAIT" {marker}; echo whole > b'})
     env = {**tree.env, "WAIT": "sleep 100; :"}
     with tree.project.start("ninja", "-C", "build", env=env, start_new_session=True) as process:
-        eventually(lambda: any("sleep 100; :" in p.info["cmdline"] for p in processes_of(marker)))
+        eventually(lambda: processes_of(marker, word=env["WAIT"]))
         if how == "ctrl-c":
             os.killpg(process.pid, signal.SIGINT)
         else:

@@ -59,7 +59,7 @@ def test_it_starts_the_endpoint_on_demand_and_again_after_a_kill(alone, wrapper)
             assert (result.stdout, result.details["cache_hit"]) == (b"lies here", False)
         assert "does not know this build" in alone.one(sh(":"), remote_instance_name="x").error
         assert alone.one(sh("mkfifo o", outputs=["o"])).status == "error"
-        (host,) = [p for p in processes_of(alone.home) if "spawnfs.host" in p.cmdline()]
+        (host,) = processes_of(alone.home, word="spawnfs.host")
         host.send_signal(signal.SIGKILL)
         eventually(lambda: has_ended(host))  # noqa: B023
     log = (alone.home / "state/worker-host.log").read_text()

@@ -39,6 +39,6 @@ def unique():
     return str(uuid.uuid4()).encode()
 
 
-def sleep_marker():
+def sleep_marker(seconds=600):
     """A duration by which `processes_of` finds one `sleep`."""
-    return f"600.{uuid.uuid4().int % 10**9}"
+    return f"{seconds:.1f}{uuid.uuid4().int % 10**9}"

@@ -14,6 +14,7 @@ import pytest
 import spawnfs
 from spawnfs.base import patience
 from tests.project import eventually, processes_of, sh
+from tests.remote.trees import sleep_marker
 from tests.safety.slow_disk import slow_disk
 from tests.safety.ways import FUSE, Way, wait_for
 
@@ -168,12 +169,10 @@ def test_another_process_is_stopped_while_it_runs_the_spawn(alone, room, request
     way.write({"out": "earlier"})
     way.said("true")
     if name == "worker":
-        others = [
-            each for each in processes_of(alone.home) if "spawnfs.host" in str(each.cmdline())
-        ]
+        others = processes_of(alone.home, word="spawnfs.host")
     else:
         others = [psutil.Process(request.getfixturevalue("server").process.pid)]
-    marker = f"61.{abs(hash(room)) % 10**6}"
+    marker = sleep_marker(61)
     with ThreadPoolExecutor() as pool:
         run = pool.submit(way.run, f"sleep {marker}", outputs=["out"], timeout=4)
         eventually(lambda: processes_of(marker))
@@ -195,11 +194,12 @@ def test_the_daemon_of_a_server_is_stopped(project, request):
 def test_waiting_in_a_queue_is_no_stall(project, request, impatient, name):
     way = Way(project, name, request)
     way.said("true")
-    first = [way.spawn("sleep 4.5") for _ in range(1 if name == "worker" else 4)]
+    marker = sleep_marker(4.5)
+    first = [way.spawn(f"sleep {marker}") for _ in range(1 if name == "worker" else 4)]
     options = {"jobs": 5, "worker_max_instances": 1}
     with ThreadPoolExecutor() as pool:
         run = pool.submit(project.run, first, **options)
-        eventually(lambda: [p for p in processes_of("4.5") if p.cmdline() == ["sleep", "4.5"]])
+        eventually(lambda: processes_of(marker, word="sleep"))
         assert way.run("true", options, timeout=1).status == "ok"
         assert {result.status for result in run.result(HANG)} == {"ok"}
 
