@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 import time
+import uuid
 
 import psutil
 
@@ -49,6 +50,11 @@ def processes_of(marker, patience=0, word=None):
         if not found or time.monotonic() >= deadline:
             return found
         time.sleep(0.02)
+
+
+def sleep_marker(seconds=600):
+    """A duration by which `processes_of` finds one `sleep`."""
+    return f"{seconds:.1f}{uuid.uuid4().int % 10**9}"
 
 
 def has_ended(process):

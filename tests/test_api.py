@@ -5,14 +5,13 @@ import shutil
 import site
 import subprocess
 import sys
-import uuid
 from pathlib import Path
 
 import pytest
 import trio
 
 import spawnfs
-from tests.project import processes_of, sh
+from tests.project import processes_of, sh, sleep_marker
 
 CHECKOUT = Path(__file__).parent.parent
 
@@ -46,7 +45,7 @@ async def test_trio_runs_and_views(project):
 
 
 async def test_cancelling_kills_the_command_and_cleans_up(project):
-    mark = f"3600.{uuid.uuid4().int}"
+    mark = sleep_marker(3600)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(spawnfs.run_async, sh(f"sleep {mark}"), project.options())
         while not processes_of(mark):

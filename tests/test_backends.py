@@ -9,7 +9,6 @@ import signal
 import socket
 import sys
 import tempfile
-import uuid
 from pathlib import Path
 
 import pytest
@@ -21,7 +20,7 @@ from spawnfs.execution.backends.landlock import LandlockSandbox
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.backends.registry import SANDBOXED
 from spawnfs.staging.registry import STAGERS
-from tests.project import CONNECT, eventually, processes_of, sh, snapshot
+from tests.project import CONNECT, eventually, processes_of, sh, sleep_marker, snapshot
 
 pytestmark = pytest.mark.user
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -160,7 +159,7 @@ def test_the_process_starts_clean(each, monkeypatch):
 
 @linux
 def test_nothing_outlives_the_command(each):
-    mark = f"3600.{uuid.uuid4().int}"
+    mark = sleep_marker(3600)
     assert each.output(sh(f"(setsid sleep {mark} &); sleep {mark} & echo done")) == "done\n"
     assert processes_of(mark) == []
 
@@ -175,7 +174,7 @@ def test_a_timeout_asks_first_then_kills(each):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_nothing_behind(each, number):
-    mark = f"3600.{uuid.uuid4().int}"
+    mark = sleep_marker(3600)
     strategy = each.defaults["spawn_strategy"][0]
     spawns = [{"argv": ["sh", "-c", f"trap '' INT TERM; sleep {mark}"]}] * 3
     each.write({"spawns.json": json.dumps(spawns)})

@@ -1,6 +1,5 @@
 """`spawnfs.Session`, and the ways in which the API takes paths."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 
 import spawnfs
 from spawnfs import Options, Session, Spawn, SpawnfsError
-from tests.project import eventually, processes_of, sh
+from tests.project import eventually, processes_of, sh, sleep_marker
 from tests.safety.ways import WAYS, Way
 
 pytestmark = pytest.mark.user
@@ -65,7 +64,7 @@ def test_a_failure_or_bad_input_spoils_nothing(project):
 
 
 def test_an_exception_kills_what_still_runs(project):
-    marker = f"3600.{threading.get_native_id()}"
+    marker = sleep_marker(3600)
     with ThreadPoolExecutor() as pool:
         with pytest.raises(KeyError), Session(project.options()) as session:
             run = pool.submit(session.run, sh(f"sleep {marker}"))

@@ -13,9 +13,8 @@ from spawnfs.execution.workers import example
 from tests.bazel import example_workspace, outputs
 from tests.host import PYTHON
 from tests.narrow_hosts import CONTAINER
-from tests.project import SPAWNFS, Project, eventually, processes_of
+from tests.project import SPAWNFS, Project, eventually, processes_of, sleep_marker
 from tests.remote.servers import Served
-from tests.remote.trees import sleep_marker
 
 MARKER = sleep_marker()
 FILES = {

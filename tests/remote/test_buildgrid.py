@@ -10,7 +10,7 @@ from spawnfs import Batch, Spawn
 from spawnfs.base.cancel import Cancel
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.plan import plan
-from tests.project import Project, eventually, processes_of, sh, snapshot
+from tests.project import Project, eventually, processes_of, sh, sleep_marker, snapshot
 from tests.remote.buildgrid_farm import INSTANCES, buildgrid
 
 pytestmark = pytest.mark.xdist_group("buildgrid")
@@ -167,7 +167,7 @@ def test_an_action_that_the_worker_rejects_runs_once(remote):
 
 
 def test_cancelling_kills_the_action_on_the_worker(remote):
-    marker, cancel = f"600.{uuid.uuid4().int % 10**9}", Cancel()
+    marker, cancel = sleep_marker(), Cancel()
     tasks = plan(Batch([Spawn(["sleep", marker])]), remote.root)
     with Executor(remote.options()) as executor, ThreadPoolExecutor(1) as pool:
         running = pool.submit(lambda: list(executor.run(tasks, cancel)))

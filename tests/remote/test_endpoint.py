@@ -9,10 +9,10 @@ import zstandard
 
 from spawnfs.execution.remote import messages, pb
 from spawnfs.execution.remote.messages import Code, digest_of
-from tests.project import eventually, processes_of
+from tests.project import eventually, processes_of, sleep_marker
 from tests.remote.raw import Raw, asked_again, code_of, named
 from tests.remote.servers import Served
-from tests.remote.trees import Blobs, sleep_marker, unique
+from tests.remote.trees import Blobs, unique
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Transfer, get_capabilities
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
 from spawnfs.execution.remote.messages import Code, digest_of, seconds_of
-from tests.project import eventually, processes_of, sh
+from tests.project import eventually, processes_of, sh, sleep_marker
 from tests.remote.servers import bare_engine
-from tests.remote.trees import Blobs, sleep_marker, unique
+from tests.remote.trees import Blobs, unique
 
 RUNNER = os.path.join(sysconfig.get_path("scripts"), "spawnfs-runner")
 

@@ -14,9 +14,8 @@ import pytest
 import spawnfs
 from spawnfs.cli import serve
 from tests.host import require_engine
-from tests.project import Project, eventually, processes_of, sh
+from tests.project import Project, eventually, processes_of, sh, sleep_marker
 from tests.remote.servers import Served
-from tests.remote.trees import sleep_marker
 
 
 @pytest.fixture(params=["embedded", "buildbox"])

@@ -14,9 +14,8 @@ from spawnfs import Batch, Spawn, SpawnfsError
 from spawnfs.base.cancel import Cancel
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.plan import plan
-from tests.project import Project, eventually, processes_of, sh, snapshot
+from tests.project import Project, eventually, processes_of, sh, sleep_marker, snapshot
 from tests.remote.servers import edit, free_port, refuse
-from tests.remote.trees import sleep_marker
 
 SOURCES = {"src/a": "same", "src/b": "same", "src/sp ace/é": "x", "src/empty": "", "hidden": "no"}
 

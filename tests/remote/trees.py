@@ -37,8 +37,3 @@ class Blobs(dict):
 
 def unique():
     return str(uuid.uuid4()).encode()
-
-
-def sleep_marker(seconds=600):
-    """A duration by which `processes_of` finds one `sleep`."""
-    return f"{seconds:.1f}{uuid.uuid4().int % 10**9}"

@@ -13,8 +13,7 @@ import pytest
 
 import spawnfs
 from spawnfs.base import patience
-from tests.project import eventually, processes_of, sh
-from tests.remote.trees import sleep_marker
+from tests.project import eventually, processes_of, sh, sleep_marker
 from tests.safety.slow_disk import slow_disk
 from tests.safety.ways import FUSE, Way, wait_for
 
