@@ -1,6 +1,7 @@
 BIN := .venv/bin
 SUITE := pytest -n 4 --dist loadgroup
 PACKAGES := spawnfs $(addprefix spawnfs/,vfs daemon staging execution bench)
+LISTENER := setup.py $(wildcard execution/tracing/listener/*.[ch])
 
 # The distribution's Python comes first, as it is the one that its python3-dev fits.
 PYTHON ?= $(shell for p in /usr/bin/python3 python3 python3.13 python3.12 python3.11; do \
@@ -32,6 +33,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy -p spawnfs
 	$(BIN)/mypy -p spawnfs --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports
+	$(CC) -std=gnu11 -O2 -Wall -Wextra -Werror $(filter %.c,$(LISTENER)) -o /dev/null
 
 bench: .venv/installed-dev
 	$(BIN)/spawnfs bench
@@ -42,7 +44,7 @@ fuzz: .venv/installed-dev
 system-packages:
 	@scripts/system-packages
 
-.venv/installed: pyproject.toml | system-packages
+.venv/installed: pyproject.toml $(LISTENER) | system-packages
 	@test -n "$(PYTHON)" || { echo "spawnfs needs Python 3.11 or later: set PYTHON" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from spawnfs.vfs.mapped.mount import MappedMount
 
 _log = logging.getLogger(__name__)
-POINTS = {"fuse-cached": "slots", "fuse-traced": "traced-slots", "fuse": "views"}
+POINTS = {"fuse-cached": "slots", "fuse": "views"}
 
 
 class Mounts:
     def __init__(self, home: Home) -> None:
         self._off_limits = frozenset([home.state])
         self._paths = {name: home.path(point) for name, point in POINTS.items()}
-        self._cached: dict[str, CachedMount] = {}
+        self._cached: CachedMount | None = None
         self._mapped: MappedMount | None = None
         self._lock = threading.Lock()
 
@@ -35,18 +35,16 @@ class Mounts:
             except UnavailableError as error:
                 _log.warning("%s", error)
 
-    def cached(self, name: str) -> "CachedMount":
+    def cached(self) -> "CachedMount":
         if sys.platform != "linux":
             raise UnavailableError("it needs Linux", "use --stager fuse")
         from spawnfs.vfs.cached.mount import CachedMount
 
         with self._lock:
-            if name not in self._cached or not self._cached[name].is_serving():
-                path = self._prepare(name, self._cached.pop(name, None))
-                self._cached[name] = CachedMount(
-                    path, self._off_limits, traced=name == "fuse-traced"
-                )
-            return self._cached[name]
+            if self._cached is None or not self._cached.is_serving():
+                old, self._cached = self._cached, None
+                self._cached = CachedMount(self._prepare("fuse-cached", old), self._off_limits)
+            return self._cached
 
     def mapped(self) -> "MappedMount":
         from spawnfs.vfs.mapped.filesystem import MappedFilesystem
@@ -83,7 +81,8 @@ class Mounts:
         return directory
 
     def current(self) -> "dict[str, CachedMount | MappedMount]":
-        return {**self._cached, **({"fuse": self._mapped} if self._mapped else {})}
+        mounts = {"fuse-cached": self._cached, "fuse": self._mapped}
+        return {name: mount for name, mount in mounts.items() if mount}
 
     def close(self) -> None:
         for mount in self.current().values():

@@ -124,7 +124,7 @@ class Daemon:
                 raise InputError("the first request must be a hello, in this daemon's version")
             case wire.Mount():
                 if request.filesystem != "fuse":
-                    return {"path": self._mounts.cached(request.filesystem).path}
+                    return {"path": self._mounts.cached().path}
                 mapped = self._mounts.mapped()
                 return {"path": mapped.path, "changes_views": mapped.invalidates}
             case wire.DefineSet():

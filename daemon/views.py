@@ -13,7 +13,7 @@ from spawnfs.base.paths import check_name
 from spawnfs.daemon import wire
 from spawnfs.daemon.mounts import Mounts
 from spawnfs.daemon.sets import Sets
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import SEEN, Report
 from spawnfs.vfs.tree import merge
 
 if TYPE_CHECKING:
@@ -103,8 +103,11 @@ class Views:
 
         view: _InSlot | _Mapped
         if request.filesystem != "fuse":
-            cached = self._mounts.cached(request.filesystem)
-            view = _InSlot(cached, cached.slots.acquire(tree, since, audit=request.audit))
+            cached = self._mounts.cached()
+            slot = cached.slots.acquire(tree, since, audit=request.audit, record=request.record)
+            view = _InSlot(cached, slot)
+        elif request.record:
+            raise InputError("only `fuse-cached` can record what is read")
         else:
             from spawnfs.vfs.mapped.view import FOREVER, View
 
@@ -171,7 +174,7 @@ def _reported(view: _InSlot | _Mapped, report: Report) -> wire.Message:
     faults = list(report.faults)
     if not view.mount.is_serving():
         faults.append(f"{view.mount.path} was unmounted while the view was in use")
-    seen = {"found": report.found, "missed": report.missed, "opened": report.opened}
+    seen = {name: getattr(report, name) for name in SEEN}
     return {
         "faults": faults,
         **{key: each.copy() for key, each in seen.items() if each is not None},

@@ -25,7 +25,7 @@ from spawnfs.vfs.tree import (
 
 VERSION = 1
 Message: TypeAlias = dict[str, Any]
-Filesystem: TypeAlias = Literal["fuse-cached", "fuse-traced", "fuse"]
+Filesystem: TypeAlias = Literal["fuse-cached", "fuse"]
 
 
 class Request(Struct, tag_field="op", forbid_unknown_fields=True):
@@ -57,7 +57,7 @@ class DefineSet(Request, tag="define_set"):
     """In place of `tree`: a directory of blobs, a root's hash, and perhaps a file of places."""
 
 
-class CreateView(Request, tag="create_view"):
+class CreateView(Request, tag="create_view", omit_defaults=True):
     filesystem: Filesystem
     tree: Any
     sets: tuple[str, ...] = ()
@@ -66,6 +66,7 @@ class CreateView(Request, tag="create_view"):
     audit: bool = False
     id: str | None = None
     """Names a view that outlasts its connection."""
+    record: bool = False
 
 
 class ChangeView(Request, tag="change_view"):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from spawnfs.execution.standing import Standing
 
 if TYPE_CHECKING:
-    from spawnfs.execution.launcher.protocol import Kind, Rules, Watch
+    from spawnfs.execution.launcher.protocol import Kind, Rules
 
 
 class Mount(NamedTuple):
@@ -32,13 +32,9 @@ class Command(Struct):
     view_from: int = 0
     """The index of the first of `mounts` that shows the view, or lies over it."""
     rules: "Rules | None" = None
-    watch: "Watch | None" = None
-    channel: int | None = None
-    """`watching` sets these two."""
+    local_sockets: bool = True
+    """Whether it may reach servers by Unix sockets."""
     new_session: bool = True
-    umask: int = 0o022
-    one_stream: bool = False
-    """Whether its errors share the pipe of its output, which keeps the two in order."""
     why_unseen: Callable[[str], str | None] = lambda _: None
     """For a path at which the command found nothing: why, and what to do, if the user has it."""
 

@@ -74,8 +74,6 @@ class Launchers:
     ) -> Process | Exit:  # fmt: skip
         """An Exit if it cannot start. `descriptors` become 0, 1 and 2."""
         cancel, run, races = cancel or Cancel(), self._message(command, timeout), 0
-        if command.channel is not None:
-            descriptors = [*descriptors, command.channel]
         while True:
             launcher = self._take(command.standing)
             launcher.standing = command.standing
@@ -110,9 +108,8 @@ class Launchers:
             "mounts": [each[:3] for each in command.mounts],
             "view_from": command.view_from,
             "rules": command.rules,
-            "watch": command.watch,
+            "local_sockets": command.local_sockets,
             "new_session": command.new_session,
-            "umask": command.umask,
             "timeout": timeout,
             "grace": self._grace,
         }
@@ -130,13 +127,13 @@ class Launchers:
             with contextlib.ExitStack() as theirs:
                 given, readers = [os.open(os.devnull, os.O_RDONLY)], []
                 theirs.callback(os.close, given[0])
-                for _ in range(1 if command.one_stream else 2):
+                for _ in range(2):
                     reader, writer = os.pipe()
                     ours.callback(os.close, reader)
                     theirs.callback(os.close, writer)
                     readers.append(reader)
                     given.append(writer)
-                process = self.start(command, [*given[:2], given[-1]], timeout, cancel)
+                process = self.start(command, given, timeout, cancel)
             if isinstance(process, Exit):
                 cancel.check()
                 return process
@@ -149,7 +146,7 @@ class Launchers:
             finally:
                 ended = process.wait()
         cancel.check()
-        ended.stdout, ended.stderr = streams[0], b"".join(streams[1:])
+        ended.stdout, ended.stderr = streams
         return ended
 
     def dismiss(self) -> None:

@@ -77,8 +77,8 @@ def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> 
         return SetupError(f"cannot {doing}: {cause}", USER_NAMESPACE_REMEDY)
     if step == "landlock":
         return SetupError(f"cannot restrict a command with Landlock: {cause}")
-    if step == "watch":
-        return SetupError(f"cannot watch a command with seccomp: {cause}")
+    if step == "seccomp":
+        return SetupError(f"cannot keep a command from the host's sockets: {cause}")
     if step == "directory":
         return SetupError(f"cannot enter {command.cwd}: {cause}")
     if isinstance(detail, bytes):

@@ -41,7 +41,7 @@ class Pipeline(abc.ABC):
     def run(self) -> None:
         with self.checked() as (view, report):
             if report.auditing:
-                from spawnfs.execution.audit import audit
+                from spawnfs.execution.tracing.audit import audit
 
                 self.attempt.result.audit = audit(self.task, report, view)
             self.deliver(view.collect())

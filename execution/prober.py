@@ -82,10 +82,6 @@ class Prober:
         self._require(name, lambda: self._try_backend(backend))
         return backend
 
-    def backend_without_mounts(self) -> Backend:
-        """The best that leaves every path as the host has it."""
-        return self._first(SANDBOXED[-2:], self.backend)
-
     def stager(
         self,
         name: str,

@@ -8,7 +8,8 @@ layers, each of which may import only those above it:
     daemon      the long-lived process that serves views, its protocol and its client
     staging     the stagers, their views, and output collection
     execution   spawns, the pipeline, backends, strategies, workers, the remote client, the host
-    frontends   other people's formats: sandboxfs, execution logs, serving remote execution
+    checking    judging any build tool's steps by what they accessed, and proving by replay
+    frontends   other people's formats: Ninja, Bazel, sandboxfs, execution logs, remote execution
     bench       workloads, A/B runs, reports
     api, host   this interface, and the warm host's process
     cli         the command line

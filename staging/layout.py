@@ -53,6 +53,8 @@ class Layout:
     batch: str | None = None
     """Input sets are checked against the disk once for each value; with None, every time."""
     audit: bool = False
+    record: bool = False
+    """With `audit`: also note what is read and listed, and show the disk's modes and times."""
     discovers: bool = False
     """True if `own` has all of the execroot, beside what the spawn declares."""
     guard: bool = True

@@ -1,9 +1,13 @@
 """Every stager. The conformance suite, `doctor` and the benchmark all read this list."""
 
-from spawnfs.base.registry import Registry
-from spawnfs.staging.stager import Stager
+from typing import TYPE_CHECKING
 
-STAGERS: Registry[type[Stager]] = Registry(
+from spawnfs.base.registry import Registry
+
+if TYPE_CHECKING:
+    from spawnfs.staging.stager import Stager
+
+STAGERS: "Registry[type[Stager]]" = Registry(
     __package__,
     {
         "fuse-cached": "fuse_cached.FuseCachedStager",

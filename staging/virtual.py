@@ -11,7 +11,7 @@ from spawnfs.staging.layout import Layout
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
 from spawnfs.vfs.mounting import is_mounted, require_fuse
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import SEEN, Report
 from spawnfs.vfs.tree import Dir, merge, nest
 
 
@@ -53,9 +53,9 @@ class Served(View):
         self._client = stager.daemon.take()
         self._held.callback(stager.daemon.give_back, self._client)
         own, sets = _own_inputs(layout), layout.set_ids
-        reply = self._ask(
-            wire.CreateView(stager.filesystem, own, sets, layout.batch, scratch, layout.audit)
-        )
+        request = wire.CreateView(stager.filesystem, own, sets, layout.batch, scratch, layout.audit)
+        request.record = layout.record
+        reply = self._ask(request)
         self._name = reply["view"]
         self._held.callback(self._destroy)
         return str(reply["path"])
@@ -75,7 +75,7 @@ class Served(View):
 
     def _check_inputs(self) -> Report:
         reply = self._client.call(wire.CheckView(self._name))
-        seen = {key: set(reply[key]) for key in ("found", "missed", "opened") if key in reply}
+        seen = {key: set(reply[key]) for key in SEEN if key in reply}
         return Report(list(reply["faults"]), **seen)
 
     def _destroy(self) -> None:

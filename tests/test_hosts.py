@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -13,9 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from spawnfs import Spawn
-from spawnfs.base.polling import wait_for
 from spawnfs.bench.programs import sandboxed_python
-from spawnfs.execution.launcher import kernel
 from tests.project import sh
 
 CHECKOUT = Path(__file__).parent.parent
@@ -62,22 +59,6 @@ def test_a_python_is_found_for_spawns_though_ours_is_under_tmp(project, monkeypa
             patch.setattr(sys, "executable", os.fspath(ours))
             found = sandboxed_python()
         assert project.output(Spawn([found, "-ISc", "print(6 * 7)"])) == "42\n"
-
-
-@linux
-def test_a_process_is_reached_by_descriptor_in_any_python():
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
-        process = kernel.open_process(child.pid)
-        try:
-            assert not os.get_inheritable(process)
-            assert wait_for(process, seconds=0) == []
-            kernel.signal_process(process, signal.SIGUSR1)
-            assert wait_for(process) == [process]
-            assert child.wait() == -signal.SIGUSR1
-            with pytest.raises(ProcessLookupError):
-                kernel.signal_process(process, signal.SIGUSR1)
-        finally:
-            os.close(process)
 
 
 def requirements():

@@ -32,8 +32,7 @@ class Wait(Protocol):
 class Crew:
     """Each thread calls `serve`, which answers requests for as long as its `Wait` gives True."""
 
-    def __init__(self, device: int, serve: Callable[[Wait], None], *, spins: bool = True) -> None:
-        self.spin_ns = _SPIN_NS if spins else 0
+    def __init__(self, device: int, serve: Callable[[Wait], None]) -> None:
         self._device = device
         self._serve = serve
         self._members: list[_Member] = []
@@ -108,7 +107,7 @@ class _Member:
     def _await_request(self) -> int:
         # A command that reads cold files sends each request just after the last reply. Sleeping in
         # between lets the processor go idle, and waking it takes longer than most requests do.
-        poll, until = self._poll, time.monotonic_ns() + self._crew.spin_ns
+        poll, until = self._poll, time.monotonic_ns() + _SPIN_NS
         while self._in_a_burst and (now := time.monotonic_ns()) < until:
             if poll(0):
                 break

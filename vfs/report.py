@@ -3,6 +3,8 @@
 from msgspec import Struct
 
 _MAX_FAULTS = 20
+SEEN = ("found", "missed", "read", "listed")
+"""The fields that hold view paths."""
 
 
 class Report(Struct):
@@ -11,9 +13,9 @@ class Report(Struct):
     found: set[str] | None = None
     missed: set[str] | None = None
     """Under audit, the view paths that were looked up: those that exist and those that do not."""
-    opened: set[str] | None = None
-    """Under `fuse-traced`, the files that were opened. `missed` then has the declared names that
-    were looked for in vain, and the prefixes ('' or 'a/b/') of directories that were listed."""
+    read: set[str] | None = None
+    listed: set[str] | None = None
+    """In a recording view, also the files that were read, and the directories that were listed."""
 
     @classmethod
     def start(cls, audit: bool) -> "Report":

@@ -4,163 +4,167 @@ Inputs come from a copy of the project and outputs land beside that, but each vi
 project's real paths, which the commands name.
 """
 
-import collections
 import dataclasses
 import os
-from collections.abc import Mapping
+import shutil
+import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.home import Home
-from spawnfs.base.paths import AnyPath
 from spawnfs.base.python import original_environment
 from spawnfs.bench import interrupts, progress
 from spawnfs.bench.failures import why_failed
 from spawnfs.bench.record import printable
 from spawnfs.bench.workloads.case import Case
+from spawnfs.checking.exemptions import SIDE_FILES
+from spawnfs.checking.graph import Step
+from spawnfs.checking.replay import Replayer, Surroundings
 from spawnfs.daemon.control import stop_daemon
-from spawnfs.execution.executor import Executor
 from spawnfs.execution.options import Options
 from spawnfs.execution.result import Result
-from spawnfs.execution.spawn import Batch, Inputs, Spawn
-from spawnfs.frontends.ninja import reach
-from spawnfs.frontends.ninja.findings import is_scaffolding
-from spawnfs.frontends.ninja.graph import as_one
-from spawnfs.frontends.ninja.manifest import Edge
-from spawnfs.frontends.ninja.project import Project
-from spawnfs.frontends.ninja.request import Request, find_ninja
-from spawnfs.frontends.ninja.sandbox import tree_of
+from spawnfs.execution.runtime import Runtime
+from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.frontends.ninja.manifest import Manifest
+from spawnfs.frontends.ninja.project import NinjaProject
+from spawnfs.frontends.ninja.request import Request
 from spawnfs.staging.seeds import copy_seeds
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.tree import ABSENT, BASE, Dir, Tree, merge, nest
+from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, Symlink, Tree, merge, nest
 
 _SET = "project"
 
 
 class NinjaBuild:
     def __init__(self, path: str) -> None:
-        """Has Ninja check the manifest, and list the commands of its default targets."""
+        """Has Ninja check the manifest."""
         self._path = path
         directory, name = os.path.split(os.path.abspath(path))
-        # A compiler cache would answer for every design but the first.
-        env = {**original_environment(), "CCACHE_DISABLE": "1"}
-        request = Request(
-            ninja=find_ninja(), directory=os.path.realpath(directory), manifest=name, env=env
+        self._request = request = Request(
+            directory=os.path.realpath(directory), manifest=name, env=original_environment()
         )
-        if (listed := request.ask("commands")).returncode:
+        asked = [request.ninja, "-C", request.directory, "-f", name, "-t", "commands"]
+        if (listed := subprocess.run(asked, capture_output=True, check=False)).returncode:
             raise InputError(os.fsdecode(listed.stderr).strip())
-        self._project = project = Project(request)
-        groups = map(project.graph.edges_of, dict.fromkeys(os.fsdecode(listed.stdout).split("\n")))
-        self._groups = [each for each in groups if each and not project.runs_outside(each[0])]
-        if not self._groups:
+        self._manifest = Manifest(request.directory, name)
+        self._kept: dict[str, str] = {}
+        """Where each file that a rehearsed command made is kept."""
+        self._made: dict[str | None, list[str]] = {}
+        """Those files, by command."""
+        self._spawns: dict[str | None, Spawn] = {}
+        self._read_the_graph()
+        self._around = Surroundings(self._project)
+        if not self._pending:
             raise InputError(f"{path} has no commands to measure")
-        self._first_of = {edge: group[0] for group in self._groups for edge in group}
-        self._claimed: set[AnyPath] = set()
-        self._made: dict[Edge, dict[str, str | dict[str, object]]] = {}
+
+    def _read_the_graph(self) -> None:
+        """Steps with one command run as one. The last of `_pending` is the next that can run."""
+        project = NinjaProject(self._request, self._manifest, lambda p: self._kept.get(p, p))
+        graph, wanted = project.graph, project.graph.wanted_for(())
+        groups: dict[str | None, list[Step]] = {}
+        for step in graph.commands:
+            is_inside = all(map(project.covers, step.outputs))
+            if step in wanted and is_inside and not project.stands_apart(step):
+                groups.setdefault(step.command, []).append(step)
+        for step in wanted:
+            if step in graph.before(step):
+                raise InputError(f"{self._path}: dependency cycle at {step.id!r}")
+        left = (group for command, group in groups.items() if command not in self._spawns)
+        self._project = project
+        self._pending = sorted(left, key=lambda g: max(len(graph.before(s)) for s in g))[::-1]
 
     def case(self, place: Path, base: Options) -> Case:
-        project, execroot = self._project, place / "out"
+        execroot, around = place / "out", self._around
         execroot.mkdir(parents=True)
         sets = {_SET: self._copy(place / "in", place.parent)}
-        pairs = [*base.sandbox_add_mount_pair, *reach.named_in_tmp(project)]
-        case = Case(
-            printable(self._path), f"{len(self._groups):,} of Ninja's commands", execroot,
-            lambda _: Batch([]), None,
-            options={"sandbox_add_mount_pair": pairs}, places=project.places, foreign=True,
-        )  # fmt: skip
-        options = dataclasses.replace(
-            base, execroot=execroot, home=place / "home", audit=True, sandbox_at_execroot=True,
-            **case.options,
-        )  # fmt: skip
+        options = dataclasses.replace(base, execroot=execroot, home=place / "home")
         try:
-            with Executor(options, lambda _: None) as executor:
-                spawns = self._rehearse(executor, case, sets)
+            with Runtime(options, lambda _: None) as runtime:
+                self._rehearse(runtime, place / "rehearsed")
         finally:
             stop_daemon(home=options.home)
-        return dataclasses.replace(case, batch=lambda _: Batch(spawns, sets))
+        spawns = list(self._spawns.values())
+        pairs = [*base.sandbox_add_mount_pair, *around.named_in_tmp()]
+        return Case(
+            printable(self._path), f"{len(spawns):,} of Ninja's commands", execroot,
+            lambda _: Batch(spawns, sets), None,
+            options={"sandbox_add_mount_pair": pairs}, places=around.places, foreign=True,
+        )  # fmt: skip
 
     def _copy(self, copy: Path, scratch: Path) -> dict[str, dict[str, object]]:
         """Of the sources and what configuring wrote. Returns them as inputs."""
-        project = self._project
-        hidden = [*project.graph.generated, *(f"{root}/.git" for root in project.roots)]
-        tree = tree_of(project, ((path, ABSENT) for path in hidden))
-        for view_path, root in project.places:
+        hidden = [*self._outputs(), *(f"{root}/.git" for root in self._project.roots)]
+        tree = self._around.tree_of((path, ABSENT) for path in hidden)
+        for view_path, root in self._around.places:
             whole: Dir = {BASE: Tree(root)}
             tree = merge(tree, nest(view_path, whole) if view_path else whole)
         copy.mkdir()
         copy_seeds(tree, str(copy), Resolver(frozenset([str(scratch), Home().state])))
         return {".": {"tree": str(copy)}}
 
-    def _rehearse(self, executor: Executor, case: Case, sets: Mapping[str, Inputs]) -> list[Spawn]:
-        """Runs each command, to learn what it really makes, and what dyndep files say."""
-        graph, spawns = self._project.graph, []
-        pending, passed_over = collections.deque(self._groups), 0
-        waiting, count = set(self._first_of), progress.counter(len(self._groups))
-        while pending:
-            group = pending.popleft()
-            before = graph.before(as_one(group)).difference(group)
-            if not waiting.isdisjoint(before):
-                pending.append(group)
-                if (passed_over := passed_over + 1) > len(pending):
-                    raise InputError(f"{self._path}: dependency cycle at {group[0].outputs[0]!r}")
-                continue
-            spawn = self._spawn(group, before)
-            result = self._try(executor, case, spawn, sets)
-            if left := self._left(group[0], result):
-                spawn = dataclasses.replace(
-                    spawn, optional_outputs=[*spawn.optional_outputs, *left]
-                )
-                result = self._try(executor, case, spawn, sets)
-            count(result)
-            self._made[group[0]] = {path: _as_input(case.execroot, path) for path in result.outputs}
-            landed = [f"{self._project.top}/{path}" for path in result.outputs]
-            graph.take_in(landed, lambda path: f"{case.execroot}/{self._project.view_path(path)}")
-            self._claimed.update(spawn.optional_outputs)
-            spawns.append(spawn)
-            waiting.difference_update(group)
-            passed_over = 0
-        return spawns
+    def _outputs(self) -> list[str]:
+        project = self._project
+        outputs = project.graph.generated.items()
+        first = project.graph.before(project.graph.regenerator or Step(""))
+        return [p for p, step in outputs if not (project.configures(step) or step in first)]
 
-    def _spawn(self, group: list[Edge], before: set[Edge]) -> Spawn:
-        project, graph, edge = self._project, self._project.graph, as_one(group)
-        makers = {self._first_of[each] for each in before if each in self._first_of}
-        inputs = {path: how for maker in makers for path, how in self._made[maker].items()}
-        if rspfile := graph.file(edge, "rspfile"):
-            inputs[project.view_path(rspfile)] = {"content": edge.get("rspfile_content")}
-        outputs = (path for path in graph.outputs(edge) if graph.maker(path) in group)
-        return Spawn(
-            ["/bin/sh", "-c", edge.get("command")], id=edge.outputs[0], env=project.request.env,
-            cwd=project.view_path(graph.directory), input_sets=[_SET], inputs=inputs,
-            optional_outputs=[project.view_path(path) for path in outputs],
-            after=sorted(maker.outputs[0] for maker in makers),
-        )  # fmt: skip
+    def _rehearse(self, runtime: Runtime, keep: Path) -> None:
+        """Replays each command, to learn what it really makes, and what dyndep files say."""
+        count = progress.counter(len(self._pending))
+        replayer = Replayer(self._project, runtime, interrupts.current())
+        on_disk = set(filter(os.path.lexists, self._outputs()))
+        while self._pending:
+            interrupts.current().check()
+            group = self._pending.pop()
+            count(self._replay(replayer, group, on_disk, keep))
+            if not self._project.graph.dyndeps.isdisjoint(self._made[group[0].command]):
+                self._read_the_graph()
+                replayer = Replayer(self._project, runtime, interrupts.current())
 
-    def _left(self, edge: Edge, result: Result) -> list[str]:
-        """What it wrote and did not declare, as a later command may read that."""
-        project, left = self._project, result.audit.discarded if result.audit else []
-        return [
-            each
-            for each in left
-            if each not in self._claimed
-            and (path := f"{project.top}/{each}") != project.graph.file(edge, "depfile")
-            and not (
-                is_scaffolding(path, edge) or project.graph.maker(path) or "__pycache__/" in path
-            )
-        ]
-
-    def _try(
-        self, executor: Executor, case: Case, spawn: Spawn, sets: Mapping[str, Inputs]
+    def _replay(
+        self, replayer: Replayer, group: Sequence[Step], on_disk: set[str], keep: Path
     ) -> Result:
-        interrupts.current().check()
-        batch = Batch([dataclasses.replace(spawn, after=())], sets)
-        result = executor.run(case.plan(batch), interrupts.current())[0].result
-        if result.status != "ok":
-            raise SpawnfsError(
-                f"{self._path}: the command for {result.id!r} fails with only what it declares, "
-                f"which `spawnfs ninja` may explain: {why_failed(result)}"
-            )
-        return result
+        step, graph, around = group[0], self._project.graph, self._around
+        earlier = {each.command for s in group for each in graph.before(s)} & self._made.keys()
+        shown = {path: _as_node(self._kept[path]) for each in earlier for path in self._made[each]}
+        outputs = [p for each in group for p in each.outputs if graph.generated.get(p) is each]
+        with replayer.standing(step, on_disk - shown.keys(), shown, None) as (replayed, view):
+            if replayed.result.status != "ok":
+                raise SpawnfsError(
+                    f"{self._path}: the command for {step.id!r} fails with only what it declares, "
+                    f"which `spawnfs ninja` may explain: {why_failed(replayed.result)}"
+                )
+            # A later command may read what this one wrote and did not declare.
+            outputs += [
+                path
+                for path in sorted(replayed.accesses.left - step.own - self._kept.keys())
+                if not (path.endswith(SIDE_FILES) or graph.maker(path) or "__pycache__/" in path)
+            ]
+            self._made[step.command] = []
+            for path in outputs:
+                if os.path.lexists(written := f"{view.written}/{around.view_path(path)}"):
+                    (kept := keep / around.view_path(path)).parent.mkdir(
+                        parents=True, exist_ok=True
+                    )
+                    self._kept[path] = shutil.move(written, str(kept))
+                    self._made[step.command].append(path)
+        inputs: dict[str, str | dict[str, object]] = {
+            around.view_path(path): {"symlink": node.target}
+            if isinstance(node, Symlink)
+            else around.view_path(path)
+            for path, node in shown.items()
+        }
+        for path, data in self._project.given_files(step).items():
+            inputs[around.view_path(path)] = {"content": os.fsdecode(data)}
+        self._spawns[step.command] = Spawn(
+            ["/bin/sh", "-c", step.command or ""], id=graph.edges[step].outputs[0], env=around.env,
+            cwd=around.view_path(self._project.directory), input_sets=[_SET], inputs=inputs,
+            optional_outputs=[around.view_path(path) for path in dict.fromkeys(outputs)],
+            after=sorted(str(self._spawns[each].id) for each in earlier),
+        )  # fmt: skip
+        return replayed.result
 
 
-def _as_input(execroot: Path, path: str) -> str | dict[str, object]:
-    return {"symlink": os.readlink(execroot / path)} if (execroot / path).is_symlink() else path
+def _as_node(path: str) -> Node:
+    return Symlink(os.readlink(path)) if os.path.islink(path) else path

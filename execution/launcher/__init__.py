@@ -14,8 +14,7 @@ next. Each job starts one, with `python -I -S`, so these modules import as littl
     processes   starts a command, and kills what it leaves
     restricted  does so on a thread, which can be bound without the launcher
     landlock    keeps that thread's writes in bounds
-    watcher     notes its reads, and asks the client about its changes
-    seccomp     holds its system calls up for the watcher
+    seccomp     keeps it from the user's sockets
     spawning    the call that starts it
     kernel      the system calls that `os` lacks
 """

@@ -8,7 +8,6 @@ READ_ONLY, NO_SETUID, NO_DEVICES, NO_EXEC, REMOUNT = 1, 2, 4, 8, 32
 BIND, RECURSIVE, SLAVE, SHARED = 1 << 12, 1 << 14, 1 << 19, 1 << 20
 DIE_WITH_PARENT, DROP_CAPABILITY, ADOPT_ORPHANS, NO_NEW_PRIVILEGES = 1, 24, 36, 38
 HANDLE = getattr(os, "O_PATH", 0o10000000)
-_SIGNAL_PROCESS, _OPEN_PROCESS = 424, 434
 _DETACH, _NO_FOLLOW = 2, 8
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
@@ -31,15 +30,6 @@ def call(number: int, *arguments: int | bytes) -> int:
     return result
 
 
-def open_process(pid: int) -> int:
-    """A descriptor that becomes readable when the process ends, and that no program inherits."""
-    return call(_OPEN_PROCESS, pid, 0)
-
-
-def signal_process(process: int, number: int) -> None:
-    call(_SIGNAL_PROCESS, process, number, 0, 0)
-
-
 def unshare(namespaces: int) -> None:
     _call(_libc.unshare(namespaces))
 
@@ -57,9 +47,9 @@ def detach(target: bytes) -> bool:
     return not _libc.umount2(target, _DETACH | _NO_FOLLOW)
 
 
-def control(option: int, value: int) -> bool:
+def control(option: int, value: int, data: bytes | None = None) -> bool:
     """`prctl`, for this process or thread."""
-    return not _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+    return not _libc.prctl(option, ctypes.c_ulong(value), data, None, None)
 
 
 def raise_loopback(any_socket: int) -> None:

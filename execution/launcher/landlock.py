@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import marshal
 import os
 import stat
+import sys
 
+from spawnfs.base.python import original_environment, restore_signals
 from spawnfs.execution.launcher import kernel
 
 TYPE_CHECKING = False
@@ -57,3 +60,11 @@ def restrict(rules: Rules, streams: list[int]) -> None:
         kernel.call(_RESTRICT, ruleset, 0)
     finally:
         os.close(ruleset)
+
+
+def main() -> None:
+    """Takes rules, marshalled and in hexadecimal, and becomes the program that follows them."""
+    _, rules, *argv = sys.argv
+    restrict(marshal.loads(bytes.fromhex(rules)), [1, 2])
+    restore_signals()
+    os.execve(argv[0], argv, original_environment())

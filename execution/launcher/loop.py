@@ -83,7 +83,7 @@ class Launcher:
             self._send(*failure)
             return False
         namespaces, spent = self._namespaces, False
-        restricted = Restricted(run) if run["rules"] or run["watch"] else None
+        restricted = Restricted(run) if run["rules"] or not run["local_sockets"] else None
         try:
             pid = self._start(run, descriptors, restricted)
         except StepError as error:
@@ -121,7 +121,6 @@ class Launcher:
             step = "directory"
             os.chdir(run["cwd"])
             step = "exec"
-            os.umask(run["umask"])
             return (
                 restricted.start(descriptors) if restricted else processes.start(run, descriptors)
             )
@@ -129,7 +128,6 @@ class Launcher:
             raise StepError(step, error.errno) from None
         finally:
             os.chdir("/")
-            os.umask(0o022)
             for descriptor in descriptors:
                 os.close(descriptor)
 

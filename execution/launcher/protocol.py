@@ -33,9 +33,6 @@ if TYPE_CHECKING:
     """Landlock's rights over files and the network, and its scopes, that are taken away. Then the
     rights that are given back, each below a path."""
 
-    Watch: TypeAlias = tuple[list[str], list[str]]
-    """The directories to watch, and those in them to leave out."""
-
     class Run(TypedDict):
         argv: list[str]
         env: dict[str, str]
@@ -48,10 +45,8 @@ if TYPE_CHECKING:
         view_from: int
         """The mounts from this index on are never kept for the next command."""
         rules: Rules | None
-        watch: Watch | None
-        """With it comes a fourth descriptor: the socket on which the `watcher` speaks."""
+        local_sockets: bool
         new_session: bool
-        umask: int
         timeout: float | None
         grace: float
 

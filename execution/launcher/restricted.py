@@ -1,4 +1,4 @@
-"""Starting a command under Landlock, or watched, while the launcher itself stays free.
+"""Starting a command under Landlock or seccomp, while the launcher itself stays free.
 
 Both hold for one thread and what it starts, so each such command has a thread for its parent.
 """
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from spawnfs.execution.launcher.protocol import Run
-    from spawnfs.execution.launcher.watcher import Watcher
 
 _MOMENT = 1e-5
 
@@ -55,21 +54,12 @@ class Restricted:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._started, self._released, self._listening = _held(), _held(), _held()
-        self._listener: int | None = None
+        self._started, self._released = _held(), _held()
         self._outcome: int | BaseException = 0
         self._parent: _Thread | None = None
-        self._watching: tuple[_Thread, int] | None = None
 
     def start(self, descriptors: list[int]) -> int:
         """As `processes.start`."""
-        if watch := self._run["watch"]:
-            from spawnfs.execution.launcher.watcher import Watcher
-
-            *descriptors, channel = descriptors
-            os.set_inheritable(channel, False)
-            watcher, (stopped, stop) = Watcher(watch, channel), os.pipe()
-            self._watching = (_Thread(lambda: self._watch(watcher, stopped)), stop)
         self._parent = _Thread(lambda: self._be_parent(descriptors))
         self._started.acquire()
         if isinstance(self._outcome, BaseException):
@@ -78,10 +68,7 @@ class Restricted:
 
     def _be_parent(self, descriptors: list[int]) -> None:
         try:
-            try:
-                self._restrict(descriptors)
-            finally:
-                self._listening.release()
+            self._restrict(descriptors)
             self._outcome = processes.start(self._run, descriptors)
         except BaseException as error:
             self._outcome = error
@@ -95,30 +82,16 @@ class Restricted:
                 from spawnfs.execution.launcher import landlock
 
                 landlock.restrict(rules, descriptors[1:])
-            step = "watch"
-            if self._run["watch"]:
-                from spawnfs.execution.launcher import watcher
+            step = "seccomp"
+            if not self._run["local_sockets"]:
+                from spawnfs.execution.launcher import seccomp
 
-                self._listener = watcher.listen()
+                seccomp.refuse_local_sockets()
         except OSError as error:
             raise StepError(step, error.errno) from None
-
-    def _watch(self, watcher: Watcher, stopped: int) -> None:
-        self._listening.acquire()
-        try:
-            if self._listener is not None:
-                watcher.serve(self._listener, stopped)
-        finally:
-            # Whatever went wrong, no call waits for ever: each now fails, and the client is told.
-            watcher.close()
-            for descriptor in filter(None, (self._listener, stopped)):
-                os.close(descriptor)
 
     def release(self) -> None:
         """Call once the command and all that it started have gone."""
         self._released.release()
         if self._parent:
             self._parent.join()
-        if self._watching:
-            os.close(self._watching[1])
-            self._watching[0].join()

@@ -1,7 +1,8 @@
 """View paths and backing paths: one spelling for each, and a refusal for the rest."""
 
+import functools
 import os
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterable, Set
 from typing import TypeAlias
 
 from spawnfs.base import limits
@@ -116,10 +117,45 @@ def ancestors(path: str) -> list[str]:
     return found[::-1]
 
 
+def with_ancestors(directories: Iterable[str]) -> set[str]:
+    """The root, which is '', is left out."""
+    found: set[str] = set()
+    for path in directories:
+        while path and path not in found:
+            found.add(path)
+            path = path.rpartition("/")[0]
+    return found
+
+
+def by_directory(paths: Iterable[str]) -> dict[str, list[str]]:
+    """For each directory, the paths in or below it."""
+    found: dict[str, list[str]] = {}
+    for path in paths:
+        for directory in ancestors(path):
+            found.setdefault(directory, []).append(path)
+    return found
+
+
 def outermost(paths: Collection[str]) -> list[str]:
     """Those that lie in no other, sorted."""
     known = set(paths)
     return sorted(path for path in known if known.isdisjoint(ancestors(path)))
+
+
+class Locator:
+    """Gives paths one spelling: absolute, with no link but in the last name. It asks the disk about
+    each directory once."""
+
+    def __init__(self, start: str) -> None:
+        self._directories = functools.cache(
+            lambda spelling: os.path.realpath(os.path.join(start, spelling)).rstrip("/")
+        )
+
+    def __call__(self, spelling: str) -> str:
+        above, slash, name = spelling.rpartition("/")
+        if name in ("", ".", ".."):
+            return self._directories(spelling)
+        return f"{self._directories(above or slash)}/{name}"
 
 
 def find_program(name: str, search: str | None = None) -> str | None:

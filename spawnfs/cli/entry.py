@@ -28,11 +28,6 @@ def _abandon_streams() -> None:
 def _dispatch(name: str) -> int:
     if name in _HURRIED:
         gc.disable()  # Until the work is planned. All that is made until then stays.
-    if name == "ninja":
-        from spawnfs.execution.launcher_start import start_ahead
-
-        for _ in range(2):  # They load on another processor while this one imports the rest.
-            start_ahead(None)
     if name == "bazel" and sys.argv[2:] not in (["--help"], ["-h"]):
         from spawnfs.frontends.bazel.client import become_bazel
 

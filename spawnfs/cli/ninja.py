@@ -11,7 +11,8 @@ from spawnfs.base.errors import InputError, UnavailableError
 from spawnfs.base.python import original_environment, restore_signals
 from spawnfs.cli import flags
 from spawnfs.cli.messages import say
-from spawnfs.frontends.ninja.request import CannotCheckError, Request, Summary, find_ninja
+from spawnfs.frontends.ninja.build import Build
+from spawnfs.frontends.ninja.request import Request
 
 _PASSED_ON = ("-C", "-f", "-j", "-k", "-l", "-d", "-w")
 
@@ -38,11 +39,17 @@ class _Ninja(flags.Command):
 @click.option("-v", "--verbose", is_flag=True, hidden=True)
 @click.option("--quiet", is_flag=True, hidden=True)
 @click.option("--version", is_flag=True, hidden=True)
-@click.option("--check", is_flag=True, help="Exit with 1 if there is any finding.")
+@click.option("--check", is_flag=True, help="Exit with 1 for a finding, or an unchecked command.")
+@click.option("--prove", is_flag=True, help="After the build, replay every command in a view.")
+@click.option("--confine", is_flag=True, help="Refuse writes outside the build directory.")
 @click.option("--report", metavar="FILE", help="Write the findings as JSON.")
 @click.option(
     "--ignore", multiple=True, metavar="GLOB",
     help="Report nothing about files or edges whose path ends so. Repeatable.",
+)  # fmt: skip
+@click.option(
+    "--unwatched", multiple=True, metavar="GLOB",
+    help="Neither watch nor check the edges whose first output ends so. Repeatable.",
 )  # fmt: skip
 @click.option(
     "--source_dir", multiple=True, metavar="DIR", type=click.Path(exists=True, file_okay=False),
@@ -51,10 +58,11 @@ class _Ninja(flags.Command):
 @flags.with_flags(flags.REACH)
 @click.pass_context
 def command(
-    ctx: click.Context, /, targets: Sequence[str], check: bool, report: str | None,
-    ignore: Sequence[str], source_dir: Sequence[str], **given: Any,
+    ctx: click.Context, /, targets: Sequence[str], check: bool, prove: bool, confine: bool,
+    report: str | None, ignore: Sequence[str], unwatched: Sequence[str], source_dir: Sequence[str],
+    **given: Any,
 ) -> int:  # fmt: skip
-    """Run Ninja with each command in a sandbox, and name missing dependencies.
+    """Run Ninja, watch what its commands read and write, and name missing dependencies.
 
     Ninja's other options are passed on: -l, -d, -w, -n, -t, -v and --quiet.
     """
@@ -62,62 +70,40 @@ def command(
     words = [word for flag, each in values.items() for value in each for word in (flag, value)]
     words += [f"--{name}" for name in ("verbose", "quiet", "version") if given.pop(name)]
     words += ["-n"] * given.pop("n")
-    ninja = find_ninja()
+    request = Request(
+        directory=os.path.realpath((".", *values["-C"])[-1]), env=original_environment(),
+        manifest=("build.ninja", *values["-f"])[-1], flags=words, targets=targets,
+        source_dirs=[os.path.realpath(each) for each in source_dir], ignored=ignore,
+        unwatched=unwatched, confines=confine, proves=prove,
+    )  # fmt: skip
+    wants_a_verdict = bool(check or report or prove)
+    if request.is_an_echo:
+        _become(request, ctx.meta["tool"])
     if ctx.meta["tool"] or "-n" in words or "--version" in words:
-        if check or report:
+        if wants_a_verdict:
             raise InputError("-n and -t run no command, so there is nothing to check or report")
-        _become([ninja, *words, *targets, *ctx.meta["tool"]])
+        _become(request, ctx.meta["tool"])
     if sys.platform != "linux":
-        raise UnavailableError("`spawnfs ninja` needs Linux's mount namespaces", "use plain ninja")
+        raise UnavailableError("`spawnfs ninja` needs Linux", "use plain ninja")
     if report:
         flags.check_writable(report)
 
-    from spawnfs.execution.runtime import Runtime
-    from spawnfs.frontends.ninja.build import Build
+    jobs = ("", *values["-j"])[-1]
+    options = flags.to_options({**given, "jobs": int(jobs) or None if jobs.isdecimal() else None})
+    code, verdict = Build(request, options, say).run(may_step_aside=not wants_a_verdict)
+    if verdict is None:
+        return code
 
-    failures = ("1", *values["-k"])[-1]
-    request = Request(
-        ninja=ninja, env=original_environment(),
-        directory=os.path.realpath((".", *values["-C"])[-1]),
-        manifest=("build.ninja", *values["-f"])[-1], flags=words, targets=targets,
-        failures_allowed=int(failures) if failures.isdecimal() else 0,
-        source_dirs=[os.path.realpath(each) for each in source_dir], ignored=ignore,
-    )  # fmt: skip
-    try:
-        with Runtime(flags.to_options(given), say) as runtime:
-            summary = Build(request, runtime, say).run()
-    except CannotCheckError as error:
-        if check or report:
-            raise UnavailableError(error.reason, "see `spawnfs doctor`") from None
-        say(f"running plain Ninja, with no sandbox, since {error}. See `spawnfs doctor`")
-        _become([ninja, *words, *(["--", *targets] if targets else [])])
+    from spawnfs.checking.report import as_json, in_words
+
     if report:
-        from spawnfs.frontends.ninja.report import as_json
-
         with open(report, "w", encoding="utf-8") as file:
-            file.write(as_json(summary.findings))
-    _tell(summary, check=check)
-    return summary.code or int(check and bool(summary.findings or summary.unchecked))
-
-
-def _become(argv: list[str]) -> NoReturn:
-    restore_signals()
-    os.execv(argv[0], argv)
-
-
-def _tell(summary: Summary, *, check: bool) -> None:
-    from spawnfs.frontends.ninja.report import in_words, shown
-
-    for paragraph in in_words(summary.findings, summary.generator):
+            file.write(as_json(verdict, "ninja"))
+    for paragraph in in_words(verdict):
         say(paragraph)
-    if summary.outside:
-        say(f"not sandboxed, and so not checked: {', '.join(map(shown, sorted(summary.outside)))}")
-    findings, commands = len({each[:3] for each in summary.findings}), len(summary.checked)
-    if commands:
-        say(f"{_counted(findings, 'finding')} in {_counted(commands, 'command')}")
-    elif check and not summary.code:
-        say("no command ran, so none was checked; clean the build directory to check them all")
+    return code or int(check and not verdict.is_clean)
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count or 'no'} {noun}{'s' * (count != 1)}"
+def _become(request: Request, tool: Sequence[str]) -> NoReturn:
+    restore_signals()
+    os.execve(request.ninja, [*request.argv, *tool], request.ninjas_env)

@@ -14,7 +14,6 @@ class Op(enum.IntEnum):
     OPEN = 14
     READ = 15
     STATFS = 17
-    RELEASE = 18
     GETXATTR = 22
     LISTXATTR = 23
     FLUSH = 25
@@ -45,7 +44,7 @@ _MAX_PAGES = 1 << 22
 _CACHE_SYMLINKS = 1 << 23
 _NO_OPENDIR_SUPPORT = 1 << 24
 _EXPIRE_ONLY = 1
-_KEEP_CACHE = 2
+_BY_HANDLE = 1
 _NEEDED = _DO_READDIRPLUS | _NO_OPEN_SUPPORT | _NO_OPENDIR_SUPPORT
 _WANTED = _ASYNC_READ | _DO_READDIRPLUS | _PARALLEL_DIROPS | _MAX_PAGES | _CACHE_SYMLINKS
 
@@ -60,7 +59,7 @@ _BATCH = struct.Struct("<I4x")
 _PAIR = struct.Struct("<QQ")
 _INIT_IN = struct.Struct("<IIII")
 _INIT_OUT = struct.Struct("<IIIIHHIIH34x")
-_ATTRIBUTES_AT = 40
+_LASTS, _ATTRIBUTES_AT = slice(24, 32), 40
 # An overlay sets bit 63 of the inode numbers that it shows. JavaScript holds them as doubles, which
 # that high cannot tell neighbours apart, so two inputs would pass for one file.
 _SPACING = 1 << 11
@@ -71,8 +70,6 @@ NO_ENTRY = bytes(_ENTRY.size)
 """In a listing, a name for the kernel to show but not to cache."""
 MISSING = _ENTRY.pack(0, FOREVER, *[0] * 15)
 """In reply to LOOKUP, a name for the kernel to cache as missing."""
-OPENED = struct.pack("<QI4x", 0, _KEEP_CACHE)
-"""In reply to OPEN: no handle, and the pages that the kernel has are good."""
 
 
 def parse_request(message: bytes) -> tuple[int, int, int, bytes]:
@@ -107,6 +104,11 @@ def parse_read(body: bytes) -> tuple[int, ...]:
     return _fields(_READ, body)
 
 
+def is_for_a_read(body: bytes) -> bool:
+    """Whether a GETATTR comes from a read at the end of a file, and not from `stat`."""
+    return bool(_fields(_BATCH, body)[0] & _BY_HANDLE)
+
+
 def parse_forget(body: bytes) -> int:
     return _fields(_COUNT, body)[0]
 
@@ -135,11 +137,11 @@ def failure(unique: int, code: int) -> bytes:
     return _OUT.pack(_OUT.size, -code, unique)
 
 
-def entry(inode: int, mode: int, size: int, mtime_ns: int) -> bytes:
-    """A name's inode and attributes, for the kernel to keep until told otherwise."""
+def entry(inode: int, mode: int, size: int, mtime_ns: int, lasts: int = FOREVER) -> bytes:
+    """A name's inode, for the kernel to keep until told otherwise, and its attributes."""
     seconds, nanos = divmod(mtime_ns, 1_000_000_000)
     return _ENTRY.pack(
-        inode, FOREVER, FOREVER,
+        inode, FOREVER, lasts,
         inode * _SPACING, size, (size + 511) >> 9, seconds, seconds, seconds, nanos, nanos, nanos,
         mode, 1, _USER, _GROUP, 4096,
     )  # fmt: skip
@@ -147,7 +149,7 @@ def entry(inode: int, mode: int, size: int, mtime_ns: int) -> bytes:
 
 def attributes(packed_entry: bytes) -> bytes:
     """The reply to GETATTR."""
-    return struct.pack("<Q8x", FOREVER) + packed_entry[_ATTRIBUTES_AT:]
+    return packed_entry[_LASTS] + bytes(8) + packed_entry[_ATTRIBUTES_AT:]
 
 
 def listed(packed_entry: bytes, inode: int, mode: int, name: str, next_offset: int) -> bytes:

@@ -5,14 +5,13 @@ import time
 
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.folder import NOTHING, BackingError, Folder, names
-from spawnfs.vfs.freshness import Stamp
 from spawnfs.vfs.inodes import Inode, Leaf
 
 
 class Directory(Inode):
     __slots__ = (
         "above", "checked_at", "children", "folder", "hidden", "listing", "missing", "mode",
-        "mtime_ns", "prefix", "slot", "stamp", "weight",
+        "mtime_ns", "prefix", "slot", "weight",
     )  # fmt: skip
 
     def __init__(self, slot: str, prefix: str, folder: Folder, checked_at: int, above: int = 0):
@@ -33,8 +32,6 @@ class Directory(Inode):
         """The kernel must trust nothing that it has cached in it."""
         self.folder = folder
         self.mode, self.mtime_ns = stat.S_IFDIR | 0o755, time.time_ns()
-        self.stamp: Stamp | None = None
-        """Under `fuse-traced`, that of the directory on disk when `missing` was last checked."""
         self.checked_at = checked_at
         self.weight = 0
         """Names cached below, as of the last check."""

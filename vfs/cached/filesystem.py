@@ -12,6 +12,7 @@ from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.codec import Op
 from spawnfs.vfs.cached.directory import Directory
 from spawnfs.vfs.cached.pool import SlotPool
+from spawnfs.vfs.cached.recording import RecordedFile
 from spawnfs.vfs.cached.slot import Slot
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Inode, InodeTable, Leaf, Version
@@ -22,7 +23,9 @@ _DOTS = (".", "..")
 
 def _entry(inode: Directory | Leaf) -> bytes:
     if isinstance(inode, Leaf):
-        return codec.entry(inode.number, inode.mode, inode.size, inode.mtime_ns)
+        # An empty file causes no READ. If its size is never cached, a read causes a GETATTR.
+        lasts = codec.FOREVER if inode.size or type(inode) is not RecordedFile else 0
+        return codec.entry(inode.number, inode.mode, inode.size, inode.mtime_ns, lasts)
     return codec.entry(inode.number, inode.mode, 4096, inode.mtime_ns)
 
 
@@ -116,18 +119,17 @@ class CachedFilesystem:
                 self._blame(slot, error, directory.prefix + name, request)
                 raise
             if slot.report.missed is not None:
-                self._saw(slot, directory, name, child is not None)
+                slot.report.looked_up(directory.prefix + name, child is not None)
             if child is None:
                 return codec.MISSING
             self._looked_up = (slot, directory, child)
         self.inodes.remember(child)
         return _entry(child)
 
-    def _saw(self, slot: Slot, directory: Directory, name: str, found: bool) -> None:
-        slot.report.looked_up(directory.prefix + name, found)
-
-    def _getattr(self, number: int, *_: bytes) -> bytes:
+    def _getattr(self, number: int, body: bytes, _: bytes) -> bytes:
         inode = None if number == ROOT_INODE else self._inode(number)
+        if type(inode) is RecordedFile and codec.is_for_a_read(body):
+            inode.record_read()
         packed = _entry(inode) if isinstance(inode, Directory | Leaf) else self._root
         return codec.attributes(packed)
 
@@ -171,6 +173,8 @@ class CachedFilesystem:
         except BackingError as error:
             self._blame(slot, error, directory.prefix[:-1], request)
             raise
+        if slot.report.listed is not None:
+            slot.report.listed.add(directory.prefix[:-1])
         cached: list[Inode] = []
         for index in range(start, len(listing) + len(_DOTS)):
             child: Directory | Leaf | None = directory

@@ -12,7 +12,6 @@ from spawnfs.vfs import mounting
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
-from spawnfs.vfs.cached.traced import TracedFilesystem, TracedSlot
 from spawnfs.vfs.crew import Crew, Wait
 
 _log = logging.getLogger(__name__)
@@ -20,21 +19,15 @@ _OPTIONS = ("ro", "default_permissions", "fsname=spawnfs", "subtype=spawnfs-cach
 
 
 class CachedMount:
-    def __init__(self, path: str, off_limits: frozenset[str], *, traced: bool = False) -> None:
+    def __init__(self, path: str, off_limits: frozenset[str]) -> None:
         self.path = path
-        self._filesystem: CachedFilesystem
-        if traced:  # Nothing reads ahead, as its opens would pass for the command's.
-            self.slots = SlotPool(self._notify, off_limits, new_slot=TracedSlot)
-            self._filesystem = TracedFilesystem(self.slots)
-        else:
-            self.slots = SlotPool(self._notify, off_limits, path)
-            self._filesystem = CachedFilesystem(self.slots)
+        self.slots = SlotPool(self._notify, off_limits, path)
+        self._filesystem = CachedFilesystem(self.slots)
         # Unbuffered, and closed only once nothing can write to it: when this object goes.
         self._device = open(mounting.mount(path, _OPTIONS), "r+b", buffering=0)  # noqa: SIM115
         # A request may be withdrawn, or taken by another thread, between the poll and the read.
         os.set_blocking(self._device.fileno(), False)
-        # A whole build keeps every processor busy, so polling could only take time from it.
-        crew = Crew(self._device.fileno(), self._serve, spins=not traced)
+        crew = Crew(self._device.fileno(), self._serve)
         self._thread = threading.Thread(target=crew.run, name="fuse-cached", daemon=True)
         self._thread.start()
         try:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from spawnfs.base import limits
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached.read_ahead import ReadAhead
+from spawnfs.vfs.cached.recording import RecordingSlot
 from spawnfs.vfs.cached.slot import Slot
 from spawnfs.vfs.crew import STALL_SECONDS
 from spawnfs.vfs.folder import BackingError, open_folder
@@ -29,11 +30,9 @@ class SlotPool:
         notify: Callable[[Iterable[bytes]], None],
         off_limits: frozenset[str],
         path: str | None = None,
-        new_slot: type[Slot] = Slot,
     ):
         """With `path`, that of the mount, slots read ahead."""
         self._path = path
-        self._new_slot = new_slot
         self._notify = notify
         self._off_limits = off_limits
         self._leaves = Leaves()
@@ -48,15 +47,19 @@ class SlotPool:
         # Taken before a slot's lock, and never by a request.
         self._lock = threading.Lock()
 
-    def acquire(self, tree: Dir, fresh_since: int, *, audit: bool = False) -> Slot:
+    def acquire(
+        self, tree: Dir, fresh_since: int, *, audit: bool = False, record: bool = False
+    ) -> Slot:
         """A slot that shows `tree`, with nothing stale left in the kernel."""
+        audit |= record
         resolver = Resolver(self._off_limits)
         root = open_folder(tree, resolver)
         with self._lock:
-            slot = self._take_nearest(tree, audit)
+            slot = None if record else self._take_nearest(tree, audit)
             if slot is None:
-                slot = self._new_slot(next(self._names), self._leaves)
-                self.named[slot.name] = slot
+                name = next(self._names)
+                slot = RecordingSlot(name) if record else Slot(name, self._leaves)
+                self.named[name] = slot
             self._busy.add(slot)
         try:
             since = max(fresh_since, self._distrust_before)
@@ -73,6 +76,7 @@ class SlotPool:
 
     def release(self, slot: Slot, *, reuse: bool = True) -> Report:
         """`reuse` must be False if a process may still be using the slot."""
+        reuse &= not isinstance(slot, RecordingSlot)
         if slot.read_ahead is not None:
             reuse &= slot.read_ahead.stop()
             slot.read_ahead = None

@@ -24,9 +24,6 @@ _MAX_MISSING = 512
 
 
 class Slot:
-    _look = staticmethod(find)
-    _names = staticmethod(names)
-
     def __init__(self, name: str, leaves: Leaves) -> None:
         self.name = name
         self._leaves = leaves
@@ -44,9 +41,8 @@ class Slot:
     def new_report(self, audit: bool) -> Report:
         return Report.start(audit)
 
-    def _date(self, directory: Directory) -> object:
+    def _date(self, directory: Directory) -> None:
         directory.mtime_ns = time.time_ns()
-        return None
 
     def child(self, directory: Directory, name: str) -> Directory | Leaf | None:
         """The inode for a name that the kernel is about to cache."""
@@ -56,7 +52,7 @@ class Slot:
                 if child is not None or name in directory.missing:
                     return child
                 folder, resolver = directory.folder, self._resolver
-            found = self._look(folder, name, resolver)
+            found = find(folder, name, resolver)
             with self._lock:
                 if self._resolver is not resolver or name in directory.missing:
                     continue
@@ -90,7 +86,7 @@ class Slot:
                 if directory.listing is not None:
                     return directory.listing
                 folder, resolver = directory.folder, self._resolver
-            listed = self._names(folder)
+            listed = names(folder)
 
     def holds(self, inode: Inode) -> bool:
         if not isinstance(inode, Leaf):
@@ -113,6 +109,7 @@ class Slot:
             if audit:  # An audit must see each lookup.
                 self._hide_all(notices)
                 self.root.begin(root, self.checked_at)
+                self._date(self.root)
             else:
                 self._check(self.root, root, fresh_since, notices)
         return notices
@@ -167,7 +164,7 @@ class Slot:
             self.reserve.hide(directory, stale, notices)
         directory.weight = weight + len(directory.children)
 
-        appeared = self._appeared(directory, old, notices)
+        appeared = self._appeared(directory)
         directory.missing.difference_update(appeared)
         notices += [codec.invalidate_entry(directory.number, name) for name in appeared]
 
@@ -177,7 +174,7 @@ class Slot:
             self._date(directory)
             notices.append(codec.invalidate_inode(directory.number))
 
-    def _appeared(self, directory: Directory, old: Folder, notices: list[bytes]) -> list[str]:
+    def _appeared(self, directory: Directory) -> list[str]:
         """The names that the kernel must no longer take for missing."""
         missing = list(directory.missing)
         if len(missing) > _MAX_MISSING:
@@ -186,7 +183,7 @@ class Slot:
 
     def _find(self, folder: Folder, name: str) -> object:
         try:
-            return self._look(folder, name, self._resolver)
+            return find(folder, name, self._resolver)
         except BackingError as error:
             # Matches nothing, so the name is dropped, and reported if the command asks for it.
             return error
@@ -197,7 +194,7 @@ class Slot:
         if any(n not in directory.children and n not in directory.missing for n in listing):
             return False
         try:
-            return listing == self._names(directory.folder)
+            return listing == names(directory.folder)
         except BackingError:
             return False
 

@@ -1,107 +1,85 @@
-"""A whole build: running Ninja, and again where a command came before what it needed."""
+"""Runs Ninja under the listener.
 
-import contextlib
+Ninja starts first. What the check needs is imported while it runs.
+"""
+
 import functools
-import signal
-import subprocess
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import UnavailableError
-from spawnfs.execution.runtime import Runtime
-from spawnfs.frontends.ninja.request import CannotCheckError, Request, Summary
-from spawnfs.frontends.ninja.shell import Call, Shell
+from spawnfs.base.home import Home
+from spawnfs.execution.options import Options
+from spawnfs.execution.tracing.listening import CannotListenError, Listening, Tool, Treatment
+from spawnfs.frontends.ninja.request import Request
+from spawnfs.frontends.ninja.roots import territory
 
 if TYPE_CHECKING:
-    from spawnfs.frontends.ninja.commands import Commands
-
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_MOMENT_SECONDS = 0.1
+    from spawnfs.checking.verdict import Verdict
+    from spawnfs.frontends.ninja.aftermath import Aftermath
 
 
 class Build:
-    def __init__(self, request: Request, runtime: Runtime, say: Callable[[str], None]) -> None:
-        self._request = request
-        self._runtime = runtime
-        self._say = say
-        self._cancel = Cancel()
-        self._ready = threading.Event()
-        self._no_namespace = ""
-        """Why, once that is known."""
+    def __init__(self, request: Request, options: Options, say: Callable[[str], None]) -> None:
+        self._request, self._options, self._say = request, options, say
+        self._wrapper: Sequence[str] = ()
+        self._writable: Sequence[str] = ()
+        if options != Options(jobs=options.jobs):
+            from spawnfs.checking.restrictions import wrapper
+            from spawnfs.execution.backends.policy import Policy
+
+            policy = Policy.from_options(options, ())
+            self._wrapper, self._writable = wrapper(policy, say), [*policy.writable, *policy.tmpfs]
 
     @functools.cached_property
-    def _commands(self) -> "Commands":
-        """Imported while Ninja starts."""
-        from spawnfs.frontends.ninja.commands import Commands
+    def _aftermath(self) -> "Aftermath":
+        from spawnfs.frontends.ninja.aftermath import Aftermath
 
-        return Commands(self._request, self._runtime, self._cancel)
+        return Aftermath(self._request, self._options, self._say)
 
-    def run(self) -> Summary:
-        self._runtime.launchers.warm_up(2)
-        with contextlib.closing(Shell(self._runtime.area, self._serve)) as shell:
+    def run(self, *, may_step_aside: bool) -> "tuple[int, Verdict | None]":
+        """Ninja's exit code, as a shell gives it. If another spawnfs listens, no verdict."""
+        request, tool = self._request, Tool()
+        known = filter(None, (request.directory, request.generator.source, *request.source_dirs))
+        with Listening(
+            Home(), request.ninjas_env, self._treat,
+            kept=[territory(each) or each for each in known],
+            writable=[request.directory, *self._writable] if request.confines else None,
+            asks_all=bool(request.confines or request.unwatched or self._wrapper),
+        ) as listening:  # fmt: skip
+            spool, is_deaf = listening.spool, False
             try:
-                code = self._build(shell, self._request.targets)
-                if not self._cancel.is_set():
-                    self._commands.clear_doubts()
-            finally:
-                self._cancel.set()
-                self._ready.set()
-        return self._commands.summary(code)
+                code = listening.run(tool, request.argv, lambda: self._aftermath.prepare(spool))
+            except CannotListenError as error:
+                is_deaf, steps_aside = True, may_step_aside and error.is_nested
+                code = self._run_plainly(tool, error, quietly=steps_aside)
+                if steps_aside:
+                    return _shell_code(code), None
+            code = _shell_code(code) or (tool.interrupted_by and 128 + tool.interrupted_by)
+            was_interrupted = bool(tool.interrupted_by)
+            return code, self._aftermath.verdict(
+                spool, has_failed=bool(code), was_interrupted=was_interrupted, is_deaf=is_deaf
+            )
 
-    def _serve(self, call: Call) -> int | None:
-        self._ready.wait()
-        return None if self._cancel.is_set() else self._commands.serve(call)
+    def _run_plainly(self, tool: Tool, error: CannotListenError, *, quietly: bool) -> int:
+        why = "another spawnfs already listens" if error.is_nested else error.reason
+        if self._request.confines:
+            raise UnavailableError(f"--confine needs the listener, and {why}")
+        if not quietly:
+            self._say(f"{why}, so Ninja runs unwatched, and its commands are then replayed")
+        argv = [*self._wrapper, *self._request.argv]
+        return tool.run(argv, self._request.ninjas_env, lambda: None)
 
-    def _build(self, shell: Shell, targets: Sequence[str]) -> int:
-        allowed = self._request.failures_allowed
-        while True:
-            code = self._run_ninja(shell, targets)
-            awaited, failures = sorted(self._commands.awaited), self._commands.failures
-            has_work = self._commands.withdraw_stale()
-            if self._cancel.is_set() or 0 < allowed <= failures or not (awaited or has_work):
-                return code
-            if not awaited:
-                self._say("an unordered input has been rebuilt since it was read; going on")
-                continue
-            self._say(f"building {', '.join(map(repr, awaited))} first, and then going on")
-            self._commands.settle(awaited)
-            if (code := self._build(shell, awaited)) and (allowed or self._cancel.is_set()):
-                return code
+    def _treat(self, command: str) -> Treatment:
+        role = self._aftermath.role_of(command)
+        if role == "configures":
+            return Treatment(is_watched=False)
+        if role == "apart":
+            return Treatment(is_watched=self._request.confines)
+        return Treatment(role != "unwatched" or self._request.confines, self._wrapper)
 
-    def _run_ninja(self, shell: Shell, targets: Sequence[str]) -> int:
-        request = self._request
-        self._ready.clear()
-        argv = [request.ninja, *request.flags, *(["--", *targets] if targets else [])]
-        ninja = shell.start(argv, request.env, mounts=not self._no_namespace)
-        try:
-            with self._passing_signals(ninja.process):
-                self._commands.begin(targets, self._no_namespace)
-                self._ready.set()
-                code = ninja.wait()
-        except UnavailableError as error:
-            if self._no_namespace:
-                raise CannotCheckError(self._no_namespace, error.reason) from None
-            self._no_namespace = error.reason
-            return self._run_ninja(shell, targets)
-        if not ninja.heard_all:
-            self._commands.note_unchecked("Ninja ran commands that could not be intercepted")
-        return code
 
-    @contextlib.contextmanager
-    def _passing_signals(self, ninja: subprocess.Popen[bytes]) -> Iterator[None]:
-        def interrupt(number: int, _: object) -> None:
-            self._cancel.set()
-            # Ctrl-C has reached Ninja too, and a second signal would cut its clean-up short.
-            later = threading.Timer(_MOMENT_SECONDS, ninja.send_signal, [number])
-            later.daemon = True
-            later.start()
+def _shell_code(code: int) -> int:
+    from spawnfs.execution.command import shell_code
 
-        heeded = [each for each in _SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
-        handlers = {number: signal.signal(number, interrupt) for number in heeded}
-        try:
-            yield
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
+    return shell_code(code)

@@ -1,123 +1,53 @@
-"""Which edge makes which file, and which edges Ninja runs before which."""
+"""A manifest's edges as the steps of a build graph.
+
+A *spelling* is a path as the manifest has it. Ninja orders edges by spellings, so two spellings of
+one file order nothing.
+"""
 
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
-from msgspec.structs import replace
+from spawnfs.base.paths import Locator
+from spawnfs.checking.graph import BuildGraph, Step, reached
+from spawnfs.frontends.ninja import logs, syntax
+from spawnfs.frontends.ninja.manifest import Manifest
 
-from spawnfs.base.paths import ancestors
-from spawnfs.frontends.ninja import syntax
-from spawnfs.frontends.ninja.manifest import Edge, Manifest
 
+class NinjaGraph(BuildGraph):
+    """As the disk has things when it is made: dyndep files, logs, and which outputs exist.
 
-class Graph:
-    """A *spelling* is a path as the manifest has it. All other paths are absolute, and have no link
-    but in their last name."""
+    `kept_at` says where to read a dyndep file that was made elsewhere.
+    """
 
-    def __init__(self, directory: str, name: str) -> None:
-        self.directory = directory
-        self.manifest = Manifest(directory, name)
-        self._real_directory = functools.cache(self._resolve)
-        edges = self.manifest.edges
-        self._by_spelling = {
-            spelling: edge for edge in reversed(edges) for spelling in edge.outputs
-        }
-        self._by_command: dict[int, list[Edge]] = {}
-        for edge in edges:
-            if not edge.is_phony:
-                self._by_command.setdefault(hash(edge.get("command")), []).append(edge)
-        self.commands = [edge for each in self._by_command.values() for edge in each]
-
-        self._regenerator = self._by_spelling.get(syntax.canonical(name))
-        # Ninja brings the manifest up to date before all else, so every edge comes after these.
-        first = self.before(self._regenerator) if self._regenerator else set()
-        makers = [edge for edge in self.commands if not (edge in first or self.configures(edge))]
-        made = {path: edge for edge in reversed(makers) for path in self.outputs(edge)}
-        self.sources = {
-            self.path(spelling)
-            for spelling in {each for edge in self.commands for each in edge.inputs}
-            if (maker := self._by_spelling.get(spelling)) is None or maker.is_phony
-        } - made.keys()
-        """Or what configuring wrote: the declared inputs that no command makes."""
-        holders = {each.rpartition("/")[0] for each in (*made, *self.sources)}
-        holders.update(*map(ancestors, holders))
-        self.holders = holders
-        """The directories with a file of the graph in or below them."""
-        self.generated = {path: edge for path, edge in made.items() if path not in holders}
-        """The outputs, less those that are directories with other files of the graph in them."""
-
-        self._waiters: dict[Edge, set[Edge]] | None = None
-        self.discovered: dict[str, Edge] = {}
-        """The outputs that dyndep files have added."""
-        self._dyndeps = {self.path(name) for edge in makers if (name := edge.path("dyndep"))}
-        self.take_in(self._dyndeps)
-
-    def _resolve(self, spelling: str) -> str:
-        return os.path.realpath(os.path.join(self.directory, spelling)).rstrip("/")
-
-    def path(self, spelling: str) -> str:
-        above, slash, name = spelling.rpartition("/")
-        if name in ("", ".", ".."):
-            return self._real_directory(spelling)
-        return f"{self._real_directory(above or slash)}/{name}"
-
-    def outputs(self, edge: Edge) -> list[str]:
-        return list(dict.fromkeys(map(self.path, edge.outputs)))
-
-    def file(self, edge: Edge, variable: str) -> str | None:
-        """Its `depfile` or `rspfile`."""
-        spelling = edge.path(variable)
-        return self.path(spelling) if spelling else None
-
-    def configures(self, edge: Edge) -> bool:
-        return edge is self._regenerator or bool(edge.get("generator"))
-
-    def edges_of(self, command: str) -> list[Edge]:
-        """Ninja does not say which edge a command is for, and several may have the same."""
-        return self._by_command.get(hash(command), [])
-
-    def maker(self, path: str) -> Edge | None:
-        """Of the file, or of a directory that holds it."""
-        while path and not (edge := self.generated.get(path) or self.discovered.get(path)):
-            path = path.rpartition("/")[0]
-        return edge if path else None
-
-    def makers_of(self, spellings: Iterable[str]) -> Iterator[Edge]:
-        return filter(None, map(self._by_spelling.get, spellings))
-
-    def before(self, edge: Edge, *, order_only: bool = True) -> set[Edge]:
-        """All that it waits for. Without `order_only`, those whose running makes it run too."""
-        if order_only:
-            return _reached(edge, lambda each: self.makers_of(each.inputs + each.order_only))
-        return _reached(edge, lambda each: self.makers_of(each.inputs))
-
-    def after(self, edge: Edge) -> set[Edge]:
-        """All that waits for it."""
-        if (waiters := self._waiters) is None:
-            waiters = {}
-            for each in self.manifest.edges:
-                for maker in self.makers_of(each.inputs + each.order_only):
-                    waiters.setdefault(maker, set()).add(each)
-            self._waiters = waiters
-        return _reached(edge, lambda each: waiters.get(each, ()))
-
-    def always_runs(self, edge: Edge) -> bool:
-        """Whether Ninja finds it out of date whatever has changed, as it does a version stamp."""
-
-        def passing_on(each: Edge) -> Iterator[Edge]:
-            return (maker for maker in self.makers_of(each.inputs) if not maker.get("restat"))
-
-        return any(
-            not all(map(os.path.exists, self.outputs(each)))
-            for each in (edge, *_reached(edge, passing_on))
-            if not (each.is_phony and (each.inputs or each.order_only))
+    def __init__(
+        self, directory: str, manifest: Manifest, name: str, kept_at: Callable[[str], str] = str
+    ) -> None:
+        self.manifest = manifest
+        self.path = functools.cache(Locator(directory))
+        self._with_target = functools.cache(self._resolve)
+        self._recorded = functools.cache(self._as_recorded)
+        self.log_path, self.deps_path = (
+            os.path.join(directory, manifest.top.get("builddir"), f".ninja_{each}")
+            for each in ("log", "deps")
         )
+        self.edges = {Step(self.path(edge.outputs[0])): edge for edge in manifest.edges}
+        self.by_spelling = {
+            spelling: step
+            for step, edge in reversed(self.edges.items())
+            for spelling in (*edge.line.outputs, *edge.line.implicit_outputs)
+        }
+        # Only an edge's own bindings, or its rule's, can name one.
+        edges = (e for e in manifest.edges if "dyndep" in e.bindings or "dyndep" in e.rule)
+        self.dyndeps = {self.path(edge.path("dyndep")) for edge in edges}
+        self._read_dyndeps(kept_at)
+        self.regenerator = self.by_spelling.get(syntax.canonical(name))
+        self._describe_steps()
+        super().__init__(list(self.edges), self._recorded_inputs)
 
-    def take_in(self, paths: Iterable[str], kept_at: Callable[[str], str] = str) -> None:
-        """Reads any dyndep files among `paths`."""
-        for path in self._dyndeps.intersection(paths):
+    def _read_dyndeps(self, kept_at: Callable[[str], str]) -> None:
+        for path in self.dyndeps:
             # One may be missing, stale or cut short until its edge has run. Ninja judges it then.
             with contextlib.suppress(OSError, ValueError, IndexError, KeyError):
                 for text, _ in syntax.statements(syntax.read(kept_at(path))):
@@ -125,27 +55,103 @@ class Graph:
                         self._add(syntax.build_line(text.removeprefix("build"), lambda _: ""))
 
     def _add(self, more: syntax.BuildLine) -> None:
-        edge = self._by_spelling[more.outputs[0]]
-        line, self._waiters = edge.line, None
-        edge.inputs = line.inputs + line.implicit_inputs + more.implicit_inputs
-        edge.outputs = line.outputs + line.implicit_outputs + more.implicit_outputs
-        for spelling in more.implicit_outputs:
-            self._by_spelling[spelling] = self.discovered[self.path(spelling)] = edge
+        step = self.by_spelling[more.outputs[0]]
+        edge = self.edges[step]
+        edge.inputs = edge.line.inputs + edge.line.implicit_inputs + more.implicit_inputs
+        edge.outputs = edge.line.outputs + edge.line.implicit_outputs + more.implicit_outputs
+        self.by_spelling.update(dict.fromkeys(more.implicit_outputs, step))
 
+    def _resolve(self, spelling: str) -> tuple[str, ...]:
+        path = self.path(spelling)
+        return (path, os.path.realpath(path)) if os.path.islink(path) else (path,)
 
-def _reached(start: Edge, neighbours: Callable[[Edge], Iterable[Edge]]) -> set[Edge]:
-    found: set[Edge] = set()
-    pending = [start]
-    while pending:
-        new = set(neighbours(pending.pop())) - found
-        pending += new
-        found |= new
-    return found
+    def makers_of(self, spellings: Iterable[str]) -> list[Step]:
+        return list(filter(None, map(self.by_spelling.get, spellings)))
 
+    def _describe_steps(self) -> None:
+        twins: dict[str, list[Step]] = {}
+        for step, edge in self.edges.items():
+            step.inputs = [path for each in edge.inputs for path in self._with_target(each)]
+            step.outputs = list(map(self.path, edge.outputs))
+            step.needs, step.order_only = map(self.makers_of, (edge.inputs, edge.order_only))
+            if not edge.is_phony:
+                step.command = edge.get("command")
+                twins.setdefault(step.command, []).append(step)
+                depfile, rspfile, pool = (
+                    edge.path("depfile"),
+                    edge.path("rspfile"),
+                    edge.get("pool"),
+                )
+                step.has_depfile = bool(depfile or edge.get("deps"))
+                step.pool = pool if self.manifest.pools.get(pool) == 1 else ""
+                if depfile or rspfile:
+                    step.own = frozenset(map(self.path, filter(None, (depfile, rspfile))))
+        for same in twins.values():
+            if len(same) > 1:  # Each makes what all do.
+                own = frozenset(path for step in same for path in (*step.own, *step.outputs))
+                for step in same:
+                    step.own = own
+        self._find_those_that_always_run()
+        if self.regenerator:  # Ninja brings the manifest up to date before all else.
+            first = reached([self.regenerator], lambda each: (*each.needs, *each.order_only))
+            for step in self.edges.keys() - first:
+                step.order_only = [*step.order_only, self.regenerator]
 
-def as_one(edges: list[Edge]) -> Edge:
-    """An edge with the inputs and outputs of all, for a command that may be any of theirs."""
-    if len(edges) == 1:
-        return edges[0]
-    fields = ("outputs", "inputs", "order_only")
-    return replace(edges[0], **{f: [p for e in edges for p in getattr(e, f)] for f in fields})
+    def _find_those_that_always_run(self) -> None:
+        """Ninja finds an edge out of date if an output is missing, as a version stamp's is. That
+        passes on to all that need it, unless it has `restat`."""
+        missing, needers = [], dict[Step, list[Step]]()
+        for step, edge in self.edges.items():
+            for need in step.needs:
+                needers.setdefault(need, []).append(step)
+            if not (edge.is_phony and (edge.inputs or edge.order_only)):
+                exist = [os.access(path, os.F_OK) for path in step.outputs]
+                step.is_chore = not (exist[0] or edge.is_phony)
+                missing += [step] * (not all(exist))
+
+        def reached_by(step: Step) -> Sequence[Step]:
+            return () if self.edges[step].get("restat") else needers.get(step, ())
+
+        for step in reached(missing, reached_by):
+            step.always_runs = True
+
+    def wanted_for(self, targets: Sequence[str]) -> set[Step]:
+        """The steps that Ninja would bring up to date."""
+        named = targets or self.manifest.defaults
+        if not named:
+            return set(self.steps)
+
+        def earlier(step: Step) -> list[Step]:
+            validations = self.makers_of(self.edges[step].line.validations)
+            return [*step.needs, *step.order_only, *validations]
+
+        return reached((step for target in named for step in self._named(target)), earlier)
+
+    def _named(self, target: str) -> Iterator[Step]:
+        """`x.c^` stands for the first edge that has `x.c` as an input."""
+        spelling = syntax.canonical(target.removesuffix("^"))
+        if target.endswith("^"):
+            users = (s for s, e in self.edges.items() if spelling in e.inputs + e.order_only)
+            yield from filter(None, [next(users, None)])
+        else:
+            within = syntax.canonical(os.path.join(self.manifest.top.get("builddir"), spelling))
+            yield from self.makers_of([spelling, within])[:1]
+
+    @functools.cached_property
+    def _deps(self) -> logs.Deps:
+        return logs.Deps(self.deps_path)
+
+    def depfile_spellings(self, step: Step) -> list[str]:
+        edge = self.edges[step]
+        if edge.get("deps"):
+            return self._deps.of(edge.outputs[0])
+        return logs.in_depfile(self.path(edge.path("depfile"))) if step.has_depfile else []
+
+    def _recorded_inputs(self, step: Step) -> Set[str]:
+        return set().union(*map(self._recorded, self.depfile_spellings(step)))
+
+    def _as_recorded(self, spelling: str) -> tuple[str, ...]:
+        """Nothing, for an output that a depfile spells in another way than the manifest does. Ninja
+        takes that for a source, and so notices its change one build late."""
+        paths = self._with_target(spelling)
+        return () if paths[0] in self.generated and spelling not in self.by_spelling else paths

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from msgspec import Struct, field
 
 from spawnfs.frontends.ninja import syntax
+from spawnfs.staging.disk import stamp_of
 from spawnfs.vfs.freshness import Stamp, stamp
 
 _PHONY: Mapping[str, str] = {}
@@ -73,10 +74,14 @@ class Manifest:
         self._directory = directory
         self.edges: list[Edge] = []
         self.files: dict[str, Stamp] = {}
-        self._read(name, _Scope())
+        self.defaults: list[str] = []
+        self.pools = {"console": 1}
+        """Each one's depth."""
+        self.top = _Scope()
+        self._read(name, self.top)
 
     def is_current(self) -> bool:
-        return all(os.path.exists(p) and stamp(os.stat(p)) == was for p, was in self.files.items())
+        return all(stamp_of(path) == was for path, was in self.files.items())
 
     def _read(self, name: str, scope: _Scope) -> None:
         path = os.path.realpath(os.path.join(self._directory, name))
@@ -93,7 +98,11 @@ class Manifest:
                     _Scope({}, scope.rules.new_child(), scope) if keyword == "subninja" else scope
                 )
                 self._read(syntax.evaluate(rest, scope.get).strip(" "), inner)
-            elif keyword not in ("pool", "default"):
+            elif keyword == "default":
+                self.defaults += syntax.paths_in(rest, scope.get)
+            elif keyword == "pool":
+                self.pools[rest.strip(" $\n")] = int(syntax.evaluate(bindings[-1][1], scope.get))
+            else:
                 variable, value = syntax.binding(line)
                 scope.variables[variable] = syntax.evaluate(value, scope.get)
 

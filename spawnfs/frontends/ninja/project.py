@@ -1,179 +1,127 @@
-"""Which directories are the project's, and which of its files are no concern of the user's."""
+"""Answers the check's questions about a build directory of Ninja's."""
 
-import contextlib
-import fnmatch
 import functools
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 
-import msgspec
-
-from spawnfs.base.errors import InputError
-from spawnfs.base.paths import ancestors, find_program, is_within, outermost
-from spawnfs.frontends.ninja import syntax
-from spawnfs.frontends.ninja.graph import Graph
-from spawnfs.frontends.ninja.manifest import Edge
+from spawnfs.base.paths import is_within
+from spawnfs.checking.graph import Step
+from spawnfs.checking.project import Globs, Project
+from spawnfs.checking.verdict import Finding
+from spawnfs.execution.tracing.accesses import Accesses
+from spawnfs.frontends.ninja import logs
+from spawnfs.frontends.ninja.advice import Adviser
+from spawnfs.frontends.ninja.graph import NinjaGraph
+from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.request import Request
-from spawnfs.staging.layout import Place
+from spawnfs.frontends.ninja.roots import find_roots
+from spawnfs.staging.disk import status_of
 
-_SYSTEM = (
-    "/bin/", "/dev/", "/etc/", "/gnu/", "/lib/", "/lib64/", "/nix/", "/opt/", "/proc/", "/run/",
-    "/sbin/", "/snap/", "/sys/", "/usr/",
-)  # fmt: skip
-_HOLD_MANY_THINGS = (
-    "/dev/shm",
-    "/home",
-    "/media",
-    "/mnt",
-    "/srv",
-    "/tmp",
-    "/usr/local",
-    "/var/tmp",
-)
-# What generators and tools keep for themselves, and no build file could declare.
-_BOOKKEEPING = re.compile(
-    r"/(\.git|\.hg|\.svn|__pycache__|node_modules|meson-private|meson-info|meson-logs)(/|$)"
-    r"|/(CMakeCache\.txt|\.ninja_\w+)$"
-    r"|/CMakeFiles/.*(\.cmake|Info\.json|Modules\.json|\.modmap|-[0-9a-f]{7}\.sh|\.mod|\.smod)$"
-    r"|/CMakeFiles/[^/]+_autogen\.dir/"
-)
-_COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
-_INSTALLATION_MARKS = ("pyvenv.cfg", "conda-meta")
+_USES_OUT = re.compile(r"\$\{?out\b")
+# What CMake tells its own commands: Qt's code generators, and the scanner of modules.
+_ORDERS = ("/AutogenInfo.json", "DependInfo.json")
+_RESOURCE_ORDERS = re.compile(r"_autogen\.dir/AutoRcc_[^/]*Info\.json$")
 
 
-class Project:
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        self.graph = graph = Graph(request.directory, request.manifest)
-        build = graph.directory
-        self.generator, stated = _generator(build)
-        self.roots = outermost(
-            [build, *(request.source_dirs or _source_dirs(graph, stated)), *_output_dirs(graph)]
+class NinjaProject(Project):
+    graph: NinjaGraph
+
+    def __init__(
+        self, request: Request, manifest: Manifest, kept_at: Callable[[str], str] = str
+    ) -> None:
+        build, self.generator = request.directory, request.generator
+        graph = NinjaGraph(build, manifest, request.manifest, kept_at)
+        roots = find_roots(graph, build, self.generator.source, request.source_dirs)
+        if (
+            self.generator.name == "ninja"
+        ):  # Its directory may hold sources, unless all lie outside.
+            inside = [is_within(p, build) for p in graph.sources if _is_within_any(p, roots)]
+            is_in_source = any(inside) or not inside
+        else:
+            is_in_source = self.generator.source == build
+        super().__init__(
+            graph, build, roots, is_in_source=is_in_source, env=request.env,
+            ignored=Globs(request.ignored), toolchain=self.generator.toolchain(),
+        )  # fmt: skip
+
+    def is_bookkeeping(self, path: str) -> bool:
+        return path in self.graph.manifest.files or self.generator.keeps(path)
+
+    def is_opaque(self, step: Step, accesses: Accesses) -> bool:
+        if self.generator.name != "cmake" or (step.has_depfile and self._is_a_compile(step)):
+            return False
+        return step in self._other_builds or any(
+            path.endswith(_ORDERS) or ("/AutoRcc_" in path and _RESOURCE_ORDERS.search(path))
+            for path in accesses.read
         )
-        """The directories that a view covers."""
-        if "/" in self.roots:
-            raise InputError("a view cannot cover all of /; build in a directory below it")
-        self.top = os.path.commonpath(self.roots).rstrip("/")
-        self.places = [Place(self.view_path(root), root) for root in self.roots]
-        self._prefixes = tuple(f"{root}/" for root in self.roots)
-        self._is_in_source = stated == build if self.generator != "ninja" else self._has_sources()
-        self._is_installed = functools.cache(self._holds_installation)
 
-    def _has_sources(self) -> bool:
-        """Whether the directory of a manifest that no known generator wrote may hold sources."""
-        inside = [is_within(p, self.graph.directory) for p in self.graph.sources if self.covers(p)]
-        return any(inside) or not inside
+    def _is_a_compile(self, step: Step) -> bool:
+        return "_COMPILER_" in self.graph.edges[step].line.rule
 
     @functools.cached_property
-    def uses_a_compiler_cache(self) -> bool:
-        """ccache may be behind a link named `gcc`."""
-        search = self.request.env.get("PATH")
-        compilers = filter(None, (find_program(name, search) for name in _COMPILERS))
-        return "ccache" in self.text or any("ccache" in os.path.realpath(c) for c in compilers)
+    def _other_builds(self) -> set[Step]:
+        """The steps of each ExternalProject. CMake ends one with an edge that needs them all."""
+        ends = (s for s in self.graph.commands if s.id.endswith("-complete") and len(s.needs) > 3)
+        return {step for end in ends if "/CMakeFiles/" in end.id for step in (end, *end.needs)}
 
-    @functools.cached_property
-    def text(self) -> str:
-        """All in which the build names a path or a program."""
-        manifests = map(syntax.read, self.graph.manifest.files)
-        return "\n".join([*manifests, *self.request.env.values(), *self.roots])
+    def configures(self, step: Step) -> bool:
+        return step is self.graph.regenerator or bool(self.graph.edges[step].get("generator"))
 
-    def covers(self, path: str) -> bool:
-        return path.startswith(self._prefixes)
-
-    def view_path(self, path: str) -> str:
-        return path[len(self.top) + 1 :]
-
-    def runs_outside(self, edge: Edge) -> bool:
-        """Configuring does. So do `install` and `test`, whose outputs are names for no file."""
-        outputs = self.graph.outputs(edge)
-        if self.graph.configures(edge) or not all(map(self.covers, outputs)):
+    def stands_apart(self, step: Step) -> bool:
+        """Configuring does. So does a command that takes the terminal and shows no sign of making a
+        file, as `install` and `test`."""
+        edge = self.graph.edges[step]
+        if self.configures(step):
             return True
-        names = map(os.path.basename, outputs)
-        return edge.get("pool") == "console" and not any(n in edge.get("command") for n in names)
-
-    def may_be_a_source(self, path: str) -> bool:
-        """False where all files are the build's own."""
-        return self._is_in_source or not is_within(path, self.graph.directory)
-
-    def is_no_concern(self, path: str) -> bool:
-        """Whether a read or write of `path` is never a finding."""
-        root = next((each for each in self.roots if is_within(path, each)), "")
-        return bool(
-            _BOOKKEEPING.search(path, len(root))
-            or path in self.graph.manifest.files
-            or self._is_installed(os.path.dirname(path))
-            or self._is_ignored(path)
+        return (
+            edge.get("pool") == "console"
+            and not any(map(os.path.lexists, step.outputs))
+            and not _USES_OUT.search(edge.rule.get("command", ""))
+            and all(each.command is None for each in self.graph.after(step))
+            and not (self.graph.manifest.defaults and step in self.graph.wanted_for(()))
         )
 
-    def is_exempt(self, edge: Edge) -> bool:
-        """A step of CMake's ExternalProject is a whole other build, which cannot be declared."""
-        output = self.graph.path(edge.outputs[0])
-        is_step = self.generator == "cmake" and re.search(r"-stamp/", output)
-        return bool(is_step) or self._is_ignored(output)
+    def configured_ns(self) -> int:
+        return max(os.stat(path).st_mtime_ns for path in self.graph.manifest.files)
 
-    def _is_ignored(self, path: str) -> bool:
-        patterns = (each if each[:1] == "/" else f"*/{each}" for each in self.request.ignored)
-        return any(fnmatch.fnmatchcase(path, pattern) for pattern in patterns)
+    @functools.cached_property
+    def _log(self) -> dict[str, logs.Entry]:
+        return logs.read_log(self.graph.log_path)
 
-    def _holds_installation(self, directory: str) -> bool:
-        """Tools that were installed in the source tree, such as Meson in a virtual environment."""
-        return self.covers(directory) and (
-            any(os.path.exists(f"{directory}/{mark}") for mark in _INSTALLATION_MARKS)
-            or self._is_installed(os.path.dirname(directory))
+    def _entry(self, step: Step) -> logs.Entry | None:
+        return self._log.get(self.graph.edges[step].outputs[0])
+
+    def last_run(self, step: Step) -> str | None:
+        entry = self._entry(step)
+        return entry and _name(entry, entry.mtime)
+
+    def names_of_last_run(self, step: Step) -> list[str]:
+        """Generators run `ninja -t restat`, which logs each output's time in place of the run's."""
+        if (entry := self._entry(step)) is None:
+            return []
+        now = status_of(os.path.realpath(step.id) if os.path.islink(step.id) else step.id)
+        return [_name(entry, t) for t in {entry.mtime, str(now.st_mtime_ns if now else 0)}]
+
+    def seconds(self, step: Step) -> float:
+        entry = self._entry(step)
+        times = (entry.start_ms, entry.end_ms) if entry else ("", "")
+        return (int(times[1]) - int(times[0])) / 1000 if all(map(str.isdecimal, times)) else 0
+
+    def given_files(self, step: Step) -> dict[str, bytes]:
+        edge = self.graph.edges[step]
+        rspfile = edge.path("rspfile")
+        return (
+            {self.graph.path(rspfile): os.fsencode(edge.get("rspfile_content"))} if rspfile else {}
         )
 
-
-def _generator(build: str) -> tuple[str, str | None]:
-    """What wrote the build directory, and the source directory that it states."""
-    with contextlib.suppress(OSError):
-        cache = syntax.read(f"{build}/CMakeCache.txt")
-        if found := re.search(r"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)", cache, re.MULTILINE):
-            return "cmake", os.path.realpath(found[1])
-    with contextlib.suppress(OSError, ValueError, KeyError, msgspec.DecodeError):
-        info = msgspec.json.decode(syntax.read(f"{build}/meson-info/meson-info.json"))
-        return "meson", os.path.realpath(info["directories"]["source"])
-    return "gn" if os.path.exists(f"{build}/args.gn") else "ninja", None
+    def advise(self, finding: Finding, step: Step, accesses: Accesses) -> str:
+        return Adviser(self, self.graph, self.generator).advise(finding, step, accesses)
 
 
-@functools.cache
-def _too_wide() -> set[str]:
-    named = [*_HOLD_MANY_THINGS, *(each[:-1] for each in _SYSTEM), os.path.expanduser("~")]
-    real = [os.path.realpath(each) for each in named]
-    return {"", "/", *real, *(above for each in real for above in ancestors(each))}
+def _name(entry: logs.Entry, mtime: str) -> str:
+    return f"{entry.start_ms} {entry.end_ms} {mtime} {entry.command_hash}"
 
 
-def _gathered(directories: Iterable[str], own: Sequence[str]) -> list[str]:
-    """The directory that neighbours have in common, for each group that could be one project."""
-
-    def territory(path: str) -> str:
-        return next((each for each in (*ancestors(path), path) if each not in _too_wide()), "")
-
-    groups: dict[str, list[str]] = {territory(each): [] for each in own}
-    for each in directories:
-        if territory(each) in groups or not f"{each}/".startswith(_SYSTEM):
-            groups.setdefault(territory(each), []).append(each)
-    return [os.path.commonpath(group) for name, group in groups.items() if name and group]
-
-
-def _source_dirs(graph: Graph, stated: str | None) -> list[str]:
-    build = graph.directory
-    if stated:  # It may be a subdirectory of the real one, as LLVM's and zstd's are.
-        compiles = (edge for edge in graph.commands if "depfile" in edge.rule)
-        paths = {graph.path(spelling) for edge in compiles for spelling in edge.line.inputs}
-        found = {os.path.dirname(path) for path in paths if not is_within(path, build)}
-        return [stated, *_gathered([stated, *found], [stated])]
-    found = {os.path.dirname(path) for path in graph.sources}
-    if any("../" in syntax.read(path) for path in graph.manifest.files):
-        found.add(os.path.dirname(build))
-    return _gathered([build, *found], [build])
-
-
-def _output_dirs(graph: Graph) -> list[str]:
-    found = {os.path.dirname(path) for path in graph.generated}
-    outside = {_nearest_that_exists(each) for each in found if not is_within(each, graph.directory)}
-    return [each for each in outside - _too_wide() if not each.startswith(_SYSTEM)]
-
-
-def _nearest_that_exists(directory: str) -> str:
-    return next((p for p in (directory, *reversed(ancestors(directory))) if os.path.isdir(p)), "")
+def _is_within_any(path: str, roots: list[str]) -> bool:
+    return any(is_within(path, root) for root in roots)

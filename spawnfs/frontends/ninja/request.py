@@ -1,33 +1,20 @@
-"""What the user asked of a build, and what came of it."""
+"""What the user asked of a build, and which Ninja that takes."""
 
+import functools
 import os
-import subprocess
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, TypeAlias
-
-from msgspec import Struct, field
+from dataclasses import dataclass
 
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.paths import find_program
+from spawnfs.frontends.ninja.generators import Generator
 
-Kind: TypeAlias = Literal["undeclared-input", "unordered-input", "undeclared-output"]
-
-
-def find_ninja() -> str:
-    if program := find_program("ninja") or find_program("ninja-build"):
-        return program
-    raise UnavailableError("ninja is not on PATH", "install it (apt install ninja-build)")
+_TRIED = "SPAWNFS_TRIED"
+"""The scripts that an outer spawnfs has run as its Ninja. The listener keeps it from commands."""
 
 
-class CannotCheckError(UnavailableError):
-    """This host allows neither views nor watching. No command has run."""
-
-    def __init__(self, no_views: str, no_watching: str) -> None:
-        super().__init__(f"nothing can be checked here ({no_views}; {no_watching})")
-
-
-class Request(Struct, kw_only=True):
-    ninja: str
+@dataclass(frozen=True, kw_only=True)
+class Request:
     directory: str
     """Free of links."""
     env: Mapping[str, str]
@@ -35,38 +22,41 @@ class Request(Struct, kw_only=True):
     flags: Sequence[str] = ()
     """All of Ninja's, as the user gave them."""
     targets: Sequence[str] = ()
-    failures_allowed: int = 1
-    """0 for any number."""
     source_dirs: Sequence[str] = ()
     ignored: Sequence[str] = ()
+    unwatched: Sequence[str] = ()
+    confines: bool = False
+    proves: bool = False
 
-    def ask(self, tool: str, *targets: str) -> subprocess.CompletedProcess[bytes]:
-        """Runs one of Ninja's tools."""
-        named = [f"./{each}" if each.startswith("-") else each for each in targets]
-        argv = [self.ninja, "-f", self.manifest, "-t", tool, *named]
-        return subprocess.run(
-            argv, cwd=self.directory, env=self.env, capture_output=True, check=False
-        )
+    @functools.cached_property
+    def generator(self) -> Generator:
+        return Generator(self.directory)
 
-    def lines(self, tool: str, *targets: str) -> list[str]:
-        return os.fsdecode(self.ask(tool, *targets).stdout).split("\n")
+    @property
+    def is_an_echo(self) -> bool:
+        """Whether the Ninja of an outer spawnfs is a script that has called this one."""
+        return _TRIED in self.env
 
+    @functools.cached_property
+    def ninja(self) -> str:
+        """The one that the directory was configured with, if it is still there: two versions may
+        not read each other's logs, and then each rebuilds everything."""
+        tried, search = self.env.get(_TRIED, "").split(os.pathsep), self.env.get("PATH")
+        places = os.get_exec_path(self.env) if self.is_an_echo else [search]
+        for name in filter(None, (self.generator.ninja(), "ninja", "ninja-build")):
+            for place in places:
+                if (program := find_program(name, place)) and program not in tried:
+                    return program
+        raise UnavailableError("ninja is not on PATH", "install it (apt install ninja-build)")
 
-class Finding(NamedTuple):
-    kind: Kind
-    output: str
-    path: str
-    maker: str = ""
-    """For an unordered input, the first output of the edge that makes it."""
+    @property
+    def argv(self) -> list[str]:
+        marked = ["--"] * any(each.startswith("-") for each in self.targets)
+        return [self.ninja, *self.flags, *marked, *self.targets]
 
-
-class Summary(Struct):
-    code: int = 0
-    findings: set[Finding] = field(default_factory=set)
-    generator: str = "ninja"
-    checked: set[str] = field(default_factory=set)
-    """The first output of each edge that ran in a sandbox."""
-    outside: set[str] = field(default_factory=set)
-    """And of each that ran outside one, by design."""
-    unchecked: int = 0
-    """How many commands should have been checked, and could not be."""
+    @property
+    def ninjas_env(self) -> Mapping[str, str]:
+        with open(self.ninja, "rb") as file:
+            if file.read(2) != b"#!":
+                return {name: value for name, value in self.env.items() if name != _TRIED}
+        return {**self.env, _TRIED: f"{self.env.get(_TRIED, '')}{os.pathsep}{self.ninja}"}

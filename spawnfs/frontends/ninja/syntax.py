@@ -10,6 +10,7 @@ Lookup: TypeAlias = Callable[[str], str]
 
 _ESCAPE = re.compile(r"\$(?:\{([\w.-]+)\}|([\w-]+)|(\n *|.))", re.ASCII)
 _WORD = re.compile(r"(?:[^$ :|]+|\$(?:\n *|.))+|\|[|@]?|:")
+_RULE = re.compile(r"^(?:\$\n *)*([\w.-]*)", re.ASCII)
 _MARKS = (":", "|", "||", "|@")
 _NEEDS_NO_QUOTES = re.compile(r"[\w+./-]*", re.ASCII).fullmatch
 _DEPFILE_WORD = re.compile(r"(?:[^\s\\]+|\\.)+", re.ASCII)
@@ -29,6 +30,7 @@ class BuildLine(NamedTuple):
     inputs: list[str]
     implicit_inputs: list[str]
     order_only: list[str]
+    validations: list[str]
 
 
 def read(path: str) -> str:
@@ -91,18 +93,24 @@ def canonical(path: str) -> str:
 
 
 def build_line(text: str, lookup: Lookup) -> BuildLine:
-    """`text` is what follows `build`. Validations are left out, since nothing waits for them."""
+    """`text` is what follows `build`."""
     outputs: dict[str, list[str]] = {"": [], "|": []}
     inputs: dict[str, list[str]] = {":": [], "|": [], "||": [], "|@": []}
-    side, paths = outputs, outputs[""]
+    side, paths, rule = outputs, outputs[""], ""
     for word in _WORD.findall(text):
         if word in _MARKS:
             side = inputs if word == ":" else side
             paths = side[word]
-        elif path := evaluate(word, lookup):
+            continue
+        if side is inputs and not rule:  # Unlike a path, a rule's name ends where its line does.
+            rule, word = _RULE.split(word, 1)[1:]
+        if path := evaluate(word, lookup):
             paths.append(canonical(path))
-    rule, *explicit = inputs[":"]
-    return BuildLine(outputs[""], outputs["|"], rule, explicit, inputs["|"], inputs["||"])
+    return BuildLine(outputs[""], outputs["|"], rule, *inputs.values())
+
+
+def paths_in(text: str, lookup: Lookup) -> list[str]:
+    return [canonical(path) for word in _WORD.findall(text) if (path := evaluate(word, lookup))]
 
 
 def for_the_shell(path: str) -> str:

@@ -4,7 +4,7 @@ import os
 
 from spawnfs.execution.plan import Task
 from spawnfs.execution.result import Audit
-from spawnfs.staging.changes import changes
+from spawnfs.execution.tracing.views import accesses_in
 from spawnfs.staging.disk import is_directory
 from spawnfs.staging.view import View
 from spawnfs.vfs.backing import Resolver
@@ -15,7 +15,11 @@ from spawnfs.vfs.walk import walk
 
 def audit(task: Task, report: Report, view: View) -> Audit:
     """Under `--discover` the view shows more than the task declares."""
-    layout, found = task.layout, report.found or set()
+    layout = task.layout
+    seen = accesses_in(view, report, "", leaving_out=set(layout.all_outputs))
+    found, missed, discarded = (
+        {path[1:] for path in each} for each in (seen.read, seen.missed, seen.written)
+    )
     declared = dict(walk(layout.tree, Resolver(view.area.off_limits)))
     inputs = {path for path, each in declared.items() if not isinstance(each, Folder)}
     outputs = tuple(f"{path}/" for path in layout.all_outputs)
@@ -24,12 +28,10 @@ def audit(task: Task, report: Report, view: View) -> Audit:
         path
         for path in (
             *(each for each in beyond if not is_directory(f"{task.execroot}/{each}")),
-            *((report.missed or set()) - inputs - set(layout.directories)),
+            *(missed - inputs - set(layout.directories)),
         )
         if not f"{path}/".startswith(outputs) and os.path.lexists(f"{task.execroot}/{path}")
     ]
-    written = changes(view, leaving_out=set(layout.all_outputs))
-    discarded = [c.view_path for c in written if c.leaves_a_file]
     return Audit(
         sorted(inputs & found), sorted(inputs - found), sorted(undeclared), sorted(discarded)
     )

@@ -1,0 +1,58 @@
+/* The modes, and the settings that spawnfs leaves at the start of the spool. */
+
+#include "listener.h"
+
+char *self;
+/* Each is a letter, its value and a NUL. An empty one ends them. */
+static char *settings;
+
+void die(const char *what)
+{
+    dprintf(2, "spawnfs: %s: %s\n", what, strerror(errno));
+    _exit(REFUSED);
+}
+
+void load_settings(int spool)
+{
+    uint32_t size;
+    if (pread(spool, &size, sizeof size, 0) != sizeof size || !(settings = calloc(1, size + 1)) ||
+        pread(spool, settings, size, sizeof size) != (ssize_t)size)
+        die("cannot read the listener's settings");
+}
+
+const char *setting(enum setting kind, const char *last)
+{
+    for (const char *at = last ? strchr(last, 0) + 1 : settings; *at; at = strchr(at, 0) + 1)
+        if (*at == (char)kind)
+            return at + 1;
+    return NULL;
+}
+
+bool is_within(const char *path, const char *directory)
+{
+    size_t length = strlen(directory);
+    return !strncmp(path, directory, length) && (path[length] == '/' || !path[length]);
+}
+
+bool is_within_any(const char *path, enum setting kind)
+{
+    for (const char *each = NULL; (each = setting(kind, each));)
+        if (is_within(path, each))
+            return true;
+    return false;
+}
+
+int main(int count, char **words)
+{
+    self = words[0];
+    if (count > 5 && !strcmp(words[1], "follow"))
+        follow(atoi(words[2]), words[3], atoi(words[4]), words + 5);
+    if (count == 4 && !strcmp(words[1], "step"))
+        begin_step(words[2], words[3]);
+    if (count == 5 && !strcmp(words[1], "watch")) {
+        load_settings(atoi(words[2]));
+        watch_step(atoi(words[2]), atoi(words[3]), words[4]);
+    }
+    dprintf(2, "This program is a part of `spawnfs ninja`, which starts it.\n");
+    return REFUSED;
+}

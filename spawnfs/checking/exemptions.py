@@ -1,0 +1,137 @@
+"""The files that tools keep for themselves, and that no build file could or should declare."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Mapping, Set
+
+from spawnfs.base.paths import ancestors, by_directory, is_within, is_within_any, with_ancestors
+from spawnfs.checking.graph import Step
+from spawnfs.checking.project import Project
+from spawnfs.execution.tracing.accesses import Accesses
+
+_TOOLS_STATE = re.compile(r"/(\.git|\.hg|\.svn|__pycache__|node_modules)(/|$)")
+_STORE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")
+# Depfiles and response files, split debug information, and coverage notes and counts.
+SIDE_FILES = (".d", ".rsp", ".dwo", ".dwp", ".gcno", ".gcda", ".profraw")
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl")
+_COMPILER = re.compile(r"[/-](cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran|nvcc|rustc)(-[\d.]+)?$")
+_TEMPORARY = ("/tmp/", "/var/tmp/", "/dev/shm/")
+
+
+def is_temporary(path: str) -> bool:
+    return path.startswith(_TEMPORARY)
+
+
+def is_a_clue(path: str) -> bool:
+    """Whether a step's use of the file matters even if it lies outside the project."""
+    return "/.git/" in path or path.endswith("/ccache")
+
+
+def find_stores(project: Project, runs: Iterable[Accesses]) -> set[str]:
+    """The directories in use that a tool has marked as its own, such as cargo's `target` or a
+    virtual environment. This is the one thing that judging needs from the disk."""
+    paths = (
+        set().union(*(each.read | each.written for each in runs)) - project.graph.generated.keys()
+    )
+    return {
+        directory
+        for directory in with_ancestors({path.rpartition("/")[0] for path in paths})
+        if not _is_too_wide(project, directory)
+        and any(os.path.lexists(f"{directory}/{mark}") for mark in _STORE_MARKS)
+    }
+
+
+def _is_too_wide(project: Project, directory: str) -> bool:
+    is_below_a_root = project.covers(directory.rpartition("/")[0])
+    return not is_below_a_root or is_within(project.directory, directory)
+
+
+class Exemptions:
+    def __init__(self, project: Project, runs: Mapping[Step, Accesses], stores: Set[str]) -> None:
+        self._project, self._runs = project, runs
+        locks = {path for each in runs.values() for path in each.locked or ()}
+        self._stores = {*stores, *filter(None, map(self._store_of, locks))}
+        self.is_private = functools.cache(self._is_private)
+        self._home_of = functools.cache(self._toolchain_home)
+
+    def _is_private(self, path: str) -> bool:
+        """Whether no use of the file is a finding."""
+        project = self._project
+        root = next((each for each in project.roots if is_within(path, each)), "")
+        return bool(
+            _TOOLS_STATE.search(path, len(root))
+            or project.is_bookkeeping(path)
+            or path in project.ignored
+        )
+
+    def is_stored(self, path: str) -> bool:
+        """Whether it lies in a directory that a tool keeps, and itself brings up to date."""
+        return bool(self._stores) and is_within_any(path, self._stores)
+
+    def keeps_a_store(self, step: Step) -> bool:
+        accesses = self._runs[step]
+        return any(map(self.is_stored, accesses.written | (accesses.locked or set())))
+
+    def _store_of(self, lock: str) -> str | None:
+        """A tool that keeps a lock file in a directory of the build keeps that directory, and those
+        around it that hold nothing else of the build's: cargo locks `target/debug/.cargo-lock`."""
+        graph, store = self._project.graph, None
+        if lock.endswith(SIDE_FILES) or lock in graph.holders or graph.maker(lock):
+            return None
+        for directory in reversed(ancestors(lock)):
+            files = self._graph_files.get(directory, ())
+            has_others = len(files) > len(self._graph_files.get(store, ())) if store else False
+            if _is_too_wide(self._project, directory) or has_others:
+                break
+            if not graph.sources.isdisjoint(files):
+                break
+            store = directory
+        return store
+
+    @functools.cached_property
+    def _graph_files(self) -> dict[str, list[str]]:
+        graph = self._project.graph
+        return by_directory([*graph.generated, *graph.sources])
+
+    def is_side_file(self, step: Step, path: str, read_by_others: Set[str]) -> bool:
+        """Whether a file that the step left is of use only to the tool that made it."""
+        accesses = self._runs[step]
+        if path.endswith(SIDE_FILES) or path in (accesses.locked or ()):
+            return True
+        if not step.has_depfile or path in read_by_others:
+            return False
+        # What -save-temps or -ftime-trace put beside an object, or a depfile in another form.
+        stems = tuple(f"{os.path.splitext(each)[0]}." for each in step.outputs)
+        return path.startswith(stems) or path in accesses.reread
+
+    def without_tools(self, step: Step, read: Set[str]) -> set[str]:
+        """Less what the step's compiler reads for itself. A toolchain kept in the project is no
+        more an input than one in /usr."""
+        all_read = self._runs[step].read
+        homes = {home for path in all_read for home in self._home_of(path)}
+        kept = {path for path in read if not (homes and is_within_any(path, homes))}
+        if step.has_depfile and any(path.endswith("/ccache") for path in all_read):
+            # ccache also reads the headers that earlier versions of the same compile included.
+            kept = {p for p in kept if not p.endswith(_HEADERS) or self._project.graph.maker(p)}
+        return kept
+
+    def _toolchain_home(self, path: str) -> list[str]:
+        """Where the files of a compiler are, if `path` is one."""
+        project = self._project
+        stated = project.toolchain
+        if project.graph.maker(path) or not (path in stated or _COMPILER.search(path)):
+            return []
+        beside = path.rpartition("/")[0]
+        homes = [beside.removesuffix("/bin"), beside, *stated]
+        return [path, *(each for each in homes if self._holds_only_tools(each))]
+
+    def _holds_only_tools(self, directory: str) -> bool:
+        return not _is_too_wide(self._project, directory) and directory not in self._worked_in
+
+    @functools.cached_property
+    def _worked_in(self) -> set[str]:
+        """The directories that hold an output, or the source of a compile."""
+        graph = self._project.graph
+        compiled = (next(iter(step.inputs), "") for step in graph.commands if step.has_depfile)
+        return with_ancestors({path.rpartition("/")[0] for path in (*graph.generated, *compiled)})

@@ -1,0 +1,149 @@
+"""The steps of a build, and which comes before which."""
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+
+from msgspec import Struct
+
+from spawnfs.base.paths import with_ancestors
+from spawnfs.execution.tracing.accesses import NONE, Paths
+
+
+class Step(Struct, eq=False):
+    """Paths are absolute, and have no link but in their last name."""
+
+    id: str
+    """Its first output."""
+    command: str | None = None
+    """For a shell. A step without one only gathers others under a name."""
+    inputs: Collection[str] = ()
+    """The files whose change makes it run again. With a link comes the file that it leads to."""
+    outputs: Collection[str] = ()
+    needs: Sequence["Step"] = ()
+    """The steps whose running makes it run too."""
+    order_only: Sequence["Step"] = ()
+    """Those that it only waits for."""
+    own: Paths = NONE
+    """Other files that the build tool knows it to use, such as a depfile."""
+    has_depfile: bool = False
+    pool: str = ""
+    """No two steps with the same one run at once."""
+    always_runs: bool = False
+    is_chore: bool = False
+    """Whether its outputs are names for no file, as with `format` or `install`."""
+
+
+class Steps:
+    """A set of one graph's steps, as bits: each of 30,000 steps may come after all the rest."""
+
+    __slots__ = ("_bits", "_numbers")
+
+    def __init__(self, numbers: dict[Step, int], bits: int = 0) -> None:
+        self._numbers, self._bits = numbers, bits
+
+    def __contains__(self, step: Step) -> bool:
+        number = self._numbers.get(step)
+        return number is not None and bool(self._bits >> number & 1)
+
+    def __iter__(self) -> Iterator[Step]:
+        bits = reversed(f"{self._bits:b}")
+        return iter([step for step, bit in zip(self._numbers, bits, strict=False) if bit == "1"])
+
+    def __len__(self) -> int:
+        return self._bits.bit_count()
+
+    def __or__(self, other: "Steps") -> "Steps":
+        return Steps(self._numbers, self._bits | other._bits)
+
+    def meets(self, other: "Steps") -> bool:
+        return bool(self._bits & other._bits)
+
+
+class BuildGraph:
+    def __init__(
+        self, steps: Sequence[Step], recorded_inputs: Callable[[Step], Set[str]] = lambda _: NONE
+    ) -> None:
+        self.steps = steps
+        self.commands = [step for step in steps if step.command is not None]
+        self.recorded_inputs = recorded_inputs
+        """The further inputs that the build tool has learnt of from a step's depfile."""
+        made = {path: step for step in reversed(self.commands) for path in step.outputs}
+        self.sources = {path for step in self.commands for path in step.inputs} - made.keys()
+        """Or what configuring wrote: the declared inputs that no step makes."""
+        self.holders = with_ancestors({p.rpartition("/")[0] for p in (*made, *self.sources)})
+        """The directories with a file of the graph in or below them."""
+        self.generated = {path: step for path, step in made.items() if path not in self.holders}
+        """The outputs, less those that are directories with other files of the graph in them."""
+        self._by_command: dict[str | None, list[Step]] = {}
+        for step in self.commands:
+            self._by_command.setdefault(step.command, []).append(step)
+        self._numbers: dict[Step, int] = {}
+        self._before: dict[Step, int] = {}
+        self._causes: dict[Step, int] = {}
+
+    def maker(self, path: str) -> Step | None:
+        """The step that declares the file as an output, or a directory that holds it."""
+        while path not in self.generated:
+            if not path or path in self.holders:
+                return None
+            path = path.rpartition("/")[0]
+        return self.generated[path]
+
+    def with_command(self, command: str) -> Sequence[Step]:
+        """A build tool does not say which step a command is for, and several may have the same."""
+        return self._by_command.get(command, ())
+
+    def just(self, step: Step) -> Steps:
+        return Steps(self._numbers, self._bit(step))
+
+    def before(self, step: Step) -> Steps:
+        """All that it waits for, however indirectly."""
+        return self._reached(step, self._before, lambda each: (*each.needs, *each.order_only))
+
+    def causes(self, step: Step) -> Steps:
+        """All whose running makes it run too."""
+        return self._reached(step, self._causes, lambda each: each.needs)
+
+    def are_ordered(self, one: Step, other: Step) -> bool:
+        return one is other or one in self.before(other) or other in self.before(one)
+
+    def after(self, step: Step) -> set[Step]:
+        """All that waits for it."""
+        return reached([step], lambda each: self._waiters.get(each, ())) - {step}
+
+    @functools.cached_property
+    def _waiters(self) -> dict[Step, list[Step]]:
+        waiters: dict[Step, list[Step]] = {}
+        for step in self.steps:
+            for earlier in (*step.needs, *step.order_only):
+                waiters.setdefault(earlier, []).append(step)
+        return waiters
+
+    def _bit(self, step: Step) -> int:
+        return 1 << self._numbers.setdefault(step, len(self._numbers))
+
+    def _reached(
+        self, start: Step, known: dict[Step, int], earlier: Callable[[Step], Sequence[Step]]
+    ) -> Steps:
+        """Without recursion, as a chain may be long. A cycle is the build tool's to refuse."""
+        pending = [] if start in known else [(start, False)]
+        while pending:
+            step, is_ready = pending.pop()
+            if is_ready:
+                for each in earlier(step):
+                    known[step] |= known[each] | self._bit(each)
+            elif step not in known:
+                known[step] = 0
+                pending += [(step, True), *((each, False) for each in earlier(step))]
+        return Steps(self._numbers, known[start])
+
+
+def reached(starts: Iterable[Step], neighbours: Callable[[Step], Iterable[Step]]) -> set[Step]:
+    """With `starts` themselves."""
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        new = set(neighbours(pending.pop())) - found
+        pending += new
+        found |= new
+    return found

@@ -1,0 +1,184 @@
+"""Accesses and a graph go in, and findings come out. No I/O, and no knowledge of a build tool.
+
+A false finding costs more than a missed one, so whatever might be in order counts as in order.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Set
+
+from spawnfs.checking.exemptions import Exemptions, is_temporary
+from spawnfs.checking.graph import Step, Steps
+from spawnfs.checking.makers import Makers
+from spawnfs.checking.project import Project
+from spawnfs.checking.verdict import Finding
+from spawnfs.execution.tracing.accesses import NONE, Accesses
+
+_COMPILED_PYTHON = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
+_GIT_HEAD = re.compile(r"(.*/\.git)(/(worktrees|modules)/.+?)?(?<!/logs)/HEAD")
+# Each writer of a file is compared with this many of its neighbours in the build's order.
+_RIVALS = 16
+
+
+def judge(
+    project: Project,
+    runs: Mapping[Step, Accesses],
+    failed: Set[Step] = frozenset(),
+    stores: Set[str] = NONE,
+) -> set[Finding]:
+    """A step in `failed` may have stopped anywhere, so it is judged only for losing a race."""
+    return set(_Judge(project, runs, failed, stores).findings())
+
+
+class _Judge:
+    def __init__(
+        self, project: Project, runs: Mapping[Step, Accesses], failed: Set[Step], stores: Set[str]
+    ) -> None:
+        self._project, self._graph, self._runs, self._failed = project, project.graph, runs, failed
+        self._makers = Makers(project, runs)
+        self._exempt = Exemptions(project, runs, stores)
+        self._judged = {
+            step: accesses
+            for step, accesses in runs.items()
+            if step.id not in project.ignored and not project.is_opaque(step, accesses)
+        }
+
+    def findings(self) -> Iterator[Finding]:
+        conflicts = list(self._conflicts())
+        yield from conflicts
+        yield from self._leftovers({(each.output, each.path) for each in conflicts})
+        unexplained = {}
+        for step, accesses in self._judged.items():
+            used = self._used(step, accesses.read)
+            for path in used | self._used(step, accesses.missed | accesses.followed):
+                if maker := self._makers.unordered(step, path):
+                    used.discard(path)
+                    if not self._shares_a_store(step, path):
+                        yield Finding("unordered-input", step.id, path, maker.id)
+            for path in accesses.missed & self._graph.holders:
+                if maker := self._makers.unordered_within(step, path):
+                    yield Finding("unordered-input", step.id, path, maker.id)
+            if not (step.always_runs or step in self._failed):
+                used.update(self._revisions(accesses))
+                if used := self._not_declared(step, used):
+                    unexplained[step] = used
+        yield from self._undeclared_inputs(unexplained)
+
+    def _used(self, step: Step, paths: Set[str]) -> set[str]:
+        """Those of the project's files that are not the step's own. Byte-code counts as source."""
+        found = {
+            _COMPILED_PYTHON.sub(r"/\1.py", path) if path.endswith("pyc") else path
+            for path in paths
+        }
+        found.difference_update(self._runs[step].written, step.outputs, step.own)
+        return {p for p in found if self._project.covers(p) and not self._exempt.is_private(p)}
+
+    def _shares_a_store(self, step: Step, path: str) -> bool:
+        exempt = self._exempt
+        return exempt.is_stored(path) and not self._graph.maker(path) and exempt.keeps_a_store(step)
+
+    def _revisions(self, accesses: Accesses) -> Iterator[str]:
+        """The HEAD of each repository in which the step asked git for a revision. Git reads HEAD
+        for any question, and branches and tags only for such a one."""
+        for head in filter(None, map(_GIT_HEAD.fullmatch, accesses.read)):
+            refs = re.compile(rf"{re.escape(head[1])}/(.*/)?(refs/|packed-refs$)").match
+            asked = any(map(refs, accesses.read | accesses.missed))
+            changed = any(map(refs, accesses.written))
+            # cargo asks which files are tracked, to keep its own store up to date.
+            is_exempt = changed or accesses.locked or head[0] in self._project.ignored
+            if asked and not is_exempt and (self._project.covers(head[0]) or head[3]):
+                yield head[0]
+
+    def _not_declared(self, step: Step, read: set[str]) -> set[str]:
+        read.difference_update(step.inputs)
+        if read and step.has_depfile:
+            read.difference_update(self._graph.recorded_inputs(step))
+        if not read:
+            return read
+        causes = self._graph.causes(step)
+
+        def is_explained(path: str) -> bool:
+            if not (makers := self._makers.of(path)):
+                return self._exempt.is_stored(path)
+            return (
+                any(each is step or each in causes for each in makers)
+                or all(step in self._graph.before(each) for each in makers)
+                or self._shares_a_store(step, path)
+            )
+
+        return self._exempt.without_tools(step, {path for path in read if not is_explained(path)})
+
+    def _undeclared_inputs(self, unexplained: Mapping[Step, set[str]]) -> Iterator[Finding]:
+        """A file is in order too if any of the step's causes declares it: a change to it reaches
+        the step through that one."""
+        graph, wanted = self._graph, set().union(*unexplained.values())
+        causes = {step: graph.causes(step) | graph.just(step) for step in unexplained}
+        all_causes = Steps({})
+        for each in causes.values():
+            all_causes = each | all_causes
+        heads = [path for path in wanted if _GIT_HEAD.fullmatch(path)]
+        declarers: dict[str, Steps] = {}
+        for cause in all_causes:
+            recorded = graph.recorded_inputs(cause) if cause.has_depfile else ()
+            declared = {*cause.inputs, *cause.outputs, *recorded}
+            # HEAD does not change at a commit. The branch, the index and the log do.
+            moving = {h for h in heads for p in declared if p != h and p.startswith(h[:-4])}
+            for path in (declared & wanted).difference(heads) | moving:
+                declarers[path] = graph.just(cause) | declarers.get(path, Steps({}))
+        for step, read in unexplained.items():
+            for path in read:
+                if not (path in declarers and causes[step].meets(declarers[path])):
+                    yield Finding("undeclared-input", step.id, path)
+
+    def _leftovers(self, conflicting: Set[tuple[str, str]]) -> Iterator[Finding]:
+        exempt, leavers = self._exempt, self._makers.leavers
+        read_by_others = {
+            path
+            for step, accesses in self._runs.items()
+            for path in accesses.read - accesses.written
+            if path in leavers
+        }
+        for path, steps in leavers.items():
+            if not self._project.covers(path) or self._graph.maker(path):
+                continue
+            if exempt.is_private(path) or exempt.is_stored(path):
+                continue
+            for step in steps:
+                if (
+                    step in self._judged
+                    and step not in self._failed
+                    and (step.id, path) not in conflicting
+                    and not exempt.is_side_file(step, path, read_by_others)
+                ):
+                    other = next((each.id for each in steps if each is not step), "")
+                    yield Finding("undeclared-output", step.id, path, other)
+
+    def _conflicts(self) -> Iterator[Finding]:
+        graph, exempt = self._graph, self._exempt
+        for path, writers in self._makers.writers.items():
+            declarer = [graph.generated[path]] if path in graph.generated else []
+            if (
+                len(writers) + len(declarer) < 2
+                or exempt.is_private(path)
+                or exempt.is_stored(path)
+            ):
+                continue
+            if not (self._project.covers(path) or is_temporary(path)):
+                continue
+            in_order = sorted(writers, key=lambda each: len(graph.before(each)))
+            for at, step in enumerate(in_order):
+                rivals = [*declarer, *in_order[max(0, at - _RIVALS) : at + _RIVALS]]
+                rival = next((each for each in rivals if self._may_meet(step, each, path)), None)
+                if rival and step in self._judged:
+                    yield Finding("conflicting-output", step.id, path, rival.id)
+
+    def _may_meet(self, step: Step, other: Step, path: str) -> bool:
+        if step.command == other.command or (step.pool and step.pool == other.pool):
+            return False
+        ours, theirs = self._runs[step], self._runs.get(other, Accesses())
+        if ours.locked is None or theirs.locked is None:
+            # Locks are unknown. To overwrite a file is a conflict with or without one.
+            if path in ours.read or path in theirs.read:
+                return False
+        elif ours.locked & theirs.locked:
+            return False
+        return not self._graph.are_ordered(step, other)

@@ -1,0 +1,89 @@
+"""What a build tool supplies, for its builds to be checked."""
+
+import abc
+import fnmatch
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from spawnfs.base.paths import is_within
+from spawnfs.checking.graph import BuildGraph, Step
+from spawnfs.checking.verdict import Finding
+from spawnfs.execution.tracing.accesses import Accesses
+
+
+class Globs:
+    """A path matches if it ends in a match. `*` also matches `/`."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        whole = (each if each[:1] == "/" else f"*/{each}" for each in patterns)
+        self._match = re.compile("|".join(map(fnmatch.translate, whole)) or "(?!)").match
+
+    def __contains__(self, path: str) -> bool:
+        return bool(self._match(path))
+
+
+class Project(abc.ABC):
+    """A build directory and its sources, once a build has ended."""
+
+    def __init__(
+        self, graph: BuildGraph, directory: str, roots: Sequence[str], *, is_in_source: bool,
+        env: Mapping[str, str], ignored: Globs, toolchain: Collection[str] = (),
+    ) -> None:  # fmt: skip
+        self.graph = graph
+        self.directory = directory
+        """Where commands start."""
+        self.roots = roots
+        """The directories whose files count. None lies in another."""
+        self.env = env
+        self.ignored = ignored
+        self.toolchain = toolchain
+        """The programs and directories that the build was configured to compile with."""
+        self._is_in_source = is_in_source
+        self._prefixes = tuple(f"{root}/" for root in roots)
+
+    def covers(self, path: str) -> bool:
+        return path.startswith(self._prefixes) or path in self.roots
+
+    def may_be_a_source(self, path: str) -> bool:
+        """False where all files are the build's own."""
+        return self._is_in_source or not is_within(path, self.directory)
+
+    @abc.abstractmethod
+    def is_bookkeeping(self, path: str) -> bool:
+        """Whether the build tool or its generator keeps the file for itself. No I/O."""
+
+    @abc.abstractmethod
+    def is_opaque(self, step: Step, accesses: Accesses) -> bool:
+        """Whether no user could declare what the step uses, as with a whole other build. No I/O."""
+
+    @abc.abstractmethod
+    def configures(self, step: Step) -> bool:
+        """Whether it writes the build files."""
+
+    @abc.abstractmethod
+    def stands_apart(self, step: Step) -> bool:
+        """Whether it is no part of the build proper, as `install` is, and so is never watched."""
+
+    @abc.abstractmethod
+    def configured_ns(self) -> int:
+        """When the build files were written."""
+
+    @abc.abstractmethod
+    def last_run(self, step: Step) -> str | None:
+        """A name for its last run that succeeded, whoever started that."""
+
+    @abc.abstractmethod
+    def names_of_last_run(self, step: Step) -> list[str]:
+        """All that `last_run` may give until the step runs again."""
+
+    @abc.abstractmethod
+    def seconds(self, step: Step) -> float:
+        """How long that run took."""
+
+    @abc.abstractmethod
+    def given_files(self, step: Step) -> dict[str, bytes]:
+        """What the build tool writes for the step beforehand, such as a response file."""
+
+    @abc.abstractmethod
+    def advise(self, finding: Finding, step: Step, accesses: Accesses) -> str:
+        """What to do, with `{it}` for the file or files."""

@@ -1,0 +1,169 @@
+"""One run of a step in a view of the project, of which nothing lands.
+
+The network is blocked, the host is read-only, and the user's sockets are out of reach.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.errors import InputError
+from spawnfs.base.paths import outermost, with_ancestors
+from spawnfs.checking.graph import Step
+from spawnfs.checking.project import Project
+from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.backends.backend import Invocation
+from spawnfs.execution.command import Exit
+from spawnfs.execution.pipeline import Pipeline
+from spawnfs.execution.plan import Task
+from spawnfs.execution.result import Result
+from spawnfs.execution.runtime import Runtime
+from spawnfs.execution.spawn import CheckedSpawn
+from spawnfs.execution.tracing.accesses import Accesses, Paths
+from spawnfs.execution.tracing.views import accesses_in
+from spawnfs.staging.collect import Collected
+from spawnfs.staging.layout import Layout, Place
+from spawnfs.staging.view import View
+from spawnfs.vfs.tree import ABSENT, BASE, Content, Dir, Node, Tree
+
+_IN_TMP = re.compile(r"""(/tmp/[^/\s:;,"'$|&)]+)(/?)""")
+
+
+class Written(NamedTuple):
+    size: int
+    digest: bytes
+
+
+class Replayed(NamedTuple):
+    result: Result
+    accesses: Accesses
+    looked_up: Paths
+    """Each name that it asked about and found, whether it read the file or not."""
+    made: dict[str, Written]
+
+
+class Surroundings:
+    """Where a view of a project appears, and what else its commands are given."""
+
+    def __init__(self, project: Project) -> None:
+        if "/" in project.roots:
+            raise InputError("a view cannot cover all of /; build in a directory below it")
+        self._project = project
+        self.top = os.path.commonpath(project.roots).rstrip("/")
+        self.places = [Place(self.view_path(root), root) for root in project.roots]
+        # A replay has no use for a compiler cache, nor a way to a jobserver.
+        self.env = {**project.env, "CCACHE_DISABLE": "1"}
+        self.env.pop("MAKEFLAGS", None)
+
+    def view_path(self, path: str) -> str:
+        return path[len(self.top) + 1 :]
+
+    def tree_of(self, nodes: Iterable[tuple[str, Node]]) -> Dir:
+        """None of the paths may lie in another."""
+        directories: dict[str, Dir] = {"": {}}
+
+        def directory(view_path: str) -> Dir:
+            if view_path not in directories:
+                above, _, name = view_path.rpartition("/")
+                directory(above)[name] = directories[view_path] = {}
+            return directories[view_path]
+
+        for path, node in nodes:
+            if self._project.covers(path) and path not in self._project.roots:
+                above, _, name = self.view_path(path).rpartition("/")
+                directory(above)[name] = node
+        return directories[""]
+
+    def named_in_tmp(self) -> list[str]:
+        """A view's /tmp is private, yet tools and data are kept there too. What the build names is
+        shown, but for what it writes: that would be read-only."""
+        commands = (step.command or "" for step in self._project.graph.commands)
+        text, named, written = "\n".join([*commands, *self.env.values()]), set(), set()
+        for found in _IN_TMP.finditer(text):
+            named.add(found[1])
+            if not found[2] and text.endswith((">", "> ", "-o "), 0, found.start()):
+                written.add(found[1])
+        # A mount in place of a link would lead past the view.
+        shown = (p for p in named - written if os.path.exists(p) and not os.path.islink(p))
+        return sorted(path for path in shown if not self._project.covers(path))
+
+
+class Replayer:
+    """Raises UnavailableError if this host allows no views. Any thread may run a step."""
+
+    def __init__(self, project: Project, runtime: Runtime, cancel: Cancel) -> None:
+        self.project, self.runtime, self._cancel = project, runtime, cancel
+        self.backend, self.stager = runtime.prober.pair("linux-sandbox", "fuse-cached")
+        self.around = Surroundings(project)
+        shown = [(each, each) for each in self.around.named_in_tmp()]
+        given = [pair for pair in runtime.policy.mounts if pair[1] != "/tmp"]
+        self.policy = dataclasses.replace(
+            runtime.policy, network=False, writable=(), mounts=[*shown, *given]
+        )
+
+    def run(
+        self, step: Step, hidden: Collection[str], shown: Mapping[str, Node], timeout: float | None
+    ) -> Replayed:
+        """It finds the project as on disk, without `hidden`, and with the files in `shown`."""
+        with self.standing(step, hidden, shown, timeout) as (replayed, _):
+            return replayed
+
+    @contextlib.contextmanager
+    def standing(
+        self, step: Step, hidden: Collection[str], shown: Mapping[str, Node], timeout: float | None
+    ) -> Iterator[tuple[Replayed, View]]:
+        """As `run`. Within the block, the view still holds what the step wrote."""
+        around, top = self.around, self.around.top
+        nodes = {**shown, **dict.fromkeys(hidden, ABSENT)}
+        nodes.update({p: Content(data) for p, data in self.project.given_files(step).items()})
+        tree = around.tree_of((path, nodes[path]) for path in outermost(nodes))
+        layout = Layout(own={BASE: Tree(top or "/"), **tree}, audit=True, record=True, guard=False)
+        # A build tool makes the directories of a step's outputs.
+        above = with_ancestors(os.path.dirname(path) for path in (*step.outputs, *step.own))
+        lacking = (p for p in above if self.project.covers(p) and not os.path.lexists(p))
+        layout.directories = sorted(with_ancestors(map(around.view_path, lacking)))
+        layout = self.backend.placed(layout, around.places, self.policy)
+        spawn = CheckedSpawn(["/bin/sh", "-c", step.command or ""], env=around.env, timeout=timeout)
+        attempt = Attempt.first(Task(step.id, spawn, layout, top or "/"), self._cancel)
+        with _InItsView(attempt, self).checked() as (view, report):
+            accesses = accesses_in(view, report, top)
+            made = {p: _written(f"{view.written}/{around.view_path(p)}") for p in accesses.written}
+            looked_up = frozenset(f"{top}/{each}" for each in report.found or ())
+            yield Replayed(attempt.result, accesses, looked_up, made), view
+
+
+def _written(path: str) -> Written:
+    status = os.lstat(path)
+    if stat.S_ISLNK(status.st_mode):
+        return Written(status.st_size, os.fsencode(os.readlink(path)))
+    if not (stat.S_ISREG(status.st_mode) and status.st_mode & stat.S_IRUSR):
+        return Written(status.st_size, b"")
+    with open(path, "rb") as file:
+        return Written(status.st_size, hashlib.file_digest(file, "sha256").digest())
+
+
+class _InItsView(Pipeline):
+    def __init__(self, attempt: Attempt, replayer: Replayer) -> None:
+        super().__init__(attempt)
+        self._replayer = replayer
+
+    def stage(self, held: contextlib.ExitStack) -> View:
+        return held.enter_context(self._replayer.stager.view(self.task.layout))
+
+    def execute(self, view: View) -> Exit:
+        replayer, task = self._replayer, self.task
+        start = replayer.around.view_path(replayer.project.directory)
+        command = replayer.backend.command(
+            Invocation(task.spawn.argv, task.spawn.env, view, replayer.policy, task.execroot, start)
+        )
+        command.local_sockets = False
+        return replayer.runtime.run_command(self.attempt, command)
+
+    def deliver(self, collected: Collected) -> None:
+        """Nothing lands."""

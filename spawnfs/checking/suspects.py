@@ -1,0 +1,138 @@
+"""The outputs that a step may depend on without having opened them.
+
+The listener does not hear `stat`, nor which names a listing held. So a step that lists a directory,
+or fails, may have wanted any output that nothing orders it after. Only a replay can tell.
+"""
+
+import functools
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Set
+
+from spawnfs.base.paths import Locator, ancestors, by_directory
+from spawnfs.checking.exemptions import Exemptions
+from spawnfs.checking.graph import Step
+from spawnfs.checking.makers import Makers
+from spawnfs.checking.project import Project
+from spawnfs.checking.records import Record
+from spawnfs.execution.tracing.accesses import Accesses
+from spawnfs.staging.disk import status_of
+
+_MODULE = re.compile(r"(.*)/(\w+/__init__\.py|\w+\.py|(?!lib)\w+(\.[\w-]+)?\.so)")
+_WORD = re.compile(r"""(?:^-\w)?([^\s"'=;|&<>(),]+)""")
+_HERE, _BIRTH, _BIRTH_AT = -100, 0x800, 80
+
+
+class Suspects:
+    def __init__(self, project: Project, runs: Mapping[Step, Accesses], exempt: Exemptions) -> None:
+        self._project, self._graph, self._exempt = project, project.graph, exempt
+        self._runs = runs
+        self._makers = Makers(project, runs)
+        self._summary = functools.cache(self._summarise)
+
+    @functools.cached_property
+    def _made(self) -> list[str]:
+        exempt, leftovers = self._exempt, self._makers.leavers
+        made = [*self._graph.generated, *(p for p in leftovers if not exempt.is_stored(p))]
+        return [path for path in made if self._project.covers(path) and not exempt.is_private(path)]
+
+    @functools.cached_property
+    def _below(self) -> dict[str, list[str]]:
+        """By directory, the files that steps make in or below it."""
+        return by_directory(self._made)
+
+    @functools.cached_property
+    def _modules(self) -> dict[str, list[str]]:
+        """By directory, the files that steps have made and that Python would import from it."""
+        found: dict[str, list[str]] = {}
+        for module in filter(None, map(_MODULE.fullmatch, self._made)):
+            if os.path.lexists(module[0]):
+                found.setdefault(module[1], []).append(module[0])
+                if module[0].endswith("/__init__.py"):
+                    found.setdefault(module[1].rpartition("/")[0], []).append(module[0])
+        return found
+
+    def unordered(self, step: Step, paths: Iterable[str]) -> Iterator[str]:
+        makers, exempt = self._makers, self._exempt
+        return (p for p in paths if makers.unordered(step, p) and not exempt.is_private(p))
+
+    def in_listings(self, step: Step, accesses: Accesses) -> Iterator[str]:
+        """Those that the step's listings may have held, or would hold now."""
+        if step.is_chore and not accesses.written:
+            return  # It made nothing that could differ.
+        for directory in accesses.listed:
+            below = self.unordered(step, self._below.get(directory, ()))
+            yield from filter(os.path.lexists, below)
+        for directory in accesses.searched:
+            yield from self.unordered(step, self._modules.get(directory, ()))
+
+    def fingerprint(self, step: Step, accesses: Accesses) -> str:
+        """It changes when the step's listings could hold other suspects."""
+        summaries = sum(map(self._summary, accesses.listed | accesses.searched))
+        return f"{len(self._graph.before(step))}/{summaries}"
+
+    def _summarise(self, directory: str) -> int:
+        built = filter(os.path.lexists, self._below.get(directory, ()))
+        return sum(zlib.crc32(os.fsencode(path)) for path in built)
+
+    def mere_holders(self, step: Step, paths: Iterable[str], own: Set[str]) -> Iterator[str]:
+        """The directories that the build has made just for such outputs, and for `own` files."""
+        for path in self._graph.holders.intersection(paths):
+            theirs = (each for each in self._below.get(path, ()) if each not in own)
+            if self._project.covers(path) and all(self._makers.unordered(step, p) for p in theirs):
+                is_new = not os.path.lexists(path) or (_birth(path) or 0) >= self._configured
+                if is_new and self._makers.unordered_within(step, path):
+                    yield path
+
+    @functools.cached_property
+    def _configured(self) -> int:
+        return self._project.configured_ns()
+
+    def not_yet_made(self, step: Step) -> set[str]:
+        """What a clean build lacks when the step begins: its own files, and later steps'."""
+        graph, exempt, found = self._graph, self._exempt, set[str]()
+        for each in (step, *graph.after(step)):
+            found.update(path for path in each.outputs if graph.generated.get(path) is each)
+            accesses = self._runs.get(each, Accesses())
+            for path in accesses.created - accesses.removed - graph.holders:
+                makers = (self._makers.of(held) for held in self._below.get(path, [path]))
+                is_its_own = all(each in those or not those for those in makers)
+                if is_its_own and not exempt.is_stored(f"{path}/"):
+                    found.add(path)
+        return found
+
+    def late(self, step: Step, record: Record) -> list[str]:
+        """Those that were not built when a step began, or were built again since."""
+
+        def is_late(path: str) -> bool:
+            now = status_of(path)
+            return now is None or now.st_ctime_ns >= record.began_ns
+
+        outputs = (p for p, maker in self._graph.generated.items() if not maker.is_chore)
+        late = [path for path in self.unordered(step, outputs) if is_late(path)]
+        if not step.has_depfile:
+            return late
+        # A compiler opens each header that it wants, which the listener hears. But it passes over
+        # an include directory that does not exist.
+        named = self.named(step)
+        new = {d for d in named if (_birth(d) or record.began_ns) >= record.began_ns}
+        return [path for path in late if not new.isdisjoint(ancestors(path))]
+
+    def named(self, step: Step) -> set[str]:
+        """The files and directories of the graph that are words of the step's command."""
+        words = (_WORD.findall(each) for each in (step.command or "").split())
+        paths = set(map(Locator(self._project.directory), (w for each in words for w in each)))
+        return {path for path in paths if path in self._graph.holders or self._graph.maker(path)}
+
+
+def _birth(path: str) -> int | None:
+    """When it was made, if its filesystem says. Python has no call for this on Linux."""
+    import ctypes
+    import struct
+
+    status = ctypes.create_string_buffer(256)
+    if ctypes.CDLL(None).statx(_HERE, os.fsencode(path), 0, _BIRTH, status):
+        return None
+    seconds, nanoseconds = struct.unpack_from("qI", status, _BIRTH_AT)
+    return seconds * 10**9 + nanoseconds if struct.unpack_from("I", status)[0] & _BIRTH else None

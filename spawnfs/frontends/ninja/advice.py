@@ -1,0 +1,147 @@
+"""What to change for each finding, in each generator's terms. `{it}` stands for the file."""
+
+import os
+from typing import Literal, TypeAlias
+
+from spawnfs.checking.graph import Step
+from spawnfs.checking.project import Project
+from spawnfs.checking.verdict import Finding
+from spawnfs.execution.tracing.accesses import Accesses
+from spawnfs.frontends.ninja.generators import Generator, Name
+from spawnfs.frontends.ninja.graph import NinjaGraph
+
+Work: TypeAlias = Literal["custom", "compile", "link", "archive", "module"]
+Need: TypeAlias = Literal["source", "generated", "header", "output", "revision"]
+"""To depend on a source, or on a generated file; only to wait for a header that a depfile lists; to
+declare an output; and to follow a repository's revision."""
+
+_OBJECT_DEPENDS = "add {it} to the OBJECT_DEPENDS property of the source"
+_OF_ANY_SOURCE = "add {it} to the OBJECT_DEPENDS property of one of the target's sources"
+_POST_BUILD = "add {it} to the BYPRODUCTS of an add_custom_command(TARGET ... POST_BUILD)"
+_REWRITE = (
+    "write a custom_target() in its place that {}: a Meson module or generator() makes this "
+    "command, and has no argument for that"
+)
+# For each, the advice for any kind of work, and then that for particular kinds.
+_ADVICE: dict[Name, dict[Need, tuple[str, dict[Work, str]]]] = {
+    "cmake": {
+        "source": (
+            "add {it} to the custom command's DEPENDS",
+            {
+                "compile": _OBJECT_DEPENDS,
+                "link": "add {it} to the target's LINK_DEPENDS property",
+                "archive": _OF_ANY_SOURCE,
+            },
+        ),
+        "header": ("use add_dependencies() to wait for a target that builds {it}", {}),
+        "output": (
+            "add {it} to the custom command's BYPRODUCTS",
+            {
+                "compile": "add {it} to the OBJECT_OUTPUTS property of the source",
+                "link": _POST_BUILD,
+                "archive": _POST_BUILD,
+            },
+        ),
+        "revision": (
+            "run it in every build, from add_custom_target() with BYPRODUCTS",
+            {},
+        ),
+    },
+    "meson": {
+        "source": (
+            "add {it} to the custom target's depend_files",
+            {
+                "compile": "make the source the output of a custom_target() that depends on {it}",
+                "link": "add {it} to the target's link_depends",
+                "module": _REWRITE.format("depends on {it}"),
+            },
+        ),
+        "generated": (
+            "add the target that makes {it} to the custom target's depends",
+            {
+                "compile": "make the source the output of a custom_target() that depends on {it}",
+                "link": "add the target that makes {it} to this one's link_depends, or to its "
+                "link_with if that is a library",
+                "module": _REWRITE.format("depends on {it}"),
+            },
+        ),
+        "header": ("add the target that makes {it} to this one's sources", {}),
+        "output": (
+            "add {it} to the end of the custom target's output, and change @OUTPUT@ to @OUTPUT0@ "
+            "if that was the only one",
+            dict.fromkeys(
+                ("compile", "link", "module"),
+                "have the command not leave {it}, or use --ignore: Meson cannot declare {it}",
+            ),
+        ),
+        "revision": ("set the custom target's build_always_stale, or use vcs_tag()", {}),
+    },
+    "gn": {
+        "source": ("add {it} to the target's inputs", {}),
+        "generated": ("add {it} to the target's inputs, and what makes {it} to its deps", {}),
+        "header": ("add the target that makes {it} to this target's deps", {}),
+        "output": ("add {it} to the target's outputs", {}),
+        "revision": ("add the repository's logs/HEAD to the target's inputs", {}),
+    },
+    "ninja": {
+        "source": ("add {it} to the edge's inputs, after `|`", {}),
+        "header": ("add {it} to the edge's inputs, after `||`", {}),
+        "output": ("add {it} to the edge's outputs, after `|`", {}),
+        "revision": ("run the edge in every build, with an input that is an empty `phony`", {}),
+    },
+}
+
+
+class Adviser:
+    def __init__(self, project: Project, graph: NinjaGraph, generator: Generator) -> None:
+        self._project, self._graph, self._generator = project, graph, generator
+
+    def advise(self, finding: Finding, step: Step, accesses: Accesses) -> str:
+        if finding.kind.endswith("-output"):
+            return self._for_an_output(finding, step, accesses)
+        graph, path = self._graph, finding.path
+        if path.endswith("/HEAD") and "/.git/" in path:
+            return self._worded(step, "revision")
+        if finding.kind == "undeclared-input":
+            advice = self._worded(step, "generated" if graph.maker(path) else "source")
+            if graph.maker(path) and path in map(graph.path, graph.depfile_spellings(step)):
+                return f"{advice}: its depfile has another spelling, which Ninja takes for a source"
+            return advice
+        if path in graph.holders:
+            return "have the command make the directory itself, as `mkdir -p` does"
+        is_listed = path not in accesses.read or path in graph.recorded_inputs(step)
+        is_a_header = step.has_depfile and is_listed and self._work(step) == "compile"
+        advice = self._worded(step, "header" if is_a_header else "generated")
+        if graph.maker(path) is None:
+            return f"declare {{it}} as an output of the command that makes {{it}}, and {advice}"
+        return advice
+
+    def _for_an_output(self, finding: Finding, step: Step, accesses: Accesses) -> str:
+        graph, path = self._graph, finding.path
+        if finding.kind == "conflicting-output" and path in graph.generated:
+            return "have only the edge that declares {it} write {it}"
+        if finding.kind == "conflicting-output":
+            return "have each command use a name of its own for {it}, or one wait for the other"
+        is_new = path in accesses.created and path not in graph.sources
+        if self._project.may_be_a_source(path) and not is_new:
+            # Cleaning removes whatever is declared.
+            return "have the command write in the build directory, since a source is no output"
+        if finding.other:  # Ninja refuses a file that two edges declare.
+            return "have each command use a name of its own for {it}, and declare that"
+        return self._worded(step, "output")
+
+    def _worded(self, step: Step, need: Need) -> str:
+        by_need = _ADVICE[self._generator.name]
+        usual, particular = by_need.get(need, by_need["source"])
+        return particular.get(self._work(step), usual)
+
+    def _work(self, step: Step) -> Work:
+        rule, generator = self._graph.edges[step].line.rule, self._generator
+        if not rule.startswith("CUSTOM_COMMAND"):
+            if "_LINKER" not in rule and (step.has_depfile or "_COMPILER" in rule):
+                return "compile"
+            return "archive" if generator.name == "cmake" and "STATIC" in rule else "link"
+        is_a_module = generator.name == "meson" and not generator.is_a_custom_target(
+            os.path.realpath(step.id), step.command or ""
+        )
+        return "module" if is_a_module else "custom"

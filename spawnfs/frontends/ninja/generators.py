@@ -1,0 +1,117 @@
+"""What CMake and Meson state about a build directory, and the files that they keep in it."""
+
+import contextlib
+import functools
+import os
+import re
+from typing import Any, Literal, TypeAlias
+
+from spawnfs.frontends.ninja import syntax
+
+Name: TypeAlias = Literal["cmake", "meson", "gn", "ninja"]
+
+_BOOKKEEPING = (
+    r"/meson-(private|info|logs)(/|$)|/(CMakeCache\.txt|\.ninja_\w+)$"
+    r"|/CMakeFiles/.*(\.cmake|Info\.json|Modules\.json|\.modmap|-[0-9a-f]{7}\.sh|\.mod|\.smod)$"
+    r"|/CMakeFiles/[^/]+_autogen\.dir/"
+)
+_CMAKE_TOOL = (
+    r"^(?:set\()?CMAKE_(?:\w+_COMPILER(?:_LAUNCHER|_AR|_RANLIB)?|AR|RANLIB|LINKER|SYSROOT"
+    r'|\w+_IMPLICIT_(?:INCLUDE|LINK)_DIRECTORIES)(?::\w+=| ")([^"\n]+)'
+)
+
+
+def _text(path: str) -> str:
+    try:
+        return syntax.read(path)
+    except OSError:
+        return ""
+
+
+class Generator:
+    def __init__(self, build: str) -> None:
+        self._build = build
+        self._cache = _text(f"{build}/CMakeCache.txt")
+        self.name: Name = "ninja"
+        self.source: str | None = None
+        """The source directory that it states."""
+        if source := self._cached("CMAKE_HOME_DIRECTORY"):
+            self.name, self.source = "cmake", os.path.realpath(source)
+        elif source := self._meson("meson-info", {}).get("directories", {}).get("source"):
+            self.name, self.source = "meson", os.path.realpath(source)
+        elif os.path.exists(f"{build}/args.gn"):
+            self.name = "gn"
+
+    def _cached(self, variable: str) -> str:
+        line = self._cache.partition(f"\n{variable}:")[2].partition("\n")[0]
+        return line.partition("=")[2]
+
+    def _meson(self, name: str, default: Any) -> Any:
+        if text := _text(f"{self._build}/meson-info/{name}.json"):
+            import json
+
+            with contextlib.suppress(ValueError):
+                return json.loads(text)
+        return default
+
+    def ninja(self) -> str | None:
+        """The one that it was configured with."""
+        if self.name == "cmake" and "Ninja" in self._cached("CMAKE_GENERATOR"):
+            return self._cached("CMAKE_MAKE_PROGRAM")
+        if self.name == "meson":  # It says so only in the command of its `clean` target.
+            import mmap
+            import shlex
+
+            with (
+                contextlib.suppress(OSError, ValueError, IndexError),
+                open(f"{self._build}/build.ninja", "rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
+            ):
+                end = max(0, text.rfind(b" -t clean"))
+                line = os.fsdecode(text[text.rfind(b"\n", 0, end) + 1 : end])
+                return shlex.split(syntax.evaluate(syntax.binding(line)[1], lambda _: ""))[0]
+        return None
+
+    def toolchain(self) -> set[str]:
+        """The programs and directories that it compiles with."""
+        found = [
+            program
+            for machine in self._meson("intro-compilers", {}).values()
+            for compiler in machine.values()
+            for program in compiler.get("exelist", ())
+        ]
+        if self.name == "cmake":
+            parts = (self._cached(f"CMAKE_CACHE_{n}_VERSION") for n in ("MAJOR", "MINOR", "PATCH"))
+            version, top, texts = ".".join(parts), f"{self._build}/CMakeFiles", [self._cache]
+            with contextlib.suppress(OSError):
+                for folder in (f"{top}/{n}" for n in os.listdir(top) if n.startswith(version)):
+                    names = (name for name in os.listdir(folder) if name.endswith(".cmake"))
+                    texts += (_text(f"{folder}/{name}") for name in names)
+            values = re.findall(_CMAKE_TOOL, "\n".join(texts), re.MULTILINE)
+            found += (path for value in values for path in value.split(";"))
+        return {os.path.realpath(path) for path in set(found) if path.startswith("/")}
+
+    @functools.cached_property
+    def _bookkeeping(self) -> re.Pattern[str]:
+        return re.compile(_BOOKKEEPING)
+
+    def keeps(self, path: str) -> bool:
+        """Whether the file is one of its own, or of Ninja's."""
+        start = len(self._build) if path.startswith(self._build) else 0
+        return bool(self._bookkeeping.search(path, start))
+
+    def is_a_custom_target(self, output: str, command: str) -> bool:
+        """Whether a user wrote Meson's `custom_target()` for it. Its modules make such targets too,
+        but their functions take other arguments."""
+        is_a_helper = re.search(r" --internal (?!exe )", command)
+        defined_in = self._meson_targets.get(output)
+        return bool(defined_in and not is_a_helper and "custom_target" in _text(defined_in))
+
+    @functools.cached_property
+    def _meson_targets(self) -> dict[str, str]:
+        return {
+            os.path.realpath(output): target["defined_in"]
+            for target in self._meson("intro-targets", [])
+            for output in target["filename"]
+            if target["type"] == "custom"
+        }

@@ -1,0 +1,79 @@
+"""Which directories are the project's."""
+
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from spawnfs.base.paths import ancestors, is_within, outermost
+from spawnfs.execution.tracing.listening import SYSTEM
+
+if TYPE_CHECKING:
+    from spawnfs.frontends.ninja.graph import NinjaGraph
+
+_HOLD_MANY_THINGS = (
+    "/dev/shm", "/home", "/media", "/mnt", "/srv", "/tmp", "/usr/local", "/var/tmp",
+)  # fmt: skip
+_REPOSITORY_MARKS = (".git", ".hg")
+
+
+@functools.cache
+def _too_wide() -> set[str]:
+    named = [*_HOLD_MANY_THINGS, *SYSTEM, os.path.expanduser("~")]
+    real = [os.path.realpath(each) for each in named]
+    return {"", "/", *real, *(above for each in real for above in ancestors(each))}
+
+
+def territory(path: str) -> str:
+    """The widest directory around it that could be one project, or ''."""
+    return next((each for each in (*ancestors(path), path) if each not in _too_wide()), "")
+
+
+def _is_the_systems(path: str) -> bool:
+    return any(is_within(path, each) for each in SYSTEM) and not is_within(path, "/dev/shm")
+
+
+def find_roots(
+    graph: "NinjaGraph", build: str, stated: str | None, given: Sequence[str]
+) -> list[str]:
+    """`stated` is the generator's source directory, and `given` are the user's."""
+    sources = given or list(map(_repository, _source_dirs(graph, build, stated)))
+    return outermost([build, *sources, *_output_dirs(graph, build)])
+
+
+def _repository(directory: str) -> str:
+    """A project may be one of several in a repository, and use files of the others."""
+    around = (each for each in ancestors(directory) if each not in _too_wide())
+    marked = (d for d in around if any(os.path.lexists(f"{d}/{m}") for m in _REPOSITORY_MARKS))
+    return next(marked, directory)
+
+
+def _gathered(directories: Iterable[str], own: str) -> list[str]:
+    """The directory that neighbours have in common, for each group that could be one project."""
+    groups = {territory(own): [own]}
+    for each in directories:
+        if territory(each) in groups or not _is_the_systems(each):
+            groups.setdefault(territory(each), []).append(each)
+    return [os.path.commonpath(group) for name, group in groups.items() if name]
+
+
+def _source_dirs(graph: "NinjaGraph", build: str, stated: str | None) -> list[str]:
+    if stated:  # It may be a subdirectory of the real one, as LLVM's and zstd's are.
+        compiles = (edge for edge in graph.edges.values() if "depfile" in edge.rule)
+        paths = {graph.path(spelling) for edge in compiles for spelling in edge.line.inputs}
+        found = {os.path.dirname(path) for path in paths if not is_within(path, build)}
+        return [stated, *_gathered(found, stated)]
+    found = {path.rpartition("/")[0] for path in graph.sources}
+    if any("../" in (step.command or "") for step in graph.commands):
+        found.add(os.path.dirname(build))
+    return _gathered(found, build)
+
+
+def _output_dirs(graph: "NinjaGraph", build: str) -> list[str]:
+    found = {path.rpartition("/")[0] for path in graph.generated}
+    outside = {_nearest_that_exists(each) for each in found if not is_within(each, build)}
+    return [each for each in outside - _too_wide() if not _is_the_systems(each)]
+
+
+def _nearest_that_exists(directory: str) -> str:
+    return next((p for p in (directory, *reversed(ancestors(directory))) if os.path.isdir(p)), "")
