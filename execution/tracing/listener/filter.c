@@ -113,6 +113,31 @@ static void add_verdict(const struct call *call)
     RETURN(SECCOMP_RET_ALLOW);
 }
 
+/* By halves, since the kernel tries a new filter on every call's number, once for each command. */
+static void add_search(const struct call **sorted, size_t count)
+{
+    size_t half = count / 2;
+    struct sock_filter *test = end;
+    if (count > 4) {
+        JUMP(BPF_JGE, sorted[half]->number, 0, 0);
+        add_search(sorted, half);
+        test->jt = end - test - 1;
+        add_search(sorted + half, count - half);
+        return;
+    }
+    for (size_t n = 0; n < count; n++, test = end) {
+        JUMP(BPF_JEQ, sorted[n]->number, 0, 0);
+        add_verdict(sorted[n]);
+        test->jf = end - test - 1;
+    }
+    RETURN(SECCOMP_RET_ALLOW);
+}
+
+static int by_number(const void *one, const void *other)
+{
+    return (*(const struct call **)one)->number - (*(const struct call **)other)->number;
+}
+
 int install_filter(bool confines)
 {
     end = program;
@@ -125,15 +150,13 @@ int install_filter(bool confines)
     RETURN(SECCOMP_RET_USER_NOTIF);
     RETURN(SECCOMP_RET_ALLOW);
     LOAD(nr);
-    for (const struct call *call = calls; call < calls + COUNT(calls); call++) {
-        if (confines || call->action < ALTER) {
-            struct sock_filter *match = end;
-            JUMP(BPF_JEQ, call->number, 0, 0);
-            add_verdict(call);
-            match->jf = end - match - 1;
-        }
-    }
-    RETURN(SECCOMP_RET_ALLOW);
+    const struct call *heard[COUNT(calls)];
+    size_t count = 0;
+    for (size_t n = 0; n < COUNT(calls); n++)
+        if (confines || calls[n].action < ALTER)
+            heard[count++] = &calls[n];
+    qsort(heard, count, sizeof *heard, by_number);
+    add_search(heard, count);
 
     /* SPEC_ALLOW: a filter would otherwise turn on mitigations that slow the command down.
      * WAIT_KILLABLE, from Linux 5.19: no signal fails a call once we have taken it up. */

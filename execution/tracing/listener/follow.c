@@ -135,7 +135,7 @@ static int try_filter(void *unused)
 /* Why a step could not be heard on this host, or NULL. */
 static const char *why_deaf(void)
 {
-    static _Alignas(16) char stack[1 << 16];
+    static _Alignas(16) char stack[STACK_BYTES];
     if (!unlinkat(ARE_YOU_THERE, "", 0))
         return "nested";
     int flags = CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD;

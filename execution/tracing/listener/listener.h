@@ -31,6 +31,7 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define REFUSED 125
+#define STACK_BYTES (1 << 16)
 #define SHELL "/bin/sh"
 /* No descriptor has this number. Only our own listener lets `unlinkat` succeed with it. */
 #define ARE_YOU_THERE (-0x5f5)

@@ -10,8 +10,6 @@
 #include <sched.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -21,18 +19,16 @@
 #define SET_FLAGS _IOW('!', 4, uint64_t)
 enum { SYNC_WAKE_UP = 1, CONTINUE = 1, CLOSE_RANGE = 436 };
 
-/* The guard sees this too. */
-static struct {
-    struct seccomp_notif request;
-    /* The shell's id, for as long as it must not run on without us. */
-    pid_t confined;
-} *shared;
+/* The guard shares this process's memory and descriptors. */
+static struct seccomp_notif request;
 static int listener = -1;
+/* The shell's id, for as long as it must not run on without us. */
+static pid_t confined;
 
 static void answer(int verdict)
 {
     struct seccomp_notif_resp reply = {
-        .id = shared->request.id, .error = verdict > 0 ? -verdict : 0,
+        .id = request.id, .error = verdict > 0 ? -verdict : 0,
         .flags = verdict ? 0 : CONTINUE,
     };
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &reply); /* It fails if the caller was killed. */
@@ -40,8 +36,8 @@ static void answer(int verdict)
 
 static bool receive(void)
 {
-    memset(&shared->request, 0, sizeof shared->request);
-    return !ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &shared->request);
+    memset(&request, 0, sizeof request);
+    return !ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &request);
 }
 
 static void close_from(int first)
@@ -57,39 +53,42 @@ static void dismiss(pid_t guard)
         waitpid(guard, NULL, 0);
 }
 
+static int guard_against(void *parent);
+
 /* With no listener, every call under the filter fails with ENOSYS, and a compiler server that the
  * step started would be broken for good. So a guard sleeps until this process has gone, for any
  * reason, and then lets each call pass until the last process under the filter ends. */
 static pid_t post_guard(void)
 {
-    int alive[2];
-    char nothing;
-    if (pipe2(alive, O_CLOEXEC))
-        return -1;
-    pid_t guard = fork();
-    if (guard) {
-        close(alive[0]);
-        return guard;
-    }
+    /* A guard posts another in its turn, which must not take its stack. */
+    static _Alignas(16) char stacks[2][STACK_BYTES];
+    char here, *top = stacks[(uintptr_t)&here - (uintptr_t)stacks < STACK_BYTES] + STACK_BYTES;
+    return clone(guard_against, top, CLONE_VM | CLONE_FILES | SIGCHLD, (void *)(long)getpid());
+}
+
+static int guard_against(void *parent)
+{
+    sigset_t orphaned;
+    sigemptyset(&orphaned);
+    sigaddset(&orphaned, SIGHUP);
     setsid();
-    int ours = fcntl(alive[0], F_DUPFD, 2);
-    listener = dup2(listener, 0);
-    dup2(ours, 1);
-    close_from(2);
-    if (chdir("/") || read(1, &nothing, 1))
-        _exit(0);
-    if (shared->confined) {
-        kill(-shared->confined, SIGKILL);
-        kill(shared->confined, SIGKILL);
-        shared->confined = 0;
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
+    while (getppid() == (long)parent)
+        sigwaitinfo(&orphaned, NULL);
+    if (confined) {
+        kill(-confined, SIGKILL);
+        kill(confined, SIGKILL);
+        confined = 0;
     }
-    answer(0); /* The call that it had taken up, if it was killed. */
-    guard = post_guard();
+    listener = dup2(listener, 0);
+    close_from(1);
+    answer(0); /* The call that its parent had taken up, if that was killed. */
+    pid_t guard = chdir("/") ? -1 : post_guard();
     for (struct pollfd asked = {listener, POLLIN, 0}; !(asked.revents & (POLLHUP | POLLNVAL));)
         if (poll(&asked, 1, -1) > 0 && asked.revents & POLLIN && receive())
             answer(0);
     dismiss(guard);
-    _exit(0);
+    return 0;
 }
 
 struct shell {
@@ -157,7 +156,7 @@ static _Noreturn void end_with(int status)
 
 void watch_step(int spool, bool is_console, char *command)
 {
-    static _Alignas(16) char stack[1 << 16];
+    static _Alignas(16) char stack[STACK_BYTES];
     struct shell how = {.argv = {SHELL, "-c", command}, .is_console = is_console};
     struct timespec began;
     sigset_t all;
@@ -167,9 +166,8 @@ void watch_step(int spool, bool is_console, char *command)
     sigprocmask(SIG_SETMASK, &all, &how.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &how.on_child);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int signals = signalfd(-1, &all, SFD_CLOEXEC), status = 0;
-    if (shared == MAP_FAILED || signals < 0)
+    if (signals < 0)
         die("cannot listen to a command");
     /* With CLONE_FILES, the descriptor that the child gets for its filter is ours too. */
     int flags = CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD;
@@ -179,7 +177,7 @@ void watch_step(int spool, bool is_console, char *command)
     if (listener < 0)
         _exit(REFUSED);
     ioctl(listener, SET_FLAGS, (uint64_t)SYNC_WAKE_UP);
-    shared->confined = setting(CONFINES, NULL) ? shell : 0;
+    confined = setting(CONFINES, NULL) ? shell : 0;
     pid_t guard = post_guard();
 
     struct pollfd ready[] = {{listener, POLLIN, 0}, {signals, POLLIN, 0}, {-1, 0, 0}};
@@ -187,7 +185,7 @@ void watch_step(int spool, bool is_console, char *command)
     while (!has_ended || (ready[2].fd >= 0 && !ready[2].revents && getppid() == tool)) {
         poll(ready, COUNT(ready), has_ended ? 1000 : -1);
         if (ready[0].revents & POLLIN && receive())
-            answer(hear(&shared->request));
+            answer(hear(&request));
         else if (ready[0].revents & POLLHUP)
             ready[0].fd = -1;
         struct signalfd_siginfo sent;
@@ -208,7 +206,7 @@ void watch_step(int spool, bool is_console, char *command)
     }
     if (outcome.failure[0] && !status)
         status = W_EXITCODE(1, 0);
-    shared->confined = 0;
+    confined = 0;
 
     char facts[100];
     bool has_survivors = is_anyone_left();

@@ -24,7 +24,11 @@ class Build:
         self._request, self._options, self._say = request, options, say
         self._wrapper: Sequence[str] = ()
         self._writable: Sequence[str] = ()
-        if options != Options(jobs=options.jobs):
+        given = (
+            options.sandbox_writable_path, options.sandbox_block_path, options.sandbox_tmpfs_path,
+            options.sandbox_add_mount_pair, not options.sandbox_default_allow_network,
+        )  # fmt: skip
+        if any(given):
             from spawnfs.checking.restrictions import wrapper
             from spawnfs.execution.backends.policy import Policy
 
