@@ -7,7 +7,7 @@ import platform
 import struct
 import sys
 
-from spawnfs.base.python import original_environment
+from spawnfs.base.python import original_environment, restore_signals
 
 MOUNT, UNSHARE, CLONE, SECCOMP = {
     "x86_64": (165, 272, 56, 317),
@@ -46,4 +46,5 @@ prctl = ctypes.CDLL(None).prctl
 # Root need not give up privileges, so the setuid fusermount3 works for a user that it becomes.
 assert os.geteuid() == 0 or prctl(NO_NEW_PRIVILEGES, 1, 0, 0, 0) == 0
 assert prctl(SET_SECCOMP, FILTER, program, 0, 0) == 0
+restore_signals()
 os.execvpe(sys.argv[2], sys.argv[2:], original_environment())

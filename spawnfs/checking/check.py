@@ -250,6 +250,8 @@ class Check:
             return ""
         if record is None and obstacle:
             return f"it ran with no listener, and {obstacle}"
+        if record is None and step.id in self._records and not self._records[step.id].runs:
+            return "it failed when spawnfs last saw it; build it again, or use --prove"
         if record is None:
             return "it last ran without spawnfs; build it again, or use --prove"
         if not record.accesses.is_complete:

@@ -14,6 +14,7 @@ _TOOLS_STATE = re.compile(r"/(\.git|\.hg|\.svn|__pycache__|node_modules)(/|$)")
 _STORE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")
 # Depfiles and response files, split debug information, and coverage notes and counts.
 SIDE_FILES = (".d", ".rsp", ".dwo", ".dwp", ".gcno", ".gcda", ".profraw")
+_OBJECTS = (".o", ".obj", ".lo", ".bc", ".gch", ".pch", ".pcm", ".ddi", ".rlib")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl")
 _COMPILER = re.compile(r"[/-](cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran|nvcc|rustc)(-[\d.]+)?$")
 _TEMPORARY = ("/tmp/", "/var/tmp/", "/dev/shm/")
@@ -102,7 +103,8 @@ class Exemptions:
         if not step.has_depfile or path in read_by_others:
             return False
         # What -save-temps or -ftime-trace put beside an object, or a depfile in another form.
-        stems = tuple(f"{os.path.splitext(each)[0]}." for each in step.outputs)
+        objects = (each for each in step.outputs if each.endswith(_OBJECTS))
+        stems = tuple(f"{os.path.splitext(each)[0]}." for each in objects)
         return path.startswith(stems) or path in accesses.reread
 
     def without_tools(self, step: Step, read: Set[str]) -> set[str]:

@@ -15,7 +15,7 @@ import msgpack
 import msgspec
 from msgspec import Struct
 
-from spawnfs.base.errors import describe
+from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.home import Home, make_private_directory, open_private
 from spawnfs.checking.verdict import Verdict
 from spawnfs.execution.tracing.accesses import NONE, Accesses, Paths
@@ -123,7 +123,7 @@ class RecordFile:
             os.replace(draft, self._path)
             if self._is_new:
                 self._sweep()
-        except OSError as error:
+        except (OSError, SpawnfsError) as error:
             self._warn(
                 f"cannot keep this build's records, so the next lacks them: {describe(error)}"
             )

@@ -109,8 +109,7 @@ class Suspects:
             now = status_of(path)
             return now is None or now.st_ctime_ns >= record.began_ns
 
-        outputs = (p for p, maker in self._graph.generated.items() if not maker.is_chore)
-        late = [path for path in self.unordered(step, outputs) if is_late(path)]
+        late = [path for path in self.unordered(step, self._graph.generated) if is_late(path)]
         if not step.has_depfile:
             return late
         # A compiler opens each header that it wants, which the listener hears. But it passes over

@@ -10,9 +10,19 @@ from pathlib import Path
 import pytest
 
 from tests.host import unavailable
+from tests.project import snapshot
 
 RULES = "rule sh\n  command = $cmd\n  description = $out\n"
+CC = """
+rule cc
+  command = gcc -I. -I../system $flags -MD -MF $out.d -c $in -o $out
+  description = $out
+  depfile = $out.d
+  deps = gcc
+"""
 NEWEST = Path(sys.prefix, "bin/ninja")
+INPUT, ORDER = "undeclared-input", "unordered-input"
+OUTPUT, CONFLICT = "undeclared-output", "conflicting-output"
 
 
 def program(name):
@@ -45,6 +55,14 @@ class Tree:
     def read(self, name):
         return (self.build / name).read_text()
 
+    def contents(self):
+        """Of the sources and the build directory, less Ninja's logs, which hold times."""
+        found = {
+            **snapshot(self.root),
+            **{f"build:{p}": v for p, v in snapshot(self.build).items()},
+        }
+        return {path: each for path, each in found.items() if ".ninja_" not in path}
+
     def edit(self, name, text):
         time.sleep(0.02)  # Past the tick in which the outputs were stamped.
         self.write({name: text})
@@ -60,7 +78,8 @@ class Tree:
         return _ran(self.run(self.ninja, "-C", self.build, *arguments).stdout)
 
     def ours(self, *arguments, code=0, env=None, **how):
-        """With `ran`, and `findings` as (kind, output, path), relative to the build directory."""
+        """With `ran`, `findings` as (kind, output, path), each one's `advice`, and `unchecked`
+        outputs with their reasons. Paths are relative to the build directory."""
         report = self.root.with_name("report.json")
         done = self.project.cli(
             "ninja", "-C", self.build, "--report", report, *arguments,
@@ -74,6 +93,11 @@ class Tree:
             paths = [each["output"], each["path"]]
             assert all(map(os.path.isabs, paths))
             done.findings.append((each["kind"], *(os.path.relpath(p, self.build) for p in paths)))
+        done.advice = [each["advice"] for each in document["findings"]]
+        done.unchecked = {
+            os.path.relpath(each["output"], self.build): each["reason"]
+            for each in document["unchecked"]
+        }
         return done
 
 
@@ -85,7 +109,13 @@ def _ran(output):
 def tree(project):
     if sys.platform != "linux":
         pytest.skip("needs Linux")
-    return Tree(project.needs("fuse-cached", "linux-sandbox"), program("ninja"))
+    return Tree(project, program("ninja"))
+
+
+@pytest.fixture
+def views(project):
+    """For a test whose verdict takes a replay."""
+    project.needs("fuse-cached", "linux-sandbox")
 
 
 @pytest.fixture(params=["the system's", "1.13 or later"])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spawnfs.frontends.ninja import syntax
-from spawnfs.frontends.ninja.graph import Graph
+from spawnfs.frontends.ninja.manifest import Manifest
 from tests.ninja.conftest import program
 
 TRICKY = """\
@@ -43,12 +43,12 @@ SUB = "a = sub\nrule show\n  command = inner $a $late $out\nbuild sub: show\nsub
 def agree(directory, files):
     for name, text in files.items():
         (directory / name).write_bytes(os.fsencode(text))
-    graph = Graph(str(directory), "build.ninja")
-    targets = [f"./{edge.outputs[0]}" for edge in graph.commands]
+    edges = [edge for edge in Manifest(str(directory), "build.ninja").edges if not edge.is_phony]
+    targets = [f"./{edge.outputs[0]}" for edge in edges]
     listed = subprocess.check_output([program("ninja"), "-t", "commands", *targets], cwd=directory)
-    ours = sorted(edge.get("command") for edge in graph.commands)
+    ours = sorted(edge.get("command") for edge in edges)
     assert ours == sorted(os.fsdecode(listed).split("\n")[:-1])
-    return graph
+    return edges
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -57,9 +57,9 @@ def test_scopes_escapes_and_line_endings(tmp_path, newline):
         "build.ninja": TRICKY, "sub.ninja": SUB, "deep.ninja": "build deep\udcff: show\n",
         "inc.ninja": "a = included\n",
     }  # fmt: skip
-    graph = agree(tmp_path, {name: text.replace("\n", newline) for name, text in files.items()})
-    assert len(graph.commands) == 5
-    (edge,) = graph.makers_of(["implicit"])
+    edges = agree(tmp_path, {name: text.replace("\n", newline) for name, text in files.items()})
+    assert len(edges) == 5
+    (edge,) = (each for each in edges if "implicit" in each.outputs)
     assert (edge.outputs, edge.order_only) == (["x/é f:g", "it's", "implicit"], ["order"])
     assert edge.inputs == ["ishadow", "123$-", "hidden"]
 

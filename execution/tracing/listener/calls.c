@@ -160,7 +160,9 @@ static int opens(struct file *file, uint64_t flags, uint64_t mode)
         return changes(file, WRITTEN | (is_new ? EXCLUSIVE | (mode == 0600 ? PRIVATE : 0) : 0));
     if (is_new || !S_ISREG(file->status.st_mode))
         return 0;
-    if ((flags & O_ACCMODE) != O_WRONLY && !(flags & O_TRUNC))
+    /* An empty file that the call would have made is no input. `flock` opens its lock so. */
+    bool is_as_new = flags & O_TRUNC || (flags & O_CREAT && !file->status.st_size);
+    if ((flags & O_ACCMODE) != O_WRONLY && !is_as_new)
         note(caller, file->path, READ, NULL);
     return writes ? changes(file, flags & O_TRUNC ? WRITTEN : OPENED_TO_WRITE) : 0;
 }

@@ -69,6 +69,8 @@ void note(pid_t pid, const char *path, unsigned uses, const struct stat *before)
         uses = (uses & ~(READ | MISSED | CREATED)) | (uses & READ ? REREAD : 0);
     if (uses & ~earlier & OPENED_TO_WRITE)
         found->modified = before->st_mtim, found->size = before->st_size;
+    if (uses & WRITTEN)
+        found->uses[0] &= ~REMOVED, found->uses[1] &= ~REMOVED;
     if (!session)
         session = getsid(0);
     found->uses[getsid(pid) != session] |= uses;
@@ -109,6 +111,8 @@ static unsigned in_the_end(const struct note *note, unsigned uses)
             return 0;
         return uses & EXCLUSIVE && !(uses & REREAD) ? LOCKED : uses | REMOVED;
     }
+    if (uses & REMOVED && !S_ISDIR(now.st_mode))
+        return uses; /* Another step has made it again. */
     bool differs = now.st_size != note->size ||
                    memcmp(&now.st_mtim, &note->modified, sizeof now.st_mtim);
     return (uses & ~REMOVED) | (uses & OPENED_TO_WRITE && differs ? WRITTEN : 0);
