@@ -72,13 +72,13 @@ $(@D)/bin/pip install --quiet --no-deps --requirement $(@D)/engine.txt --only-bi
 	--target "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')"
 endef
 
-.venv-conda/installed: pyproject.toml scripts/floors | system-packages
+.venv-conda/installed: pyproject.toml scripts/floors $(LISTENER) | system-packages
 	$(call conda-environment,python)
 	$(@D)/bin/pip install --quiet --editable '.[macos,test]'
 	$(engine)
 	touch $@
 
-.venv-lowest/installed: pyproject.toml scripts/floors | system-packages
+.venv-lowest/installed: pyproject.toml scripts/floors $(LISTENER) | system-packages
 	$(call conda-environment,python=$(LOWEST_PYTHON))
 	$(PYTHON) scripts/floors dependencies macos >$(@D)/floors.txt
 	$(@D)/bin/pip install --quiet --constraint $(@D)/floors.txt --editable '.[macos,test]'

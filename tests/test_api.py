@@ -76,7 +76,9 @@ def test_it_works_installed_outside_the_checkout(alone, tmp_path, how):
         return done.stdout
 
     source, venv = tmp_path / "source", tmp_path / "venv"
-    ignored = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "build", "dist", "tests")
+    ignored = shutil.ignore_patterns(
+        ".*", "*.egg-info", "__pycache__", "build", "dist", "tests", "spawnfs-listener"
+    )
     shutil.copytree(CHECKOUT, source, symlinks=True, ignore=ignored)
     if how == "wheel":
         # By way of the source distribution, which must not lose the linked folders either.
@@ -100,6 +102,10 @@ def test_it_works_installed_outside_the_checkout(alone, tmp_path, how):
     how = {"cwd": alone.root, "env": {"PATH": os.environ["PATH"], "SPAWNFS_HOME": alone.home}}
     run(venv / "bin/spawnfs", "run", "-i", "in", "-o", "out", "--", "cp", "in", "out", **how)
     assert alone.read("out") == "x"
+    if sys.platform == "linux":
+        alone.write({"build.ninja": "rule r\n  command = cp in $out\nbuild o: r\n"})
+        said = run(venv / "bin/spawnfs", "ninja", "--confine", "--report=/dev/stdout", **how)
+        assert "undeclared-input" in said  # Only the listener can confine.
     where = run(venv / "bin/python", "-c", "import spawnfs.vfs as v; print(v.__file__)", **how)
     assert where.startswith(str(packages))
     assert not (packages / "daemon").exists()

@@ -2,14 +2,14 @@
 
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from tests.host import unavailable
-from tests.ninja.conftest import program
-from tests.project import snapshot
+from tests.ninja.conftest import INPUT, program
 
 
 def unpacked(tree, package):
@@ -22,16 +22,12 @@ def unpacked(tree, package):
 
 def both_build(tree, *arguments):
     """From one configured directory. Returns our run, once its bytes are shown to be Ninja's."""
-
-    def contents():
-        return {path: each for path, each in snapshot(tree.build).items() if ".ninja_" not in path}
-
     configured = shutil.copytree(tree.build, tree.root.with_name("configured"), symlinks=True)
-    ran, theirs = tree.plain(), contents()
+    ran, theirs = tree.plain(), tree.contents()
     shutil.rmtree(tree.build)
     configured.rename(tree.build)
     done = tree.ours(*arguments)
-    assert (done.ran, contents()) == (ran, theirs)
+    assert (done.ran, tree.contents()) == (ran, theirs)
     assert tree.plain() == []
     return done
 
@@ -43,8 +39,8 @@ def test_libpng(tree):
     tree.run(program("cmake"), "-GNinja", "-B", tree.build, *options)
     findings = both_build(tree).findings
     if "1.6.39" in version:
-        assert ("undeclared-input", "scripts/sym.out", "../execroot/png.h") in findings
-        assert ("undeclared-input", "scripts/intprefix.out", "../execroot/pngpriv.h") in findings
+        assert (INPUT, "scripts/sym.out", "../execroot/png.h") in findings
+        assert (INPUT, "scripts/intprefix.out", "../execroot/pngpriv.h") in findings
     assert not [each for each in findings if each[1].endswith(".o")]
     tree.run(program("cmake"), "--install", tree.build)
     assert (prefix / "lib/libpng.so").exists()
@@ -101,6 +97,72 @@ def test_cmake_with_fortran_modules_a_compiler_cache_and_install(either):
     assert int(counts["direct_cache_hit"]) + int(counts["preprocessed_cache_hit"]) == 1
 
 
+START = "cmake_minimum_required(VERSION 3.20)\nproject(p {})\n"
+QT = """
+find_package(Qt5 REQUIRED Widgets)
+set(CMAKE_AUTOMOC ON)
+set(CMAKE_AUTOUIC ON)
+set(CMAKE_AUTORCC ON)
+add_library(l SHARED thing.cpp data.qrc)
+target_link_libraries(l Qt5::Widgets)
+"""
+
+
+def test_qts_generators(tree):
+    tree.write(
+        {
+            "CMakeLists.txt": START.format("CXX") + QT, "text": "", "base.h": "#include <QObject>",
+            "thing.h": '#include "base.h"\nclass Thing : public QObject {\nQ_OBJECT\n};\n',
+            "thing.cpp": '#include "thing.h"\n#include "ui_form.h"\n',
+            "form.ui": '<ui version="4.0"><class>F</class><widget class="QWidget" name="F"/></ui>',
+            "data.qrc": "<RCC><qresource><file>text</file></qresource></RCC>",
+        }
+    )  # fmt: skip
+    tree.run(program("cmake"), "-GNinja", "-B", tree.build)
+    tree.ours("--check")
+    tree.edit("text", "new")
+    assert tree.ours("--check").ran
+
+
+CARGO = """
+foreach(name one two)
+  add_custom_target(cargo_${name} ALL BYPRODUCTS ${name}
+    COMMAND ${CARGO} build --offline --manifest-path ${CMAKE_SOURCE_DIR}/Cargo.toml
+      --target-dir cargo --bin ${name}
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different cargo/debug/${name} ${name})
+endforeach()
+"""
+
+
+def test_two_cargos_in_one_directory(tree):
+    cargo = shutil.which("cargo") or unavailable("needs cargo")
+    main = 'fn main() { print!("{}", p::N) }'
+    tree.write(
+        {
+            "CMakeLists.txt": START.format("NONE") + CARGO, "src/lib.rs": "pub const N: u8 = 1;",
+            "Cargo.toml": '[package]\nname = "p"\nversion = "0.1.0"\nedition = "2021"\n',
+            "src/bin/one.rs": main, "src/bin/two.rs": main,
+        }
+    )  # fmt: skip
+    tree.run(cargo, "generate-lockfile", "--offline")
+    tree.run(program("cmake"), "-GNinja", "-B", tree.build, f"-DCARGO={cargo}")
+    tree.ours("--check")
+    tree.edit("src/lib.rs", "pub const N: u8 = 2;")
+    tree.ours("--check")
+    assert tree.run(tree.build / "two").stdout == "2"
+
+
+def test_an_external_project(tree):
+    outer = "include(ExternalProject)\nExternalProject_Add(e SOURCE_DIR ${CMAKE_SOURCE_DIR}/e "
+    outer += "CMAKE_ARGS -DCMAKE_INSTALL_PREFIX=${CMAKE_BINARY_DIR}/prefix)"
+    inner = "add_library(a a.c)\ninstall(TARGETS a)"
+    tree.write({"CMakeLists.txt": START.format("NONE") + outer, "e/a.c": ""})
+    tree.write({"e/CMakeLists.txt": START.format("C") + inner})
+    tree.run(program("cmake"), "-GNinja", "-B", tree.build)
+    tree.ours("--check")
+    assert (tree.build / "prefix/lib/liba.a").exists()
+
+
 GN = """
 action("gen") {
   script = "gen.py"
@@ -146,12 +208,12 @@ def test_gn(tree):
     tree.build = tree.root / "out/Default"
     tree.run(program("gn"), "gen", tree.build)
     done = both_build(tree)
-    assert done.findings == [("undeclared-input", "gen/gen.h", "../../template")]
+    assert done.findings == [(INPUT, "gen/gen.h", "../../template")]
     assert "the target's inputs" in done.stderr
 
 
 @pytest.mark.parametrize("is_built", [False, True])
-def test_the_lab_takes_a_manifest_and_leaves_its_directory_alone(tree, is_built):
+def test_the_lab_takes_a_manifest_and_leaves_its_directory_alone(tree, views, is_built):
     tree.write({"a": "a"})
     tree.edges(
         {
@@ -178,3 +240,17 @@ def test_the_lab_takes_a_manifest_and_leaves_its_directory_alone(tree, is_built)
         (design, 4) for design in designs[is_built::2]
     }
     assert {path: path.lstat().st_ctime_ns for path in tree.root.rglob("*")} == stamps
+
+
+def test_the_benchmark_gives_each_figure_and_leaves_nothing(tree, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    tree.edges({"o:": "echo same > o"})
+    module = ["env", f"TMPDIR={scratch}", sys.executable, "-m", "spawnfs.bench.ninja"]
+    said = tree.run(*module, "--repeats=1", tree.build).stdout
+    said += tree.run(*module, "--repeats=1", "--edges=100").stdout
+    assert all(f"target {each}" in said for each in ("1.15x", "3%", "11x", "0.50 s more"))
+    tree.edges({"o:": "date +%N > o"})
+    refused = subprocess.run([*module, "--repeats=1", tree.build], capture_output=True, text=True)
+    assert "differs between two builds" in refused.stderr
+    assert list(scratch.iterdir()) == []

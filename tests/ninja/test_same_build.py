@@ -145,7 +145,7 @@ def test_every_write_is_made_once(tree, host):
             "late: tree": "(sleep 0.1; echo late > late) &",
             "tags: late": f"{git} init -q; {git} commit -qm m --allow-empty; {git} tag v1; "
             "rm ../.git/index; touch tags",
-            "compiled: tags": "cd ..; python3 -m compileall -q --invalidation-mode checked-hash m.py",
+            "pyc: tags": "python3 -m compileall -q --invalidation-mode checked-hash ../m.py",
         }
     )
     as_under_ninja(tree)

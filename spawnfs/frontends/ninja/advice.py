@@ -37,7 +37,8 @@ _ADVICE: dict[Name, dict[Need, tuple[str, dict[Work, str]]]] = {
         "output": (
             "add {it} to the custom command's BYPRODUCTS",
             {
-                "compile": "add {it} to the OBJECT_OUTPUTS property of the source",
+                "compile": "add {it} to the OBJECT_OUTPUTS property of the source, and to the "
+                "target's ADDITIONAL_CLEAN_FILES",
                 "link": _POST_BUILD,
                 "archive": _POST_BUILD,
             },

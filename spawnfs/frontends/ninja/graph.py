@@ -92,6 +92,10 @@ class NinjaGraph(BuildGraph):
                 for step in same:
                     step.own = own
         self._find_those_that_always_run()
+        for step in self.edges:
+            # `build side: phony main` declares a further output, as CMake's OBJECT_OUTPUTS does.
+            if step.command is None and len(step.needs) == 1 and os.path.isfile(step.id):
+                step.needs[0].outputs = [*step.needs[0].outputs, *step.outputs]
         if self.regenerator:  # Ninja brings the manifest up to date before all else.
             first = reached([self.regenerator], lambda each: (*each.needs, *each.order_only))
             for step in self.edges.keys() - first:

@@ -1,0 +1,58 @@
+"""The listener and a recording view give one record of a command."""
+
+import os
+import sys
+
+import pytest
+
+from spawnfs.base.cancel import Cancel
+from spawnfs.base.home import Home
+from spawnfs.base.paths import Locator
+from spawnfs.checking.replay import Replayer
+from spawnfs.execution.runtime import Runtime
+from spawnfs.execution.tracing.listening import Listening, Tool, Treatment
+from spawnfs.frontends.ninja.manifest import Manifest
+from spawnfs.frontends.ninja.project import NinjaProject
+from spawnfs.frontends.ninja.request import Request
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+SCRIPT = (
+    "cat read empty d/../d/deep link; test -e looked; cat absent; ls d; "
+    "echo > new; echo >> old; rm gone; echo > t; mv t moved"
+)
+
+
+def heard(project):
+    with Listening(Home(project.home), os.environ, lambda _: Treatment()) as listening:
+        argv = ["env", "-C", str(project.root), "/bin/sh", "-c", SCRIPT]
+        assert listening.run(Tool(), argv, lambda: None) == 0
+        (run,) = listening.spool
+    return run.accesses(Locator("/"), {"absent"})
+
+
+def replayed(project):
+    project.needs("fuse-cached", "linux-sandbox")
+    request = Request(directory=str(project.root), env=os.environ)
+    built = NinjaProject(request, Manifest(request.directory, request.manifest))
+    with Runtime(project.options(), lambda _: None) as runtime:
+        return Replayer(built, runtime, Cancel()).run(built.graph.steps[0], (), {}, 60).accesses
+
+
+@pytest.mark.user
+@pytest.mark.parametrize("tracer", [heard, replayed])
+def test_what_a_command_did(project, tracer):
+    project.write(dict.fromkeys(["read", "d/deep", "target", "looked", "gone"], "text"))
+    project.write({"empty": "", "old": ""})
+    project.write({"build.ninja": f"rule r\n  command = {SCRIPT}\nbuild new: r\n"})
+    (project.root / "link").symlink_to("target")
+    accesses = tracer(project)
+
+    def names(paths):
+        return {os.path.relpath(p, project.root) for p in paths if str(project.root) in p}
+
+    assert names(accesses.read) - {"old"} == {"read", "empty", "d/deep", "target"}
+    assert "absent" in names(accesses.missed)
+    assert names(accesses.listed) == {"d"}
+    assert names(accesses.left) == {"new", "old", "moved"}
+    assert names(accesses.removed) - {"t"} == {"gone"}
+    assert accesses.is_complete
