@@ -46,6 +46,7 @@ def _processor_seconds(pid: int | str) -> float:
 
 
 def _measure(program: Sequence[str], directory: Path, *arguments: str) -> Sample:
+    assert sys.platform == "linux"
     followers, ended = {"": 0.0}, threading.Event()
 
     def look() -> None:

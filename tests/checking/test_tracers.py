@@ -24,7 +24,7 @@ SCRIPT = (
 
 def heard(project):
     with Listening(Home(project.home), os.environ, lambda _: Treatment()) as listening:
-        argv = ["env", "-C", str(project.root), "/bin/sh", "-c", SCRIPT]
+        argv = ["sh", "-c", 'cd "$0"; /bin/sh -c "$1"; exit', str(project.root), SCRIPT]
         assert listening.run(Tool(), argv, lambda: None) == 0
         (run,) = listening.spool
     return run.accesses(Locator("/"), {"absent"})

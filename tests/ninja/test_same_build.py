@@ -323,11 +323,15 @@ def test_a_static_program_is_followed_as_well(tree):
     assert done.findings == [(INPUT, "o", "../secret")]
 
 
-@pytest.mark.parametrize("calls", ["Ninja", "spawnfs"])
+@pytest.mark.parametrize("calls", ["Ninja", "a shell", "spawnfs"])
 def test_a_wrapper_script_and_a_home_in_the_project(alone, tree, calls):
     tree.project, tree.build = alone, tree.root.parent
-    inner = tree.ninja if calls == "Ninja" else f"{sys.executable} -m spawnfs ninja"
-    tree.write({"bin/ninja": f'#!/bin/sh\nexport SET=1\nexec {inner} "$@"\n', "secret": ""})
+    inner = {
+        "Ninja": f'{tree.ninja} "$@"',
+        "a shell": f'/bin/sh -c "{tree.ninja} $*"',
+        "spawnfs": f'{sys.executable} -m spawnfs ninja "$@"',
+    }[calls]
+    tree.write({"bin/ninja": f"#!/bin/sh\nexport SET=1\nexec {inner}\n", "secret": ""})
     (tree.root / "bin/ninja").chmod(0o755)
     tree.edges({"o:": "cat execroot/secret; env | grep -E '^(SET|SPAWNFS_T)' > o"})
     done = tree.ours(env={"PATH": f"{tree.root}/bin:/usr/bin:/bin"})

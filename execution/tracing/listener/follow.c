@@ -107,7 +107,9 @@ static void trace(pid_t tool, char *spool, bool is_strict)
         }
         long event = status >> 16, number = WSTOPSIG(status);
         struct user_regs_struct registers;
-        uint64_t command = event == PTRACE_EVENT_EXEC ? shell_command(pid, &registers) : 0;
+        /* A wrapper script may start the tool itself by way of a shell. */
+        bool may_be_a_step = event == PTRACE_EVENT_EXEC && pid != tool;
+        uint64_t command = may_be_a_step ? shell_command(pid, &registers) : 0;
         if (command) {
             bool is_ours = shares_our_namespaces(pid) && redirect(pid, &registers, command, spool);
             if (is_strict && !is_ours) {
