@@ -46,7 +46,8 @@ def _processor_seconds(pid: int | str) -> float:
 
 
 def _measure(program: Sequence[str], directory: Path, *arguments: str) -> Sample:
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise SpawnfsError("`spawnfs ninja` needs Linux")
     followers, ended = {"": 0.0}, threading.Event()
 
     def look() -> None:
