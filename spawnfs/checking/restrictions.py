@@ -4,23 +4,26 @@ import dataclasses
 import marshal
 import os
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from spawnfs.base.errors import InputError, UnavailableError
-from spawnfs.base.paths import is_within
+from spawnfs.base.paths import is_within, outermost
 from spawnfs.base.python import bare_python_command
 from spawnfs.execution.backends.landlock import LandlockSandbox
 from spawnfs.execution.backends.linux_standing import find_bubblewrap
 from spawnfs.execution.backends.policy import Policy
 
 
-def wrapper(policy: Policy, warn: Callable[[str], None]) -> list[str]:
-    """Empty if the policy asks for nothing that a plain command lacks."""
+def wrapper(policy: Policy, kept: Sequence[str], warn: Callable[[str], None]) -> list[str]:
+    """Empty if the policy asks for nothing that a plain command lacks.
+
+    No mount hides the directories in `kept`. Commands start in the first.
+    """
     policy = dataclasses.replace(policy, mounts=[p for p in policy.mounts if p[0] != p[1]])
     if not policy.unenforced(""):
         return []
     try:
-        return _with_bubblewrap(policy)
+        return _with_bubblewrap(policy, kept)
     except UnavailableError as no_namespaces:
         backend = LandlockSandbox()
         try:
@@ -36,7 +39,7 @@ def wrapper(policy: Policy, warn: Callable[[str], None]) -> list[str]:
     return [*bare_python_command(module), marshal.dumps(rules).hex()]
 
 
-def _with_bubblewrap(policy: Policy) -> list[str]:
+def _with_bubblewrap(policy: Policy, kept: Sequence[str]) -> list[str]:
     whole = [find_bubblewrap(), "--dev-bind", "/", "/", *["--unshare-net"] * (not policy.network)]
     if said := _refusal(whole):
         raise UnavailableError(said)
@@ -48,12 +51,17 @@ def _with_bubblewrap(policy: Policy) -> list[str]:
         _require(target, "add_mount_pair", policy)
         is_writable = target == "/tmp" or target in policy.writable
         words += ["--dev-bind" if is_writable else "--ro-bind", source, target]
+    covers = tuple(f"{each}/" for each in (*policy.tmpfs, *(target for _, target in policy.mounts)))
+    for path in outermost(each for each in kept if each.startswith(covers)):
+        words += ["--dev-bind", path, path]
     for path in policy.blocked:
         if os.path.isdir(path):
             words += ["--perms", "0", "--tmpfs", path, "--remount-ro", path]
         elif os.path.exists(path):
             words += ["--ro-bind", os.devnull, path]  # That mount allows no devices.
-    if words != whole and (said := _refusal(words)):
+    # bubblewrap would start a command in the user's home if its directory were hidden.
+    start = ["--chdir", kept[0]] * os.path.isdir(kept[0])
+    if words != whole and (said := _refusal([*words, *start])):
         raise InputError(f"the --sandbox options cannot be applied: {said}")
     return [*words, "--"]
 

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.host import PYTHON
+from tests.ninja.conftest import program
 from tests.project import eventually, processes_of, sleep_marker
 
 # As a compiler server does: it leaves its session, and opens the files that clients name.
@@ -130,6 +131,16 @@ def test_what_a_server_makes_is_unchecked_and_it_outlives_the_build(tree, server
     assert (done.findings, list(done.unchecked)) == ([], ["o"])
     assert "compiler server" in done.unchecked["o"]
     ask(tree, server)
+
+
+def test_a_command_that_serves_a_mount_to_itself_does_not_hang(tree, views):
+    if os.geteuid():
+        pytest.skip("only root can mount in a watched command")
+    tree.write({f"d/{n}": "x" for n in range(50)})
+    reads = "for n in 1 2 3 4; do cat m/* >> o & done; wait"
+    tree.edges({"o: ../d/0": f"mkdir -p m; {program('bindfs')} -s ../d m; {reads}; umount m"})
+    tree.ours()
+    assert tree.read("o") == "x" * 200
 
 
 @pytest.mark.parametrize("command", ["exit 7", "kill -KILL $$$$", "kill -INT $$$$", "kill $$PPID"])

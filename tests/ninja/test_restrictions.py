@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +79,15 @@ def test_a_tmpfs_and_a_mount_pair(tree, views, host):
         "--sandbox_add_mount_pair", f"{tree.root}:{host}/place",
     )  # fmt: skip
     assert (tree.read("o"), os.listdir(host / "scratch"), len(done.findings)) == ("ss", [], 1)
+
+
+def test_a_private_tmp_does_not_hide_a_project_in_it(tree, views):
+    with tempfile.TemporaryDirectory(dir="/tmp") as top:
+        tree.build = Path(top, "build")
+        Path(top, "a").write_text("a")
+        tree.edges({"o: ../a": f"cp ../a o; touch {top}.private"})
+        tree.ours("--check", "--sandbox_tmpfs_path", "/tmp")
+        assert (tree.read("o"), os.path.exists(f"{top}.private")) == ("a", False)
 
 
 @pytest.mark.user

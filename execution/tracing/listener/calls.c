@@ -277,21 +277,28 @@ static int interpret(const struct call *call, const __u64 *arguments)
     }
 }
 
+int miss(void)
+{
+    outcome.is_incomplete = true;
+    if (!setting(CONFINES, NULL))
+        return 0;
+    strcpy(outcome.failure, "--confine cannot see what this command writes: it runs a 32-bit "
+                            "program, one that may not be read, or a filesystem of its own");
+    return EACCES;
+}
+
 int hear(const struct seccomp_notif *request)
 {
     bool was_incomplete = outcome.is_incomplete;
     caller = request->pid;
     if (caller > outcome.last_pid)
         outcome.last_pid = caller;
-    outcome.is_incomplete = request->data.arch != native_machine;
-    int verdict = 0;
-    if (!outcome.is_incomplete)
-        verdict = interpret(find_call(request->data.nr), request->data.args);
-    if (outcome.is_incomplete && setting(CONFINES, NULL)) {
-        strcpy(outcome.failure, "--confine cannot see what this command writes: it runs a 32-bit "
-                                "program, or one that may not be read");
-        verdict = EACCES;
-    }
-    outcome.is_incomplete |= was_incomplete;
+    if (request->data.arch != native_machine)
+        return miss();
+    outcome.is_incomplete = false;
+    int verdict = interpret(find_call(request->data.nr), request->data.args);
+    if (outcome.is_incomplete)
+        return miss();
+    outcome.is_incomplete = was_incomplete;
     return verdict;
 }

@@ -125,7 +125,7 @@ static void trace(pid_t tool, char *spool, bool is_strict)
     }
 }
 
-static int listener, listener_error;
+static int listener_error;
 
 static int try_filter(void *unused)
 {

@@ -3,6 +3,7 @@
  *   main.c     the modes, and the settings that spawnfs leaves at the start of the spool
  *   follow.c   starts the build tool, and puts `step` in place of each `/bin/sh -c` that it runs
  *   step.c     runs that shell, and answers for it until it ends
+ *   answers.c  takes up each call, and has a guard do so when the listener cannot
  *   filter.c   which system calls the kernel holds up for an answer
  *   calls.c    what one such call means
  *   notes.c    the files that a step has used, and its record in the spool
@@ -57,6 +58,15 @@ ssize_t peek(pid_t pid, uint64_t address, void *into, size_t size);
 _Noreturn void begin_step(const char *spool, char *command);
 _Noreturn void watch_step(int spool, bool is_console, char *command);
 
+/* answers.c */
+extern int listener, signals;
+/* The shell's id, for as long as it must not run on without us. */
+extern pid_t confined;
+void hear_next(void);
+void hear_no_more(void);
+pid_t post_guard(void);
+void dismiss(pid_t guard);
+
 /* filter.c */
 enum action {
     OPEN, OPEN_HOW, CREATE, EXECUTE, REMOVE, RENAME, LINK, MAKE, MAKE_DIRECTORY, TOUCH, LOCK,
@@ -88,6 +98,8 @@ extern struct outcome outcome;
 /* 0 to let the call go on, ANSWERED for it to return 0 at once, or an errno to fail with. */
 #define ANSWERED (-1)
 int hear(const struct seccomp_notif *request);
+/* The verdict on a call that cannot be heard. */
+int miss(void);
 
 /* notes.c */
 enum use {

@@ -17,79 +17,7 @@
 
 /* From Linux 6.6: hand the processor straight over, which makes a call five times cheaper. */
 #define SET_FLAGS _IOW('!', 4, uint64_t)
-enum { SYNC_WAKE_UP = 1, CONTINUE = 1, CLOSE_RANGE = 436 };
-
-/* The guard shares this process's memory and descriptors. */
-static struct seccomp_notif request;
-static int listener = -1;
-/* The shell's id, for as long as it must not run on without us. */
-static pid_t confined;
-
-static void answer(int verdict)
-{
-    struct seccomp_notif_resp reply = {
-        .id = request.id, .error = verdict > 0 ? -verdict : 0,
-        .flags = verdict ? 0 : CONTINUE,
-    };
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &reply); /* It fails if the caller was killed. */
-}
-
-static bool receive(void)
-{
-    memset(&request, 0, sizeof request);
-    return !ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &request);
-}
-
-static void close_from(int first)
-{
-    if (syscall(CLOSE_RANGE, first, ~0u, 0))
-        for (long each = first, most = sysconf(_SC_OPEN_MAX); each < most; each++)
-            close(each);
-}
-
-static void dismiss(pid_t guard)
-{
-    if (guard > 0 && !kill(guard, SIGKILL))
-        waitpid(guard, NULL, 0);
-}
-
-static int guard_against(void *parent);
-
-/* With no listener, every call under the filter fails with ENOSYS, and a compiler server that the
- * step started would be broken for good. So a guard sleeps until this process has gone, for any
- * reason, and then lets each call pass until the last process under the filter ends. */
-static pid_t post_guard(void)
-{
-    /* A guard posts another in its turn, which must not take its stack. */
-    static _Alignas(16) char stacks[2][STACK_BYTES];
-    char here, *top = stacks[(uintptr_t)&here - (uintptr_t)stacks < STACK_BYTES] + STACK_BYTES;
-    return clone(guard_against, top, CLONE_VM | CLONE_FILES | SIGCHLD, (void *)(long)getpid());
-}
-
-static int guard_against(void *parent)
-{
-    sigset_t orphaned;
-    sigemptyset(&orphaned);
-    sigaddset(&orphaned, SIGHUP);
-    setsid();
-    prctl(PR_SET_PDEATHSIG, SIGHUP);
-    while (getppid() == (long)parent)
-        sigwaitinfo(&orphaned, NULL);
-    if (confined) {
-        kill(-confined, SIGKILL);
-        kill(confined, SIGKILL);
-        confined = 0;
-    }
-    listener = dup2(listener, 0);
-    close_from(1);
-    answer(0); /* The call that its parent had taken up, if that was killed. */
-    pid_t guard = chdir("/") ? -1 : post_guard();
-    for (struct pollfd asked = {listener, POLLIN, 0}; !(asked.revents & (POLLHUP | POLLNVAL));)
-        if (poll(&asked, 1, -1) > 0 && asked.revents & POLLIN && receive())
-            answer(0);
-    dismiss(guard);
-    return 0;
-}
+enum { SYNC_WAKE_UP = 1 };
 
 struct shell {
     char *argv[4];
@@ -166,8 +94,8 @@ void watch_step(int spool, bool is_console, char *command)
     sigprocmask(SIG_SETMASK, &all, &how.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &how.on_child);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    int signals = signalfd(-1, &all, SFD_CLOEXEC), status = 0;
-    if (signals < 0)
+    int status = 0;
+    if ((signals = signalfd(-1, &all, SFD_CLOEXEC)) < 0)
         die("cannot listen to a command");
     /* With CLONE_FILES, the descriptor that the child gets for its filter is ours too. */
     int flags = CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD;
@@ -184,8 +112,8 @@ void watch_step(int spool, bool is_console, char *command)
     bool has_ended = false;
     while (!has_ended || (ready[2].fd >= 0 && !ready[2].revents && getppid() == tool)) {
         poll(ready, COUNT(ready), has_ended ? 1000 : -1);
-        if (ready[0].revents & POLLIN && receive())
-            answer(hear(&request));
+        if (ready[0].revents & POLLIN)
+            hear_next();
         else if (ready[0].revents & POLLHUP)
             ready[0].fd = -1;
         struct signalfd_siginfo sent;
@@ -209,6 +137,7 @@ void watch_step(int spool, bool is_console, char *command)
     confined = 0;
 
     char facts[100];
+    hear_no_more();
     bool has_survivors = is_anyone_left();
     sprintf(facts, "%d %d %lld %d %d", status, !outcome.is_incomplete,
             began.tv_sec * 1000000000ll + began.tv_nsec, shell, outcome.last_pid);

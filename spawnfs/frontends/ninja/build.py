@@ -4,13 +4,20 @@ Ninja starts first. What the check needs is imported while it runs.
 """
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.home import Home
 from spawnfs.execution.options import Options
-from spawnfs.execution.tracing.listening import CannotListenError, Listening, Tool, Treatment
+from spawnfs.execution.tracing.listening import (
+    LISTENER,
+    CannotListenError,
+    Listening,
+    Tool,
+    Treatment,
+)
 from spawnfs.frontends.ninja.request import Request
 from spawnfs.frontends.ninja.roots import territory
 
@@ -24,6 +31,8 @@ class Build:
         self._request, self._options, self._say = request, options, say
         self._wrapper: Sequence[str] = ()
         self._writable: Sequence[str] = ()
+        known = filter(None, (request.directory, request.generator.source, *request.source_dirs))
+        self._kept = [territory(each) or each for each in known]
         given = (
             options.sandbox_writable_path, options.sandbox_block_path, options.sandbox_tmpfs_path,
             options.sandbox_add_mount_pair, not options.sandbox_default_allow_network,
@@ -33,7 +42,9 @@ class Build:
             from spawnfs.execution.backends.policy import Policy
 
             policy = Policy.from_options(options, ())
-            self._wrapper, self._writable = wrapper(policy, say), [*policy.writable, *policy.tmpfs]
+            needed = [request.directory, *self._kept, os.getcwd(), os.path.dirname(LISTENER)]
+            self._wrapper = wrapper(policy, needed, say)
+            self._writable = [*policy.writable, *policy.tmpfs]
 
     @functools.cached_property
     def _aftermath(self) -> "Aftermath":
@@ -44,10 +55,8 @@ class Build:
     def run(self, *, may_step_aside: bool) -> "tuple[int, Verdict | None]":
         """Ninja's exit code, as a shell gives it. If another spawnfs listens, no verdict."""
         request, tool = self._request, Tool()
-        known = filter(None, (request.directory, request.generator.source, *request.source_dirs))
         with Listening(
-            Home(), request.ninjas_env, self._treat,
-            kept=[territory(each) or each for each in known],
+            Home(), request.ninjas_env, self._treat, kept=self._kept,
             writable=[request.directory, *self._writable] if request.confines else None,
             asks_all=bool(request.confines or request.unwatched or self._wrapper),
         ) as listening:  # fmt: skip
