@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 Measure: TypeAlias = Callable[[Replayed], object]
 
 _MOST_NEEDS = 8
+# A command with two results at random, such as `make -j`, passes each with a chance of 1 in 4.
+_CONFIRMATIONS = 4
 _PATIENCE_SECONDS, _SLOWDOWN = 60, 10
 # A user who has just seen a command fail is waiting for the prompt.
 _AFTER_A_FAILURE_SECONDS = 10
@@ -120,7 +122,8 @@ class Prover:
             return trial.opened
         again = self._run(step, hidden)
         for measure in (_exactly, _roughly):
-            if measure(again) == measure(full) and (found := trial.culprits(measure)):
+            found = trial.culprits(measure) if measure(again) == measure(full) else None
+            if found and trial.confirms(found, measure):
                 return trial.opened | found
         if trial.opened:
             return trial.opened
@@ -138,7 +141,10 @@ class Prover:
         trial = _Trial(step, suspects, hidden, full := run(()), run, shown)
         if full.result.status == "timeout":
             _require_success(full)
-        return trial.opened or (trial.culprits(_passes) if _passes(full) else frozenset())
+        if trial.opened or not _passes(full):
+            return trial.opened
+        found = trial.culprits(_passes)
+        return found if found and trial.confirms(found, _passes) else frozenset()
 
     def writes(self, step: Step, suspects: Suspects, paths: Collection[str]) -> Paths:
         """Which of `paths`, all of which it reads, the step makes if they are missing."""
@@ -191,6 +197,17 @@ class _Trial:
             if found := frozenset(islice(self._halve(group, measure), _MOST_NEEDS)):
                 return found
         return frozenset()
+
+    def confirms(self, culprits: Paths, measure: Measure) -> bool:
+        """Whether the result follows their presence time after time."""
+        # Where any one of several will do, only one has been named.
+        named = sorted(culprits)
+        absent = named if self._differs(named, measure) else self._files + self._holders
+        usual = measure(self._full)
+        return all(
+            measure(self._run(())) == usual != measure(self._run(absent))
+            for _ in range(_CONFIRMATIONS)
+        )
 
     def _halve(self, paths: list[str], measure: Measure) -> Iterator[str]:
         if not self._differs(paths, measure):

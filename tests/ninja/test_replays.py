@@ -1,5 +1,6 @@
 """What watching cannot decide, a replay does, and nothing of it lands."""
 
+import os
 import socket
 
 import pytest
@@ -85,6 +86,20 @@ def test_a_listing_that_changes_nothing_is_proved_once(alone, tree):
 def test_a_command_that_makes_other_bytes_each_time_is_not_blamed_on_a_listing(tree):
     tree.edges({"other:": "touch other", "o:": "ls > /dev/null; date +%N > o"})
     assert tree.ours().findings == []
+
+
+def test_a_result_that_only_seems_to_follow_an_output_is_not_blamed_on_it(tree, host):
+    """Each run takes a line from the pipe, which no sandbox hides."""
+    os.mkfifo(host / "pipe")
+    pipe = os.open(host / "pipe", os.O_RDWR)
+    os.write(pipe, b"a\na\nb\na\n" + b"b\n" * 20)  # The build, with, without, with, and so on.
+    tree.edges(
+        {"other:": "touch other", "o:": f"ls >/dev/null; read x < {host}/pipe; echo $$x > o"}
+    )
+    done = tree.ours()
+    os.close(pipe)
+    assert (done.findings, list(done.unchecked)) == ([], ["o"])
+    assert "differs from one replay to the next" in done.unchecked["o"]
 
 
 def test_with_no_views_a_doubt_is_unchecked(alone, tree):
