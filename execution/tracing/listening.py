@@ -7,13 +7,14 @@ import signal
 import socket
 import struct
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.home import Home
 from spawnfs.base.paths import is_within
-from spawnfs.execution.tracing.spool import Spool
+from spawnfs.execution.tracing.spool import Spool, path_from_outside
 
 LISTENER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "spawnfs-listener")
 SYSTEM = (
@@ -22,7 +23,7 @@ SYSTEM = (
 )  # fmt: skip
 """Reads in these go unrecorded, unless a project is kept there."""
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_GRACE_SECONDS, _IDLE_MS = 0.2, 500
+_GRACE_SECONDS, _IDLE_MS = 0.2, 100
 _PEER, _PEER_CREDENTIALS = struct.Struct("iII"), 17  # SO_PEERCRED, which macOS lacks.
 
 
@@ -102,9 +103,13 @@ class Listening:
     ) -> None:  # fmt: skip
         self._env, self._treat, self._is_strict = env, treat, asks_all
         self._name = f"spawnfs-{os.urandom(12).hex()}"
+        self._compiles = -1
         settings = [("s", each) for each in SYSTEM]
         settings += [("k", each) for each in kept if any(is_within(each, s) for s in SYSTEM)]
         settings += [("q", self._name), *[("a", "")] * asks_all]
+        if sys.platform == "linux":
+            self._compiles = os.memfd_create("compiles")
+            settings += [("h", path_from_outside(self._compiles))]
         if writable is not None:
             temporary = {"/tmp", "/dev/shm", os.path.realpath(env.get("TMPDIR") or "/tmp")}
             settings += [("c", ""), *(("t", each) for each in temporary)]
@@ -116,9 +121,15 @@ class Listening:
 
     def __exit__(self, *_: object) -> None:
         self.spool.__exit__()
+        os.close(self._compiles)
+
+    def pass_headers_of(self, commands: Iterable[str]) -> None:
+        """From now on, the listener lets gcc open headers unheard in these commands."""
+        sums = [zlib.crc32(os.fsencode(each)) for each in commands]
+        os.write(self._compiles, struct.pack(f"={len(sums)}I", *sums))
 
     def run(self, tool: Tool, argv: Sequence[str], meanwhile: Callable[[], None]) -> int:
-        """`meanwhile` is called once the tool has started, and then about twice a second."""
+        """`meanwhile` is called once the tool has started, and then ten times a second."""
         if sys.platform != "linux" or not os.access(LISTENER, os.X_OK):
             raise CannotListenError("this installation has no listener for this kind of machine")
         status, theirs = os.pipe()

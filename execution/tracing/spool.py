@@ -25,13 +25,18 @@ _SECTIONS = (
 _NUMBER = re.compile(r"\d{2,7}")
 
 
+def path_from_outside(descriptor: int) -> str:
+    """By which the user's other processes can open it."""
+    return f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}"
+
+
 class Heard:
     """One run of a command."""
 
     def __init__(self, sections: list[str]) -> None:
         self.command = sections[0][1:]
-        status, is_complete, self.began_ns, first, last = map(int, sections[1][1:].split())
-        self.has_failed, self._is_complete = bool(status), bool(is_complete)
+        *flags, self.began_ns, first, last = map(int, sections[1][1:].split())
+        self.has_failed, self._is_complete, self.lacks_headers = map(bool, flags)
         self._processes = range(first, last + 1)
         self._sections = dict(zip(_SECTIONS, sections[2:], strict=True))
 
@@ -69,7 +74,8 @@ class Spool:
         os.unlink(name)
         data = b"".join(os.fsencode(f"{letter}{value}\0") for letter, value in settings)
         self._start = os.write(self._descriptor, _LENGTH.pack(len(data)) + data)
-        self.path = f"/proc/{os.readlink('/proc/self')}/fd/{self._descriptor}"
+        self._count, self._counted = 0, self._start
+        self.path = path_from_outside(self._descriptor)
 
     def __enter__(self) -> Self:
         return self
@@ -77,9 +83,12 @@ class Spool:
     def __exit__(self, *_: object) -> None:
         os.close(self._descriptor)
 
-    def __bool__(self) -> bool:
-        """Whether any command has ended."""
-        return os.fstat(self._descriptor).st_size > self._start
+    def __len__(self) -> int:
+        """How many commands have ended."""
+        while len(head := os.pread(self._descriptor, _LENGTH.size, self._counted)) == _LENGTH.size:
+            self._counted += len(head) + _LENGTH.unpack(head)[0]
+            self._count += 1
+        return self._count
 
     def __iter__(self) -> Iterator[Heard]:
         """As far as it is whole. A full disk may have cut a frame short."""

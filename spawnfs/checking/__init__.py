@@ -7,6 +7,7 @@ graph         steps, and which comes before which
 project       what a build tool supplies
 check         from a finished build to a verdict, by way of all below
 intake        turns what the listener heard into records
+headers       the compiles whose search for headers need not be heard
 records       keeps each step's accesses from one build to the next
 judge         accesses and a graph go in, and findings come out
 makers        which step makes a file, whether it declares that or not

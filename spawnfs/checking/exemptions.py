@@ -15,7 +15,7 @@ _STORE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")
 # Depfiles and response files, split debug information, and coverage notes and counts.
 SIDE_FILES = (".d", ".rsp", ".dwo", ".dwp", ".gcno", ".gcda", ".profraw")
 _OBJECTS = (".o", ".obj", ".lo", ".bc", ".gch", ".pch", ".pcm", ".ddi", ".rlib")
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl")
+HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inl", ".inc", ".ipp", ".tcc", ".def", ".moc")
 _COMPILER = re.compile(r"[/-](cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran|nvcc|rustc)(-[\d.]+)?$")
 _TEMPORARY = ("/tmp/", "/var/tmp/", "/dev/shm/")
 
@@ -115,7 +115,7 @@ class Exemptions:
         kept = {path for path in read if not (homes and is_within_any(path, homes))}
         if step.has_depfile and any(path.endswith("/ccache") for path in all_read):
             # ccache also reads the headers that earlier versions of the same compile included.
-            kept = {p for p in kept if not p.endswith(_HEADERS) or self._project.graph.maker(p)}
+            kept = {p for p in kept if not p.endswith(HEADERS) or self._project.graph.maker(p)}
         return kept
 
     def _toolchain_home(self, path: str) -> list[str]:

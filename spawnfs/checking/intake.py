@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from spawnfs.base.paths import Locator
 from spawnfs.checking.exemptions import is_a_clue, is_temporary
 from spawnfs.checking.graph import Step
+from spawnfs.checking.headers import Headers
 from spawnfs.checking.project import Project
 from spawnfs.checking.records import Record
 from spawnfs.execution.tracing.accesses import NONE, Accesses, Paths
@@ -24,9 +25,13 @@ def take_in(project: Project, spool: Iterable[Heard], records: dict[str, Record]
     made = written | graph.generated.keys()
     names = {"packed-refs", *(path[path.rfind("/") + 1 :] for path in made | graph.holders)}
     runs: dict[str, list[tuple[Heard, Accesses]]] = {}
+    headers = Headers(project, made)
     for heard in spool:
         if steps := graph.with_command(heard.command):
-            accesses = trimmed(project, steps[0], heard.accesses(locate, names), made)
+            accesses = heard.accesses(locate, names)
+            if heard.lacks_headers:
+                accesses = headers.restored(steps[0], accesses, heard)
+            accesses = trimmed(project, steps[0], accesses, made)
             runs.setdefault(heard.command, []).append((heard.without_paths(), accesses))
     for command, each in runs.items():
         accesses = _together([accesses for _, accesses in each])

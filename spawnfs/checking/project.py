@@ -3,7 +3,7 @@
 import abc
 import fnmatch
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 
 from spawnfs.base.paths import is_within
 from spawnfs.checking.graph import BuildGraph, Step
@@ -63,6 +63,14 @@ class Project(abc.ABC):
     @abc.abstractmethod
     def stands_apart(self, step: Step) -> bool:
         """Whether it is no part of the build proper, as `install` is, and so is never watched."""
+
+    @abc.abstractmethod
+    def lists_all_headers(self, step: Step) -> bool:
+        """Whether it is one compile of C or C++, with a depfile that leaves no header out."""
+
+    @abc.abstractmethod
+    def in_depfile(self, step: Step) -> Set[str]:
+        """All that it names, whether the build tool takes that up or not."""
 
     @abc.abstractmethod
     def configured_ns(self) -> int:

@@ -104,25 +104,33 @@ class Suspects:
 
     def late(self, step: Step, record: Record) -> list[str]:
         """Those that were not built when a step began, or were built again since."""
-
-        def is_late(path: str) -> bool:
-            now = status_of(path)
-            return now is None or now.st_ctime_ns >= record.began_ns
-
-        late = [path for path in self.unordered(step, self._graph.generated) if is_late(path)]
+        graph = self._graph
+        late = [p for p in self.unordered(step, self._made) if came_after(p, record.began_ns)]
         if not step.has_depfile:
             return late
         # A compiler opens each header that it wants, which the listener hears. But it passes over
         # an include directory that does not exist.
         named = self.named(step)
         new = {d for d in named if (_birth(d) or record.began_ns) >= record.began_ns}
-        return [path for path in late if not new.isdisjoint(ancestors(path))]
+
+        def may_be_a_header(path: str) -> bool:
+            maker = graph.maker(path)
+            return not (maker and any(each.has_depfile for each in (maker, *maker.needs)))
+
+        unheard = () if record.accesses.is_complete else filter(may_be_a_header, late)
+        return list({*unheard, *(path for path in late if not new.isdisjoint(ancestors(path)))})
 
     def named(self, step: Step) -> set[str]:
         """The files and directories of the graph that are words of the step's command."""
         words = (_WORD.findall(each) for each in (step.command or "").split())
         paths = set(map(Locator(self._project.directory), (w for each in words for w in each)))
         return {path for path in paths if path in self._graph.holders or self._graph.maker(path)}
+
+
+def came_after(path: str, moment_ns: int) -> bool:
+    """Whether the file has changed since, or is yet to come."""
+    now = status_of(path)
+    return now is None or now.st_ctime_ns >= moment_ns
 
 
 def _birth(path: str) -> int | None:

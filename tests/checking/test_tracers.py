@@ -22,12 +22,17 @@ SCRIPT = (
 )
 
 
-def heard(project):
+def run_of(project, script, passing=()):
     with Listening(Home(project.home), os.environ, lambda _: Treatment()) as listening:
-        argv = ["sh", "-c", 'cd "$0"; /bin/sh -c "$1"; exit', str(project.root), SCRIPT]
+        listening.pass_headers_of(passing)
+        argv = ["sh", "-c", 'cd "$0"; /bin/sh -c "$1"; exit', str(project.root), script]
         assert listening.run(Tool(), argv, lambda: None) == 0
         (run,) = listening.spool
-    return run.accesses(Locator("/"), {"absent"})
+    return run
+
+
+def heard(project):
+    return run_of(project, SCRIPT).accesses(Locator("/"), {"absent"})
 
 
 def replayed(project):
@@ -56,3 +61,13 @@ def test_what_a_command_did(project, tracer):
     assert names(accesses.left) == {"new", "old", "moved"}
     assert names(accesses.removed) - {"t"} == {"gone"}
     assert accesses.is_complete
+
+
+def test_a_listed_compile_is_heard_without_its_search_for_headers(project):
+    project.write({"a.c": "#include <stdio.h>\n"})
+    command = "gcc -Ié -I. -c a.c"
+    for passing in (["other"], [*map(str, range(2000)), command]):
+        run = run_of(project, command, passing)
+        assert run.lacks_headers == (command in passing)
+        assert any(p.endswith("/stdio.h") for p in run.paths("missed")) != run.lacks_headers
+        assert f"{project.root}/a.o" in run.paths("written")

@@ -73,7 +73,7 @@ static const struct call calls[] = {
 #endif
 };
 
-bool lost_privileges;
+bool lost_privileges, passes_headers;
 static struct sock_filter program[4 * COUNT(calls)], *end;
 
 const struct call *find_call(int number)
@@ -93,7 +93,10 @@ const struct call *find_call(int number)
 /* What follows a match of the call's number: perhaps a test, which skips the NOTIFY if it fails. */
 static void add_verdict(const struct call *call)
 {
-    if (call->number == SYS_execve) {
+    if (call->number == SYS_openat && passes_headers) {
+        LOAD(args[2]);
+        JUMP(BPF_JEQ, O_RDONLY | O_NOCTTY, 1, 0); /* In a compile, only gcc's preprocessor does. */
+    } else if (call->number == SYS_execve) {
         LOAD(args[3]);
         JUMP(BPF_JEQ, UNHEARD, 1, 0);
     } else if (call->number == SYS_seccomp) {

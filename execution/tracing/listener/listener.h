@@ -39,8 +39,8 @@
 
 /* main.c */
 enum setting {
-    ASKS_ALL = 'a', CONFINES = 'c', KEPT = 'k', SOCKET = 'q', SYSTEM = 's', TEMPORARY = 't',
-    WRITABLE = 'w',
+    ASKS_ALL = 'a', CONFINES = 'c', COMPILES = 'h', KEPT = 'k', SOCKET = 'q', SYSTEM = 's',
+    TEMPORARY = 't', WRITABLE = 'w',
 };
 extern char *self;
 _Noreturn void die(const char *what);
@@ -80,7 +80,7 @@ struct call {
     signed char at, path, second_at, second_path;
 };
 extern const uint32_t native_machine;
-extern bool lost_privileges;
+extern bool lost_privileges, passes_headers;
 const struct call *find_call(int number);
 /* Puts the calling process under the filter. Returns the descriptor on which it will ask. */
 int install_filter(bool confines);

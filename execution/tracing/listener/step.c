@@ -82,6 +82,24 @@ static _Noreturn void end_with(int status)
     _exit(WEXITSTATUS(status));
 }
 
+/* Whether spawnfs has listed the command's CRC-32 among the compiles whose headers may pass. */
+static bool is_listed(const char *command)
+{
+    uint32_t sum = ~0u, sums[1024];
+    for (const unsigned char *at = (const void *)command; *at; at++) {
+        sum ^= *at;
+        for (int bit = 0; bit < 8; bit++)
+            sum = sum >> 1 ^ (sum & 1 ? 0xedb88320 : 0);
+    }
+    int list = open(setting(COMPILES, NULL), O_RDONLY | O_CLOEXEC);
+    bool is_found = false;
+    for (ssize_t size; !is_found && (size = read(list, sums, sizeof sums)) > 0;)
+        for (size_t n = 0; n < size / sizeof *sums; n++)
+            is_found |= sums[n] == ~sum;
+    close(list);
+    return is_found;
+}
+
 void watch_step(int spool, bool is_console, char *command)
 {
     static _Alignas(16) char stack[STACK_BYTES];
@@ -90,6 +108,7 @@ void watch_step(int spool, bool is_console, char *command)
     sigset_t all;
     clock_gettime(CLOCK_REALTIME_COARSE, &began);
     fcntl(spool, F_SETFD, FD_CLOEXEC);
+    passes_headers = is_listed(command);
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &how.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &how.on_child);
@@ -139,7 +158,7 @@ void watch_step(int spool, bool is_console, char *command)
     char facts[100];
     hear_no_more();
     bool has_survivors = is_anyone_left();
-    sprintf(facts, "%d %d %lld %d %d", status, !outcome.is_incomplete,
+    sprintf(facts, "%d %d %d %lld %d %d", status, !outcome.is_incomplete, passes_headers,
             began.tv_sec * 1000000000ll + began.tv_nsec, shell, outcome.last_pid);
     write_record(spool, command, facts, has_survivors);
     if (!has_survivors)

@@ -16,6 +16,7 @@ from spawnfs.base.home import Home
 from spawnfs.checking.records import Last, RecordFile, Situation
 from spawnfs.checking.verdict import Unchecked, Verdict
 from spawnfs.execution.options import Options
+from spawnfs.execution.tracing.listening import Listening
 from spawnfs.execution.tracing.spool import Spool
 from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.request import Request
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 # Ninja has its own words for a manifest that is missing or malformed.
 _UNREADABLE = (OSError, ValueError, LookupError, RecursionError)
+# Making a graph of this many costs as much as hearing one compile's headers.
+_EDGES_FOR_A_COMPILE = 150
 
 
 class Aftermath:
@@ -39,6 +42,7 @@ class Aftermath:
         self._manifest: Manifest | None = None
         self._early: NinjaProject | None = None
         self._asked_about: set[str] = set()
+        self._is_prepared = False
 
     def _current_manifest(self) -> Manifest:
         if self._manifest is None or not self._manifest.is_current():
@@ -51,14 +55,25 @@ class Aftermath:
 
         return NinjaProject(self._request, self._current_manifest())
 
-    def prepare(self, spool: Spool) -> None:
+    def prepare(self, listening: Listening) -> None:
         """While Ninja runs, and once it proves to have work."""
-        if spool and self._manifest is None:
-            import spawnfs.checking.check
-            import spawnfs.frontends.ninja.project  # noqa: F401
+        if self._is_prepared or not listening.spool:
+            return
+        import spawnfs.checking.check
+        import spawnfs.frontends.ninja.project  # noqa: F401
+        from spawnfs.checking.headers import Headers
 
-            with contextlib.suppress(*_UNREADABLE):
-                self._current_manifest()
+        self._is_prepared = True
+        with contextlib.suppress(*_UNREADABLE):
+            edges = (self._manifest or self._current_manifest()).edges
+            if self._request.generator.name not in ("cmake", "meson"):
+                return
+            if len(listening.spool) * _EDGES_FOR_A_COMPILE < len(edges):
+                self._is_prepared = False
+                return
+            project = self._project()
+            passing = filter(Headers(project).may_pass, project.graph.commands)
+            listening.pass_headers_of(step.command or "" for step in passing)
 
     def role_of(self, command: str) -> Literal["configures", "apart", "unwatched", "usual"]:
         """Of a command that is about to run."""

@@ -62,7 +62,7 @@ class Build:
         ) as listening:  # fmt: skip
             spool, is_deaf = listening.spool, False
             try:
-                code = listening.run(tool, request.argv, lambda: self._aftermath.prepare(spool))
+                code = listening.run(tool, request.argv, lambda: self._aftermath.prepare(listening))
             except CannotListenError as error:
                 is_deaf, steps_aside = True, may_step_aside and error.is_nested
                 code = self._run_plainly(tool, error, quietly=steps_aside)

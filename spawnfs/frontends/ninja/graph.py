@@ -26,7 +26,7 @@ class NinjaGraph(BuildGraph):
     ) -> None:
         self.manifest = manifest
         self.path = functools.cache(Locator(directory))
-        self._with_target = functools.cache(self._resolve)
+        self.with_target = functools.cache(self._resolve)
         self._recorded = functools.cache(self._as_recorded)
         self.log_path, self.deps_path = (
             os.path.join(directory, manifest.top.get("builddir"), f".ninja_{each}")
@@ -71,7 +71,7 @@ class NinjaGraph(BuildGraph):
     def _describe_steps(self) -> None:
         twins: dict[str, list[Step]] = {}
         for step, edge in self.edges.items():
-            step.inputs = [path for each in edge.inputs for path in self._with_target(each)]
+            step.inputs = [path for each in edge.inputs for path in self.with_target(each)]
             step.outputs = list(map(self.path, edge.outputs))
             step.needs, step.order_only = map(self.makers_of, (edge.inputs, edge.order_only))
             if not edge.is_phony:
@@ -157,5 +157,5 @@ class NinjaGraph(BuildGraph):
     def _as_recorded(self, spelling: str) -> tuple[str, ...]:
         """Nothing, for an output that a depfile spells in another way than the manifest does. Ninja
         takes that for a source, and so notices its change one build late."""
-        paths = self._with_target(spelling)
+        paths = self.with_target(spelling)
         return () if paths[0] in self.generated and spelling not in self.by_spelling else paths

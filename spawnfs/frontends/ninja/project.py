@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from spawnfs.base.paths import is_within
 from spawnfs.checking.graph import Step
@@ -19,6 +19,7 @@ from spawnfs.frontends.ninja.roots import find_roots
 from spawnfs.staging.disk import status_of
 
 _USES_OUT = re.compile(r"\$\{?out\b")
+_C_COMPILE = re.compile(r"(C|CXX)_COMPILER__|(c|cpp)_COMPILER")
 # What CMake tells its own commands: Qt's code generators, and the scanner of modules.
 _ORDERS = ("/AutogenInfo.json", "DependInfo.json")
 _RESOURCE_ORDERS = re.compile(r"_autogen\.dir/AutoRcc_[^/]*Info\.json$")
@@ -81,6 +82,15 @@ class NinjaProject(Project):
             and all(each.command is None for each in self.graph.after(step))
             and not (self.graph.manifest.defaults and step in self.graph.wanted_for(()))
         )
+
+    def lists_all_headers(self, step: Step) -> bool:
+        edge, command = self.graph.edges[step], step.command or ""
+        return (
+            bool(_C_COMPILE.match(edge.line.rule)) and " -MD " in command and "-MM" not in command
+        )
+
+    def in_depfile(self, step: Step) -> Set[str]:
+        return set().union(*map(self.graph.with_target, self.graph.depfile_spellings(step)))
 
     def configured_ns(self) -> int:
         return max(os.stat(path).st_mtime_ns for path in self.graph.manifest.files)

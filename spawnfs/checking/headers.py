@@ -1,0 +1,57 @@
+"""Compiles whose search for headers need not be heard. It is nine tenths of gcc's opens.
+
+The depfile names each header that was found. What it lacks are the places that were tried in vain,
+and those matter only if a step puts a header there. So a compile is heard in full unless the graph
+orders it with each generated header. A header that is not declared, or has an odd name, is left to
+a replay.
+"""
+
+import functools
+import os
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from spawnfs.checking.exemptions import HEADERS
+from spawnfs.checking.graph import Step
+from spawnfs.checking.project import Project
+from spawnfs.checking.suspects import came_after
+from spawnfs.execution.tracing.accesses import Accesses
+from spawnfs.execution.tracing.spool import Heard
+
+
+class Headers:
+    def __init__(self, project: Project, made: Collection[str] = ()) -> None:
+        """`made` has all that any step writes."""
+        self._project, self._graph, self._made = project, project.graph, made
+        self._name = functools.cache(os.path.basename)
+        generated = self._graph.generated.items()
+        self._makers = {step for path, step in generated if path.endswith(HEADERS)}
+        # A depfile names no precompiled header.
+        self._is_off = any(p.endswith(".gch") and not s.has_depfile for p, s in generated)
+
+    def may_pass(self, step: Step) -> bool:
+        return (
+            not self._is_off
+            and self._project.lists_all_headers(step)
+            and all(self._graph.are_ordered(maker, step) for maker in self._makers)
+        )
+
+    def restored(self, step: Step, accesses: Accesses, heard: Heard) -> Accesses:
+        """With what the listener let pass, as far as a judge needs it."""
+        if heard.has_failed or not self.may_pass(step):  # The build files may have changed since.
+            return replace(accesses, is_complete=False)
+        found = self._project.in_depfile(step)
+        # The search may have passed the place of a namesake that came later. That counts as a
+        # listing of its directory, which a replay then looks into.
+        names = self._namesakes.keys() & map(self._name, found)
+        others = {path for name in names for path in self._namesakes[name]} - found
+        listed = {path.rpartition("/")[0] for path in others if came_after(path, heard.began_ns)}
+        return replace(accesses, read=accesses.read | found, listed=accesses.listed | listed)
+
+    @functools.cached_property
+    def _namesakes(self) -> dict[str, list[str]]:
+        by_name: dict[str, list[str]] = {}
+        for path in self._made:
+            by_name.setdefault(path.rpartition("/")[2], []).append(path)
+        return by_name
