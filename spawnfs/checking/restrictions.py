@@ -52,7 +52,7 @@ def _with_bubblewrap(policy: Policy, kept: Sequence[str]) -> list[str]:
         is_writable = target == "/tmp" or target in policy.writable
         words += ["--dev-bind" if is_writable else "--ro-bind", source, target]
     covers = tuple(f"{each}/" for each in (*policy.tmpfs, *(target for _, target in policy.mounts)))
-    for path in outermost(each for each in kept if each.startswith(covers)):
+    for path in outermost([each for each in kept if each.startswith(covers)]):
         words += ["--dev-bind", path, path]
     for path in policy.blocked:
         if os.path.isdir(path):
