@@ -232,7 +232,12 @@ class Check:
         for step, paths in copies.items():
             record = self._known[step]
             record.accesses = replace(record.accesses, written=record.accesses.written | paths)
-        return any(copies.values())
+        made = set[str]().union(*copies.values())
+        # They passed for sources until now, so no record has kept those that a depfile names.
+        for step, record in self._known.items() if made else ():
+            if step.has_depfile and (read := self._project.graph.recorded_inputs(step) & made):
+                record.accesses = replace(record.accesses, read=record.accesses.read | read)
+        return bool(made)
 
     def _looks_like_a_copy(self, path: str, record: Record) -> bool:
         project = self._project

@@ -212,9 +212,10 @@ def test_a_stamp_of_the_revision_goes_stale_unless_it_always_runs(tree):
 
 
 def test_a_copys_destination_is_no_input(tree, views):
-    tree.write({"a": "same", "build/copy": "same"})
-    tree.edges({"o: ../a": f"{program('cmake')} -E copy_if_different ../a copy; touch o"})
-    assert tree.ours().findings == [(OUTPUT, "o", "copy")]
+    tree.write({"a": "int same;", "build/copy": "int same;", "a.c": "#include <copy>"})
+    copy = f"{program('cmake')} -E copy_if_different ../a copy; touch o"
+    tree.manifest(f"{CC}build a.o: cc ../a.c\nbuild o: sh ../a\n  cmd = {copy}\n")
+    assert tree.ours().findings == [(OUTPUT, "o", "copy"), (ORDER, "a.o", "copy")]
 
 
 @pytest.mark.parametrize("flags", ["-g -gsplit-dwarf", "--coverage", "-save-temps=obj"])
