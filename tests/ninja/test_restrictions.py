@@ -9,6 +9,7 @@ import pytest
 
 from tests.host import PYTHON
 from tests.narrow_hosts import CONTAINER, denying
+from tests.ninja.conftest import INPUT
 from tests.project import CONNECT
 
 CHANGES = [
@@ -88,6 +89,11 @@ def test_a_private_tmp_does_not_hide_a_project_in_it(tree, views):
         tree.edges({"o: ../a": f"cp ../a o; touch {top}.private"})
         tree.ours("--check", "--sandbox_tmpfs_path", "/tmp")
         assert (tree.read("o"), os.path.exists(f"{top}.private")) == ("a", False)
+        Path(top, "secret").touch()
+        scratch = f"touch {top}.private"
+        tree.edges({"p: ../a": f"cp ../secret p; {scratch}", "q: ../a": f"touch q; {scratch}"})
+        done = tree.ours("--sandbox_tmpfs_path", "/tmp")
+        assert done.findings == [(INPUT, "p", "../secret")]
 
 
 @pytest.mark.user

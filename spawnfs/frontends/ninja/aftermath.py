@@ -33,11 +33,11 @@ _EDGES_FOR_A_COMPILE = 150
 
 class Aftermath:
     def __init__(self, request: Request, options: Options, say: Callable[[str], None]) -> None:
-        private = (
-            f"{glob.escape(os.path.realpath(each))}/*" for each in options.sandbox_tmpfs_path
+        self._request = dataclasses.replace(
+            request,
+            ignored=[*request.ignored, f"{glob.escape(Home().state)}/*"],
+            private=[os.path.realpath(each) for each in options.sandbox_tmpfs_path],
         )
-        ignored = [*request.ignored, *private, f"{glob.escape(Home().state)}/*"]
-        self._request = dataclasses.replace(request, ignored=ignored)
         self._options, self._say = options, say
         self._manifest: Manifest | None = None
         self._early: NinjaProject | None = None
@@ -94,8 +94,11 @@ class Aftermath:
 
     def _situation(self, files: Iterable[str], *, is_deaf: bool) -> Situation:
         request = self._request
-        asked = [request.targets, request.source_dirs, request.ignored, request.unwatched, is_deaf]
-        return Situation(ascii([spawnfs.__version__, *asked]), {p: stamp_of(p) for p in files})
+        asked = [request.targets, request.source_dirs, request.ignored, request.unwatched]
+        asked.append(request.private)
+        return Situation(
+            ascii([spawnfs.__version__, *asked, is_deaf]), {p: stamp_of(p) for p in files}
+        )
 
     def verdict(
         self, spool: Spool, *, has_failed: bool, was_interrupted: bool, is_deaf: bool

@@ -32,6 +32,7 @@ class NinjaProject(Project):
         self, request: Request, manifest: Manifest, kept_at: Callable[[str], str] = str
     ) -> None:
         build, self.generator = request.directory, request.generator
+        self._private = request.private
         graph = NinjaGraph(build, manifest, request.manifest, kept_at)
         roots = find_roots(graph, build, self.generator.source, request.source_dirs)
         if (
@@ -47,7 +48,12 @@ class NinjaProject(Project):
         )  # fmt: skip
 
     def is_bookkeeping(self, path: str) -> bool:
-        return path in self.graph.manifest.files or self.generator.keeps(path)
+        return path in self.graph.manifest.files or self.generator.keeps(path) or self._is_own(path)
+
+    def _is_own(self, path: str) -> bool:
+        """Whether each command has its own file there, and none is on disk."""
+        tops = [top for top in self._private if is_within(path, top)]
+        return any(self.covers(top) or not self.covers(path) for top in tops)
 
     def is_opaque(self, step: Step, accesses: Accesses) -> bool:
         if self.generator.name != "cmake" or (step.has_depfile and self._is_a_compile(step)):

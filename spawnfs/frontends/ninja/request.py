@@ -25,6 +25,8 @@ class Request:
     source_dirs: Sequence[str] = ()
     ignored: Sequence[str] = ()
     unwatched: Sequence[str] = ()
+    private: Sequence[str] = ()
+    """Directories of which each command has its own, but for a project that lies in one."""
     confines: bool = False
     proves: bool = False
 
