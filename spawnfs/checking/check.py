@@ -172,9 +172,6 @@ class Check:
         listed = self._suspects.in_listings(step, accesses)
         return next((path for path in listed if path not in accesses.read), None)
 
-    def _is_proved(self, step: Step, record: Record) -> bool:
-        return record.proved == self._suspects.fingerprint(step, record.accesses)
-
     def _settle_doubts(self, observed: Set[Step]) -> None:
         def is_due(step: Step) -> bool:
             record = self._known.get(step)
@@ -184,9 +181,9 @@ class Check:
                 return False
             if self._proves or step in observed:
                 return True
-            return bool(record.needs or self._doubt(step, record)) and not self._is_proved(
-                step, record
-            )
+            if not (record.needs or self._doubt(step, record)):
+                return False
+            return record.proved != self._suspects.fingerprint(step, record.accesses)
 
         def prove(prover: "Prover", step: Step) -> None:
             record = self._known[step]

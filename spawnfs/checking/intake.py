@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from spawnfs.base.paths import Locator
+from spawnfs.base.paths import Locator, is_within_any
 from spawnfs.checking.exemptions import is_a_clue, is_temporary
 from spawnfs.checking.graph import Step
 from spawnfs.checking.headers import Headers
@@ -121,8 +121,7 @@ def _was_made_unheard(project: Project, step: Step, record: Record) -> bool:
     if now is None or now.st_mtime_ns < record.began_ns or os.path.isdir(step.id):
         return False
     # Or it came into place with its directory, or is written through a link.
-    real = os.path.realpath(step.id)
-    return not any(f"{real}/".startswith(f"{each}/") for each in record.accesses.written)
+    return not is_within_any(os.path.realpath(step.id), record.accesses.written)
 
 
 def current(project: Project, records: Mapping[str, Record]) -> dict[Step, Record]:

@@ -122,8 +122,7 @@ class Prover:
             return trial.opened
         again = self._run(step, hidden)
         for measure in (_exactly, _roughly):
-            found = trial.culprits(measure) if measure(again) == measure(full) else None
-            if found and trial.confirms(found, measure):
+            if measure(again) == measure(full) and (found := trial.culprits(measure)):
                 return trial.opened | found
         if trial.opened:
             return trial.opened
@@ -141,10 +140,7 @@ class Prover:
         trial = _Trial(step, suspects, hidden, full := run(()), run, shown)
         if full.result.status == "timeout":
             _require_success(full)
-        if trial.opened or not _passes(full):
-            return trial.opened
-        found = trial.culprits(_passes)
-        return found if found and trial.confirms(found, _passes) else frozenset()
+        return trial.opened or (trial.culprits(_passes) if _passes(full) else frozenset())
 
     def writes(self, step: Step, suspects: Suspects, paths: Collection[str]) -> Paths:
         """Which of `paths`, all of which it reads, the step makes if they are missing."""
@@ -195,10 +191,10 @@ class _Trial:
         """A directory is named only if no file explains the difference."""
         for group in (self._files, self._holders):
             if found := frozenset(islice(self._halve(group, measure), _MOST_NEEDS)):
-                return found
+                return found if self._confirms(found, measure) else frozenset()
         return frozenset()
 
-    def confirms(self, culprits: Paths, measure: Measure) -> bool:
+    def _confirms(self, culprits: Paths, measure: Measure) -> bool:
         """Whether the result follows their presence time after time."""
         # Where any one of several will do, only one has been named.
         named = sorted(culprits)

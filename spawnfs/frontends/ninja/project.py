@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Set
 
-from spawnfs.base.paths import is_within
+from spawnfs.base.paths import is_within, is_within_any
 from spawnfs.checking.graph import Step
 from spawnfs.checking.project import Globs, Project
 from spawnfs.checking.verdict import Finding
@@ -35,10 +35,10 @@ class NinjaProject(Project):
         self._private = request.private
         graph = NinjaGraph(build, manifest, request.manifest, kept_at)
         roots = find_roots(graph, build, self.generator.source, request.source_dirs)
-        if (
-            self.generator.name == "ninja"
-        ):  # Its directory may hold sources, unless all lie outside.
-            inside = [is_within(p, build) for p in graph.sources if _is_within_any(p, roots)]
+        if self.generator.name == "ninja":
+            # Its directory may hold sources, unless all lie outside.
+            tops = set(roots)
+            inside = [is_within(p, build) for p in graph.sources if is_within_any(p, tops)]
             is_in_source = any(inside) or not inside
         else:
             is_in_source = self.generator.source == build
@@ -137,7 +137,3 @@ class NinjaProject(Project):
 
 def _name(entry: logs.Entry, mtime: str) -> str:
     return f"{entry.start_ms} {entry.end_ms} {mtime} {entry.command_hash}"
-
-
-def _is_within_any(path: str, roots: list[str]) -> bool:
-    return any(is_within(path, root) for root in roots)
