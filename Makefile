@@ -28,7 +28,7 @@ test-conda test-lowest: test-%: .venv-%/installed .venv/installed
 	.venv-$*/bin/python -m compileall -q $(PACKAGES)
 	.venv-$*/bin/$(SUITE)
 
-# Under QEMU, on one processor each. For example: make test-kernels KERNELS=6.1 TESTS=tests/mapped
+# Under QEMU, on one processor each. For example: make test-kernels KERNELS=6.1 TESTS=tests/vfs/mapped
 test-kernels: $(addprefix test-kernel-,$(KERNELS))
 
 test-kernel-%: guest-tools

@@ -18,7 +18,7 @@ from spawnfs.bench.rig import Rig, Sample, rig
 from spawnfs.bench.stats import FEWEST_SAMPLES, tidy
 from spawnfs.bench.workloads.case import Case, Turn
 from spawnfs.execution.backends.linux import VIEW
-from spawnfs.execution.options import Options
+from spawnfs.execution.spawns.options import Options
 
 MOST_ROUNDS = 1000
 # A shorter batch spreads its start-up over fewer spawns. So a design gets one only if it is this

@@ -17,9 +17,9 @@ from spawnfs.bench.scratch import temporary_directory
 from spawnfs.bench.verdict import caveats
 from spawnfs.bench.workloads.case import Case
 from spawnfs.execution.executor import Executor
-from spawnfs.execution.options import Options
-from spawnfs.execution.plan import plan
-from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.execution.planning.plan import plan
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.spawn import Batch, Spawn
 
 _SECRET = "the undeclared header"
 _ESCAPE = 'cat "$(dirname "$(realpath src/main.c)")/undeclared.h"'

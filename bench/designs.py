@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from spawnfs.base.errors import InputError, quote
 from spawnfs.bench.peers import PEERS, Peer
 from spawnfs.execution.backends.registry import BACKENDS
-from spawnfs.execution.options import Options
-from spawnfs.staging.registry import STAGERS
-from spawnfs.staging.virtual import VirtualStager
+from spawnfs.execution.spawns.options import Options
+from spawnfs.staging.stagers.registry import STAGERS
+from spawnfs.staging.stagers.virtual import VirtualStager
 
 LOCAL = "local"
 _FROM_SCRATCH = ("symlink", "hardlink", "copy")

@@ -1,6 +1,6 @@
 """Saying why a spawn that should have been timed has failed."""
 
-from spawnfs.execution.result import Result
+from spawnfs.execution.spawns.result import Result
 
 _MOST_SAID = 4000
 

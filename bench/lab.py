@@ -24,8 +24,8 @@ from spawnfs.bench.workloads import bundling, replay
 from spawnfs.bench.workloads.case import Case, Ground
 from spawnfs.bench.workloads.ninja_build import NinjaBuild
 from spawnfs.bench.workloads.registry import DEFAULT, WORKLOADS
-from spawnfs.execution.options import Options
-from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.spawn import Batch, Spawn
 from spawnfs.staging.layout import Place
 
 BUILT_IN_SECONDS, FOREIGN_SECONDS = 30, 300

@@ -20,10 +20,10 @@ from spawnfs.base.errors import SpawnfsError
 from spawnfs.bench.scratch import temporary_directory
 from spawnfs.daemon import control
 from spawnfs.execution.executor import Executor
-from spawnfs.execution.options import Options
-from spawnfs.execution.plan import plan
-from spawnfs.execution.result import Result
-from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.execution.planning.plan import plan
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.result import Result
+from spawnfs.execution.spawns.spawn import Batch, Spawn
 
 _FILES = 60
 _BATCH = 10

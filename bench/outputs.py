@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from spawnfs.bench.designs import LOCAL, Design
 from spawnfs.bench.record import Difference, printable
-from spawnfs.execution.dependencies import Join, Need
-from spawnfs.execution.plan import Task
+from spawnfs.execution.planning.dependencies import Join, Need
+from spawnfs.execution.planning.plan import Task
 from spawnfs.staging.removal import remove
 
 

@@ -20,11 +20,11 @@ from spawnfs.bench import stats
 from spawnfs.bench.scratch import temporary_directory
 from spawnfs.daemon.control import stop_daemon
 from spawnfs.execution.executor import Executor
-from spawnfs.execution.options import Options
-from spawnfs.execution.plan import plan
-from spawnfs.execution.result import Result
+from spawnfs.execution.planning.plan import plan
 from spawnfs.execution.session import Session
-from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.result import Result
+from spawnfs.execution.spawns.spawn import Batch, Spawn
 
 _JOBS = 2
 

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from spawnfs.base.errors import SpawnfsError, UnavailableError
+from spawnfs.base.reapi import tree_pb
 from spawnfs.bench.programs import program
-from spawnfs.daemon import merkle, pb
+from spawnfs.daemon import merkle
 from spawnfs.vfs import mounting
 
 _PATIENCE = 30
@@ -104,15 +105,15 @@ class BuildboxFuse(Peer):
     def for_spawn(self) -> contextlib.AbstractContextManager[None]:
         return _mounted(self._command, self.place)
 
-    def _add(self, path: Path) -> pb.Digest:
+    def _add(self, path: Path) -> tree_pb.Digest:
         if path.is_dir():
-            directory = pb.Directory()
+            directory = tree_pb.Directory()
             for child in sorted(path.iterdir()):
                 name, digest = child.name, self._add(child)
                 if child.is_dir():
-                    directory.directories.append(pb.DirectoryNode(name=name, digest=digest))
+                    directory.directories.append(tree_pb.DirectoryNode(name=name, digest=digest))
                 else:
-                    directory.files.append(pb.FileNode(name=name, digest=digest))
+                    directory.files.append(tree_pb.FileNode(name=name, digest=digest))
             data = directory.SerializeToString()
         else:
             data = path.read_bytes()
@@ -120,7 +121,7 @@ class BuildboxFuse(Peer):
         blob = Path(merkle.blob_path(f"{self._store}/objects", name))
         blob.parent.mkdir(parents=True, exist_ok=True)
         blob.write_bytes(data)
-        return pb.Digest(hash=name, size_bytes=len(data))
+        return tree_pb.Digest(hash=name, size_bytes=len(data))
 
 
 def _run(*argv: str | Path) -> None:

@@ -9,7 +9,7 @@ from spawnfs.bench.designs import Design
 from spawnfs.bench.rig import rig
 from spawnfs.bench.workloads.case import Case, Turn
 from spawnfs.execution.executor import Executor
-from spawnfs.execution.options import Options
+from spawnfs.execution.spawns.options import Options
 
 
 def unread(case: Case, base: Options, scratch: Path) -> float | None:

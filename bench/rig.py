@@ -20,10 +20,10 @@ from spawnfs.bench.workloads.case import Case, Turn
 from spawnfs.daemon.control import daemon_status, start_daemon, stop_daemon
 from spawnfs.execution.backends.backend import DEFAULT_PATH
 from spawnfs.execution.executor import Executor
-from spawnfs.execution.options import Options
-from spawnfs.execution.plan import Task
-from spawnfs.execution.result import Result
-from spawnfs.execution.spawn import Batch
+from spawnfs.execution.planning.plan import Task
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.result import Result
+from spawnfs.execution.spawns.spawn import Batch
 
 
 @dataclass(frozen=True)

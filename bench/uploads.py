@@ -15,12 +15,12 @@ from pathlib import Path
 import click
 
 from spawnfs.base.limits import MIB
+from spawnfs.base.reapi import messages, pb
+from spawnfs.base.reapi.messages import digest_of
 from spawnfs.bench.scratch import temporary_directory
 from spawnfs.daemon.control import stop_daemon
 from spawnfs.daemon.merkle import Digest
-from spawnfs.execution.remote import messages, pb
 from spawnfs.execution.remote.channel import Channel, Endpoint
-from spawnfs.execution.remote.messages import digest_of
 
 _CALLS_PER_CONNECTION = 100
 """As Bazel has them."""

@@ -10,9 +10,9 @@ from pathlib import Path
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.python import python_command
 from spawnfs.bench import cpu, interrupts
-from spawnfs.execution.options import Options
-from spawnfs.execution.result import Result
-from spawnfs.execution.spawn import Batch
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.result import Result
+from spawnfs.execution.spawns.spawn import Batch
 
 
 def run(batch: Batch, options: Options, file: Path) -> tuple[cpu.Spent, list[Result]]:

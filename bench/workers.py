@@ -20,7 +20,7 @@ from spawnfs.bench.workloads.bundling import (
     STARTUP_SECONDS,
     case_of,
 )
-from spawnfs.execution.options import Options
+from spawnfs.execution.spawns.options import Options
 
 _TARGET = 10
 

@@ -10,7 +10,7 @@ import os
 import sys
 
 from spawnfs.base.home import Home
-from spawnfs.base.memory import use_one_arena
+from spawnfs.base.services.memory import use_one_arena
 from spawnfs.daemon.client import daemon_service
 
 IDLE_SECONDS = 30 * 60

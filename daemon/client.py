@@ -7,13 +7,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Self
 
-from spawnfs.base import framing, patience
+from spawnfs.base import framing, stalls
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError
 from spawnfs.base.home import Home
-from spawnfs.base.patience import StalledError
 from spawnfs.base.polling import wait_for
-from spawnfs.base.service import Service
-from spawnfs.base.surroundings import has_more_room_than
+from spawnfs.base.services.resources import has_more_room_than
+from spawnfs.base.services.service import Service
+from spawnfs.base.stalls import StalledError
 from spawnfs.daemon import wire
 
 _REPLY_SECONDS = 300
@@ -111,7 +111,7 @@ class Client:
         """Sends `data`, if any, and returns the last of the replies that are due."""
         connection, reply = self.connection, bytearray()
         try:
-            with patience.awaiting("the daemon", len(data) / _SLOWEST_DECODING):
+            with stalls.awaiting("the daemon", len(data) / _SLOWEST_DECODING):
                 if seconds != self._timeout:
                     # The kernel's own timeouts: `settimeout` would add a `poll` to every call.
                     self._timeout, timeval = seconds, struct.pack("ll", seconds, 0)

@@ -14,7 +14,7 @@ from spawnfs.base import limits
 from spawnfs.base.errors import InputError, describe, quote, within
 from spawnfs.base.paths import all_tidy, check_name
 from spawnfs.base.protobufs import parse
-from spawnfs.daemon import pb
+from spawnfs.base.reapi import tree_pb
 from spawnfs.vfs.tree import Content, Dir, Hashed, Node, Shared, Symlink
 
 EMPTY_HASH = hashlib.sha256().hexdigest()
@@ -36,7 +36,7 @@ class Digest(NamedTuple):
 _digest_from_pair = cast("Callable[[tuple[str, int]], Digest]", partial(tuple.__new__, Digest))
 
 
-def checked_digest(message: pb.Digest) -> Digest:
+def checked_digest(message: tree_pb.Digest) -> Digest:
     """A hash becomes part of a path, so nothing else may pass for one."""
     digest = Digest(message.hash, message.size_bytes)
     possible = digest.size >= 0 and (digest.size == 0) == (digest.hash == EMPTY_HASH)
@@ -45,13 +45,13 @@ def checked_digest(message: pb.Digest) -> Digest:
     return digest
 
 
-def checked_digests(messages: Iterable[pb.Digest]) -> list[Digest]:
+def checked_digests(messages: Iterable[tree_pb.Digest]) -> list[Digest]:
     """As `checked_digest`, in half the time."""
     pairs = [(each.hash, each.size_bytes) for each in messages]
     hashes = [h for h, n in pairs if len(h) == 64 and n >= 0 and (n == 0) == (h == EMPTY_HASH)]
     if len(hashes) < len(pairs) or not _HEX.fullmatch("".join(hashes)):
         for name, size in pairs:
-            checked_digest(pb.Digest(hash=name, size_bytes=size))
+            checked_digest(tree_pb.Digest(hash=name, size_bytes=size))
     return list(map(_digest_from_pair, pairs))
 
 
@@ -59,7 +59,7 @@ def blob_path(blob_dir: str, blob_hash: str) -> str:
     return f"{blob_dir}/{blob_hash[:2]}/{blob_hash[2:]}"
 
 
-def check_directory(directory: pb.Directory) -> None:
+def check_directory(directory: tree_pb.Directory) -> None:
     """Refuses a Directory message unless each entry has a name of its own, inside it."""
     seen: set[str] = set()
     named = (directory.files, directory.directories, directory.symlinks)
@@ -85,7 +85,7 @@ def check_properties(names: Iterable[str]) -> None:
             raise InputError(f"the node property {quote(name)} is not supported; only unix_mode is")
 
 
-def mode_of(node: pb.FileNode | pb.SymlinkNode | pb.Directory) -> int | None:
+def mode_of(node: tree_pb.FileNode | tree_pb.SymlinkNode | tree_pb.Directory) -> int | None:
     """An input's `unix_mode`. Any property that a view would not show is refused."""
     if not node.HasField("node_properties"):
         return None
@@ -96,7 +96,7 @@ def mode_of(node: pb.FileNode | pb.SymlinkNode | pb.Directory) -> int | None:
     if not given.HasField("unix_mode"):
         return None
     mode = stat.S_IMODE(given.unix_mode.value & 0xFFFF)
-    if mode > 0o777 or (isinstance(node, pb.SymlinkNode) and mode != 0o777):
+    if mode > 0o777 or (isinstance(node, tree_pb.SymlinkNode) and mode != 0o777):
         raise InputError(f"an input of this kind cannot have the unix_mode {mode:04o}")
     return mode
 
@@ -112,7 +112,7 @@ def input_at(tree: Dir, path: str) -> "Node | None":
 class _Read(NamedTuple):
     """A Directory message that has been checked, and the digests of its entries, in order."""
 
-    message: pb.Directory
+    message: tree_pb.Directory
     files: list[Digest]
     directories: list[Digest]
 
@@ -205,7 +205,7 @@ class MerkleTrees:
 
 def _read(path: str, blob_hash: str) -> _Read:
     if blob_hash == EMPTY_HASH:
-        return _Read(pb.Directory(), [], [])
+        return _Read(tree_pb.Directory(), [], [])
     try:
         with open(path, "rb") as file:
             data = file.read(min(os.fstat(file.fileno()).st_size, limits.MESSAGE_BYTES))
@@ -214,7 +214,7 @@ def _read(path: str, blob_hash: str) -> _Read:
     if hashlib.sha256(data).hexdigest() != blob_hash:
         raise InputError(f"the directory blob {path} is corrupt")
     with within(f"the blob {blob_hash}"):
-        directory = parse(pb.Directory, data)
+        directory = parse(tree_pb.Directory, data)
     check_directory(directory)
     nodes = (directory.files, directory.directories)
     return _Read(directory, *(checked_digests([n.digest for n in each]) for each in nodes))

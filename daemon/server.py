@@ -8,10 +8,10 @@ import time
 
 from spawnfs.base import framing
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError, describe
-from spawnfs.base.memory import return_freed_memory
-from spawnfs.base.service import Service
-from spawnfs.base.serving import Server
-from spawnfs.base.surroundings import room
+from spawnfs.base.services.memory import return_freed_memory
+from spawnfs.base.services.resources import room
+from spawnfs.base.services.server import Server
+from spawnfs.base.services.service import Service
 from spawnfs.daemon import wire
 from spawnfs.daemon.mounts import POINTS, Mounts
 from spawnfs.daemon.sets import Sets, UnknownSetsError

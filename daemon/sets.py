@@ -11,7 +11,7 @@ from spawnfs.daemon import wire
 from spawnfs.vfs.tree import Dir, merge
 
 if TYPE_CHECKING:
-    from spawnfs.daemon.stores import Stores
+    from spawnfs.daemon.blob_stores import Stores
 
 _SETS_IN_USE = 1 << 16
 _SETS_AT_REST = 64
@@ -42,7 +42,7 @@ class Sets:
         if request.merkle is None:
             tree = decoder.decode(request.tree)
         else:
-            from spawnfs.daemon.stores import Stores
+            from spawnfs.daemon.blob_stores import Stores
 
             self._stores = self._stores or Stores()
             tree = self._stores.tree(request.merkle)

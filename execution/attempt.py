@@ -9,15 +9,15 @@ from typing import NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from spawnfs.base import patience
+from spawnfs.base import stalls
 from spawnfs.base.cancel import Cancel, CancelledError
-from spawnfs.execution.command import Exit
-from spawnfs.execution.plan import Task
-from spawnfs.execution.result import TIMEOUT_EXIT, Result
+from spawnfs.execution.launcher.command import Exit
+from spawnfs.execution.planning.plan import Task
+from spawnfs.execution.spawns.result import TIMEOUT_EXIT, Result
 from spawnfs.staging.area import DiskFullError
-from spawnfs.staging.collect import Collected
-from spawnfs.staging.dropped import Dropped
-from spawnfs.staging.landing import Landing
+from spawnfs.staging.outputs.collect import Collected
+from spawnfs.staging.outputs.dropped import Dropped
+from spawnfs.staging.outputs.landing import Landing
 
 
 class Span(NamedTuple):
@@ -49,7 +49,7 @@ class Attempt(Struct, eq=False):
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        patience.current().renew()
+        stalls.current().renew()
         start = time.perf_counter()
         try:
             yield

@@ -13,9 +13,9 @@ import sys
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.python import python_command
 from spawnfs.execution.backends.backend import Backend, Invocation
-from spawnfs.execution.command import Exit
-from spawnfs.execution.options import Options
+from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.runtime import Runtime
+from spawnfs.execution.spawns.options import Options
 from spawnfs.staging.layout import merge_sets
 from spawnfs.staging.stager import Stager
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError, UnavailableError, describe
 from spawnfs.base.home import Home
-from spawnfs.execution import supervision
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.backends.registry import BACKENDS
-from spawnfs.execution.command import Command
 from spawnfs.execution.executor import Executor
-from spawnfs.execution.launchers import Launchers
-from spawnfs.execution.options import Options
-from spawnfs.execution.plan import plan
-from spawnfs.execution.remedies import Advice, advise
-from spawnfs.execution.spawn import Batch, Spawn
-from spawnfs.staging.registry import STAGERS
+from spawnfs.execution.launcher import seccomp_check
+from spawnfs.execution.launcher.command import Command
+from spawnfs.execution.launcher.pool import Launchers
+from spawnfs.execution.planning.plan import plan
+from spawnfs.execution.probing.remedies import Advice, advise
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.spawn import Batch, Spawn
+from spawnfs.staging.stagers.registry import STAGERS
 
 _WORDS = b"spawnfs\n"
 
@@ -58,7 +58,7 @@ def diagnose(sandbox_base: str | None = None) -> Diagnosis:
         backends = {name: attempt("copy", name)[0] for name in (*BACKENDS, "local")}
         default = attempt("auto", "sandboxed")[1]
     # No flag of a container's gives the overlay the seccomp listener that it may lack.
-    overlay = stagers["fuse-cached"].ok or supervision.obstacle() is not None
+    overlay = stagers["fuse-cached"].ok or seccomp_check.obstacle() is not None
     advice = advise(
         os.path.abspath(sandbox_base or Home(None).root), fuse=stagers["fuse"].ok,
         namespaces=backends["linux-sandbox"].ok, overlay=overlay,

@@ -7,12 +7,12 @@ from typing import Self, TypeVar
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.paths import AnyPath
-from spawnfs.base.patience import Errand, StalledError
+from spawnfs.base.stalls import Errand, StalledError
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.options import Options
-from spawnfs.execution.plan import Task, batch_patience, plan_here
+from spawnfs.execution.planning.plan import Task, batch_patience, plan_here
 from spawnfs.execution.runtime import Runtime, log_warning
-from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.spawn import Batch, Spawn
 from spawnfs.execution.strategies.selection import Strategies
 from spawnfs.execution.strategies.strategy import Strategy
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.command import Exit
-from spawnfs.staging.collect import Collected
+from spawnfs.execution.launcher.command import Exit
+from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.view import View
 from spawnfs.vfs.report import Report
 

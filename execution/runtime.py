@@ -6,22 +6,22 @@ import threading
 from collections.abc import Callable, Mapping, Set
 from typing import Self
 
-from spawnfs.base import patience
+from spawnfs.base import stalls
 from spawnfs.base.errors import InputError
 from spawnfs.base.home import Home
 from spawnfs.daemon.client import SharedClient
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Backend
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.command import Command, Exit
-from spawnfs.execution.launchers import Launchers
+from spawnfs.execution.launcher.command import Command, Exit
+from spawnfs.execution.launcher.pool import Launchers
 from spawnfs.execution.notices import Notices
-from spawnfs.execution.options import Options
-from spawnfs.execution.prober import Prober
-from spawnfs.execution.spawn import CheckedSpawn
+from spawnfs.execution.probing.prober import Prober
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.spawn import CheckedSpawn
 from spawnfs.staging.area import Area
 from spawnfs.staging.in_place import InPlace
-from spawnfs.staging.registry import STAGERS
+from spawnfs.staging.stagers.registry import STAGERS
 
 
 def log_warning(message: str) -> None:
@@ -116,7 +116,7 @@ class Runtime:
             self.warn(f"{who} does not enforce 'read_only_dirs'")
 
     def run_command(self, attempt: Attempt, command: Command) -> Exit:
-        with patience.excused():
+        with stalls.excused():
             timeout = attempt.task.spawn.timeout
             return self.launchers.run(command, attempt.cancel, timeout, attempt.echo)
 

@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from spawnfs.base.cancel import Cancel
-from spawnfs.base.patience import TICK_SECONDS, Patience, StalledError
+from spawnfs.base.stalls import TICK_SECONDS, Patience, StalledError
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.frontier import Frontier
-from spawnfs.execution.plan import Task
+from spawnfs.execution.planning.plan import Task
+from spawnfs.execution.planning.ready_queue import Frontier
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
 

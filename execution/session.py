@@ -7,9 +7,9 @@ from typing import Self
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.execution.executor import Executor
-from spawnfs.execution.options import Options
-from spawnfs.execution.result import Result
-from spawnfs.execution.spawn import Spawn
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.result import Result
+from spawnfs.execution.spawns.spawn import Spawn
 
 
 class Session:

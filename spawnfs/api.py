@@ -18,15 +18,15 @@ from spawnfs.daemon.control import owned_view
 from spawnfs.daemon.control import start_daemon as start_daemon
 from spawnfs.daemon.control import stop_daemon as stop_daemon
 from spawnfs.execution.executor import Executor
-from spawnfs.execution.options import Options as Options
-from spawnfs.execution.plan import plan
-from spawnfs.execution.result import Audit as Audit
-from spawnfs.execution.result import Result as Result
+from spawnfs.execution.planning.plan import plan
 from spawnfs.execution.session import Session as Session
-from spawnfs.execution.spawn import Batch as Batch
-from spawnfs.execution.spawn import Inputs
-from spawnfs.execution.spawn import Spawn as Spawn
-from spawnfs.execution.spawnfile import load as load
+from spawnfs.execution.spawns.options import Options as Options
+from spawnfs.execution.spawns.result import Audit as Audit
+from spawnfs.execution.spawns.result import Result as Result
+from spawnfs.execution.spawns.spawn import Batch as Batch
+from spawnfs.execution.spawns.spawn import Inputs
+from spawnfs.execution.spawns.spawn import Spawn as Spawn
+from spawnfs.execution.spawns.spawn_file import load as load
 
 Spawns = Batch | Spawn | Iterable[Spawn]
 

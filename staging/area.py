@@ -15,11 +15,11 @@ from spawnfs.base.home import Home, make_private_directory
 from spawnfs.base.paths import AnyPath
 from spawnfs.base.umask import current_umask
 from spawnfs.staging.disk import is_private, lack_of_room, status_of
-from spawnfs.staging.journal import Journal
-from spawnfs.staging.ledger import Ledger
-from spawnfs.staging.passage import Passages
+from spawnfs.staging.outputs.journal import Journal
+from spawnfs.staging.outputs.ledger import Ledger
+from spawnfs.staging.outputs.parents import Passages
+from spawnfs.staging.outputs.replaced import Replaced
 from spawnfs.staging.removal import remove
-from spawnfs.staging.replaced import Replaced
 
 _KEPT_RUNS = 8
 _BACKLOG = 8

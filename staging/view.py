@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Self
 
 from spawnfs.staging.area import Area
-from spawnfs.staging.collect import Collected, Collector
-from spawnfs.staging.dropped import Dropped
 from spawnfs.staging.layout import Layout
+from spawnfs.staging.outputs.collect import Collected, Collector
+from spawnfs.staging.outputs.dropped import Dropped
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.report import Report

@@ -1,6 +1,7 @@
 import os
 import shutil
 import socket
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,9 +10,12 @@ import pytest
 
 import spawnfs
 from spawnfs.staging.removal import remove
-from tests.host import mounts_under, require_engine, require_remote_extra
-from tests.kernel.selection import SLOWNESS, markers_of
-from tests.project import Project, processes_of
+from tests.support.host import mounts_under, require_engine
+from tests.support.kernels import SLOWNESS, markers_of
+from tests.support.project import Project, processes_of
+from tests.support.routes import WAYS, Way
+
+pytest_plugins = ["tests.support.reapi.fixtures"]
 
 _QUIET = {"deadline": None, "database": None, "suppress_health_check": list(hypothesis.HealthCheck)}
 _FEW = 100 // SLOWNESS
@@ -89,8 +93,24 @@ def port():
         yield server.getsockname()[1]
 
 
+@pytest.fixture(params=WAYS)
+def way(request, project):
+    """Each stager and each strategy in turn. `only` narrows them."""
+    if sys.platform != "linux":
+        pytest.skip("most of these need Linux")
+    return Way(project, request.param, request)
+
+
+@pytest.fixture
+def room(tmp_path):
+    """A directory outside the execroot, through which commands and the test signal."""
+    path = tmp_path.resolve() / "room"
+    path.mkdir()
+    return path
+
+
 def _served(tmp_path_factory, home, *flags):
-    from tests.remote.servers import Served, free_port
+    from tests.support.reapi.servers import Served, free_port
 
     top, flags = tmp_path_factory.mktemp("server").resolve(), ("--cache_results", *flags)
     project = Project(top / "cwd", home).needs("fuse-cached", "linux-sandbox")
@@ -102,7 +122,6 @@ def _served(tmp_path_factory, home, *flags):
 @pytest.fixture(scope="session")
 def server(tmp_path_factory, shared_home):
     """One `spawnfs serve` on loopback, which caches results."""
-    require_remote_extra()
     yield from _served(tmp_path_factory, shared_home)
 
 

@@ -11,9 +11,8 @@ import pytest
 import trio
 
 import spawnfs
-from tests.project import eventually, processes_of, sh, sleep_marker
-
-CHECKOUT = Path(__file__).parent.parent
+from tests.support.host import CHECKOUT
+from tests.support.project import eventually, processes_of, sh, sleep_marker
 
 
 def test_the_public_names():

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from spawnfs.base.errors import InputError
 from spawnfs.base.paths import all_tidy, host_path, view_path
 from spawnfs.daemon import wire
-from spawnfs.execution.documents import decode_documents
-from spawnfs.execution.plan import plan
-from spawnfs.execution.spawnfile import parse
+from spawnfs.execution.planning.plan import plan
+from spawnfs.execution.spawns.documents import decode_documents
+from spawnfs.execution.spawns.spawn_file import parse
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool

@@ -4,17 +4,16 @@ import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import pytest
 
 from spawnfs.staging.removal import remove
-from tests.narrow_hosts import denying
+from tests.support.host import CHECKOUT
+from tests.support.narrow_hosts import denying
 
-CHECKOUT = Path(__file__).parent.parent
 PARTS = {
-    "conformance": ["tests/test_conformance.py"],
-    "others": ["tests", "--ignore=tests/test_conformance.py"],
+    "conformance": ["tests/staging/stagers/test_conformance.py"],
+    "others": ["tests", "--ignore=tests/staging/stagers/test_conformance.py"],
 }
 
 pytestmark = pytest.mark.skipif(
@@ -26,7 +25,14 @@ pytestmark = pytest.mark.skipif(
 def as_nobody(*command, prefix=()):
     scratch = tempfile.mkdtemp(prefix="spawnfs-user-")
     try:
-        wrapper = [*prefix, "unshare", "--mount", sys.executable, "tests/as_user.py", scratch]
+        wrapper = [
+            *prefix,
+            "unshare",
+            "--mount",
+            sys.executable,
+            "tests/support/as_user.py",
+            scratch,
+        ]
         return subprocess.run([*wrapper, *command], cwd=CHECKOUT, capture_output=True, text=True)
     finally:
         remove(scratch)
@@ -53,7 +59,7 @@ def test_with_namespaces_denied(stager, abi):
     settings = [f"SPAWNFS_LANDLOCK_ABI={abi}", *["WITHOUT_FUSE=1"] * (stager != "fuse")]
     conformance = f"([{stager}] or [{stager}-) and not (cached or processwrapper)"
     passes_as_nobody(
-        "tests/test_conformance.py", "tests/test_backends.py",
+        "tests/staging/stagers/test_conformance.py", "tests/execution/backends/test_backends.py",
         "-k", f"(conformance and {conformance}) or docs_say[landlock",
         prefix=["env", *settings, *denying("namespaces")],
     )  # fmt: skip

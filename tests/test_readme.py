@@ -8,12 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from spawnfs.staging.registry import STAGERS
-from tests.bazel import example_workspace
-from tests.host import mounts_under, unavailable
-from tests.ninja.conftest import program
+from spawnfs.staging.stagers.registry import STAGERS
+from tests.frontends.bazel import example_workspace
+from tests.frontends.ninja.conftest import program
+from tests.support.host import CHECKOUT, mounts_under, unavailable
 
-CHECKOUT = Path(__file__).parent.parent
 README = (CHECKOUT / "README.md").read_text()
 # A new block fails here, until it has a test.
 WAYS, DEMO, FIRST_STEPS, DEVELOPMENT = (

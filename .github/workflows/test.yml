@@ -25,5 +25,5 @@ jobs:
       - run: pip install --editable '.[macos,test]'
       - run: spawnfs doctor
       - run: >-
-          pytest tests/test_conformance.py tests/test_freshness.py tests/test_backends.py
-          tests/test_selection.py tests/test_spawn_file.py tests/test_cli.py tests/test_fuzz.py
+          pytest tests/staging/stagers/test_conformance.py tests/vfs/test_freshness.py tests/execution/backends/test_backends.py
+          tests/execution/strategies/test_selection.py tests/execution/spawns/test_spawn_file.py tests/cli/test_cli.py tests/test_fuzz.py

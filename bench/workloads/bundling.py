@@ -7,8 +7,8 @@ from pathlib import Path
 from spawnfs.bench.designs import Design
 from spawnfs.bench.programs import sandboxed_python
 from spawnfs.bench.workloads.case import Case, Ground
-from spawnfs.execution.options import Options
-from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.spawn import Batch, Spawn
 from spawnfs.execution.workers import example
 
 SPAWNS = 50

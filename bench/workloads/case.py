@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from spawnfs.bench import interrupts
-from spawnfs.execution.plan import Task, plan
-from spawnfs.execution.spawn import Batch
+from spawnfs.execution.planning.plan import Task, plan
+from spawnfs.execution.spawns.spawn import Batch
 from spawnfs.staging.layout import Place
 
 

@@ -12,7 +12,7 @@ from spawnfs.base.errors import UnavailableError
 from spawnfs.bench.programs import program
 from spawnfs.bench.workloads.case import Case, Ground, Turn
 from spawnfs.bench.workloads.synthetic import repeated
-from spawnfs.execution.spawn import Batch, Inputs, Spawn
+from spawnfs.execution.spawns.spawn import Batch, Inputs, Spawn
 
 # Minimal images leave out /usr/share/doc. scripts/system-packages then fills the second place.
 EXAMPLES = (Path("/usr/share/doc/zlib1g-dev/examples"), Path(sys.prefix, "share/zlib-examples"))

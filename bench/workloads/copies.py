@@ -9,8 +9,8 @@ from pathlib import Path
 from spawnfs.base.errors import InputError
 from spawnfs.base.paths import is_within
 from spawnfs.bench import interrupts
-from spawnfs.execution.plan import plan
-from spawnfs.execution.spawn import Batch, Inputs
+from spawnfs.execution.planning.plan import plan
+from spawnfs.execution.spawns.spawn import Batch, Inputs
 from spawnfs.staging.seeds import copy_seeds
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.tree import BASE, Tree

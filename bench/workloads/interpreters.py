@@ -10,7 +10,7 @@ from spawnfs.base.errors import UnavailableError
 from spawnfs.bench.programs import program, sandboxed_python
 from spawnfs.bench.workloads.case import Case, Ground
 from spawnfs.bench.workloads.synthetic import repeated
-from spawnfs.execution.spawn import Spawn
+from spawnfs.execution.spawns.spawn import Spawn
 
 _PACKAGES = ("click", "markdown_it", "mdurl", "pygments", "rich", "typing_extensions")
 _PYTHON = """\

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from spawnfs.base.paths import ancestors, is_within
 from spawnfs.bench.workloads.copies import with_inputs
-from spawnfs.execution.plan import plan
-from spawnfs.execution.spawn import Batch, Inputs
+from spawnfs.execution.planning.plan import plan
+from spawnfs.execution.spawns.spawn import Batch, Inputs
 from spawnfs.staging.disk import below, is_directory
 from spawnfs.staging.removal import remove
 from spawnfs.staging.seeds import copy_seeds

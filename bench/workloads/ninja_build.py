@@ -22,10 +22,10 @@ from spawnfs.checking.exemptions import SIDE_FILES
 from spawnfs.checking.graph import Step
 from spawnfs.checking.replay import Replayer, Surroundings
 from spawnfs.daemon.control import stop_daemon
-from spawnfs.execution.options import Options
-from spawnfs.execution.result import Result
 from spawnfs.execution.runtime import Runtime
-from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.result import Result
+from spawnfs.execution.spawns.spawn import Batch, Spawn
 from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.project import NinjaProject
 from spawnfs.frontends.ninja.request import Request

@@ -7,10 +7,10 @@ from spawnfs.base.errors import InputError
 from spawnfs.bench.record import printable
 from spawnfs.bench.workloads.case import Case
 from spawnfs.bench.workloads.copies import Copy
-from spawnfs.execution.options import Options
-from spawnfs.execution.plan import plan
-from spawnfs.execution.spawn import Batch
-from spawnfs.execution.spawnfile import load
+from spawnfs.execution.planning.plan import plan
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.spawn import Batch
+from spawnfs.execution.spawns.spawn_file import load
 from spawnfs.staging.layout import Place
 
 

@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 
 from spawnfs.bench.workloads.case import Case, Ground, Turn
-from spawnfs.execution.spawn import Batch, Inputs, Spawn
+from spawnfs.execution.spawns.spawn import Batch, Inputs, Spawn
 
 SWEEP_INPUTS = (100, 1_000, 10_000)
 SWEEP_FRACTIONS = (0.01, 0.1, 1.0)

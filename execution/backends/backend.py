@@ -11,8 +11,8 @@ from msgspec import Struct
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.paths import is_within
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.command import Command, Mount
-from spawnfs.execution.standing import Standing
+from spawnfs.execution.launcher.command import Command, Mount
+from spawnfs.execution.launcher.standing import Standing
 from spawnfs.staging.layout import Layout, Place
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View

@@ -10,7 +10,7 @@ from spawnfs.base.errors import UnavailableError
 from spawnfs.base.paths import is_within
 from spawnfs.execution.backends.backend import Backend, Invocation
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.command import Command
+from spawnfs.execution.launcher.command import Command
 from spawnfs.staging.stager import Stager
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from spawnfs.base.errors import InputError, UnavailableError, quote
 from spawnfs.base.paths import is_within
-from spawnfs.execution import supervision
 from spawnfs.execution.backends.backend import Backend, Invocation
 from spawnfs.execution.backends.policy import Policy, holding_none_of
-from spawnfs.execution.command import Command
-from spawnfs.execution.launcher import landlock
-from spawnfs.execution.launcher.landlock import CONNECT, EXECUTE, LIST, READ
+from spawnfs.execution.launcher import seccomp_check
+from spawnfs.execution.launcher.command import Command
+from spawnfs.execution.launcher.program import landlock
+from spawnfs.execution.launcher.program.landlock import CONNECT, EXECUTE, LIST, READ
 
 if TYPE_CHECKING:
     from spawnfs.execution.launcher.protocol import Rules
@@ -60,7 +60,7 @@ class LandlockSandbox(Backend):
         _ = self.abi
 
     def shortfalls(self, policy: Policy) -> list[str]:
-        abi, deaf = self.abi, supervision.obstacle()
+        abi, deaf = self.abi, seccomp_check.obstacle()
         said = ["enforce --sandbox_block_path for sockets"] * bool(
             abi < _SOCKETS and policy.blocked
         )
@@ -88,7 +88,7 @@ class LandlockSandbox(Backend):
         precious = (invocation.execroot, *view.link_targets)
         shared += holding_none_of(precious, "/dev/shm")  # Semaphores are made there.
         command.rules = self.rules(policy, own, shared)
-        command.guarded = supervision.obstacle() is None
+        command.guarded = seccomp_check.obstacle() is None
         command.network_sockets = self.allows_network_sockets(policy)
         return command
 

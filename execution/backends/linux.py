@@ -10,9 +10,9 @@ from spawnfs.execution.backends.backend import Backend, Invocation, environment
 from spawnfs.execution.backends.linux_mounts import PRIVATE, Mounts
 from spawnfs.execution.backends.linux_standing import find_bubblewrap
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.command import Command
-from spawnfs.execution.not_started import USER_NAMESPACE_REMEDY
-from spawnfs.execution.standing import Standing
+from spawnfs.execution.launcher.command import Command
+from spawnfs.execution.launcher.standing import Standing
+from spawnfs.execution.launcher.start_errors import USER_NAMESPACE_REMEDY
 from spawnfs.staging.layout import Layout, Place
 from spawnfs.staging.stager import Stager
 

@@ -11,8 +11,8 @@ from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.paths import ancestors, is_within, outermost
 from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.linux_standing import Staging
-from spawnfs.execution.command import Mount
-from spawnfs.execution.standing import Standing
+from spawnfs.execution.launcher.command import Mount
+from spawnfs.execution.launcher.standing import Standing
 
 PRIVATE = ("/tmp", "/dev/shm")
 _MOST_BINDS = 32

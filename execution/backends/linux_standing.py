@@ -12,7 +12,7 @@ from spawnfs.base.errors import UnavailableError
 from spawnfs.base.home import Home
 from spawnfs.base.paths import find_program
 from spawnfs.execution.launcher.protocol import STAGING
-from spawnfs.execution.standing import Standing
+from spawnfs.execution.launcher.standing import Standing
 
 
 def find_bubblewrap() -> str:

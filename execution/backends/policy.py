@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from spawnfs.base.errors import InputError
 from spawnfs.base.paths import AnyPath, is_within
-from spawnfs.execution.options import Options
+from spawnfs.execution.spawns.options import Options
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """`processwrapper-sandbox`: the view and process control, with no policy from the OS."""
 
 from spawnfs.execution.backends.backend import Backend, Invocation
-from spawnfs.execution.command import Command
+from spawnfs.execution.launcher.command import Command
 
 
 class ProcessWrapper(Backend):

@@ -11,10 +11,8 @@ from typing import BinaryIO, TypeAlias, TypeVar
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.protobufs import Message
-from spawnfs.daemon.merkle import Digest
-from spawnfs.execution.remote import messages, pb
-from spawnfs.execution.remote.channel import SLOWEST_BYTES_PER_SECOND, Caller
-from spawnfs.execution.remote.messages import (
+from spawnfs.base.reapi import messages, pb
+from spawnfs.base.reapi.messages import (
     SHA256,
     Code,
     Method,
@@ -24,6 +22,8 @@ from spawnfs.execution.remote.messages import (
     digest_of,
     missing_blobs,
 )
+from spawnfs.daemon.merkle import Digest
+from spawnfs.execution.remote.channel import SLOWEST_BYTES_PER_SECOND, Caller
 
 Blobs: TypeAlias = dict[Digest, bytes | str]
 """The contents of each, or the path of a file that has them."""

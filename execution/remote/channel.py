@@ -12,13 +12,13 @@ from typing import Any, Protocol, TypeVar
 import grpc
 
 import spawnfs
-from spawnfs.base import limits, patience
+from spawnfs.base import limits, stalls
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import InputError, describe
 from spawnfs.base.paths import AnyPath
 from spawnfs.base.protobufs import Message, parse
-from spawnfs.execution.remote import pb
-from spawnfs.execution.remote.messages import (
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.messages import (
     DETAILS_HEADER,
     METADATA_HEADER,
     Code,
@@ -190,7 +190,7 @@ class Caller:
 
         `size` is the number of bytes that it has to move.
         """
-        waiting = patience.awaiting(self.channel.endpoint.url, size / SLOWEST_BYTES_PER_SECOND)
+        waiting = stalls.awaiting(self.channel.endpoint.url, size / SLOWEST_BYTES_PER_SECOND)
         try:
             with self.cancel.calling(stop or call.cancel), waiting:
                 yield
@@ -233,7 +233,7 @@ class Caller:
                 asked = seconds_of(error.detail(pb.RetryInfo).retry_delay)
             pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(tries - 1, 10))
             pause = max(pause * random.uniform(1, 1.2), min(asked, _LONGEST_ASKED_PAUSE))
-            with patience.excused():
+            with stalls.excused():
                 self.cancel.sleep(pause)
 
 

@@ -5,20 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from spawnfs.base.errors import InputError, SpawnfsError, describe
-from spawnfs.base.umask import PLAIN_UMASK
-from spawnfs.daemon.merkle import Digest
-from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.backends.backend import environment
-from spawnfs.execution.command import Exit
-from spawnfs.execution.pipeline import Pipeline
-from spawnfs.execution.remote import pb
-from spawnfs.execution.remote.blobs import Blobs, Transfer, get_capabilities
-from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
-from spawnfs.execution.remote.download import download_outputs, download_streams, paths_of
-from spawnfs.execution.remote.dropped import dropped_in
-from spawnfs.execution.remote.execute import Execution, cached_result
-from spawnfs.execution.remote.merkle import InputTrees, Node
-from spawnfs.execution.remote.messages import (
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.messages import (
     Code,
     StatusError,
     digest_field,
@@ -28,15 +16,27 @@ from spawnfs.execution.remote.messages import (
     time_field,
     utf8,
 )
+from spawnfs.base.umask import PLAIN_UMASK
+from spawnfs.daemon.merkle import Digest
+from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.backends.backend import environment
+from spawnfs.execution.launcher.command import Exit
+from spawnfs.execution.pipeline import Pipeline
+from spawnfs.execution.remote.blobs import Blobs, Transfer, get_capabilities
+from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
+from spawnfs.execution.remote.download import download_outputs, download_streams, paths_of
+from spawnfs.execution.remote.dropped import dropped_in
+from spawnfs.execution.remote.execute import Execution, cached_result
+from spawnfs.execution.remote.merkle import InputTrees, Node
 from spawnfs.execution.remote.modes import Modes
 from spawnfs.execution.remote.uploads import Uploads
 from spawnfs.execution.runtime import Runtime
-from spawnfs.execution.spawn import CheckedSpawn
+from spawnfs.execution.spawns.spawn import CheckedSpawn
 from spawnfs.staging.area import Area
-from spawnfs.staging.collect import Collected, Collector
-from spawnfs.staging.dropped import Dropped
-from spawnfs.staging.landing import Landing
 from spawnfs.staging.layout import Layout
+from spawnfs.staging.outputs.collect import Collected, Collector
+from spawnfs.staging.outputs.dropped import Dropped
+from spawnfs.staging.outputs.landing import Landing
 from spawnfs.staging.seeds import restore_modes
 from spawnfs.staging.view import View
 

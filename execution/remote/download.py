@@ -8,10 +8,10 @@ from spawnfs.base import limits
 from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import ancestors
 from spawnfs.base.protobufs import parse
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.messages import digest_of
 from spawnfs.daemon.merkle import Digest, check_directory, check_link, checked_digest
-from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Transfer
-from spawnfs.execution.remote.messages import digest_of
 from spawnfs.execution.remote.modes import Modes
 
 

@@ -9,8 +9,8 @@ from msgspec.structs import asdict
 
 from spawnfs.base import limits
 from spawnfs.base.protobufs import parse
-from spawnfs.execution.remote import pb
-from spawnfs.staging.dropped import Dropped
+from spawnfs.base.reapi import pb
+from spawnfs.staging.outputs.dropped import Dropped
 
 _TYPE = "type.googleapis.com/spawnfs.Dropped"
 _BYTES_OF_A_KIND = limits.MIB // 4

@@ -5,19 +5,19 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 
-from spawnfs.base import patience
+from spawnfs.base import stalls
 from spawnfs.base.cancel import CancelledError
 from spawnfs.base.protobufs import parse
-from spawnfs.daemon.merkle import Digest
-from spawnfs.execution.remote import messages, pb
-from spawnfs.execution.remote.channel import Caller
-from spawnfs.execution.remote.messages import (
+from spawnfs.base.reapi import messages, pb
+from spawnfs.base.reapi.messages import (
     Code,
     StatusError,
     check_status,
     digest_field,
     lacks_blobs,
 )
+from spawnfs.daemon.merkle import Digest
+from spawnfs.execution.remote.channel import Caller
 
 _CANCEL_SECONDS = 2
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1
@@ -41,7 +41,7 @@ def _while_it_answers(caller: Caller) -> Iterator[None]:
 
     An action may wait in a queue for far longer than its timeout, with no word on its stream.
     """
-    limit, asking = patience.current(), Caller(caller.channel)
+    limit, asking = stalls.current(), Caller(caller.channel)
 
     def ask() -> None:
         with contextlib.suppress(CancelledError):

@@ -9,10 +9,10 @@ from spawnfs.base import limits
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import is_within_any
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.messages import digest_field, digest_of, utf8
 from spawnfs.daemon.merkle import Digest
-from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Blobs
-from spawnfs.execution.remote.messages import digest_field, digest_of, utf8
 from spawnfs.execution.remote.modes import closed_by
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.seeds import seed_mode

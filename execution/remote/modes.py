@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from spawnfs.execution.remote import pb
+from spawnfs.base.reapi import pb
 
 
 class Modes(NamedTuple):

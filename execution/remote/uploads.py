@@ -2,7 +2,7 @@
 
 import threading
 
-from spawnfs.base import patience
+from spawnfs.base import stalls
 from spawnfs.daemon.merkle import Digest
 from spawnfs.execution.remote.blobs import Blobs, Transfer
 from spawnfs.execution.remote.merkle import Node
@@ -38,7 +38,7 @@ class Uploads:
                 ours = {d: wanted.pop(d) for d in list(wanted) if d not in self._under_way}
                 self._under_way.update(ours)
                 if wanted and not ours:
-                    with patience.excused():  # The job that sends them has patience of its own.
+                    with stalls.excused():  # The job that sends them has patience of its own.
                         self._changed.wait(0.05)
                     continue
             self._send(transfer, ours)

@@ -4,12 +4,12 @@ import dataclasses
 import functools
 import threading
 
-from spawnfs.base import patience
+from spawnfs.base import stalls
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.base.patience import TICK_SECONDS, Errand, Patience, StalledError
+from spawnfs.base.stalls import TICK_SECONDS, Errand, Patience, StalledError
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.plan import Task
-from spawnfs.execution.result import Result
+from spawnfs.execution.planning.plan import Task
+from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.strategies.sandboxed import Sandboxed
 from spawnfs.execution.strategies.strategy import Strategy
 
@@ -102,7 +102,7 @@ class Dynamic(Strategy):
     def run(self, attempt: Attempt) -> None:
         takers = self._takers(attempt.task)
         race = _Race(attempt, list(takers))
-        with attempt.cancel.calling(race.cancel), patience.excused():
+        with attempt.cancel.calling(race.cancel), stalls.excused():
             race.run(takers)
         errors = {
             name: branch.result.error

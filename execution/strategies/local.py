@@ -5,16 +5,16 @@ import dataclasses
 
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
-from spawnfs.execution.command import Exit
+from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.pipeline import Pipeline
-from spawnfs.execution.plan import Task
+from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
-from spawnfs.staging.collect import Collected
+from spawnfs.staging.forests.forest import Forest
+from spawnfs.staging.forests.mirror import link_the_rest
 from spawnfs.staging.in_place import Execroot
-from spawnfs.staging.landing import InPlaceLanding, Landing
-from spawnfs.staging.mirror import link_the_rest
-from spawnfs.staging.physical import Forest
+from spawnfs.staging.outputs.collect import Collected
+from spawnfs.staging.outputs.landing import InPlaceLanding, Landing
 from spawnfs.staging.view import View
 
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.plan import Task
+from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.remote.extra import require_grpc
 from spawnfs.execution.strategies.strategy import Strategy
 

@@ -6,15 +6,15 @@ import functools
 
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Backend, Invocation
-from spawnfs.execution.command import Exit
-from spawnfs.execution.not_started import SetupError
+from spawnfs.execution.launcher.command import Exit
+from spawnfs.execution.launcher.start_errors import SetupError
 from spawnfs.execution.pipeline import Pipeline
-from spawnfs.execution.plan import Task
+from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
-from spawnfs.staging.collect import Collected
-from spawnfs.staging.landing import Landing
 from spawnfs.staging.layout import Place, over_all_of
+from spawnfs.staging.outputs.collect import Collected
+from spawnfs.staging.outputs.landing import Landing
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
 
@@ -86,10 +86,10 @@ class _InASandbox(Pipeline):
             self.attempt.result.details["debug_shell"] = shell
         command = self._backend.command(invocation)
         if runtime.audits:
-            from spawnfs.execution import supervision
+            from spawnfs.execution.launcher import seccomp_check
             from spawnfs.execution.tracing.auditing import root_as_seen
 
-            if not (obstacle := supervision.obstacle()):
+            if not (obstacle := seccomp_check.obstacle()):
                 command.traced = [root_as_seen(view), self.task.execroot]
             elif not view.layout.places:
                 runtime.warn(f"files that are used by absolute path cannot be seen: {obstacle}")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from spawnfs.base.errors import InputError
 from spawnfs.base.registry import Registry
 from spawnfs.execution.backends.registry import BACKENDS
-from spawnfs.execution.plan import Task
+from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from spawnfs.base.cancel import CancelledError
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.plan import Task
+from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.runtime import Runtime
 
 

@@ -14,9 +14,9 @@ from spawnfs.execution.attempt import Attempt, Span
 from spawnfs.execution.backends.backend import Backend
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.backends.processwrapper import ProcessWrapper
-from spawnfs.execution.host.call import Call
-from spawnfs.execution.host.messages import host_service
-from spawnfs.execution.plan import Task
+from spawnfs.execution.host_process.client import Call
+from spawnfs.execution.host_process.messages import host_service
+from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.strategies.strategy import Strategy
 from spawnfs.execution.workers.flag_files import FlagFiles, split
 from spawnfs.execution.workers.job import (
@@ -30,10 +30,10 @@ from spawnfs.execution.workers.job import (
     Supplied,
 )
 from spawnfs.execution.workers.protocol import CODECS
-from spawnfs.staging.fuse import FuseStager
-from spawnfs.staging.landing import InPlaceLanding, Landing
-from spawnfs.staging.registry import STAGERS
+from spawnfs.staging.outputs.landing import InPlaceLanding, Landing
 from spawnfs.staging.stager import Stager
+from spawnfs.staging.stagers.fuse import FuseStager
+from spawnfs.staging.stagers.registry import STAGERS
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.tree import without
 

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable
 
-from spawnfs.execution.plan import Task
-from spawnfs.execution.result import Audit
+from spawnfs.execution.planning.plan import Task
+from spawnfs.execution.spawns.result import Audit
 from spawnfs.execution.tracing.accesses import Accesses
 from spawnfs.staging.disk import is_directory
 from spawnfs.vfs.folder import Folder, Found, OnDisk

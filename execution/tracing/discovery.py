@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 
 from spawnfs.base.paths import ancestors, is_within, is_within_any, outermost, with_ancestors
-from spawnfs.execution.plan import Task
-from spawnfs.execution.result import Audit
+from spawnfs.execution.planning.plan import Task
+from spawnfs.execution.spawns.result import Audit
 from spawnfs.execution.tracing.accesses import Accesses
 from spawnfs.execution.tracing.audit import view_paths
 from spawnfs.staging.disk import is_directory

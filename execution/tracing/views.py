@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable
 
 from spawnfs.execution.tracing.accesses import Accesses, Paths
-from spawnfs.staging.changes import changes
+from spawnfs.staging.stagers.virtual_changes import changes
 from spawnfs.staging.view import View
 from spawnfs.vfs.report import Report
 

@@ -14,8 +14,8 @@ from spawnfs.base.home import Home
 from spawnfs.daemon.client import SharedClient
 from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.registry import BACKENDS
-from spawnfs.execution.command import Mount
-from spawnfs.execution.launchers import Launchers
+from spawnfs.execution.launcher.command import Mount
+from spawnfs.execution.launcher.pool import Launchers
 from spawnfs.execution.workers.job import Recipe
 from spawnfs.execution.workers.log import WorkerLog
 from spawnfs.execution.workers.lookup import tree_of
@@ -24,7 +24,7 @@ from spawnfs.execution.workers.protocol import CODECS
 from spawnfs.staging.area import Area
 from spawnfs.staging.in_place import Execroot
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.registry import STAGERS
+from spawnfs.staging.stagers.registry import STAGERS
 from spawnfs.staging.view import ChangingView, View
 from spawnfs.vfs.folder import Found
 from spawnfs.vfs.tree import Dir, Symlink, merge

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from spawnfs.execution.attempt import Span
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.command import Exit
-from spawnfs.execution.host.messages import Message
-from spawnfs.staging.collect import Collected
+from spawnfs.execution.host_process.messages import Message
+from spawnfs.execution.launcher.command import Exit
+from spawnfs.staging.outputs.collect import Collected
 
 
 class Recipe(Struct, kw_only=True):

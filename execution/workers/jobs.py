@@ -5,19 +5,19 @@ import os
 import time
 from collections.abc import Sequence
 
-from spawnfs.base import patience
+from spawnfs.base import stalls
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.home import Home
 from spawnfs.daemon import wire
 from spawnfs.daemon.client import SharedClient
 from spawnfs.daemon.sets import Sets
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.command import Exit
-from spawnfs.execution.host.conversation import Conversation
+from spawnfs.execution.host_process.server import Conversation
+from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.pipeline import Pipeline
-from spawnfs.execution.plan import Task
-from spawnfs.execution.result import Result
-from spawnfs.execution.spawn import CheckedSpawn
+from spawnfs.execution.planning.plan import Task
+from spawnfs.execution.spawns.result import Result
+from spawnfs.execution.spawns.spawn import CheckedSpawn
 from spawnfs.execution.workers.digests import Digests, digest_of_tools
 from spawnfs.execution.workers.instance import Instance
 from spawnfs.execution.workers.job import Answered, Freed, Job, Lacking, Landed, Recipe, Supplied
@@ -25,9 +25,9 @@ from spawnfs.execution.workers.lookup import find_tools
 from spawnfs.execution.workers.pipes import Fault, Pipes, Ticket
 from spawnfs.execution.workers.pool import Pool
 from spawnfs.execution.workers.protocol import WorkRequest
-from spawnfs.staging.collect import Collected
 from spawnfs.staging.layout import InputSet, Layout
-from spawnfs.staging.registry import STAGERS
+from spawnfs.staging.outputs.collect import Collected
+from spawnfs.staging.stagers.registry import STAGERS
 from spawnfs.staging.view import View
 from spawnfs.vfs.backing import Resolver
 
@@ -110,7 +110,7 @@ class _InAWorker(Pipeline):
 
     def stage(self, held: contextlib.ExitStack) -> View:
         job, cancel = self._job, self.attempt.cancel
-        with patience.excused():  # The pool's limits bound this wait.
+        with stalls.excused():  # The pool's limits bound this wait.
             lease = self._jobs.pool.lease(job.recipe, self._version, job.limits, cancel)
             self._worker = held.enter_context(lease)
         self._seat = held.enter_context(self._worker.seat(self.task.layout, self._tools))
@@ -119,7 +119,7 @@ class _InAWorker(Pipeline):
     def execute(self, view: View) -> Exit:
         stager = self._job.recipe.stager
         try:
-            with patience.excused():
+            with stalls.excused():
                 self._ended = self._ask(self._seat.pipes)
         finally:
             relinked = stager is not None and STAGERS[stager].relinks

@@ -15,9 +15,9 @@ from dataclasses import dataclass
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError, describe
-from spawnfs.execution.command import Command, Exit
-from spawnfs.execution.launchers import Launchers
-from spawnfs.execution.process import Process
+from spawnfs.execution.launcher.command import Command, Exit
+from spawnfs.execution.launcher.pool import Launchers
+from spawnfs.execution.launcher.process import Process
 from spawnfs.execution.workers.log import WorkerLog
 from spawnfs.execution.workers.protocol import Codec, NoiseError, WorkRequest, WorkResponse
 

@@ -25,7 +25,7 @@ from spawnfs.execution.tracing.accesses import Accesses
 
 if TYPE_CHECKING:
     from spawnfs.checking.proof import Prover
-    from spawnfs.execution.options import Options
+    from spawnfs.execution.spawns.options import Options
 
 
 class Built(Struct, kw_only=True):
@@ -115,7 +115,7 @@ class Check:
     @functools.cached_property
     def _prover(self) -> "Prover | None":
         from spawnfs.checking.proof import Prover
-        from spawnfs.execution.not_started import in_brief
+        from spawnfs.execution.launcher.start_errors import in_brief
 
         try:
             prover = Prover(self._project, self._options, self._say)

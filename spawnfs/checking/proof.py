@@ -24,7 +24,7 @@ from spawnfs.execution.tracing.accesses import Paths
 from spawnfs.vfs.tree import Content
 
 if TYPE_CHECKING:
-    from spawnfs.execution.options import Options
+    from spawnfs.execution.spawns.options import Options
 
 Measure: TypeAlias = Callable[[Replayed], object]
 

@@ -19,16 +19,16 @@ from spawnfs.checking.graph import Step
 from spawnfs.checking.project import Project
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
-from spawnfs.execution.command import Exit
+from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.pipeline import Pipeline
-from spawnfs.execution.plan import Task
-from spawnfs.execution.result import Result
+from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.runtime import Runtime
-from spawnfs.execution.spawn import CheckedSpawn
+from spawnfs.execution.spawns.result import Result
+from spawnfs.execution.spawns.spawn import CheckedSpawn
 from spawnfs.execution.tracing.accesses import Accesses, Paths
 from spawnfs.execution.tracing.views import accesses_in
-from spawnfs.staging.collect import Collected
 from spawnfs.staging.layout import Layout, Place
+from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.view import View
 from spawnfs.vfs.tree import ABSENT, BASE, Content, Dir, Node, Tree
 

@@ -35,7 +35,7 @@ def wrapper(policy: Policy, kept: Sequence[str], warn: Callable[[str], None]) ->
             ) from None
     for shortfall in backend.shortfalls(policy):
         warn(shortfall)
-    module = "spawnfs.execution.launcher.landlock"
+    module = "spawnfs.execution.launcher.program.landlock"
     given = marshal.dumps((rules, backend.allows_network_sockets(policy)))
     return [*bare_python_command(module), given.hex()]
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import click
 
 from spawnfs.base.errors import InputError
-from spawnfs.execution.options import Options
-from spawnfs.staging.registry import STAGERS
+from spawnfs.execution.spawns.options import Options
+from spawnfs.staging.stagers.registry import STAGERS
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]

@@ -11,7 +11,7 @@ import click
 
 from spawnfs.base.errors import InputError, quote, within
 from spawnfs.cli.messages import say
-from spawnfs.execution.spawnfile import parse
+from spawnfs.execution.spawns.spawn_file import parse
 from spawnfs.frontends.execlog.convert import Conversion
 from spawnfs.frontends.execlog.digests import algorithm, differences
 from spawnfs.frontends.execlog.reading import read_log

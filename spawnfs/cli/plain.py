@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from spawnfs.base.home import Home
 from spawnfs.execution.backends.linux_standing import default_standing
-from spawnfs.execution.launcher_start import start_ahead
+from spawnfs.execution.launcher.starting import start_ahead
 
 _FIELDS = {
     "-i": "inputs",

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from spawnfs.cli.messages import say
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.options import Options
-from spawnfs.execution.result import Result
-from spawnfs.staging.registry import STAGERS
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.result import Result
+from spawnfs.staging.stagers.registry import STAGERS
 
 _SHOWN = 20
 

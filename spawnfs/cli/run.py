@@ -11,8 +11,8 @@ from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import relative_to
 from spawnfs.cli import flags
 from spawnfs.cli.running import run_batch, spawn_of
-from spawnfs.execution.spawn import Batch
-from spawnfs.execution.spawnfile import load
+from spawnfs.execution.spawns.spawn import Batch
+from spawnfs.execution.spawns.spawn_file import load
 
 _SPAWN_FIELDS = (
     "inputs",

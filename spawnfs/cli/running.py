@@ -12,10 +12,10 @@ from spawnfs.cli.reporter import Reporter
 from spawnfs.execution.attempt import Span
 from spawnfs.execution.backends.backend import DEFAULT_ENV
 from spawnfs.execution.executor import Executor
-from spawnfs.execution.options import Options
-from spawnfs.execution.plan import plan
-from spawnfs.execution.result import Result
-from spawnfs.execution.spawn import Batch, Spawn
+from spawnfs.execution.planning.plan import plan
+from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.result import Result
+from spawnfs.execution.spawns.spawn import Batch, Spawn
 
 _STANDARD_STREAMS = (1, 2)
 

@@ -88,7 +88,7 @@ def command(
             "caches_results": cache_results,
         }
         if is_buildbox:
-            from spawnfs.frontends.reapi import engine as buildbox
+            from spawnfs.frontends.reapi.runner import buildbox
 
             running = stack.enter_context(
                 buildbox.serving(socket, options, say, engine_arguments=engine_arg, **caching)

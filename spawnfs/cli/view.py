@@ -6,7 +6,7 @@ import click
 
 from spawnfs.base.errors import InputError, within
 from spawnfs.daemon import control
-from spawnfs.execution.documents import read_documents, source_name
+from spawnfs.execution.spawns.documents import read_documents, source_name
 
 
 @click.group("view")

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.host import mounts_under
-from tests.project import processes_of
+from tests.support.host import mounts_under
+from tests.support.project import processes_of
 
 
 @pytest.fixture

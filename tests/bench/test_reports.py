@@ -13,7 +13,7 @@ from spawnfs.base.errors import InputError
 from spawnfs.bench import chart, designs, doubts, figures, record, report, table, targets, verdict
 from spawnfs.bench.compare import spawn_counts
 from spawnfs.bench.record import Comparison, Difference, Record, Series
-from spawnfs.staging.registry import STAGERS
+from spawnfs.staging.stagers.registry import STAGERS
 
 # Written by the release that introduced each version. Never regenerate one.
 STORED = Path(__file__).with_name("stored")

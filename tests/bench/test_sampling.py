@@ -8,7 +8,7 @@ import pytest
 
 from spawnfs.bench import cpu, progress, standings, stats
 from spawnfs.bench.record import Estimate
-from tests.project import eventually
+from tests.support.project import eventually
 
 
 def contest(chance, speeds, rounds=30):

@@ -6,9 +6,9 @@ import os
 import pytest
 
 from spawnfs.bench import record
-from tests.host import counts_reads, expect_reads
-from tests.narrow_hosts import CONTAINER
-from tests.project import snapshot
+from tests.support.host import counts_reads, expect_reads
+from tests.support.narrow_hosts import CONTAINER
+from tests.support.project import snapshot
 
 QUICK = ("--repeats", 1, "-d", "local,symlink")
 

@@ -10,8 +10,8 @@ from spawnfs.base.errors import UnavailableError
 from spawnfs.bench import lab, record, targets
 from spawnfs.bench.workloads.case import Ground
 from spawnfs.bench.workloads.registry import WORKLOADS
-from tests.host import mounts_under, unavailable
-from tests.project import eventually
+from tests.support.host import mounts_under, unavailable
+from tests.support.project import eventually
 
 TINY = 0.002
 

@@ -13,8 +13,8 @@ from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.missing_names import MissingNames
 from spawnfs.vfs.cached.pool import SlotPool
-from spawnfs.vfs.crew import Crew, Wait
 from spawnfs.vfs.inodes import ROOT_INODE
+from spawnfs.vfs.serving_threads import Crew, Wait
 
 _log = logging.getLogger(__name__)
 _OPTIONS = ("ro", "default_permissions", "fsname=spawnfs", "subtype=spawnfs-cached")

@@ -10,10 +10,10 @@ from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached.read_ahead import ReadAhead
 from spawnfs.vfs.cached.recording import RecordingSlot
 from spawnfs.vfs.cached.slot import Slot
-from spawnfs.vfs.crew import STALL_SECONDS
 from spawnfs.vfs.folder import BackingError, open_folder
 from spawnfs.vfs.inodes import Inode, Leaves, Version
 from spawnfs.vfs.report import Report
+from spawnfs.vfs.serving_threads import STALL_SECONDS
 from spawnfs.vfs.set_watch import SetWatch
 from spawnfs.vfs.tree import Dir
 

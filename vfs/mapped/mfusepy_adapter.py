@@ -19,12 +19,12 @@ import mfusepy
 
 from spawnfs.base.errors import UnavailableError, refuse
 from spawnfs.vfs import mounting
-from spawnfs.vfs.crew import STALL_SECONDS
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import Directory, Node
 from spawnfs.vfs.mapped.filesystem import Handle, MappedFilesystem
 from spawnfs.vfs.mapped.real import Change
+from spawnfs.vfs.serving_threads import STALL_SECONDS
 
 _log = logging.getLogger(__name__)
 _HELD = 200_000

@@ -19,7 +19,7 @@ from typing import Any, Self, TypeVar
 
 import pyfuse3
 
-from spawnfs.vfs.crew import Wait
+from spawnfs.vfs.serving_threads import Wait
 
 _T = TypeVar("_T")
 # pyfuse3 ends a task that sees more than this many others waiting, but only the crew may end one.

@@ -11,11 +11,11 @@ import pyfuse3
 
 from spawnfs.base.errors import UnavailableError
 from spawnfs.vfs import mounting, negative_entries
-from spawnfs.vfs.crew import Crew
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import pyfuse3_loop
 from spawnfs.vfs.mapped.filesystem import MappedFilesystem
 from spawnfs.vfs.mapped.pyfuse3_adapter import Operations
+from spawnfs.vfs.serving_threads import Crew
 
 _CLOSING_SECONDS = 5
 

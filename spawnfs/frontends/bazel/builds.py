@@ -9,21 +9,21 @@ import uuid
 import psutil
 
 from spawnfs.base.home import Home
+from spawnfs.base.reapi.messages import Code, StatusError
 from spawnfs.daemon.client import Client
-from spawnfs.execution.host.conversation import Conversation
-from spawnfs.execution.remote.messages import Code, StatusError
+from spawnfs.execution.host_process.server import Conversation
 from spawnfs.frontends.bazel.command_line import CommandLine
 from spawnfs.frontends.bazel.flags import our_flags, sandbox_settings
 from spawnfs.frontends.bazel.messages import Answer, Begin, Build, Query
 from spawnfs.frontends.bazel.options import options_of, workspace_around
 from spawnfs.frontends.bazel.tags import Tags
-from spawnfs.frontends.reapi.actions import Actions
 from spawnfs.frontends.reapi.address import BAZEL_SOCKET, shared_short_address
 from spawnfs.frontends.reapi.cache import claimed
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 from spawnfs.frontends.reapi.endpoint.instance import Instance
 from spawnfs.frontends.reapi.endpoint.server import endpoint
 from spawnfs.frontends.reapi.endpoint.workspace import Workspace
+from spawnfs.frontends.reapi.runner.handler import Actions
 
 _log = logging.getLogger("spawnfs")
 _STORE_BYTES = 10 << 30

@@ -11,8 +11,8 @@ from spawnfs.base import framing
 from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.base.paths import find_program
 from spawnfs.base.python import original_environment, restore_signals
-from spawnfs.execution.host import codec
-from spawnfs.execution.host.connecting import connect_or_start
+from spawnfs.execution.host_process import codec
+from spawnfs.execution.host_process.connecting import connect_or_start
 from spawnfs.frontends.bazel.command_line import RUNS_ACTIONS, CommandLine
 
 TYPE_CHECKING = False

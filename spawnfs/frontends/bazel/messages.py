@@ -1,6 +1,6 @@
 """What `spawnfs bazel` and the host say to each other."""
 
-from spawnfs.execution.host.messages import Message
+from spawnfs.execution.host_process.messages import Message
 
 
 class Build(Message):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.home import Home
-from spawnfs.execution.options import Options
+from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.tracing.listening import (
     LISTENER,
     CannotListenError,
@@ -23,7 +23,7 @@ from spawnfs.frontends.ninja.roots import territory
 
 if TYPE_CHECKING:
     from spawnfs.checking.verdict import Verdict
-    from spawnfs.frontends.ninja.aftermath import Aftermath
+    from spawnfs.frontends.ninja.after_build import Aftermath
 
 
 class Build:
@@ -48,7 +48,7 @@ class Build:
 
     @functools.cached_property
     def _aftermath(self) -> "Aftermath":
-        from spawnfs.frontends.ninja.aftermath import Aftermath
+        from spawnfs.frontends.ninja.after_build import Aftermath
 
         return Aftermath(self._request, self._options, self._say)
 
@@ -93,6 +93,6 @@ class Build:
 
 
 def _shell_code(code: int) -> int:
-    from spawnfs.execution.command import shell_code
+    from spawnfs.execution.launcher.command import shell_code
 
     return shell_code(code)

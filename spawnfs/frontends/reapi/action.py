@@ -15,18 +15,8 @@ from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import InputError, SpawnfsError, describe, quote, within
 from spawnfs.base.paths import ancestors, is_within, is_within_any, view_path
 from spawnfs.base.protobufs import parse
-from spawnfs.daemon.merkle import Digest, check_properties, checked_digest, input_at
-from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.backends.backend import Invocation
-from spawnfs.execution.backends.linux_mounts import PRIVATE
-from spawnfs.execution.backends.policy import Policy, holding_none_of
-from spawnfs.execution.command import Exit
-from spawnfs.execution.pipeline import InputFaultError, Pipeline
-from spawnfs.execution.plan import Task
-from spawnfs.execution.remote import pb
-from spawnfs.execution.remote.blobs import Blobs
-from spawnfs.execution.remote.dropped import packed_dropped
-from spawnfs.execution.remote.messages import (
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.messages import (
     Code,
     StatusError,
     lacks_blobs,
@@ -34,19 +24,29 @@ from spawnfs.execution.remote.messages import (
     seconds_of,
     time_field,
 )
-from spawnfs.execution.result import Result
+from spawnfs.daemon.merkle import Digest, check_properties, checked_digest, input_at
+from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.backends.backend import Invocation
+from spawnfs.execution.backends.linux_mounts import PRIVATE
+from spawnfs.execution.backends.policy import Policy, holding_none_of
+from spawnfs.execution.launcher.command import Exit
+from spawnfs.execution.pipeline import InputFaultError, Pipeline
+from spawnfs.execution.planning.plan import Task
+from spawnfs.execution.remote.blobs import Blobs
+from spawnfs.execution.remote.dropped import packed_dropped
 from spawnfs.execution.runtime import Runtime
-from spawnfs.execution.spawn import Spawn
-from spawnfs.execution.spawnfile import checked
+from spawnfs.execution.spawns.result import Result
+from spawnfs.execution.spawns.spawn import Spawn
+from spawnfs.execution.spawns.spawn_file import checked
 from spawnfs.frontends.reapi.capture import Capture
 from spawnfs.frontends.reapi.links import leads_to_directory
 from spawnfs.frontends.reapi.missing import all_missing
 from spawnfs.frontends.reapi.properties import asked_by
-from spawnfs.staging.collect import Collected
 from spawnfs.staging.disk import is_out_of_room
 from spawnfs.staging.layout import InputSet, Layout, arrange, over_all_of
-from spawnfs.staging.registry import STAGERS
+from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.stager import Stager
+from spawnfs.staging.stagers.registry import STAGERS
 from spawnfs.staging.view import View
 from spawnfs.vfs.digests import check_copy
 from spawnfs.vfs.folder import PLAIN_DIRECTORY

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from spawnfs.base.errors import InputError
 from spawnfs.base.home import Home
-from spawnfs.base.service import short_address
+from spawnfs.base.services.service import short_address
 from spawnfs.staging.area import Area
 
 SERVE_SOCKET, BAZEL_SOCKET = "serve.sock", "bazel.sock"

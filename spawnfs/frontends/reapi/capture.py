@@ -5,11 +5,11 @@ import stat
 from collections.abc import Callable
 
 from spawnfs.base.cancel import Cancel
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.messages import Code, StatusError, digest_field, digest_of, utf8
 from spawnfs.daemon.merkle import Digest
-from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Blobs
 from spawnfs.execution.remote.merkle import DirectoryBuilder, Node, hash_file, with_mode
-from spawnfs.execution.remote.messages import Code, StatusError, digest_field, digest_of, utf8
 from spawnfs.staging.disk import is_link_free
 
 _TREE_ONLY = 0

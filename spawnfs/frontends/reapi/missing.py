@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection
 
 from spawnfs.base.protobufs import parse
+from spawnfs.base.reapi import pb
 from spawnfs.daemon.merkle import Digest, checked_digest, checked_digests
-from spawnfs.execution.remote import pb
 
 
 def all_missing(

@@ -19,8 +19,8 @@ from collections.abc import Iterator
 
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.home import Home, not_ours, open_private
-from spawnfs.base.serving import Server
-from spawnfs.execution.remote.messages import Code, StatusError
+from spawnfs.base.reapi.messages import Code, StatusError
+from spawnfs.base.services.server import Server
 from spawnfs.frontends.reapi import peers
 from spawnfs.frontends.reapi.address import Address, private_address
 from spawnfs.frontends.reapi.proxy import Call, proxy

@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from spawnfs.base.errors import InputError, quote
+from spawnfs.base.reapi import pb
 from spawnfs.base.umask import PLAIN_UMASK
 from spawnfs.daemon.merkle import NODE_PROPERTIES
-from spawnfs.execution.remote import pb
 
 _NETWORK_TAGS = {None: (), "on": ("requires-network",), "off": ("block-network",)}
 _IMAGES = ("container-image", "chrootRootDigest")

@@ -12,7 +12,7 @@ from spawnfs.base import limits
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.execution.remote.channel import SETTINGS
 from spawnfs.frontends.reapi.address import Address
-from spawnfs.frontends.reapi.listening import new_server, private_sockets, refuse
+from spawnfs.frontends.reapi.grpc_server import new_server, private_sockets, refuse
 
 _THREADS = 4096
 _CONNECTIONS = 8

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.home import Home
 from spawnfs.base.protobufs import parse
-from spawnfs.base.service import short_address
-from spawnfs.execution.remote import messages, pb
+from spawnfs.base.reapi import messages, pb
+from spawnfs.base.reapi.messages import Stage, StatusError, seconds_of
+from spawnfs.base.services.service import short_address
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
-from spawnfs.execution.remote.messages import Stage, StatusError, seconds_of
 from spawnfs.frontends.reapi.address import BAZEL_SOCKET, SERVE_SOCKET, Address
 
 _SECONDS = 10

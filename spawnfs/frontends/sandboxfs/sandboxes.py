@@ -9,8 +9,8 @@ from typing import NamedTuple
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, describe, quote
 from spawnfs.base.json_stream import StreamError
-from spawnfs.base.memory import return_freed_memory
 from spawnfs.base.paths import check_name
+from spawnfs.base.services.memory import return_freed_memory
 from spawnfs.frontends.sandboxfs.mappings import Prefixes, Target, build_tree, check_mount_root
 from spawnfs.frontends.sandboxfs.protocol import (
     Create,

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Sequence
 
 from spawnfs.base.errors import InputError, SpawnfsError, describe
-from spawnfs.base.surroundings import lift
+from spawnfs.base.services.resources import lift
 from spawnfs.frontends.sandboxfs.protocol import Mapping
 from spawnfs.frontends.sandboxfs.sandboxes import Sandboxes
 from spawnfs.frontends.sandboxfs.streams import Stream, write_all

@@ -5,18 +5,18 @@ import logging
 import threading
 from collections.abc import Callable, Collection, Generator, Iterator
 
-from spawnfs.base import patience
+from spawnfs.base import stalls
 from spawnfs.base.cancel import CancelledError
 from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.protobufs import parse
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.messages import SHA256, Code, StatusError, seconds_of, time_field
 from spawnfs.daemon.merkle import Digest, checked_digest
 from spawnfs.execution.pipeline import InputFaultError
-from spawnfs.execution.remote import pb
 from spawnfs.execution.remote.blobs import Blobs
-from spawnfs.execution.remote.messages import SHA256, Code, StatusError, seconds_of, time_field
 from spawnfs.frontends.reapi.action import Terms, run_action, status_of, timed_out
 from spawnfs.frontends.reapi.endpoint.contents import Contents
-from spawnfs.frontends.reapi.endpoint.hollows import hollows_of, make_hollows
+from spawnfs.frontends.reapi.endpoint.empty_directories import hollows_of, make_hollows
 from spawnfs.frontends.reapi.endpoint.instance import Client, Instance, Instances
 from spawnfs.frontends.reapi.endpoint.queue import Operation, Queue
 from spawnfs.frontends.reapi.endpoint.results import Results
@@ -126,7 +126,7 @@ class Execution:
         )
         work = functools.partial(run_action, instance.sandbox, source, action, terms)
         ended = threading.Event()
-        errand = patience.Errand(work, patience.Patience(seconds_of(action.timeout)), ended)
+        errand = stalls.Errand(work, stalls.Patience(seconds_of(action.timeout)), ended)
         try:
             if not ended.wait(_QUIET_SECONDS):
                 yield operation.message()
@@ -139,7 +139,7 @@ class Execution:
             self._contents.doubt()
             source.inputs(checked_digest(action.input_root_digest))  # Raises for a damaged blob.
             raise
-        except patience.StalledError:
+        except stalls.StalledError:
             operation.cancel.check()
             operation.cancel.set()  # For the thread that is left behind.
             raise

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from spawnfs.base.cancel import Cancel
-from spawnfs.execution.remote import pb
+from spawnfs.base.reapi import pb
 from spawnfs.frontends.reapi.action import Sandbox
 from spawnfs.frontends.reapi.endpoint.workspace import Workspace
 

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import quote
-from spawnfs.daemon.merkle import Digest
-from spawnfs.execution.remote import pb
-from spawnfs.execution.remote.messages import (
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.messages import (
     Code,
     Stage,
     StatusError,
@@ -19,6 +18,7 @@ from spawnfs.execution.remote.messages import (
     packed,
     time_field,
 )
+from spawnfs.daemon.merkle import Digest
 
 _KEPT_WHEN_DONE = 256
 

@@ -4,8 +4,8 @@ import hashlib
 
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.protobufs import parse
+from spawnfs.base.reapi import pb
 from spawnfs.daemon.merkle import Digest, blob_path, checked_digest
-from spawnfs.execution.remote import pb
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 
 

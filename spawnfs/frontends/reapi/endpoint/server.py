@@ -12,14 +12,14 @@ import grpc
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.protobufs import Message, parse
-from spawnfs.execution.remote import messages, pb
-from spawnfs.execution.remote.messages import SHA256, Method
+from spawnfs.base.reapi import messages, pb
+from spawnfs.base.reapi.messages import SHA256, Method
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 from spawnfs.frontends.reapi.endpoint.execution import Execution
 from spawnfs.frontends.reapi.endpoint.instance import Client, Instances
 from spawnfs.frontends.reapi.endpoint.queue import Queue
 from spawnfs.frontends.reapi.endpoint.transfers import BATCH_BYTES, ZSTD, Transfers
-from spawnfs.frontends.reapi.listening import new_server, refuse
+from spawnfs.frontends.reapi.grpc_server import new_server, refuse
 from spawnfs.frontends.reapi.properties import add_abilities
 
 _ABSOLUTE_LINKS_ALLOWED = 2

@@ -6,16 +6,16 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 
 from spawnfs.base import limits
-from spawnfs.base.surroundings import lift
-from spawnfs.execution.options import Options
+from spawnfs.base.services.resources import lift
 from spawnfs.execution.runtime import Runtime
+from spawnfs.execution.spawns.options import Options
 from spawnfs.frontends.reapi.action import Sandbox
 from spawnfs.frontends.reapi.address import Address
 from spawnfs.frontends.reapi.cache import LOG
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 from spawnfs.frontends.reapi.endpoint.instance import Instance
 from spawnfs.frontends.reapi.endpoint.server import endpoint
-from spawnfs.frontends.reapi.listening import private_sockets
+from spawnfs.frontends.reapi.grpc_server import private_sockets
 
 
 @contextlib.contextmanager

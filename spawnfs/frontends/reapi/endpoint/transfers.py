@@ -15,9 +15,9 @@ import zstandard
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, SpawnfsError, quote
 from spawnfs.base.protobufs import parse
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.messages import Code, StatusError, digest_field
 from spawnfs.daemon.merkle import Digest, checked_digest, checked_digests
-from spawnfs.execution.remote import pb
-from spawnfs.execution.remote.messages import Code, StatusError, digest_field
 from spawnfs.frontends.reapi.action import status_of
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 from spawnfs.frontends.reapi.endpoint.instance import Client, Instances

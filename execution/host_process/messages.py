@@ -1,0 +1,49 @@
+"""What every job's messages have in common, and where the host listens."""
+
+import socket
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+
+from spawnfs.base import framing
+from spawnfs.base.errors import SpawnfsError
+from spawnfs.base.home import Home
+from spawnfs.base.services.service import Service
+from spawnfs.execution.host_process import codec
+
+
+class Message(msgspec.Struct, tag=True):
+    """On the wire, the field `type` has the name of its class."""
+
+
+class Beat(Message):
+    """Sent every so often while the host is at work, so that the client can tell a stall."""
+
+
+class Refusal(Message):
+    """In place of any reply."""
+
+    cause: str
+
+
+M = TypeVar("M", bound=Message)
+
+
+def host_service(home: Home) -> Service:
+    return Service(home, codec.NAME, "spawnfs.host_process", codec.VERSION)
+
+
+def send(connection: socket.socket, message: Message) -> None:
+    connection.sendall(codec.encode(msgspec.to_builtins(message, builtin_types=(bytes,))))
+
+
+def receive(connection: socket.socket) -> dict[str, object]:
+    return codec.decode(framing.receive(connection))
+
+
+def typed(fields: dict[str, object], kinds: Iterable[type[M]]) -> M:
+    for kind in kinds:
+        if fields.get("type") == kind.__name__:
+            return msgspec.convert(fields, kind, builtin_types=(bytes,))
+    raise SpawnfsError(f"the host and its client are out of step, at {fields.get('type')!r}")

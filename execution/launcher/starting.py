@@ -1,0 +1,48 @@
+"""Starting a launcher's process. This imports little, so that a command can do it first of all."""
+
+import contextlib
+import socket
+import subprocess
+from typing import TypeAlias
+
+from spawnfs.base.python import bare_python_command
+from spawnfs.execution.launcher.protocol import encode
+from spawnfs.execution.launcher.standing import Standing
+
+Started: TypeAlias = tuple[socket.socket, subprocess.Popen[bytes], Standing | None]
+_ahead: list[Started] = []
+
+
+def start_ahead(standing: Standing | None) -> None:
+    """For the first run of this process to take. If none does, it ends with the process."""
+    with contextlib.suppress(OSError):  # The spawn that needs one will say so.
+        ours, process, _ = _start_new()
+        if standing:
+            ours.sendall(encode("stand", standing.message()))
+        _ahead.append((ours, process, standing))
+
+
+def start() -> Started:
+    with contextlib.suppress(IndexError):
+        return _ahead.pop()
+    return _start_new()
+
+
+def _start_new() -> Started:
+    ours, theirs = socket.socketpair()
+    try:
+        with theirs:
+            return (
+                ours,
+                subprocess.Popen(
+                    bare_python_command("spawnfs.execution.launcher.program.main"),
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    cwd="/",
+                ),
+                None,
+            )
+    except BaseException:
+        ours.close()
+        raise

@@ -1,0 +1,173 @@
+"""From a batch to tasks that are ready to run. All bad input is refused here, before any runs."""
+
+import collections
+import math
+import os
+import time
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct, field
+
+from spawnfs.base import stalls
+from spawnfs.base.errors import InputError, quote, within
+from spawnfs.base.stalls import Patience
+from spawnfs.base.umask import current_umask
+from spawnfs.execution.planning.dependencies import (
+    Beyond,
+    Join,
+    Need,
+    Outputs,
+    Reading,
+    check_acyclic,
+)
+from spawnfs.execution.spawns.spawn import Batch, CheckedSpawn, Spawn
+from spawnfs.execution.spawns.spawn_file import checked, spawn_label
+from spawnfs.staging.layout import InputSet, Layout, arrange, merge_sets
+from spawnfs.vfs.manifest import build_tree
+from spawnfs.vfs.tree import BASE, Dir, backing_path, without
+
+
+class Task(Struct, eq=False):
+    """A checked spawn, with its view laid out."""
+
+    id: str
+    spawn: CheckedSpawn
+    layout: Layout
+    execroot: str
+    """Absolute, and free of links."""
+    needs: set[Need] = field(default_factory=set)
+    """What must succeed first."""
+    beyond: Beyond | None = None
+    map_seconds: float = 0
+
+
+def batch_patience(spawns: Iterable[object]) -> Patience:
+    """For work on behalf of all the spawns: it may wait as long as any of them would."""
+    given = (getattr(spawn, "timeout", None) for spawn in spawns)  # They may be unchecked.
+    timeouts = [each if isinstance(each, int | float) and each > 0 else math.inf for each in given]
+    return Patience(max(timeouts, default=None))
+
+
+def plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
+    return stalls.Errand(lambda: plan_here(batch, execroot), batch_patience(batch.spawns)).result()
+
+
+def plan_here(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
+    """On the calling thread, which a disk may hold up for ever."""
+    for spawn in batch.spawns:
+        if not isinstance(spawn, Spawn):
+            raise InputError(f"{quote(spawn)} is not a Spawn; `spawnfs.load` reads a spawn file")
+    root, spawns = os.path.realpath(execroot), []
+    labels = [spawn_label(spawn.id, index) for index, spawn in enumerate(batch.spawns)]
+    for label, spawn in zip(labels, batch.spawns, strict=True):
+        with within(batch.source), within(label):
+            spawns.append(checked(spawn, root))
+    if not os.path.isdir(root):
+        raise InputError(f"the execroot {os.fspath(execroot)} is not a directory")
+    with within(batch.source):
+        planner = _Planner(batch, root, labels)
+        tasks = [planner.task(index, spawn) for index, spawn in enumerate(spawns)]
+        for name, count in collections.Counter(task.id for task in tasks).items():
+            if count > 1:
+                raise InputError(f"{count} spawns have the id {quote(name)}")
+        for index, task in enumerate(tasks):
+            planner.connect(index, task)
+        _order_by_id(tasks, labels)
+        check_acyclic([task.needs for task in tasks], labels)
+    return tasks
+
+
+def _order_by_id(tasks: Sequence[Task], labels: Sequence[str]) -> None:
+    indexes = {task.id: index for index, task in enumerate(tasks)}
+    for label, task in zip(labels, tasks, strict=True):
+        for name in task.spawn.after:
+            if name not in indexes:
+                raise InputError(
+                    f"{label}: 'after': no spawn of this batch has the id {quote(name)}"
+                )
+            task.needs.add(indexes[name])
+
+
+class _Planner:
+    def __init__(self, batch: Batch, root: str, labels: list[str]) -> None:
+        self._root = root
+        self._umask = current_umask()
+        self._labels = labels
+        self._outputs = Outputs(root, labels)
+        self._own: list[Dir] = []
+        self._sets: dict[str, InputSet] = {}
+        self._merged: dict[tuple[str, ...], Dir] = {}
+        self._read_by_set: dict[InputSet, tuple[Reading, Join]] = {}
+        started = time.perf_counter()
+        for name, inputs in batch.input_sets.items():
+            with within(f"input set {quote(name)}"):
+                self._sets[name] = InputSet(build_tree(inputs, root, shared=True))
+        self._unbilled = time.perf_counter() - started
+
+    def task(self, index: int, spawn: CheckedSpawn) -> Task:
+        started = time.perf_counter() - self._unbilled
+        self._unbilled = 0
+        with within(self._labels[index]):
+            with within("'inputs'"):
+                own = build_tree(spawn.inputs, self._root)
+            names = tuple(spawn.input_sets)
+            for name in names:
+                if name not in self._sets:
+                    raise InputError(f"'input_sets': there is no input set {quote(name)}")
+            sets = [self._sets[name] for name in names]
+            if names not in self._merged:
+                with within("'input_sets'"):
+                    self._merged[names] = merge_sets(sets)
+            for output in (*spawn.files, *spawn.output_dirs):
+                self._outputs.add(index, output)
+            layout = arrange(
+                own, sets, spawn.files, spawn.output_dirs, spawn.writable_dirs,
+                spawn.read_only_dirs, cwd=spawn.directory, merged_sets=self._merged[names],
+            )  # fmt: skip
+        layout.umask, layout.execroot = self._umask, self._root
+        self._own.append(own)
+        name = f"spawn-{index + 1}" if spawn.id is None else spawn.id
+        return Task(name, spawn, layout, self._root, map_seconds=time.perf_counter() - started)
+
+    def connect(self, index: int, task: Task) -> None:
+        started, outputs = time.perf_counter(), self._outputs
+        self._find_edits(index, task.layout)
+        own = outputs.read_by(self._own[index])
+        readings = [own]
+        for each in task.layout.sets:
+            reading, join = self._reading_of(each)
+            readings.append(reading)
+            if join.needs:
+                own.needs.add(join)
+                if outputs.includes(join, index):
+                    own.unfinished += reading.unfinished
+        for reading in readings:
+            if unedited := reading.named.get(index, set()).difference(task.layout.edited):
+                raise InputError(
+                    f"dependency cycle: {self._labels[index]} reads its own output "
+                    f"{min(unedited)!r}; to edit it in place, make all of it an input at that path"
+                )
+        task.needs = outputs.without(own.needs, index)
+        task.beyond = outputs.beyond(own.unfinished, index)
+        task.map_seconds += time.perf_counter() - started
+
+    def _reading_of(self, each: InputSet) -> tuple[Reading, Join]:
+        if each not in self._read_by_set:
+            reading = self._outputs.read_by(each.tree)
+            join = Join(reading.needs, self._outputs.beyond(reading.unfinished.copy()))
+            self._read_by_set[each] = (reading, join)
+        return self._read_by_set[each]
+
+    def _find_edits(self, index: int, layout: Layout) -> None:
+        """The outputs that are their own input."""
+        edited = []
+        for output in layout.all_outputs if layout.seeds else ():
+            seed = layout.seed_at(output)
+            whole = seed.get(BASE) if isinstance(seed, dict) else seed
+            source = None if whole is None else backing_path(whole)
+            if source is not None and self._outputs.is_output(source, index, output):
+                edited.append(output)
+                # The first build has no directory yet.
+                if output in layout.output_dirs and not os.path.lexists(source):
+                    layout.seeds = without(layout.seeds, output)
+        layout.edited = edited

@@ -1,0 +1,40 @@
+"""The empty directories inside a directory output.
+
+Bazel's own sandbox leaves them in the execroot. From a server it takes only files and links, so an
+endpoint that stands in for that sandbox makes them there itself.
+"""
+
+import glob
+import os
+
+from spawnfs.base.protobufs import parse
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.messages import digest_of
+from spawnfs.daemon.merkle import checked_digest
+from spawnfs.frontends.reapi.endpoint.contents import Contents
+
+
+def hollows_of(result: pb.ActionResult, contents: Contents) -> list[tuple[str, str]]:
+    """Each with the path of its output. `result` must be one that this endpoint has made."""
+    found = []
+    for output in result.output_directories:
+        tree = parse(pb.Tree, contents.read(checked_digest(output.tree_digest)))
+        known = {digest_of(data).hash: parse(pb.Directory, data) for data in (b"", *tree.children)}
+        pending = [("", parse(pb.Directory, tree.root))]
+        while pending:
+            prefix, directory = pending.pop()
+            for node in directory.directories:
+                if node.digest.size_bytes:
+                    pending.append((f"{prefix}{node.name}/", known[node.digest.hash]))
+                else:
+                    found.append((output.path, prefix + node.name))
+    return found
+
+
+def make_hollows(hollows: list[tuple[str, str]], output_base: str) -> None:
+    """Only inside an output that Bazel has prepared, as it does before it asks for the action."""
+    for execroot in glob.glob(f"{glob.escape(output_base)}/execroot/*/bazel-out"):
+        for output, path in hollows:
+            top = f"{os.path.dirname(execroot)}/{output}"
+            if output.startswith("bazel-out/") and os.path.isdir(top):
+                os.makedirs(f"{top}/{path}", exist_ok=True)

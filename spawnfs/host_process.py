@@ -1,0 +1,94 @@
+"""The warm host's process: `python -m spawnfs.host_process HOME`. Its clients start it."""
+
+from spawnfs.base.interrupts import die_at_interrupt
+
+if __name__ == "__main__":
+    die_at_interrupt()  # Before the other imports, and until the server takes the signals over.
+
+import contextlib
+import functools
+import logging
+import os
+import socket
+import sys
+from threading import Lock
+from typing import TYPE_CHECKING
+
+from spawnfs.base.home import Home
+from spawnfs.base.services.service import Service
+from spawnfs.execution.host_process.messages import host_service
+
+if TYPE_CHECKING:
+    from spawnfs.frontends.bazel.builds import Builds
+    from spawnfs.frontends.reapi.runner.handler import Actions
+
+_log = logging.getLogger("spawnfs")
+_TEND_SECONDS = 0.25
+
+
+def _serve(service: Service, listener: socket.socket, held: contextlib.ExitStack) -> None:
+    # Imported late, so that the client which waits for `listen` goes on meanwhile.
+    from spawnfs.daemon.client import Client
+    from spawnfs.execution.host_process.server import Conversation, Handlers, host_server
+    from spawnfs.execution.remote.extra import require_grpc
+    from spawnfs.execution.spawns.options import Options
+    from spawnfs.execution.workers.job import Job
+    from spawnfs.execution.workers.jobs import Jobs
+    from spawnfs.frontends.bazel.messages import Build
+    from spawnfs.frontends.reapi.runner.messages import Handover
+
+    # The daemon takes the end of this connection as the sign that nothing of the host's is left.
+    lifeline = held.enter_context(Client.open(service.home, companion=True))
+    jobs, later, first = Jobs(service.home), held.enter_context(contextlib.ExitStack()), Lock()
+
+    @functools.cache
+    def actions() -> "Actions":
+        require_grpc()
+        from spawnfs.frontends.reapi.runner.handler import Actions
+
+        made = Actions(Options(home=service.home.root), _log.warning, companion=True)
+        return later.enter_context(contextlib.closing(made))
+
+    @functools.cache
+    def builds() -> "Builds":
+        taker = actions()
+        from spawnfs.frontends.bazel.builds import Builds
+
+        return later.enter_context(contextlib.closing(Builds(service.home, taker)))
+
+    def build(asked: Build, conversation: Conversation) -> None:
+        with first:
+            taker = builds()
+        taker.do(asked, conversation)
+
+    def act(handover: Handover, conversation: Conversation) -> None:
+        with first:
+            taker = actions()
+        taker.do(handover, conversation)
+
+    handlers: Handlers = {Job: jobs.do, Handover: act, Build: build}
+    with host_server(listener, handlers) as server, contextlib.closing(jobs):
+        server.stop_at_signals()
+        _log.info("listening; pid %d", os.getpid())
+        while not server.is_over(_TEND_SECONDS, lifeline.connection):
+            jobs.tend()
+        service.withdraw()
+        server.stop()
+        if builds.cache_info().currsize:
+            builds().close()
+
+
+def main() -> None:
+    service = host_service(Home(sys.argv[1]))
+    listener = service.listen()
+    try:
+        with contextlib.ExitStack() as held:
+            _serve(service, listener, held)
+    except Exception:
+        _log.exception("the host failed")
+    _log.info("stopped")
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

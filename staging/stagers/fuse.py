@@ -1,0 +1,43 @@
+"""`fuse`: a directory of the daemon's mapped filesystem, whose writes land in a scratch."""
+
+from spawnfs.base.paths import ancestors
+from spawnfs.daemon import wire
+from spawnfs.staging.layout import Layout
+from spawnfs.staging.read_only import WriteWatch
+from spawnfs.staging.stagers.virtual import Served, VirtualStager
+from spawnfs.staging.view import ChangingView
+
+
+class _Mapped(Served, ChangingView):
+    def _stage(self) -> None:
+        self._take_sandbox()
+        self.root = self._serve(self.written)
+        self._prepare_places()
+
+    def show(self, layout: Layout) -> None:
+        self._empty()
+        self.layout = layout
+        self._give_root_its_mode()
+        self._prepare_places()
+        # The daemon is told last, so that the kernel caches nothing of a scratch half made.
+        self._ask(wire.ChangeView(self._name, layout.own, layout.set_ids))
+
+    def _watch_writes(self) -> WriteWatch:
+        """Any change below one of these directories changes it in the scratch."""
+        paths = self.layout.read_only_dirs
+        for path in paths:
+            self._make_directories([*ancestors(path), path] if path else [])
+        return WriteWatch(self.written, self.layout, [(p, True) for p in paths], relinked=False)
+
+
+class FuseStager(VirtualStager):
+    name = "fuse"
+    weakness = "inputs are read, and outputs written, more slowly"
+
+    def changes_views(self) -> bool:
+        """Whether `show` works, which depends on the daemon's binding."""
+        with self.daemon.borrowed() as client:
+            return bool(client.call(wire.Mount(self.filesystem)).get("changes_views", True))
+
+    def view(self, layout: Layout, kept: str | None = None) -> Served:
+        return _Mapped(self, layout, kept)

@@ -1,0 +1,48 @@
+"""`fuse-cached`: a warm read-only slot of the daemon's, under an overlay that takes the writes."""
+
+import errno
+import os
+import sys
+
+from spawnfs.base.errors import UnavailableError
+from spawnfs.staging.layout import Layout
+from spawnfs.staging.stagers.virtual import Served, VirtualStager
+
+
+class _Overlaid(Served):
+    def _stage(self) -> None:
+        self._take_sandbox()
+        self.lower = self._serve(None)
+        self._prepare_places()
+
+
+def _lacks_user_attributes(directory: str) -> bool:
+    """A trial command would not show it. The overlay mounts all the same, and fails only when a
+    command renames a directory, with EXDEV."""
+    if sys.platform == "linux":
+        try:
+            # There is none to replace, so this writes nothing, and needs no room.
+            os.setxattr(directory, "user.spawnfs", b"", os.XATTR_REPLACE)
+        except OSError as error:
+            return error.errno == errno.ENOTSUP
+    return False
+
+
+class FuseCachedStager(VirtualStager):
+    name = "fuse-cached"
+    needs_overlay = True
+
+    def probe(self) -> None:
+        if sys.platform != "linux":
+            raise UnavailableError("it needs Linux's overlay filesystem", "use --stager fuse")
+        if _lacks_user_attributes(self.area.path):
+            raise UnavailableError(
+                f"the filesystem of {self.area.base} has no `user.*` extended attributes, which an "
+                "overlay needs to rename and replace directories",
+                "put --sandbox_base, or else SPAWNFS_HOME, on one that has them, such as ext4, or "
+                "tmpfs from Linux 6.6",
+            )
+        super().probe()
+
+    def view(self, layout: Layout, kept: str | None = None) -> Served:
+        return _Overlaid(self, layout, kept)

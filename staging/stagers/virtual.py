@@ -1,0 +1,103 @@
+"""What the two stagers that ask the daemon for a view have in common."""
+
+import contextlib
+import sys
+from typing import cast
+
+from spawnfs.base import stalls
+from spawnfs.base.errors import SpawnfsError, UnavailableError
+from spawnfs.daemon import wire
+from spawnfs.staging.layout import Layout
+from spawnfs.staging.outputs.dropped import Dropped, strays
+from spawnfs.staging.stager import Stager
+from spawnfs.staging.view import View
+from spawnfs.vfs.mounting import is_mounted, require_fuse
+from spawnfs.vfs.report import SEEN, Report
+from spawnfs.vfs.tree import Dir, merge, nest
+
+
+class VirtualStager(Stager):
+    audits = checks_digests = True
+
+    @property
+    def filesystem(self) -> wire.Filesystem:
+        return cast("wire.Filesystem", self.name)
+
+    def probe(self) -> None:
+        if sys.platform == "linux":
+            require_fuse()
+        # A daemon that was started in another mount namespace is replaced, if it is idle.
+        for may_replace in (True, False):
+            with self.daemon.borrowed() as client:
+                path = client.call(wire.Mount(self.filesystem))["path"]
+                with stalls.awaiting("the daemon"):
+                    if is_mounted(path):
+                        return
+                if not (may_replace and client.stop(if_idle=True)):
+                    break
+        raise UnavailableError(
+            f"the daemon's mount at {path} is not visible from this mount namespace",
+            "run `spawnfs daemon stop`, or give this namespace a SPAWNFS_HOME of its own",
+        )
+
+
+class Served(View):
+    """A view of the daemon's. It has a connection to itself, and goes if that is lost."""
+
+    def __init__(self, stager: VirtualStager, layout: Layout, kept: str | None = None) -> None:
+        super().__init__(stager.area, layout, kept)
+        self._stager = stager
+
+    def _serve(self, scratch: str | None) -> str:
+        """Returns the path at which the daemon shows the inputs."""
+        layout, stager = self.layout, self._stager
+        self._client = stager.daemon.take()
+        self._held.callback(stager.daemon.give_back, self._client)
+        own, sets = _own_inputs(layout), layout.set_ids
+        request = wire.CreateView(stager.filesystem, own, sets, layout.batch, scratch, layout.audit)
+        request.record = layout.record
+        reply = self._ask(request)
+        self._name = reply["view"]
+        self._held.callback(self._destroy)
+        return str(reply["path"])
+
+    def _ask(self, request: wire.Request) -> wire.Message:
+        """Sends the request, and whichever input sets the daemon turns out to lack."""
+        for _ in range(5):
+            reply = self._client.call(request)
+            missing = reply.get("missing_sets")
+            if not missing:
+                return reply
+            for each in self.layout.sets:
+                if each.id in missing:
+                    tree = None if each.merkle else each.tree
+                    self._client.call(wire.DefineSet(each.id, tree, each.merkle))
+        raise SpawnfsError("the daemon cannot hold all of this spawn's input sets at once")
+
+    def _check_inputs(self) -> Report:
+        reply = self._client.call(wire.CheckView(self._name))
+        seen = {key: set(reply[key]) for key in SEEN if key in reply}
+        self.removed = seen.get("removed", ())
+        return Report(list(reply["faults"]), **seen)
+
+    def dropped(self) -> Dropped:
+        if not self.removed and next(strays(self.written, self.layout), None) is None:
+            return Dropped()
+        from spawnfs.staging.stagers.virtual_changes import dropped_from
+
+        return dropped_from(self)
+
+    def _destroy(self) -> None:
+        with contextlib.suppress(SpawnfsError):
+            self._client.post(wire.DestroyView(self._name))
+
+
+def _own_inputs(layout: Layout) -> Dir:
+    own = layout.own
+    if layout.audit:
+        # An overlay would answer for a directory that only upper has, and hide the lookups in it.
+        outputs = tuple(f"{path}/" for path in layout.all_outputs)
+        for path in layout.directories:
+            if not f"{path}/".startswith(outputs):
+                own = merge(own, nest(path, {}))
+    return own

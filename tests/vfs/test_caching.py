@@ -1,0 +1,279 @@
+"""What staging and reading cost, in requests and system calls."""
+
+import collections
+import os
+import re
+import shutil
+import struct
+import sys
+import time
+
+import pytest
+
+from spawnfs import Batch
+from spawnfs.base import limits
+from spawnfs.staging import area
+from spawnfs.staging.forests import reuse
+from spawnfs.vfs.cached.codec import Op
+from spawnfs.vfs.cached.filesystem import CachedFilesystem
+from spawnfs.vfs.cached.pool import SlotPool
+from tests.support.host import counts_reads, expect_reads, unavailable
+from tests.support.kernels import is_before
+from tests.support.project import processes_of, sh
+from tests.test_fuzz import kernel_request
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+NAMES = [f"inc/d{n % 10}/f{n}" for n in range(200)]
+READ_ALL = "cat inc/*/* link > /dev/null; test ! -e inc/d0/missing"
+FILE_REQUESTS = ("lookup", "readlink", "readdirplus", "readdir", "open", "opendir")
+
+
+@pytest.fixture
+def headers(alone):
+    alone.write(dict.fromkeys(NAMES, "text"))
+    time.sleep(0.05)  # A file that is read in the clock tick of its last change is not trusted.
+    return alone
+
+
+def cost(project, stager, spawn, sets=None, **options):
+    """The filesystem requests that one run makes."""
+
+    def counts():
+        status = project.status() or {"requests": {}}
+        return collections.Counter(status["requests"].get(stager, {}))
+
+    before = counts()
+    project.output(Batch([spawn], sets or {}), stager=stager, **options)
+    return counts() - before
+
+
+@pytest.mark.user
+@pytest.mark.parametrize("inputs", [NAMES, ["inc"]], ids=["files", "tree"])
+@counts_reads
+def test_reading_a_warm_view_reaches_the_daemon_for_no_file(headers, inputs):
+    headers.needs("fuse-cached")
+    link = {"link": {"symlink": NAMES[0]}}
+    reader = sh(READ_ALL, input_sets=["s"], inputs=link)
+    cold = cost(headers, "fuse-cached", reader, {"s": inputs})
+    warm = cost(headers, "fuse-cached", reader, {"s": inputs})
+    assert {op: warm[op] for op in FILE_REQUESTS if warm[op]} == {}
+    assert warm["getattr"] < 10
+    expect_reads(cold["read"], len(NAMES))
+    expect_reads(warm["read"], 0)
+
+
+def test_reading_ahead_spares_lookups_and_fails_no_spawn_for_what_it_never_reads(alone):
+    alone.needs("fuse-cached")
+    names = [f"d/{n // 10:03}/{n % 10}" for n in range(600)]
+    alone.write({name: name for name in names})
+    declared = [*names, "d/010a/missing", "d/020a/missing"]
+    # Each pause lets the prefetch get ahead, however busy the machine is.
+    script = "; sleep 0.5; ".join(f"cat {' '.join(names[at : at + 200])}" for at in (0, 200, 400))
+    assert alone.output(sh(script, inputs=declared), stager="fuse-cached") == "".join(names)
+    assert alone.status()["requests"]["fuse-cached"]["lookup"] < len(names)
+    assert processes_of(f"{alone.home}/state/slots") == []
+    listed = alone.one(sh("ls d/010a", inputs=declared), stager="fuse-cached")
+    assert "d/010a/missing" in listed.error
+
+
+@counts_reads
+def test_sparse_reading_reads_nothing_ahead(headers):
+    headers.needs("fuse-cached")
+    reader = sh(f"cat {' '.join(NAMES[:150])}", inputs=NAMES)
+    expect_reads(cost(headers, "fuse-cached", reader)["read"], 150)
+
+
+@counts_reads
+def test_an_edit_costs_only_the_file_that_changed(headers):
+    headers.needs("fuse-cached")
+    reader = sh("cat inc/*/* > /dev/null", inputs=NAMES)
+    cost(headers, "fuse-cached", reader)
+    headers.write({NAMES[7]: "edit"})
+    expect_reads(cost(headers, "fuse-cached", reader)["read"], 1)
+
+
+@counts_reads
+def test_a_probe_or_an_unrelated_spawn_leaves_a_large_slot_warm(alone):
+    alone.needs("fuse-cached")
+    alone.write({f"big/{n}": "x" for n in range(700)})
+    time.sleep(0.05)
+    reader = sh("cat big/* > /dev/null", inputs=["big"])
+    cost(alone, "fuse-cached", reader)
+    cost(alone, "fuse-cached", sh("cat other", inputs={"other": {"content": "x"}}))
+    expect_reads(cost(alone, "fuse-cached", reader)["read"], 0)
+
+
+needs_expiry = pytest.mark.skipif(is_before("6.2"), reason="expiring a name needs Linux 6.2")
+
+
+@pytest.mark.user
+@needs_expiry
+@pytest.mark.parametrize("how", ["overlay", "read-only", "audit"])
+@counts_reads
+def test_files_stay_warm_while_no_slot_shows_them(headers, how):
+    headers.needs("fuse-cached")
+
+    def reads(names):
+        reader = sh("cat inc/*/*", inputs=names, read_only_dirs=["inc"] * (how == "read-only"))
+        return cost(headers, "fuse-cached", reader, audit=how == "audit")["read"]
+
+    # One directory at a time, and then parts of several.
+    expect_reads(sum(reads(NAMES[start:40:10]) for start in range(10)), 40)
+    expect_reads(sum(reads(NAMES[start : start + 8]) for start in (0, 16, 8, 32)), 0)
+
+
+@needs_expiry
+@counts_reads
+def test_the_oldest_warm_files_go_once_their_sizes_pass_the_bound(alone):
+    alone.needs("fuse-cached")
+    quarter = limits.RESERVE_BYTES // 4
+    for name, size in {**dict.fromkeys("abcde", quarter), "huge": quarter + 1}.items():
+        with (alone.root / name).open("wb") as file:
+            file.truncate(size)
+    time.sleep(0.05)
+
+    def reads(name):
+        return cost(alone, "fuse-cached", sh(f"head -c 1 {name}", inputs=[name]))["read"]
+
+    assert all(map(reads, ["a", "b", "c", "d", "e", "huge"]))
+    expect_reads(reads("d") + reads("e"), 0)
+    assert reads("a")
+    assert reads("huge")
+
+
+def test_a_shared_file_reads_after_the_slot_that_last_looked_it_up_has_gone(tmp_path):
+    (source := tmp_path / "f").write_text("x")
+    pool = SlotPool(lambda _: None, frozenset())
+    filesystem = CachedFilesystem(pool)
+    staying, going = (pool.acquire({"f": str(source)}, 0) for _ in range(2))
+    for slot in (staying, going):
+        filesystem.answer(kernel_request(Op.LOOKUP, 1, slot.name.encode() + b"\0"))
+        filesystem.answer(kernel_request(Op.LOOKUP, slot.root.number, b"f\0"))
+    pool.release(going, reuse=False)
+    read = kernel_request(Op.READ, staying.root.children["f"].number, struct.pack("<8xQI", 0, 9))
+    assert filesystem.answer(read)[16:] == b"x"
+
+
+def test_the_names_that_stay_are_bounded_across_slots(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "RESERVE_NAMES", 25)
+    monkeypatch.setattr("spawnfs.vfs.inodes.is_racy", lambda _: False)
+    (source := tmp_path / "f").write_text("x")
+    expired = set()
+
+    def notify(notices):
+        for notice in notices:
+            parent, _, expire = struct.unpack_from("<QII", notice, 16)
+            (expired.add if expire else expired.discard)((parent, notice[32:]))
+
+    pool = SlotPool(notify, frozenset())
+    for turn in range(8):
+        tree = {f"d{turn}": dict.fromkeys("abcdef", str(source))}
+        slots = [pool.acquire(tree, 0) for _ in range(3)]
+        assert len(expired) == sum(len(slot.reserve) for slot in slots) <= 25
+        for slot in slots:
+            directory = slot.child(slot.root, f"d{turn}")
+            slot.root.lookups = directory.lookups = 1
+            for name in "abcdef":
+                leaf = slot.child(directory, name)
+                leaf.lookups = len(leaf.open_and_read(0, 1))
+            pool.release(slot)
+    assert len(expired) == 25
+
+
+@counts_reads
+def test_fuse_shares_pages_between_views(headers):
+    headers.needs("fuse")
+    reader = sh("cat inc/*/* > /dev/null", inputs=NAMES)
+    expect_reads(cost(headers, "fuse", reader)["read"], len(NAMES))
+    expect_reads(cost(headers, "fuse", reader)["read"], 0)
+
+
+@pytest.mark.parametrize("stager", ["fuse-cached", "fuse"])
+def test_what_is_declared_and_not_read_costs_nothing(alone, stager):
+    alone.needs(stager)
+    alone.write({"f": "x"})
+    # None of these backing files exists, so even a stat of one would fail the spawn.
+    declared = {f"d{n % 100}/f{n}": f"nowhere/{n}" for n in range(20_000)}
+    spent = cost(alone, stager, sh("cat f", inputs=["f"], input_sets=["s"]), {"s": declared})
+    assert spent["lookup"] < 10
+    cost(alone, stager, sh("cat f", inputs=["f"], input_sets=["s"]), {"s": declared})
+    assert alone.status()["sets"] == 1
+
+
+def traced(project, stager, batch, calls="symlinkat", backend="processwrapper-sandbox"):
+    """How often a run makes each of those system calls."""
+    strace = shutil.which("strace") or unavailable("strace is not installed")
+    log = project.root.parent / "trace"
+    prefix = [strace, "-fqo", str(log), "-e", f"trace={calls}"]
+    options = ["--stager", stager, f"--spawn_strategy={backend}", "-j1"]
+    assert project.cli("run", *options, "-", stdin=batch, prefix=prefix).returncode == 0
+    return collections.Counter(re.findall(r"^\d+ +(\w+)\(", log.read_text(), re.MULTILINE))
+
+
+def test_symlink_reuse_makes_only_the_links_that_differ_even_in_a_later_run(headers):
+    spawn = {"argv": ["true"], "inputs": NAMES}
+    assert traced(headers, "symlink-reuse", [spawn] * 3)["symlinkat"] == len(NAMES)
+    changed = {"argv": ["true"], "inputs": {**{n: n for n in NAMES[1:]}, "new": NAMES[0]}}
+    assert traced(headers, "symlink-reuse", changed)["symlinkat"] == 1
+    assert traced(headers, "symlink", [spawn] * 3)["symlinkat"] == 3 * len(NAMES)
+
+
+def test_a_set_is_read_from_disk_once_per_batch_even_beside_own_inputs(headers):
+    spawns = [
+        {"argv": ["true"], "input_sets": ["s"], "inputs": {"own": {"empty": True}}}
+        for _ in range(5)
+    ]
+    batch = {"input_sets": {"s": ["inc"]}, "spawns": spawns}
+    traced(headers, "copy", batch, "openat")
+    log = (headers.root.parent / "trace").read_text()
+    assert log.count(f'"{headers.root}/inc/d3", O_RDONLY') == 1
+
+
+def test_symlink_reuse_does_not_look_over_what_was_mounted_read_only(headers):
+    headers.needs("symlink-reuse", "linux-sandbox")
+
+    def looks(**fields):
+        batch = [{"argv": ["true"], "inputs": NAMES, **fields}] * 4
+        traced(headers, "symlink-reuse", batch, "%%stat", "linux-sandbox")
+        return (headers.root.parent / "trace").read_text().count('"inc/d3/"')
+
+    assert looks(read_only_dirs=["inc"]) == 0
+    assert looks() >= 4
+
+
+def test_symlink_reuse_picks_the_nearest_tree(alone):
+    alone.write({"f": ""})
+    one, other = ({"argv": ["true"], "inputs": {f"{d}/{n}": "f" for n in range(600)}} for d in "ab")
+    assert traced(alone, "symlink-reuse", [one, other, one, other])["symlinkat"] == 1200
+
+
+def test_symlink_reuse_notices_tampering_between_runs(headers):
+    spawn = sh(f"cat {NAMES[0]}; ls inc/d0 | wc -l", inputs=NAMES)
+    assert headers.output(spawn, stager="symlink-reuse").split() == ["text20"]
+    (tree,) = (headers.home / "state/sandboxes").glob("tree-*/execroot")
+    (tree / NAMES[0]).unlink()
+    (tree / NAMES[0]).symlink_to("/etc/hosts")
+    (tree / "inc/d0/junk").touch()
+    assert headers.output(spawn, stager="symlink-reuse").split() == ["text20"]
+
+
+def test_kept_trees_and_debug_sandboxes_are_bounded(alone, monkeypatch):
+    monkeypatch.setattr(reuse, "KEPT_ENTRIES", 1500)
+    monkeypatch.setattr(area, "_KEPT_RUNS", 2)
+    alone.write({"f": ""})
+    for number in range(5):
+        spawn = sh("echo litter > litter", inputs={f"{number}/{n}": "f" for n in range(600)})
+        alone.output(spawn, stager="symlink-reuse")
+        alone.output(sh("true"), stager="copy", sandbox_debug=True)
+    kinds = [name.partition("-")[0] for name in os.listdir(alone.home / "state/sandboxes")]
+    assert collections.Counter(kinds) == {"tree": 2, "debug": 2}
+    assert not list(alone.home.rglob("litter"))
+
+
+def test_hardlink_links_and_copy_clones_or_copies(alone):
+    alone.write({"f": "x"})
+    inode = str((alone.root / "f").stat().st_ino)
+    listed = sh("ls -i f", inputs=["f"])
+    assert alone.output(listed, stager="hardlink").split()[0] == inode
+    assert alone.output(listed, stager="copy").split()[0] != inode
