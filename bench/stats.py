@@ -30,8 +30,8 @@ def median(samples: Sequence[float], confidence: float = _SHOWN) -> Estimate:
     kept = sorted(samples)[cut : count - cut]
     spread = statistics.variance([kept[0]] * cut + kept + [kept[-1]] * cut)
     error = math.sqrt(spread * (count - 1) / (len(kept) * (len(kept) - 1)))  # Yuen's.
-    centre, reach = statistics.fmean(kept), _student(confidence, len(kept) - 1) * error
-    return Estimate(value, (min(value, centre - reach), max(value, centre + reach)))
+    centre, margin = statistics.fmean(kept), _student(confidence, len(kept) - 1) * error
+    return Estimate(value, (min(value, centre - margin), max(value, centre + margin)))
 
 
 def duration(samples: Sequence[float]) -> Estimate:

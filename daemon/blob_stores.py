@@ -21,7 +21,7 @@ def place_records(places: Mapping[str, str]) -> bytes:
     return os.fsencode("".join([f"{blob_hash}{path}\0" for blob_hash, path in places.items()]))
 
 
-class _Store:
+class _BlobStore:
     def __init__(self, blob_dir: str, places_file: str | None = None) -> None:
         self._places_file = places_file
         self._places: dict[str, str] = {}
@@ -51,11 +51,11 @@ class _Store:
         self._read_to += len(whole) + len(end)
 
 
-class Stores:
+class BlobStores:
     """Threads share one."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, ...], _Store] = {}
+        self._known: dict[tuple[str, ...], _BlobStore] = {}
         self._lock = threading.Lock()
 
     def tree(self, merkle: tuple[str, ...]) -> Dir:
@@ -64,7 +64,9 @@ class Stores:
             raise InputError("`merkle` is a directory, a hash, and perhaps a file of places")
         key = (merkle[0], *merkle[2:])
         with self._lock:
-            store = self._known[key] = self._known.pop(key) if key in self._known else _Store(*key)
+            store = self._known[key] = (
+                self._known.pop(key) if key in self._known else _BlobStore(*key)
+            )
             if len(self._known) > _KEPT_STORES:
                 del self._known[next(iter(self._known))]
         return store.tree(merkle[1])

@@ -11,7 +11,7 @@ from spawnfs.base import framing, stalls
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError
 from spawnfs.base.home import Home
 from spawnfs.base.polling import wait_for
-from spawnfs.base.services.resources import has_more_room_than
+from spawnfs.base.services.resources import is_less_limited_than
 from spawnfs.base.services.service import Service
 from spawnfs.base.stalls import StalledError
 from spawnfs.daemon import wire
@@ -31,7 +31,7 @@ def daemon_service(home: Home) -> Service:
     return Service(home, "daemon", "spawnfs.daemon")
 
 
-class Client:
+class DaemonClient:
     """One connection, for one thread at a time. Its unnamed views go when it closes."""
 
     def __init__(self, service: Service, connection: socket.socket) -> None:
@@ -67,7 +67,7 @@ class Client:
         """False if it has stopped the daemon."""
         reply = self._exchange(wire.Hello(wire.VERSION, companion), _GREETING_SECONDS)
         if (reply.get("version"), reply.get("revision")) == (wire.VERSION, wire.REVISION):
-            worse = particular and has_more_room_than(reply["room"])
+            worse = particular and is_less_limited_than(reply["room"])
             return not (worse and self.stop(if_idle=True))
         with contextlib.suppress(SpawnfsError):
             if self.stop(if_idle=True):
@@ -155,18 +155,18 @@ class Client:
         self.close()
 
 
-class SharedClient:
+class ClientPool:
     """Connections made at need. Each view has its own, so that none waits behind another's disk."""
 
     def __init__(self, home: Home, *, companion: bool = False) -> None:
         self._home = home
         self._companion = companion
-        self._idle: list[Client] = []
-        self._taken: set[Client] = set()
+        self._idle: list[DaemonClient] = []
+        self._taken: set[DaemonClient] = set()
         self._closed = False
         self._lock = threading.Lock()
 
-    def take(self) -> Client:
+    def take(self) -> DaemonClient:
         while True:
             with self._lock:
                 if not self._idle:
@@ -177,7 +177,7 @@ class SharedClient:
             with self._lock:
                 self._taken.discard(client)
         if not self._closed:
-            client = Client.open(self._home, companion=self._companion)
+            client = DaemonClient.open(self._home, companion=self._companion)
             with self._lock:
                 if not self._closed:
                     self._taken.add(client)
@@ -185,13 +185,13 @@ class SharedClient:
             client.close()
         raise ConnectionLostError("the run has ended")
 
-    def give_back(self, client: Client) -> None:
+    def give_back(self, client: DaemonClient) -> None:
         with self._lock:
             self._taken.discard(client)
             self._idle.append(client)
 
     @contextlib.contextmanager
-    def borrowed(self) -> Iterator[Client]:
+    def borrowed(self) -> Iterator[DaemonClient]:
         client = self.take()
         try:
             yield client

@@ -11,13 +11,13 @@ from spawnfs.base.errors import InputError
 from spawnfs.base.home import Home
 from spawnfs.base.paths import AnyPath, check_name
 from spawnfs.daemon import wire
-from spawnfs.daemon.client import Client, ConnectionLostError
+from spawnfs.daemon.client import ConnectionLostError, DaemonClient
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.folder import BackingError, Folder, find, open_folder
 from spawnfs.vfs.manifest import build_tree
 from spawnfs.vfs.tree import Dir, directories
 
-_owning: weakref.WeakSet[Client] = weakref.WeakSet()
+_owning: weakref.WeakSet[DaemonClient] = weakref.WeakSet()
 
 
 def _disown() -> None:
@@ -36,7 +36,7 @@ def create_view(
     """Serves `inputs` until the view is destroyed, and returns its path."""
     check_name(id)
     tree = _checked_tree(inputs, execroot, Home(home))
-    with Client.open(Home(home)) as client:
+    with DaemonClient.open(Home(home)) as client:
         return Path(client.call(wire.CreateView("fuse", tree, id=id))["path"])
 
 
@@ -44,7 +44,7 @@ def create_view(
 def owned_view(inputs: object, execroot: AnyPath, home: AnyPath | None) -> Iterator[Path]:
     """The daemon ends it when this connection closes, however the process ends."""
     name, tree = f"view-{os.urandom(8).hex()}", _checked_tree(inputs, execroot, Home(home))
-    with Client.open(Home(home)) as client:
+    with DaemonClient.open(Home(home)) as client:
         path = client.call(wire.CreateView("fuse", tree, id=name, owned=True))["path"]
         _owning.add(client)
         try:
@@ -74,7 +74,7 @@ def _check_backing(tree: Dir, resolver: Resolver) -> None:
 
 
 def _is_running(home: AnyPath | None) -> bool:
-    client = Client.running(Home(home))
+    client = DaemonClient.running(Home(home))
     if client is not None:
         client.close()
     return client is not None
@@ -83,7 +83,7 @@ def _is_running(home: AnyPath | None) -> bool:
 def destroy_view(id: str, *, home: AnyPath | None = None) -> None:
     if not _is_running(home):
         raise InputError(f"there is no view {id!r}")
-    with Client.open(Home(home)) as client:
+    with DaemonClient.open(Home(home)) as client:
         client.call(wire.DestroyView(id))
 
 
@@ -91,20 +91,22 @@ def list_views(*, home: AnyPath | None = None) -> dict[str, Path]:
     """The lasting views, by id."""
     if not _is_running(home):
         return {}
-    with Client.open(Home(home)) as client:
+    with DaemonClient.open(Home(home)) as client:
         views = client.call(wire.ListViews())["views"]
     return {name: Path(path) for name, path in sorted(views.items())}
 
 
 def start_daemon(*, home: AnyPath | None = None, idle_timeout: float | None = None) -> int:
     """Starts the daemon unless it is running, and returns its process id."""
-    with Client.open(Home(home), [] if idle_timeout is None else [str(idle_timeout)]) as client:
+    with DaemonClient.open(
+        Home(home), [] if idle_timeout is None else [str(idle_timeout)]
+    ) as client:
         return int(client.call(wire.Hello(wire.VERSION))["pid"])
 
 
 def stop_daemon(*, home: AnyPath | None = None) -> bool:
     """Ends the daemon with its views and workers. False if it was not running."""
-    client = Client.running(Home(home))
+    client = DaemonClient.running(Home(home))
     if client is None:
         return False
     with client:
@@ -116,11 +118,11 @@ def stop_daemon(*, home: AnyPath | None = None) -> bool:
 
 def daemon_status(*, home: AnyPath | None = None) -> dict[str, Any] | None:
     """What `spawnfs daemon status --json` prints, or None if the daemon is not running."""
-    client = Client.running(Home(home))
+    client = DaemonClient.running(Home(home))
     if client is None:
         return None
     with client:
         try:
-            return client.call(wire.Status())
+            return client.call(wire.GetStatus())
         except ConnectionLostError:
             return None

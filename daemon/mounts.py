@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 POINTS = {"fuse-cached": "slots", "fuse": "views"}
 
 
-class Mounts:
+class DaemonMounts:
     def __init__(self, home: Home) -> None:
         self._off_limits = frozenset([home.state])
         self._paths = {name: home.path(point) for name, point in POINTS.items()}

@@ -9,11 +9,11 @@ import time
 from spawnfs.base import framing
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError, describe
 from spawnfs.base.services.memory import return_freed_memory
-from spawnfs.base.services.resources import room
+from spawnfs.base.services.resources import fixed_limits
 from spawnfs.base.services.server import Server
 from spawnfs.base.services.service import Service
 from spawnfs.daemon import wire
-from spawnfs.daemon.mounts import POINTS, Mounts
+from spawnfs.daemon.mounts import POINTS, DaemonMounts
 from spawnfs.daemon.sets import Sets, UnknownSetsError
 from spawnfs.daemon.views import Owner, Views
 
@@ -32,12 +32,12 @@ class Daemon:
     def __init__(self, service: Service, listener: socket.socket, idle_timeout: float) -> None:
         self._service = service
         self._idle_timeout = idle_timeout
-        self._mounts = Mounts(service.home)
+        self._mounts = DaemonMounts(service.home)
         self._sets = Sets()
         self._views = Views(self._mounts, self._sets)
         self._peers: dict[_Peer, socket.socket] = {}
         self._started = self._last_used = time.monotonic()
-        self._room = room()
+        self._limits = fixed_limits()
         self._server = Server(listener, self._talk, parting_seconds=0)
 
     def serve(self) -> None:
@@ -118,16 +118,16 @@ class Daemon:
                 peer.greeted = request.version == wire.VERSION
                 peer.companion = request.companion
                 versions = {"version": wire.VERSION, "revision": wire.REVISION}
-                greeting = {**versions, "pid": os.getpid(), "room": self._room}
+                greeting = {**versions, "pid": os.getpid(), "room": self._limits}
                 refusal = InputError(f"this daemon speaks protocol version {wire.VERSION}")
                 return greeting if peer.greeted else {**greeting, **_refusal(refusal)}
             case wire.Stop():
                 return {"stopping": not request.if_idle or self._is_idle(peer)}
-            case wire.Status():
+            case wire.GetStatus():
                 return self._status()
             case _ if not peer.greeted:
                 raise InputError("the first request must be a hello, in this daemon's version")
-            case wire.Mount():
+            case wire.EnsureMount():
                 if request.filesystem != "fuse":
                     return {"path": self._mounts.cached().path}
                 mapped = self._mounts.mapped()

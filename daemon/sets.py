@@ -11,7 +11,7 @@ from spawnfs.daemon import wire
 from spawnfs.vfs.tree import Dir, merge
 
 if TYPE_CHECKING:
-    from spawnfs.daemon.blob_stores import Stores
+    from spawnfs.daemon.blob_stores import BlobStores
 
 _SETS_IN_USE = 1 << 16
 _SETS_AT_REST = 64
@@ -30,7 +30,7 @@ class Sets:
     def __init__(self) -> None:
         self._known: collections.OrderedDict[str, tuple[Dir, int]] = collections.OrderedDict()
         self._merged: collections.OrderedDict[tuple[str, ...], Dir] = collections.OrderedDict()
-        self._stores: Stores | None = None
+        self._stores: BlobStores | None = None
         self.inputs = 0
         self._lock = threading.Lock()
 
@@ -42,9 +42,9 @@ class Sets:
         if request.merkle is None:
             tree = decoder.decode(request.tree)
         else:
-            from spawnfs.daemon.blob_stores import Stores
+            from spawnfs.daemon.blob_stores import BlobStores
 
-            self._stores = self._stores or Stores()
+            self._stores = self._stores or BlobStores()
             tree = self._stores.tree(request.merkle)
         with self._lock:
             if request.id not in self._known:

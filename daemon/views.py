@@ -11,9 +11,9 @@ from spawnfs.base import limits
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError
 from spawnfs.base.paths import check_name
 from spawnfs.daemon import wire
-from spawnfs.daemon.mounts import Mounts
+from spawnfs.daemon.mounts import DaemonMounts
 from spawnfs.daemon.sets import Sets
-from spawnfs.vfs.report import SEEN, Report
+from spawnfs.vfs.report import SEEN, ViewReport
 from spawnfs.vfs.tree import merge
 
 if TYPE_CHECKING:
@@ -45,15 +45,15 @@ class _InSlot:
     def path(self) -> str:
         return f"{self.mount.path}/{self.slot.name}"
 
-    def report(self) -> Report:
+    def report(self) -> ViewReport:
         return self.slot.report
 
-    def end(self, *, orderly: bool) -> Report:
+    def end(self, *, orderly: bool) -> ViewReport:
         return self.mount.slots.release(self.slot, reuse=orderly)
 
 
 @dataclass
-class _Mapped:
+class _InMapped:
     mount: "MappedMount"
     name: str
 
@@ -61,20 +61,20 @@ class _Mapped:
     def path(self) -> str:
         return f"{self.mount.path}/{self.name}"
 
-    def report(self) -> Report:
+    def report(self) -> ViewReport:
         return self.mount.fs.root.views[self.name].view.report
 
-    def end(self, *, orderly: bool) -> Report:
+    def end(self, *, orderly: bool) -> ViewReport:
         return self.mount.fs.remove_view(self.name)
 
 
 class Views:
     """Every method may block, and runs on its connection's thread."""
 
-    def __init__(self, mounts: Mounts, sets: Sets) -> None:
+    def __init__(self, mounts: DaemonMounts, sets: Sets) -> None:
         self._mounts = mounts
         self._sets = sets
-        self._all: dict[str, _InSlot | _Mapped] = {}
+        self._all: dict[str, _InSlot | _InMapped] = {}
         self._owners: dict[str, Owner] = {}
         # Names that start with a dot are the daemon's own; the rest are lasting views.
         self._names = (f".{number}" for number in itertools.count())
@@ -102,7 +102,7 @@ class Views:
         shared = self._sets.merged(request.sets)
         tree = merge(shared, wire.TreeDecoder(writable=lasting).decode(request.tree))
 
-        view: _InSlot | _Mapped
+        view: _InSlot | _InMapped
         if request.filesystem != "fuse":
             cached = self._mounts.cached()
             slot = cached.slots.acquire(tree, since, audit=request.audit, record=request.record)
@@ -110,14 +110,17 @@ class Views:
         elif request.record:
             raise InputError("only `fuse-cached` can record what is read")
         else:
-            from spawnfs.vfs.mapped.view import FOREVER, View
+            from spawnfs.vfs.mapped.view import FOREVER, MappedView
 
-            view = _Mapped(self._mounts.mapped(), name)
+            view = _InMapped(self._mounts.mapped(), name)
             fs, private = view.mount.fs, not lasting
             if private and not (request.scratch or "").startswith("/"):
                 raise InputError("a `fuse` view needs an id, or the absolute path of a scratch")
-            rules = View(
-                fs.shared, FOREVER if private else 0, private, report=Report.start(request.audit)
+            rules = MappedView(
+                fs.shared,
+                FOREVER if private else 0,
+                private,
+                report=ViewReport.start(request.audit),
             )
             if request.scratch is not None:
                 rules.resolver().admit(self._mounts.outside(request.scratch))
@@ -137,7 +140,7 @@ class Views:
         if name in self._all and name in self.lasting():
             raise InputError(f"view {name!r} already exists")
 
-    def _get(self, name: str, owner: Owner) -> "_InSlot | _Mapped":
+    def _get(self, name: str, owner: Owner) -> "_InSlot | _InMapped":
         view = self._all.get(name)
         if view is None or (name[0] == "." and name not in owner.views):
             raise InputError(f"there is no view {name!r}")
@@ -145,7 +148,7 @@ class Views:
 
     def change(self, request: wire.ChangeView, owner: Owner) -> wire.Message:
         view = self._get(request.view, owner)
-        if not isinstance(view, _Mapped) or request.view[0] != ".":
+        if not isinstance(view, _InMapped) or request.view[0] != ".":
             raise InputError("only a `fuse` view with a scratch can be changed")
         if not view.mount.invalidates:
             raise UnavailableError(
@@ -178,7 +181,7 @@ class Views:
                 self.destroy(name, owner, orderly=False)
 
 
-def _reported(view: _InSlot | _Mapped, report: Report) -> wire.Message:
+def _reported(view: _InSlot | _InMapped, report: ViewReport) -> wire.Message:
     faults = list(report.faults)
     if not view.mount.is_serving():
         faults.append(f"{view.mount.path} was unmounted while the view was in use")

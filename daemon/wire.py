@@ -44,11 +44,11 @@ class Stop(Request, tag="stop", forbid_unknown_fields=False):
     if_idle: bool = False
 
 
-class Status(Request, tag="status"):
+class GetStatus(Request, tag="status"):
     pass
 
 
-class Mount(Request, tag="mount"):
+class EnsureMount(Request, tag="mount"):
     filesystem: Filesystem
 
 
@@ -92,7 +92,7 @@ class ListViews(Request, tag="list_views"):
 
 
 AnyRequest: TypeAlias = (
-    Hello | Stop | Status | Mount | DefineSet
+    Hello | Stop | GetStatus | EnsureMount | DefineSet
     | CreateView | ChangeView | CheckView | DestroyView | ListViews
 )  # fmt: skip
 

@@ -36,7 +36,7 @@ class Attempt(Struct, eq=False):
     """Where to write a command's output and errors as they come, if its strategy can."""
     spans: list[Span] = field(default_factory=list)
     has_landed: bool = False
-    doubts: Sequence[str] = ()
+    caveats: Sequence[str] = ()
     """What the flags that `--discover` found may still lack."""
     replaced_in: set[str] = field(default_factory=set)
     """The folders that have the user's files which its outputs replaced."""

@@ -12,7 +12,7 @@ from spawnfs.execution.backends.registry import BACKENDS
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.launcher import seccomp_check
 from spawnfs.execution.launcher.command import Command
-from spawnfs.execution.launcher.pool import Launchers
+from spawnfs.execution.launcher.pool import LauncherPool
 from spawnfs.execution.planning.plan import plan
 from spawnfs.execution.probing.remedies import Advice, advise
 from spawnfs.execution.spawns.options import Options
@@ -23,7 +23,7 @@ _WORDS = b"spawnfs\n"
 
 
 @dataclass
-class Finding:
+class Trial:
     ok: bool
     reason: str | None = None
     remedy: str | None = None
@@ -31,8 +31,8 @@ class Finding:
 
 @dataclass
 class Diagnosis:
-    stagers: dict[str, Finding]
-    backends: dict[str, Finding]
+    stagers: dict[str, Trial]
+    backends: dict[str, Trial]
     default: dict[str, str | None]
     """The stager and strategy that `spawnfs run` would choose."""
     limits: list[str]
@@ -44,13 +44,13 @@ def diagnose(sandbox_base: str | None = None) -> Diagnosis:
     import tempfile
 
     # If no launcher starts, that is the whole diagnosis.
-    with contextlib.closing(Launchers()) as launchers:
+    with contextlib.closing(LauncherPool()) as launchers:
         launchers.run(Command(["/bin/sh", "-c", ":"], {}, "/"), Cancel())
     with tempfile.TemporaryDirectory(prefix="spawnfs-doctor-") as execroot:
         with open(f"{execroot}/in", "wb") as file:
             file.write(_WORDS)
 
-        def attempt(stager: str, strategy: str) -> tuple[Finding, dict[str, str | None]]:
+        def attempt(stager: str, strategy: str) -> tuple[Trial, dict[str, str | None]]:
             options = Options(stager=stager, spawn_strategy=[strategy], sandbox_base=sandbox_base)
             return _try(options, execroot)
 
@@ -74,7 +74,7 @@ def _limits(stager: str | None, strategy: str | None) -> list[str]:
     return [*losses, *backend.shortfalls(Policy(network=False))]
 
 
-def _try(options: Options, execroot: str) -> tuple[Finding, dict[str, str | None]]:
+def _try(options: Options, execroot: str) -> tuple[Trial, dict[str, str | None]]:
     spawn = Spawn(["/bin/sh", "-c", "cat in > out"], inputs=["in"], outputs=["out"], timeout=60)
     used: dict[str, str | None] = {"stager": None, "strategy": None}
     try:
@@ -87,9 +87,7 @@ def _try(options: Options, execroot: str) -> tuple[Finding, dict[str, str | None
                 raise SpawnfsError("a trial spawn gave the wrong output")
         os.unlink(f"{execroot}/out")
     except UnavailableError as error:
-        return Finding(False, error.reason, error.remedy), used
+        return Trial(False, error.reason, error.remedy), used
     except (SpawnfsError, OSError) as error:
-        return Finding(
-            False, describe(error), "check that SPAWNFS_HOME is writable, with room"
-        ), used
-    return Finding(True), {"stager": result.stager, "strategy": result.strategy}
+        return Trial(False, describe(error), "check that SPAWNFS_HOME is writable, with room"), used
+    return Trial(True), {"stager": result.stager, "strategy": result.strategy}

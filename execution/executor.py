@@ -7,9 +7,9 @@ from typing import Self, TypeVar
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.paths import AnyPath
-from spawnfs.base.stalls import Errand, StalledError
+from spawnfs.base.stalls import BackgroundCall, StalledError
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.planning.plan import Task, batch_patience, plan_here
+from spawnfs.execution.planning.plan import Task, batch_timer, plan_here
 from spawnfs.execution.runtime import Runtime, log_warning
 from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.spawns.spawn import Batch, Spawn
@@ -53,8 +53,10 @@ class Executor:
         return scheduler.attempts
 
     def _select(self, tasks: Sequence[Task], cancel: Cancel) -> list[Strategy]:
-        limit = batch_patience(task.spawn for task in tasks)
-        return _see_out(Errand(lambda: list(map(self.strategies.select, tasks)), limit), cancel)
+        limit = batch_timer(task.spawn for task in tasks)
+        return _wait_for(
+            BackgroundCall(lambda: list(map(self.strategies.select, tasks)), limit), cancel
+        )
 
     def run_one(
         self, spawn: Spawn, execroot: AnyPath, cancel: Cancel, echo: Sequence[int] = ()
@@ -71,7 +73,7 @@ class Executor:
 
         with cancel.calling(own.set):
             try:
-                return _see_out(Errand(work, batch_patience([spawn])), own)
+                return _wait_for(BackgroundCall(work, batch_timer([spawn])), own)
             except StalledError as error:
                 if not begun:
                     own.set()
@@ -85,12 +87,12 @@ class Executor:
         self.close()
 
 
-def _see_out(errand: Errand[_T], cancel: Cancel) -> _T:
+def _wait_for(call: BackgroundCall[_T], cancel: Cancel) -> _T:
     try:
-        return errand.result(cancel.is_set)
+        return call.result(cancel.is_set)
     except BaseException as error:
         if not isinstance(error, Exception):  # A signal. There may be a sandbox to clear away.
             cancel.set()
             with contextlib.suppress(Exception):
-                errand.result(cancel.is_set)
+                call.result(cancel.is_set)
         raise

@@ -9,7 +9,7 @@ from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.launcher.command import Exit
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.view import View
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import ViewReport
 
 
 class InputFaultError(SpawnfsError):
@@ -54,7 +54,7 @@ class Pipeline(abc.ABC):
             self.deliver(collected)
 
     @contextlib.contextmanager
-    def checked(self) -> Iterator[tuple[View, Report]]:
+    def checked(self) -> Iterator[tuple[View, ViewReport]]:
         """All but delivery. Within the block the command has ended, and its view still stands."""
         attempt, held = self.attempt, contextlib.ExitStack()
         try:

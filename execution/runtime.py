@@ -9,12 +9,12 @@ from typing import Self
 from spawnfs.base import stalls
 from spawnfs.base.errors import InputError
 from spawnfs.base.home import Home
-from spawnfs.daemon.client import SharedClient
+from spawnfs.daemon.client import ClientPool
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Backend
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.launcher.command import Command, Exit
-from spawnfs.execution.launcher.pool import Launchers
+from spawnfs.execution.launcher.pool import LauncherPool
 from spawnfs.execution.notices import Notices
 from spawnfs.execution.probing.prober import Prober
 from spawnfs.execution.spawns.options import Options
@@ -56,7 +56,7 @@ class Runtime:
         self._warned: dict[str, None] = {}
         self._lock = threading.Lock()
         with contextlib.ExitStack() as stack:
-            self.launchers = Launchers(options.local_termination_grace_seconds)
+            self.launchers = LauncherPool(options.local_termination_grace_seconds)
             stack.callback(self.launchers.close)
             self.area = Area(self.home, options.sandbox_base, keep=options.sandbox_debug)
             stack.callback(self._report_leftovers)
@@ -64,7 +64,7 @@ class Runtime:
             stack.callback(self.launchers.dismiss)
             hidden = [self.home.state, *([self.area.base] if options.sandbox_base else [])]
             self.policy = Policy.from_options(options, hidden)
-            self.daemon = SharedClient(self.home, companion=companion)
+            self.daemon = ClientPool(self.home, companion=companion)
             stack.callback(self.daemon.close)
             self.prober = Prober(
                 self.area, self.daemon, self.launchers, self.policy, options.execroot, self.warn

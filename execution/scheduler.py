@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from spawnfs.base.cancel import Cancel
-from spawnfs.base.stalls import TICK_SECONDS, Patience, StalledError
+from spawnfs.base.stalls import TICK_SECONDS, StalledError, StallTimer
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.planning.plan import Task
-from spawnfs.execution.planning.ready_queue import Frontier
+from spawnfs.execution.planning.ready_queue import ReadyQueue
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
 
@@ -34,8 +34,8 @@ class Scheduler:
         self._strategies = strategies
         self.cancel = Cancel()
         self.attempts = [Attempt.first(task, Cancel(), echo) for task in tasks]
-        self._frontier = Frontier(tasks)
-        self._running: dict[int, Patience] = {}
+        self._queue = ReadyQueue(tasks)
+        self._running: dict[int, StallTimer] = {}
         self._unreported = set(range(len(tasks)))
         self._backlog = 0
         """Results that wait to be reported. Each may hold much output, so jobs wait for them."""
@@ -67,7 +67,7 @@ class Scheduler:
         while True:
             if (now := time.monotonic()) >= next_tick:
                 next_tick = now + TICK_SECONDS
-                self._spend_patience()
+                self._check_for_stalls()
             with self._changed:
                 if not self._jobs and self._done.empty() and self._is_over():
                     return
@@ -86,7 +86,7 @@ class Scheduler:
                 if self._backlog >= self._runtime.jobs:
                     self._changed.notify_all()
 
-    def _spend_patience(self) -> None:
+    def _check_for_stalls(self) -> None:
         with self._changed:
             if self.cancel.is_set():
                 self._changed.notify_all()
@@ -101,7 +101,7 @@ class Scheduler:
                     self._start_job()
 
     def _why_skipped(self, index: int) -> str:
-        if (need := self._frontier.blocker(index)) is not None:
+        if (need := self._queue.blocker(index)) is not None:
             return f"it needs {self.attempts[need].task.id!r}, which did not succeed"
         return "cancelled" if self.cancel.is_set() else "an earlier spawn failed"
 
@@ -127,16 +127,16 @@ class Scheduler:
     def _is_over(self) -> bool:
         """Whether no further task will start."""
         stopping = self._failed and not self._runtime.options.keep_going
-        return stopping or self.cancel.is_set() or not (self._frontier.ready or self._running)
+        return stopping or self.cancel.is_set() or not (self._queue.ready or self._running)
 
     def _next(self) -> int | None:
         with self._changed:
             while not self._is_over():
-                if self._frontier.ready and self._backlog <= self._runtime.jobs:
-                    index = heapq.heappop(self._frontier.ready)
+                if self._queue.ready and self._backlog <= self._runtime.jobs:
+                    index = heapq.heappop(self._queue.ready)
                     task = self.attempts[index].task
                     task.layout.batch = self._batch
-                    self._running[index] = Patience(task.spawn.timeout)
+                    self._running[index] = StallTimer(task.spawn.timeout)
                     self._running[index].adopt()
                     return index
                 self._changed.wait()
@@ -145,7 +145,7 @@ class Scheduler:
     def _finished(self, index: int) -> None:
         del self._running[index]
         if self.attempts[index].result.status == "ok":
-            self._frontier.succeeded(index)
+            self._queue.succeeded(index)
         else:
             self._failed = True
         self._backlog += 1

@@ -20,7 +20,7 @@ from spawnfs.execution.host_process.messages import host_service
 
 if TYPE_CHECKING:
     from spawnfs.frontends.bazel.builds import Builds
-    from spawnfs.frontends.reapi.runner.handler import Actions
+    from spawnfs.frontends.reapi.runner.handler import RunnerHandler
 
 _log = logging.getLogger("spawnfs")
 _TEND_SECONDS = 0.25
@@ -28,25 +28,25 @@ _TEND_SECONDS = 0.25
 
 def _serve(service: Service, listener: socket.socket, held: contextlib.ExitStack) -> None:
     # Imported late, so that the client which waits for `listen` goes on meanwhile.
-    from spawnfs.daemon.client import Client
-    from spawnfs.execution.host_process.server import Conversation, Handlers, host_server
+    from spawnfs.daemon.client import DaemonClient
+    from spawnfs.execution.host_process.server import Handlers, HostConnection, host_server
     from spawnfs.execution.remote.extra import require_grpc
     from spawnfs.execution.spawns.options import Options
     from spawnfs.execution.workers.job import Job
     from spawnfs.execution.workers.jobs import Jobs
-    from spawnfs.frontends.bazel.messages import Build
-    from spawnfs.frontends.reapi.runner.messages import Handover
+    from spawnfs.frontends.bazel.messages import BuildRequest
+    from spawnfs.frontends.reapi.runner.messages import RunAction
 
     # The daemon takes the end of this connection as the sign that nothing of the host's is left.
-    lifeline = held.enter_context(Client.open(service.home, companion=True))
+    lifeline = held.enter_context(DaemonClient.open(service.home, companion=True))
     jobs, later, first = Jobs(service.home), held.enter_context(contextlib.ExitStack()), Lock()
 
     @functools.cache
-    def actions() -> "Actions":
+    def actions() -> "RunnerHandler":
         require_grpc()
-        from spawnfs.frontends.reapi.runner.handler import Actions
+        from spawnfs.frontends.reapi.runner.handler import RunnerHandler
 
-        made = Actions(Options(home=service.home.root), _log.warning, companion=True)
+        made = RunnerHandler(Options(home=service.home.root), _log.warning, companion=True)
         return later.enter_context(contextlib.closing(made))
 
     @functools.cache
@@ -56,17 +56,17 @@ def _serve(service: Service, listener: socket.socket, held: contextlib.ExitStack
 
         return later.enter_context(contextlib.closing(Builds(service.home, taker)))
 
-    def build(asked: Build, conversation: Conversation) -> None:
+    def build(asked: BuildRequest, connection: HostConnection) -> None:
         with first:
             taker = builds()
-        taker.do(asked, conversation)
+        taker.do(asked, connection)
 
-    def act(handover: Handover, conversation: Conversation) -> None:
+    def act(request: RunAction, connection: HostConnection) -> None:
         with first:
             taker = actions()
-        taker.do(handover, conversation)
+        taker.do(request, connection)
 
-    handlers: Handlers = {Job: jobs.do, Handover: act, Build: build}
+    handlers: Handlers = {Job: jobs.do, RunAction: act, BuildRequest: build}
     with host_server(listener, handlers) as server, contextlib.closing(jobs):
         server.stop_at_signals()
         _log.info("listening; pid %d", os.getpid())

@@ -17,7 +17,7 @@ from spawnfs.base.umask import current_umask
 from spawnfs.staging.disk import is_private, lack_of_room, status_of
 from spawnfs.staging.outputs.journal import Journal
 from spawnfs.staging.outputs.ledger import Ledger
-from spawnfs.staging.outputs.parents import Passages
+from spawnfs.staging.outputs.parents import OutputParents
 from spawnfs.staging.outputs.replaced import Replaced
 from spawnfs.staging.removal import remove
 
@@ -86,7 +86,7 @@ class Area:
         leftovers = self._recover()
         self.path, self._lock = make_locked(self.base, "debug" if keep else "run")
         self.journal = Journal(self.path, self.ledger, self.discard)
-        self.passages = Passages(self.journal, self.ledger)
+        self.parents = OutputParents(self.journal, self.ledger)
         self._numbers = itertools.count()
         self._alias: str | None = None
         self._making_alias = threading.Lock()

@@ -70,7 +70,7 @@ def opened_up(path: str, status: os.stat_result) -> Iterator[None]:
             os.chmod(path, stat.S_IMODE(status.st_mode))
 
 
-def is_hollow(path: str) -> bool:
+def holds_no_file(path: str) -> bool:
     """Whether nothing is there but directories."""
     try:
         return all(stat.S_ISDIR(status.st_mode) for _, status in below(path))

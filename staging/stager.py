@@ -3,7 +3,7 @@
 import abc
 from typing import ClassVar
 
-from spawnfs.daemon.client import SharedClient
+from spawnfs.daemon.client import ClientPool
 from spawnfs.staging.area import Area
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.view import View
@@ -25,7 +25,7 @@ class Stager(abc.ABC):
     weakness: ClassVar[str] = ""
     """What a user loses when `auto` must settle for it."""
 
-    def __init__(self, area: Area, daemon: SharedClient) -> None:
+    def __init__(self, area: Area, daemon: ClientPool) -> None:
         self.area = area
         self.daemon = daemon
 

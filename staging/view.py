@@ -13,7 +13,7 @@ from spawnfs.staging.outputs.collect import Collected, Collector
 from spawnfs.staging.outputs.dropped import Dropped
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import ViewReport
 
 if TYPE_CHECKING:
     from spawnfs.staging.read_only import WriteWatch
@@ -63,15 +63,15 @@ class View(abc.ABC):
     def _stage(self) -> None:
         """Leaves in `_held` all that is to be undone."""
 
-    def check(self) -> Report:
+    def check(self) -> ViewReport:
         """What went wrong with the inputs while the command ran."""
         report = self._check_inputs()
         for fault in self._watch.faults() if self._watch else ():
             report.fault(fault)
         return report
 
-    def _check_inputs(self) -> Report:
-        return Report()
+    def _check_inputs(self) -> ViewReport:
+        return ViewReport()
 
     def collect(self) -> Collected:
         return self.collector().collect(self.layout.outputs, self.layout.output_dirs)

@@ -13,7 +13,7 @@ from spawnfs.staging.removal import remove
 from tests.support.host import mounts_under, require_engine
 from tests.support.kernels import SLOWNESS, markers_of
 from tests.support.project import Project, processes_of
-from tests.support.routes import WAYS, Way
+from tests.support.routes import ROUTES, Route
 
 pytest_plugins = ["tests.support.reapi.fixtures"]
 
@@ -93,12 +93,12 @@ def port():
         yield server.getsockname()[1]
 
 
-@pytest.fixture(params=WAYS)
-def way(request, project):
+@pytest.fixture(params=ROUTES)
+def route(request, project):
     """Each stager and each strategy in turn. `only` narrows them."""
     if sys.platform != "linux":
         pytest.skip("most of these need Linux")
-    return Way(project, request.param, request)
+    return Route(project, request.param, request)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ SEEN = ("found", "missed", "read", "listed", "removed")
 """The fields that hold view paths."""
 
 
-class Report(Struct):
+class ViewReport(Struct):
     faults: list[str] = []
     """Inputs that were missing or changed. The spawn's result cannot be trusted."""
     found: set[str] | None = None
@@ -20,7 +20,7 @@ class Report(Struct):
     """In a view with a scratch, the inputs that were removed, renamed or replaced, if any."""
 
     @classmethod
-    def start(cls, audit: bool) -> "Report":
+    def start(cls, audit: bool) -> "ViewReport":
         return cls([], set(), set()) if audit else cls()
 
     @property

@@ -29,13 +29,13 @@ class Wait(Protocol):
         """
 
 
-class Crew:
+class ServingThreads:
     """Each thread calls `serve`, which answers requests for as long as its `Wait` gives True."""
 
     def __init__(self, device: int, serve: Callable[[Wait], None]) -> None:
         self._device = device
         self._serve = serve
-        self._members: list[_Member] = []
+        self._members: list[_ServingThread] = []
         self.dismissed = False
         self._woken, self._wake = os.pipe()
         self._lock = threading.Lock()
@@ -65,8 +65,8 @@ class Crew:
                 member.thread.join()
             os.close(self._woken)
 
-    def _relieve(self) -> "_Member":
-        member = _Member(self, self._serve)
+    def _relieve(self) -> "_ServingThread":
+        member = _ServingThread(self, self._serve)
         member.thread.start()
         for each in self._members:
             each.relieved = True
@@ -80,10 +80,10 @@ class Crew:
                 os.close(self._wake)
 
 
-class _Member:
-    def __init__(self, crew: Crew, serve: Callable[[Wait], None]) -> None:
-        self._crew = crew
-        self._poll = crew.watch().poll
+class _ServingThread:
+    def __init__(self, threads: ServingThreads, serve: Callable[[Wait], None]) -> None:
+        self._threads = threads
+        self._poll = threads.watch().poll
         self._in_a_burst = False
         self.relieved = False
         self.serving = 0
@@ -95,14 +95,14 @@ class _Member:
             serve(self._wait)
         finally:
             if not self.relieved:
-                self._crew.dismiss()
+                self._threads.dismiss()
 
     def _wait(self, *, poll: bool = True) -> bool:
         self.serving = 0
         if self.relieved:
             return False
         self.serving = self._await_request() if poll else time.monotonic_ns()
-        return not self._crew.dismissed
+        return not self._threads.dismissed
 
     def _await_request(self) -> int:
         # A command that reads cold files sends each request just after the last reply. Sleeping in

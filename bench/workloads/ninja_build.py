@@ -20,7 +20,7 @@ from spawnfs.bench.record import printable
 from spawnfs.bench.workloads.case import Case
 from spawnfs.checking.exemptions import SIDE_FILES
 from spawnfs.checking.graph import Step
-from spawnfs.checking.replay import Replayer, Surroundings
+from spawnfs.checking.replay import Placement, Replayer
 from spawnfs.daemon.control import stop_daemon
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.spawns.options import Options
@@ -28,7 +28,7 @@ from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import Batch, Spawn
 from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.project import NinjaProject
-from spawnfs.frontends.ninja.request import Request
+from spawnfs.frontends.ninja.request import NinjaRequest
 from spawnfs.staging.seeds import copy_seeds
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, Symlink, Tree, merge, nest
@@ -41,7 +41,7 @@ class NinjaBuild:
         """Has Ninja check the manifest."""
         self._path = path
         directory, name = os.path.split(os.path.abspath(path))
-        self._request = request = Request(
+        self._request = request = NinjaRequest(
             directory=os.path.realpath(directory), manifest=name, env=original_environment()
         )
         asked = [request.ninja, "-C", request.directory, "-f", name, "-t", "commands"]
@@ -54,7 +54,7 @@ class NinjaBuild:
         """Those files, by command."""
         self._spawns: dict[str | None, Spawn] = {}
         self._read_the_graph()
-        self._around = Surroundings(self._project)
+        self._around = Placement(self._project)
         if not self._pending:
             raise InputError(f"{path} has no commands to measure")
 

@@ -60,19 +60,19 @@ class LandlockSandbox(Backend):
         _ = self.abi
 
     def shortfalls(self, policy: Policy) -> list[str]:
-        abi, deaf = self.abi, seccomp_check.obstacle()
+        abi, no_listener = self.abi, seccomp_check.obstacle()
         said = ["enforce --sandbox_block_path for sockets"] * bool(
             abi < _SOCKETS and policy.blocked
         )
         if abi < _SCOPES:
             said.append(
                 "stop signals to other processes"
-                + ", or truncate(2) on the host's files" * (abi < _TRUNCATES and bool(deaf))
+                + ", or truncate(2) on the host's files" * (abi < _TRUNCATES and bool(no_listener))
                 + ", and refuses renames and links between directories" * (abi < _MOVES)
             )
         lines = [f"{self.name} does not {what} (Landlock ABI {abi})" for what in said]
-        if deaf:
-            lines.append(f"{self.name} cannot use seccomp to stop chmod or touch: {deaf}")
+        if no_listener:
+            lines.append(f"{self.name} cannot use seccomp to stop chmod or touch: {no_listener}")
         return [*super().shortfalls(policy), *lines]
 
     def command(self, invocation: Invocation) -> Command:

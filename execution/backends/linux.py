@@ -7,7 +7,7 @@ from dataclasses import replace
 from spawnfs.base.errors import InputError
 from spawnfs.base.paths import is_within
 from spawnfs.execution.backends.backend import Backend, Invocation, environment
-from spawnfs.execution.backends.linux_mounts import PRIVATE, Mounts
+from spawnfs.execution.backends.linux_mounts import PRIVATE, MountPlan
 from spawnfs.execution.backends.linux_standing import find_bubblewrap
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.launcher.command import Command
@@ -34,7 +34,7 @@ class LinuxSandbox(Backend):
         ]
     )
     remedy = USER_NAMESPACE_REMEDY
-    _last: tuple[object, Mounts, Standing] | None = None
+    _last: tuple[object, MountPlan, Standing] | None = None
 
     @functools.cached_property
     def _program(self) -> str:
@@ -67,7 +67,9 @@ class LinuxSandbox(Backend):
             why_unseen=lambda path: invocation.why_not_an_input(path) or mounts.why_unseen(path),
         )  # fmt: skip
 
-    def _mounts(self, invocation: Invocation, view_at: str, tmpdir: str) -> tuple[Mounts, Standing]:
+    def _mounts(
+        self, invocation: Invocation, view_at: str, tmpdir: str
+    ) -> tuple[MountPlan, Standing]:
         """Most spawns of a run have the same, unless they depend on what is on disk just now."""
         policy, view = invocation.policy, invocation.view
         key, last = (policy, invocation.execroot, view.area, view.layout.places), self._last
@@ -75,7 +77,7 @@ class LinuxSandbox(Backend):
         steady = tmpdir == "/tmp" and not any(on_disk)
         if steady and last and last[0] == key:
             return last[1:]
-        mounts = Mounts(invocation, view_at, tmpdir)
+        mounts = MountPlan(invocation, view_at, tmpdir)
         made = (key, mounts, mounts.standing(self._program))
         self._last = made if steady else None
         return made[1:]

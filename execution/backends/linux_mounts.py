@@ -10,7 +10,7 @@ from typing import NamedTuple
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.paths import ancestors, is_within, outermost
 from spawnfs.execution.backends.backend import Invocation
-from spawnfs.execution.backends.linux_standing import Staging
+from spawnfs.execution.backends.linux_standing import MountSources
 from spawnfs.execution.launcher.command import Mount
 from spawnfs.execution.launcher.standing import Standing
 
@@ -25,20 +25,20 @@ class _Cover(NamedTuple):
     writable: bool = False
 
 
-class Mounts:
+class MountPlan:
     def __init__(self, invocation: Invocation, view_at: str, tmpdir: str) -> None:
         self._view_at = view_at
         layout = invocation.view.layout
         placed = [place.host_path for place in layout.places]
         self._view_tops = [view_at, *placed]
         self._policy = policy = invocation.policy
-        self._staging = Staging()
+        self._sources = MountSources()
         self._covers: dict[str, _Cover] = {}
         self._root = _Cover(
             Mount("bind", "", ("",)), None if policy.hermetic else "", "/" in policy.writable
         )
         own = sorted(invocation.view.area.off_limits)
-        self._own = {path: self._staging.add("--bind", path) for path in outermost(own)}
+        self._own = {path: self._sources.add("--bind", path) for path in outermost(own)}
 
         for path in PRIVATE:
             self._empty(path)
@@ -82,9 +82,9 @@ class Mounts:
         policy = self._policy
         if not policy.hermetic:
             root = "--bind" if self._root.writable else "--ro-bind"
-            return self._staging.standing(program, root, network=policy.network)
+            return self._sources.standing(program, root, network=policy.network)
         points = outermost([*self._covers, *self._view_tops])
-        return self._staging.standing(program, None, network=policy.network, points=points)
+        return self._sources.standing(program, None, network=policy.network, points=points)
 
     def in_order(self, invocation: Invocation) -> list[Mount]:
         return [
@@ -128,7 +128,7 @@ class Mounts:
             mode = os.stat(source).st_mode
             # Whether a device takes writes is not up to its mount, but whether it opens is.
             opens = writable or stat.S_ISCHR(mode) or stat.S_ISBLK(mode)
-            name = self._staging.add("--dev-bind" if opens else "--ro-bind", source)
+            name = self._sources.add("--dev-bind" if opens else "--ro-bind", source)
         except OSError as error:
             raise SpawnfsError(f"{option}: {describe(error)}") from None
         self._covers[target] = _Cover(Mount("bind", target, (name,), option), source, writable)
@@ -141,7 +141,7 @@ class Mounts:
             }
             self._covers[path] = _Cover(Mount("blocked", path, option=option))
         elif os.path.exists(path):
-            unreadable = self._staging.add("--ro-bind", os.devnull)  # That mount allows no devices.
+            unreadable = self._sources.add("--ro-bind", os.devnull)  # That mount allows no devices.
             self._covers[path] = _Cover(Mount("bind", path, (unreadable,), option))
 
     def _show_again(self, paths: Collection[str], beneath: _Cover | None = None) -> None:
@@ -153,7 +153,7 @@ class Mounts:
             if beneath is not None:
                 source = beneath.mount.sources[0] + path[len(beneath.mount.target) :]
             elif is_within(path, "/dev/shm"):
-                source = self._staging.add("--ro-bind", "/dev/shm") + path[len("/dev/shm") :]
+                source = self._sources.add("--ro-bind", "/dev/shm") + path[len("/dev/shm") :]
             else:
                 source = path
             self._covers[path] = _Cover(Mount("bind-if-there", path, (source,)), path)

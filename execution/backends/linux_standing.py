@@ -11,7 +11,7 @@ from collections.abc import Collection
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.home import Home
 from spawnfs.base.paths import find_program
-from spawnfs.execution.launcher.protocol import STAGING
+from spawnfs.execution.launcher.protocol import MOUNT_SOURCES
 from spawnfs.execution.launcher.standing import Standing
 
 
@@ -24,7 +24,7 @@ def find_bubblewrap() -> str:
     return program
 
 
-class Staging:
+class MountSources:
     def __init__(self) -> None:
         self._names: dict[tuple[str, str], str] = {}
         self._identities: list[object] = []
@@ -43,16 +43,24 @@ class Staging:
     ) -> Standing:
         """`root` is the option that shows the host, if any. `points` are made in the root."""
         words = [program, "--unshare-user", *([root, "/", "/"] if root else [])]
-        words += ["--dev", "/dev", "--tmpfs", STAGING, "--bind", "/proc", f"{STAGING}/proc"]
+        words += [
+            "--dev",
+            "/dev",
+            "--tmpfs",
+            MOUNT_SOURCES,
+            "--bind",
+            "/proc",
+            f"{MOUNT_SOURCES}/proc",
+        ]
         for (how, path), name in self._names.items():
-            words += [how, path, f"{STAGING}/{name}"]
+            words += [how, path, f"{MOUNT_SOURCES}/{name}"]
         return Standing(tuple(words), network, root is None, (*self._identities, *points))
 
 
 def default_standing(home: Home) -> Standing | None:
     """What a spawn will need if no option says otherwise. None where that is not yet known."""
     with contextlib.suppress(UnavailableError, OSError):
-        staging = Staging()
-        staging.add("--bind", home.state)
-        return staging.standing(find_bubblewrap(), "--ro-bind", network=True)
+        sources = MountSources()
+        sources.add("--bind", home.state)
+        return sources.standing(find_bubblewrap(), "--ro-bind", network=True)
     return None

@@ -10,12 +10,12 @@ from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.services.service import Service
 from spawnfs.daemon.client import ConnectionLostError
 from spawnfs.execution.host_process import messages
-from spawnfs.execution.host_process.messages import Beat, M, Message, Refusal
+from spawnfs.execution.host_process.messages import Heartbeat, HostMessage, M, Refusal
 
 _WHOM = "the process that hosts the workers"
 
 
-class Call:
+class HostClient:
     """Connected within a `with` block."""
 
     def __init__(self, host: Service, cancel: Cancel) -> None:
@@ -34,9 +34,9 @@ class Call:
         with contextlib.suppress(OSError):
             self._connection.shutdown(socket.SHUT_WR)
 
-    def exchange(self, message: Message, reply: type[M]) -> M:
-        kinds: list[type[Message]] = [reply, Beat, Refusal]
-        heard: Message = Beat()
+    def exchange(self, message: HostMessage, reply: type[M]) -> M:
+        kinds: list[type[HostMessage]] = [reply, Heartbeat, Refusal]
+        heard: HostMessage = Heartbeat()
         try:
             with stalls.awaiting(_WHOM), contextlib.suppress(BrokenPipeError):
                 messages.send(self._connection, message)

@@ -13,28 +13,28 @@ from spawnfs.base.services.service import Service
 from spawnfs.execution.host_process import codec
 
 
-class Message(msgspec.Struct, tag=True):
+class HostMessage(msgspec.Struct, tag=True):
     """On the wire, the field `type` has the name of its class."""
 
 
-class Beat(Message):
+class Heartbeat(HostMessage):
     """Sent every so often while the host is at work, so that the client can tell a stall."""
 
 
-class Refusal(Message):
+class Refusal(HostMessage):
     """In place of any reply."""
 
     cause: str
 
 
-M = TypeVar("M", bound=Message)
+M = TypeVar("M", bound=HostMessage)
 
 
 def host_service(home: Home) -> Service:
     return Service(home, codec.NAME, "spawnfs.host_process", codec.VERSION)
 
 
-def send(connection: socket.socket, message: Message) -> None:
+def send(connection: socket.socket, message: HostMessage) -> None:
     connection.sendall(codec.encode(msgspec.to_builtins(message, builtin_types=(bytes,))))
 
 

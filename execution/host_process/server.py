@@ -13,23 +13,23 @@ from spawnfs.base.cancel import Cancel, CancelledError
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.polling import wait_for
 from spawnfs.base.services.server import Server
-from spawnfs.base.stalls import Patience
+from spawnfs.base.stalls import StallTimer
 from spawnfs.execution.host_process import messages
-from spawnfs.execution.host_process.messages import Beat, M, Message, Refusal
+from spawnfs.execution.host_process.messages import Heartbeat, HostMessage, M, Refusal
 
 _log = logging.getLogger(__name__)
 _BEAT_SECONDS = 1
 _PARTING_SECONDS = 5
-Handlers: TypeAlias = Mapping[type[Message], Callable[[Any, "Conversation"], None]]
+Handlers: TypeAlias = Mapping[type[HostMessage], Callable[[Any, "HostConnection"], None]]
 """By the type of a job's first message, what does that job."""
 
 
 def host_server(listener: socket.socket, handlers: Handlers) -> Server:
     """Leaving its block cancels the jobs that still run."""
-    return Server(listener, lambda each: Conversation(each).hold(handlers), _PARTING_SECONDS)
+    return Server(listener, lambda each: HostConnection(each).hold(handlers), _PARTING_SECONDS)
 
 
-class Conversation:
+class HostConnection:
     def __init__(self, connection: socket.socket) -> None:
         self.cancel = Cancel()
         """Set once the client hangs up."""
@@ -37,13 +37,13 @@ class Conversation:
         self._inbox: queue.SimpleQueue[dict[str, object] | SpawnfsError | None] = (
             queue.SimpleQueue()
         )
-        self._patience = Patience()
+        self._timer = StallTimer()
         self._cpu = time.process_time()
         self._ended = threading.Event()
         self._speaking = threading.Lock()
 
     def hold(self, handlers: Handlers) -> None:
-        self._patience.adopt()
+        self._timer.adopt()
         listener = threading.Thread(target=self._listen, daemon=True)
         listener.start()
         try:
@@ -68,7 +68,7 @@ class Conversation:
             raise heard or CancelledError
         return messages.typed(heard, kinds)
 
-    def say(self, message: Message) -> None:
+    def say(self, message: HostMessage) -> None:
         with self._speaking, contextlib.suppress(OSError):  # `_listen` sees the client go.
             messages.send(self._connection, message)
 
@@ -88,5 +88,5 @@ class Conversation:
     def _beat(self) -> None:
         """Silent while this process only waits for a disk, so that the client can give up."""
         before, self._cpu = self._cpu, time.process_time()
-        if self._patience.excuses or self._cpu - before > _BEAT_SECONDS / 4:
-            self.say(Beat())
+        if self._timer.excuses or self._cpu - before > _BEAT_SECONDS / 4:
+            self.say(Heartbeat())

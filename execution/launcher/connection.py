@@ -33,7 +33,7 @@ class LauncherError(SpawnfsError):
     """A fault in the launcher or its Python, which no other stager or backend would escape."""
 
 
-class LauncherLink:
+class LauncherConnection:
     def __init__(self) -> None:
         self.socket, self.process, self.standing = start()
         self.is_guarded = False

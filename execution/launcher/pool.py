@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.execution.launcher.command import Command, Exit
-from spawnfs.execution.launcher.connection import LauncherLink, NoAnswerError
+from spawnfs.execution.launcher.connection import LauncherConnection, NoAnswerError
 from spawnfs.execution.launcher.process import Process, capture
 from spawnfs.execution.launcher.standing import Standing
 from spawnfs.execution.launcher.start_errors import cannot_run, setup_error
@@ -23,19 +23,19 @@ _KEPT_FOR_OTHERS = 8
 _RACES = 3
 
 
-class Launchers:
+class LauncherPool:
     def __init__(self, grace: float = 5) -> None:
         self._grace = grace
         self._closed = False
         self._warmed = 0
-        self._idle: list[LauncherLink] = []
+        self._idle: list[LauncherConnection] = []
         self._lock = threading.Lock()
 
     def warm_up(self, count: int) -> None:
         """Starts launchers ahead of need, so that they load while this process works."""
         with self._lock, contextlib.suppress(OSError):  # The spawn that needs one will say so.
             while self._warmed < count:
-                self._idle.insert(0, LauncherLink())
+                self._idle.insert(0, LauncherConnection())
                 self._warmed += 1
 
     def stand_ready(self, *standings: Standing | None) -> None:
@@ -46,7 +46,7 @@ class Launchers:
                 launcher.standing = standing
                 launcher.send(("stand", standing.message()))
 
-    def _take(self, standing: Standing | None, guarded: bool) -> LauncherLink:
+    def _take(self, standing: Standing | None, guarded: bool) -> LauncherConnection:
         while True:
             with self._lock:
                 fit = [each for each in self._idle if each.standing is None]
@@ -61,9 +61,9 @@ class Launchers:
             launcher.close()
             if not fit:
                 break
-        return LauncherLink()
+        return LauncherConnection()
 
-    def _give_back(self, launcher: LauncherLink) -> None:
+    def _give_back(self, launcher: LauncherConnection) -> None:
         with self._lock:
             self._idle.append(launcher)
         if self._closed:  # This job was left behind.

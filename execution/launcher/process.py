@@ -12,14 +12,14 @@ from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.polling import wait_for
 from spawnfs.base.stalls import TICK_SECONDS
 from spawnfs.execution.launcher.command import Exit, shell_code
-from spawnfs.execution.launcher.connection import LauncherLink, NoAnswerError
+from spawnfs.execution.launcher.connection import LauncherConnection, NoAnswerError
 
 
 class Process:
     """A started command. Its descriptor turns readable once it and all its descendants are gone."""
 
     def __init__(
-        self, pid: int, forks: int, launcher: LauncherLink, give_back: Callable[[], None]
+        self, pid: int, forks: int, launcher: LauncherConnection, give_back: Callable[[], None]
     ) -> None:
         self._pid = pid
         self._forks = forks

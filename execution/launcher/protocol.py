@@ -61,7 +61,7 @@ if TYPE_CHECKING:
 
 READ, WRITTEN, OVERWRITTEN, LISTED = 1, 2, 4, 8
 """In `opened`. A file is OVERWRITTEN if it was made or emptied before anything read it."""
-STAGING = "/proc"
+MOUNT_SOURCES = "/proc"
 """Where bubblewrap puts the sources of each spawn's mounts. The sandbox's own /proc covers them."""
 
 

@@ -6,7 +6,7 @@ import sys
 import threading
 
 from spawnfs.execution.launcher.program import held_calls, seccomp
-from spawnfs.execution.launcher.start_errors import why_deaf
+from spawnfs.execution.launcher.start_errors import why_no_listener
 
 
 @functools.cache
@@ -20,7 +20,7 @@ def obstacle() -> str | None:
         try:
             os.close(seccomp.hold_up(held_calls.LINKS))
         except OSError as error:
-            found.append(why_deaf(error.errno))
+            found.append(why_no_listener(error.errno))
 
     (thread := threading.Thread(target=attempt)).start()
     thread.join()

@@ -28,7 +28,7 @@ def in_brief(error: UnavailableError) -> str:
     return re.split(r"\n|[.,] ", error.reason.removeprefix(f"{_NOT_SET_UP}: "))[0]
 
 
-def why_deaf(code: int | None) -> str:
+def why_no_listener(code: int | None) -> str:
     """Why the kernel gave no seccomp listener."""
     causes = {
         errno.EBUSY: "another program already listens to this one's calls",
@@ -90,7 +90,7 @@ def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> 
         return SetupError(f"cannot keep a command from sockets with seccomp: {cause}")
     if step == "listen":
         return SetupError(
-            f"cannot watch a command's hard links with seccomp: {why_deaf(code)}",
+            f"cannot watch a command's hard links with seccomp: {why_no_listener(code)}",
             "use --stager fuse, which has no need to",
         )
     if step == "directory":

@@ -15,13 +15,13 @@ from msgspec.structs import astuple
 
 from spawnfs.base.errors import InputError
 from spawnfs.base.paths import ancestors, is_within
-from spawnfs.execution.planning.links import End, Ways
+from spawnfs.execution.planning.links import End, LinkFollower
 from spawnfs.vfs.tree import Dir, backing_paths
 
 _FEW = 2000
 Need: TypeAlias = "int | Join"
 """A spawn, by its index, or several."""
-Beyond: TypeAlias = Callable[[Container[Need]], set[Need]]
+LateNeeds: TypeAlias = Callable[[Container[Need]], set[Need]]
 """Given all that is done, what else is needed: a new output may be a link to another."""
 
 
@@ -29,7 +29,7 @@ class Join(Struct, eq=False):
     """Done once all that it needs is."""
 
     needs: set[Need] = field(default_factory=set)
-    beyond: Beyond | None = None
+    late_needs: LateNeeds | None = None
 
 
 class Reading(Struct):
@@ -54,13 +54,13 @@ class Outputs:
         """For each directory above an output, all that is made in it."""
         self._first_in: dict[str, tuple[int, str]] = {}
         self._opened_by: dict[Join, int] = {}
-        self._adding = Ways(self._maker.__contains__)
-        self._ways = Ways(self._maker.__contains__)
+        self._output_links = LinkFollower(self._maker.__contains__)
+        self._links = LinkFollower(self._maker.__contains__)
 
     def add(self, index: int, output: str) -> None:
         above, _, name = f"{self._execroot}/{output}".rpartition("/")
-        known = len(self._adding.passed)
-        end = self._adding.follow(above)
+        known = len(self._output_links.passed)
+        end = self._output_links.follow(above)
         parent, path = end.path, f"{end.path}/{name}"
         if not is_within(f"{parent}/", self._execroot):
             raise InputError(f"output {output!r}: a link leads it out of the execroot, to {parent}")
@@ -71,7 +71,7 @@ class Outputs:
         self._maker[path] = (index, output)
         self._paths_of[index].append(path)
         # A link on the way must stay as well, so no later output may replace it.
-        for link in self._adding.passed[known:]:
+        for link in self._output_links.passed[known:]:
             for each in (*ancestors(link), link):
                 self._first_in.setdefault(each, (index, output))
         need: Need = index
@@ -85,14 +85,14 @@ class Outputs:
 
     def is_output(self, path: str, index: int, output: str) -> bool:
         """Whether a backing path leads to just that output."""
-        end = self._ways.follow(path)
+        end = self._links.follow(path)
         return end.rest == "" and self._maker[end.path] == (index, output)
 
     def read_by(self, tree: Dir) -> Reading:
         paths = backing_paths(tree) if self._maker else []
         # A lone spawn has no order to find. Its links could only show that it reads its own output.
         thorough = len(self._labels) > 1 or len(paths) <= _FEW
-        return self._read(self._ways.follow_many(paths, self._holders, find_links=thorough))
+        return self._read(self._links.follow_many(paths, self._holders, find_links=thorough))
 
     def _read(self, ends: Iterable[End]) -> Reading:
         reading = Reading()
@@ -106,12 +106,12 @@ class Outputs:
                 reading.needs.add(self._holders[real])
         return reading
 
-    def beyond(self, unfinished: list[str], reader: int | None = None) -> Beyond | None:
-        return functools.partial(self._beyond, unfinished, reader) if unfinished else None
+    def late_needs(self, unfinished: list[str], reader: int | None = None) -> LateNeeds | None:
+        return functools.partial(self._late_needs, unfinished, reader) if unfinished else None
 
-    def _beyond(self, paths: list[str], reader: int | None, done: Container[Need]) -> set[Need]:
-        ways = Ways(lambda path: path in self._maker and self._maker[path][0] not in done)
-        reading = self._read(ways.follow_many(paths, self._holders))
+    def _late_needs(self, paths: list[str], reader: int | None, done: Container[Need]) -> set[Need]:
+        links = LinkFollower(lambda path: path in self._maker and self._maker[path][0] not in done)
+        reading = self._read(links.follow_many(paths, self._holders))
         paths[:] = reading.unfinished
         return reading.needs if reader is None else self.without(reading.needs, reader)
 
@@ -145,7 +145,7 @@ class Outputs:
 
 
 def _simplest(need: Need) -> Need:
-    while isinstance(need, Join) and len(need.needs) == 1 and need.beyond is None:
+    while isinstance(need, Join) and len(need.needs) == 1 and need.late_needs is None:
         (need,) = need.needs
     return need
 

@@ -25,7 +25,7 @@ class End(Struct, frozen=True, gc=False):
     """If `path` is an output, what was left to follow: '' or '/a/b'."""
 
 
-class Ways:
+class LinkFollower:
     """Remembers what it has seen on disk, so it must not outlive the plan that it serves."""
 
     def __init__(self, is_output: Callable[[str], bool]) -> None:

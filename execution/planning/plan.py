@@ -10,11 +10,11 @@ from msgspec import Struct, field
 
 from spawnfs.base import stalls
 from spawnfs.base.errors import InputError, quote, within
-from spawnfs.base.stalls import Patience
+from spawnfs.base.stalls import StallTimer
 from spawnfs.base.umask import current_umask
 from spawnfs.execution.planning.dependencies import (
-    Beyond,
     Join,
+    LateNeeds,
     Need,
     Outputs,
     Reading,
@@ -37,19 +37,21 @@ class Task(Struct, eq=False):
     """Absolute, and free of links."""
     needs: set[Need] = field(default_factory=set)
     """What must succeed first."""
-    beyond: Beyond | None = None
+    late_needs: LateNeeds | None = None
     map_seconds: float = 0
 
 
-def batch_patience(spawns: Iterable[object]) -> Patience:
+def batch_timer(spawns: Iterable[object]) -> StallTimer:
     """For work on behalf of all the spawns: it may wait as long as any of them would."""
     given = (getattr(spawn, "timeout", None) for spawn in spawns)  # They may be unchecked.
     timeouts = [each if isinstance(each, int | float) and each > 0 else math.inf for each in given]
-    return Patience(max(timeouts, default=None))
+    return StallTimer(max(timeouts, default=None))
 
 
 def plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
-    return stalls.Errand(lambda: plan_here(batch, execroot), batch_patience(batch.spawns)).result()
+    return stalls.BackgroundCall(
+        lambda: plan_here(batch, execroot), batch_timer(batch.spawns)
+    ).result()
 
 
 def plan_here(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
@@ -148,13 +150,13 @@ class _Planner:
                     f"{min(unedited)!r}; to edit it in place, make all of it an input at that path"
                 )
         task.needs = outputs.without(own.needs, index)
-        task.beyond = outputs.beyond(own.unfinished, index)
+        task.late_needs = outputs.late_needs(own.unfinished, index)
         task.map_seconds += time.perf_counter() - started
 
     def _reading_of(self, each: InputSet) -> tuple[Reading, Join]:
         if each not in self._read_by_set:
             reading = self._outputs.read_by(each.tree)
-            join = Join(reading.needs, self._outputs.beyond(reading.unfinished.copy()))
+            join = Join(reading.needs, self._outputs.late_needs(reading.unfinished.copy()))
             self._read_by_set[each] = (reading, join)
         return self._read_by_set[each]
 

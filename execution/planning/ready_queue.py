@@ -7,7 +7,7 @@ from spawnfs.execution.planning.dependencies import Join, Need
 from spawnfs.execution.planning.plan import Task
 
 
-class Frontier:
+class ReadyQueue:
     def __init__(self, tasks: Sequence[Task]) -> None:
         self._tasks = tasks
         self.ready: list[int] = []
@@ -47,10 +47,10 @@ class Frontier:
     def _advance(self, pending: list[tuple[Need, set[Need]]]) -> None:
         while pending:
             node, needs = pending.pop()
-            beyond = (self._tasks[node] if isinstance(node, int) else node).beyond
+            late_needs = (self._tasks[node] if isinstance(node, int) else node).late_needs
             awaited = needs - self._done
-            if not awaited and beyond is not None:
-                awaited = beyond(self._done) - self._done
+            if not awaited and late_needs is not None:
+                awaited = late_needs(self._done) - self._done
             if awaited:
                 self._awaited[node] = awaited
                 for need in awaited:

@@ -9,13 +9,13 @@ from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError, describe
 from spawnfs.base.paths import AnyPath
 from spawnfs.base.stalls import StalledError
-from spawnfs.daemon.client import SharedClient
+from spawnfs.daemon.client import ClientPool
 from spawnfs.execution.backends.backend import Backend, Invocation
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.backends.processwrapper import ProcessWrapper
 from spawnfs.execution.backends.registry import BACKENDS, SANDBOXED
 from spawnfs.execution.launcher.connection import LauncherError
-from spawnfs.execution.launcher.pool import Launchers
+from spawnfs.execution.launcher.pool import LauncherPool
 from spawnfs.execution.launcher.start_errors import in_brief
 from spawnfs.staging.area import Area
 from spawnfs.staging.layout import Layout
@@ -31,7 +31,7 @@ class Prober:
     """Makes each stager and backend once, and tries each once."""
 
     def __init__(
-        self, area: Area, daemon: SharedClient, launchers: Launchers, policy: Policy,
+        self, area: Area, daemon: ClientPool, launchers: LauncherPool, policy: Policy,
         execroot: AnyPath, warn: Callable[[str], None],
     ) -> None:  # fmt: skip
         self._area = area
@@ -43,7 +43,7 @@ class Prober:
         self._stagers: dict[str, Stager] = {}
         self._verdicts: dict[str, UnavailableError | None] = {}
         self._lock = threading.RLock()
-        self.presumes = False
+        self.skips_trials = False
         """Whether to spare the first choices their trial, as a lone spawn can be its own."""
         self.only_replays = False
 
@@ -62,7 +62,7 @@ class Prober:
                 if STAGERS[name].needs_overlay and not self._verdicts.keys() & {likely.name, name}:
                     likely.check_installed()
                     self.made(name).probe()
-                    if self.presumes:
+                    if self.skips_trials:
                         return likely, self.made(name)
                     self._run_nothing(likely, self.made(name), expected=True)
                     self._verdicts.update({likely.name: None, name: None})

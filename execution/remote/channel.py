@@ -75,7 +75,7 @@ class Endpoint:
         return os.path.abspath(found[1]) if found else None
 
 
-class Call(Protocol[_Covariant]):
+class GrpcCall(Protocol[_Covariant]):
     """What gRPC gives for a call in flight."""
 
     def result(self) -> _Covariant: ...
@@ -110,12 +110,12 @@ class Channel:
 
     def start(
         self, method: Method[_M], request: Message | Iterator[Message], timeout: float | None
-    ) -> "Call[_M]":
+    ) -> "GrpcCall[_M]":
         """A call with one response."""
         shape = "stream_unary" if isinstance(request, Iterator) else "unary_unary"
         return self._begin(self._stub(shape, method).future, request, timeout)
 
-    def stream(self, method: Method[_M], request: Message, timeout: float | None) -> "Call[_M]":
+    def stream(self, method: Method[_M], request: Message, timeout: float | None) -> "GrpcCall[_M]":
         """A call with many."""
         return self._begin(self._stub("unary_stream", method), request, timeout)
 
@@ -127,8 +127,8 @@ class Channel:
         )
 
     def _begin(
-        self, stub: "Callable[..., Call[_M]]", request: object, timeout: float | None
-    ) -> "Call[_M]":
+        self, stub: "Callable[..., GrpcCall[_M]]", request: object, timeout: float | None
+    ) -> "GrpcCall[_M]":
         return stub(request, timeout=timeout or None, metadata=self._metadata)
 
     def close(self) -> None:
@@ -184,7 +184,7 @@ class Caller:
 
     @contextlib.contextmanager
     def watching(
-        self, call: Call[object], stop: Callable[[], object] | None = None, *, size: int = 0
+        self, call: GrpcCall[object], stop: Callable[[], object] | None = None, *, size: int = 0
     ) -> Iterator[None]:
         """Ends `call` on cancellation or with the block, and turns its errors into ours.
 

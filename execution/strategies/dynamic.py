@@ -6,7 +6,7 @@ import threading
 
 from spawnfs.base import stalls
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.base.stalls import TICK_SECONDS, Errand, Patience, StalledError
+from spawnfs.base.stalls import TICK_SECONDS, BackgroundCall, StalledError, StallTimer
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.spawns.result import Result
@@ -49,20 +49,22 @@ class _Race:
         """Until each branch has ended or stalled. A branch that stalls drops out."""
         timeout, news = self._attempt.task.spawn.timeout, threading.Event()
         running = {
-            name: Errand(functools.partial(self._run_branch, name, each), Patience(timeout), news)
+            name: BackgroundCall(
+                functools.partial(self._run_branch, name, each), StallTimer(timeout), news
+            )
             for name, each in takers.items()
         }
         while running:
             news.wait(TICK_SECONDS)
             news.clear()
-            for name, errand in list(running.items()):
-                if errand.is_done():
+            for name, call in list(running.items()):
+                if call.is_done():
                     running.pop(name).result()
                     continue
                 branch = self.branches[name]
                 cancelled = branch.cancel.is_set()
                 try:
-                    errand.patience.spend(cancelled=cancelled)
+                    call.timer.spend(cancelled=cancelled)
                 except StalledError as error:
                     self.branches[name] = branch.abandon(error, cancelled=cancelled)
                     if not cancelled:

@@ -41,10 +41,10 @@ class Sandboxed(Strategy):
         try:
             _InASandbox(attempt, self.runtime, backend, stager).run()
         except SetupError:
-            if not self.runtime.prober.presumes:
+            if not self.runtime.prober.skips_trials:
                 raise
             # The command never began. The trials will say what works, and why this did not.
-            self.runtime.prober.presumes = False
+            self.runtime.prober.skips_trials = False
             del self.pair
             self.prepare(attempt.task)
             self.run(attempt)

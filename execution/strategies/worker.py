@@ -14,7 +14,7 @@ from spawnfs.execution.attempt import Attempt, Span
 from spawnfs.execution.backends.backend import Backend
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.backends.processwrapper import ProcessWrapper
-from spawnfs.execution.host_process.client import Call
+from spawnfs.execution.host_process.client import HostClient
 from spawnfs.execution.host_process.messages import host_service
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.strategies.strategy import Strategy
@@ -26,8 +26,8 @@ from spawnfs.execution.workers.job import (
     Lacking,
     Landed,
     Limits,
-    Recipe,
     Supplied,
+    WorkerKey,
 )
 from spawnfs.execution.workers.protocol import CODECS
 from spawnfs.staging.outputs.landing import InPlaceLanding, Landing
@@ -145,7 +145,7 @@ class Worker(Strategy):
                 else:
                     # Inputs that the execroot lacks need a view, though not a sandbox.
                     job = self._job(task, arguments, None, self._plain_stager)
-                if job.recipe.stager is None:
+                if job.key.stager is None:
                     attempt.claim_outputs()
                     landing: Landing = stack.enter_context(
                         InPlaceLanding(area, task.execroot, layout)
@@ -170,7 +170,7 @@ class Worker(Strategy):
         policy = runtime.policy.for_spawn(spawn.requirements) if backend else Policy()
         read_only_dirs = list(layout.read_only_dirs) if backend else []
         backend = backend or ProcessWrapper()
-        recipe = Recipe(
+        key = WorkerKey(
             mnemonic=spawn.requirements.get("worker-key-mnemonic", spawn.mnemonic),
             argv=split(spawn.argv)[0],
             env=None if spawn.env is None else dict(sorted(spawn.env.items())),
@@ -187,7 +187,7 @@ class Worker(Strategy):
             sandbox_base=os.path.dirname(runtime.area.base) if options.sandbox_base else None,
         )
         return Job(
-            recipe=recipe,
+            key=key,
             limits=Limits(
                 options.worker_max_instances,
                 options.worker_max_total,
@@ -210,9 +210,9 @@ class Worker(Strategy):
 
     def _submit(self, attempt: Attempt, job: Job, landing: Landing) -> None:
         """The host runs the pipeline, and this process lands what that delivers."""
-        attempt.result.stager, began = job.recipe.stager, time.perf_counter()
+        attempt.result.stager, began = job.key.stager, time.perf_counter()
         for attempts_left in (2, 1, 0):
-            with Call(host_service(self.runtime.home), attempt.cancel) as call:
+            with HostClient(host_service(self.runtime.home), attempt.cancel) as call:
                 with attempt.cancel.calling(call.hang_up):
                     try:
                         lacking = call.exchange(job, Lacking).sets

@@ -15,7 +15,7 @@ from spawnfs.execution.tracing.views import accesses_in
 from spawnfs.staging.disk import status_of
 from spawnfs.staging.view import View
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import ViewReport
 from spawnfs.vfs.walk import walk
 
 
@@ -25,7 +25,7 @@ def root_as_seen(view: View) -> str:
     return next(iter([*placed, *view.seen_at]), view.root)
 
 
-def conclude(attempt: Attempt, view: View, report: Report, opened: Mapping[str, int]) -> None:
+def conclude(attempt: Attempt, view: View, report: ViewReport, opened: Mapping[str, int]) -> None:
     """`opened` is as in an Exit. A view alone sees no absolute path, and no open's flags."""
     task, result, root = attempt.task, attempt.result, root_as_seen(view).rstrip("/")
     top, in_view, on_host = task.execroot.rstrip("/"), {}, {}
@@ -43,7 +43,7 @@ def conclude(attempt: Attempt, view: View, report: Report, opened: Mapping[str, 
     result.audit = audit(task, declared, inside, outside)
     if view.layout.discovers:
         discovery = Discovery(task, declared, inside, outside, result.audit)
-        result.details["flags"], attempt.doubts = discovery.flags(), list(discovery.doubts())
+        result.details["flags"], attempt.caveats = discovery.flags(), list(discovery.caveats())
 
 
 def _with(use: int, opened: Mapping[str, int]) -> Paths:

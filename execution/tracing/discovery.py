@@ -60,7 +60,7 @@ class Discovery:
         words = [word for flag, path in pairs for word in (flag, "./" * (path[0] == "-") + path)]
         return ["--sandbox_at_execroot"] * self._writes_outside + words
 
-    def doubts(self) -> Iterator[str]:
+    def caveats(self) -> Iterator[str]:
         if "" in self._listed and self._unknown_entries("") - self._read:
             yield "the command listed the top of its view; if it needs every name there, add -i ."
         if self._writes_outside:

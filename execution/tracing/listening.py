@@ -163,11 +163,11 @@ class Listening:
             code = tool.run([*follow, *argv], self._env, serve)
         finally:
             os.close(status)
-        follower, _, why_deaf = os.fsdecode(said).strip().partition(" ")
+        follower, _, why_no_listener = os.fsdecode(said).strip().partition(" ")
         if int(follower or 0):
             os.waitpid(int(follower), 0)
-        if why_deaf:
-            raise CannotListenError(why_deaf)
+        if why_no_listener:
+            raise CannotListenError(why_no_listener)
         return code
 
     def _answer(self, line: socket.socket) -> None:

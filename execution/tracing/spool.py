@@ -30,7 +30,7 @@ def path_from_outside(descriptor: int) -> str:
     return f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}"
 
 
-class Heard:
+class HeardCommand:
     """One run of a command."""
 
     def __init__(self, sections: list[str]) -> None:
@@ -90,7 +90,7 @@ class Spool:
             self._count += 1
         return self._count
 
-    def __iter__(self) -> Iterator[Heard]:
+    def __iter__(self) -> Iterator[HeardCommand]:
         """As far as it is whole. A full disk may have cut a frame short."""
         at = self._start
         while len(head := os.pread(self._descriptor, _LENGTH.size, at)) == _LENGTH.size:
@@ -100,5 +100,5 @@ class Spool:
             )
             if rest or len(sections) != 2 + len(_SECTIONS):
                 return
-            yield Heard(sections)
+            yield HeardCommand(sections)
             at += len(head) + size

@@ -5,10 +5,12 @@ from collections.abc import Container, Iterable
 from spawnfs.execution.tracing.accesses import Accesses, Paths
 from spawnfs.staging.stagers.virtual_changes import changes
 from spawnfs.staging.view import View
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import ViewReport
 
 
-def accesses_in(view: View, report: Report, top: str, leaving_out: Container[str] = ()) -> Accesses:
+def accesses_in(
+    view: View, report: ViewReport, top: str, leaving_out: Container[str] = ()
+) -> Accesses:
     """`top` is the directory that the view stands for. Writes to `leaving_out` are not looked at.
 
     Unless the view records reads, all that the command looked up counts as read.

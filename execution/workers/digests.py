@@ -20,20 +20,20 @@ from spawnfs.vfs.tree import Content, File, Symlink
 from spawnfs.vfs.walk import Summaries
 
 
-class Hashed(NamedTuple):
+class HashedFile(NamedTuple):
     path: str
     stamp: Stamp
     sha256: str
 
 
-class Input(NamedTuple):
+class DigestedInput(NamedTuple):
     view_path: str
     digest: bytes
     mode: int = 0
-    file: Hashed | None = None
+    file: HashedFile | None = None
 
 
-Inputs: TypeAlias = list[Input]
+Inputs: TypeAlias = list[DigestedInput]
 _MOST_DECLARED = 500_000
 
 
@@ -68,7 +68,7 @@ class Digests:
         self._inputs.forget()
         return False
 
-    def _holds(self, file: Hashed, relinked: bool) -> bool:
+    def _holds(self, file: HashedFile, relinked: bool) -> bool:
         try:
             now = stamp(os.stat(file.path))
             intact = is_intact(file.stamp, now, relinked=relinked)
@@ -87,19 +87,21 @@ class Digests:
                 inputs.append(self._input(prefix + name, found, cancel))
         return inputs
 
-    def _input(self, view_path: str, found: OnDisk | Symlink | Content, cancel: Cancel) -> Input:
+    def _input(
+        self, view_path: str, found: OnDisk | Symlink | Content, cancel: Cancel
+    ) -> DigestedInput:
         if isinstance(found, Symlink):
-            return Input(view_path, _hashed(b"link\0" + os.fsencode(found.target)))
+            return DigestedInput(view_path, _hashed(b"link\0" + os.fsencode(found.target)))
         if isinstance(found, Content):
-            return Input(view_path, _hashed(found.data), input_mode(found))
+            return DigestedInput(view_path, _hashed(found.data), input_mode(found))
         digest = sha256 = self._files.of_input(view_path, found, cancel.check)
         if isinstance(found.source, File) and (declared := found.source.digest):
             if len(self._vouched) >= _MOST_DECLARED:
                 self._vouched = {}
             if self._vouched.setdefault((found.path, declared), sha256) == sha256:
                 digest = declared
-        file = Hashed(found.path, stamp(found.status), sha256)
-        return Input(view_path, os.fsencode(digest), input_mode(found), file)
+        file = HashedFile(found.path, stamp(found.status), sha256)
+        return DigestedInput(view_path, os.fsencode(digest), input_mode(found), file)
 
 
 def digest_of_tools(tools: dict[str, Found], inputs: Inputs) -> bytes:

@@ -11,12 +11,12 @@ import psutil
 
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.home import Home
-from spawnfs.daemon.client import SharedClient
+from spawnfs.daemon.client import ClientPool
 from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.registry import BACKENDS
 from spawnfs.execution.launcher.command import Mount
-from spawnfs.execution.launcher.pool import Launchers
-from spawnfs.execution.workers.job import Recipe
+from spawnfs.execution.launcher.pool import LauncherPool
+from spawnfs.execution.workers.job import WorkerKey
 from spawnfs.execution.workers.log import WorkerLog
 from spawnfs.execution.workers.lookup import tree_of
 from spawnfs.execution.workers.pipes import Fault, Pipes
@@ -43,21 +43,21 @@ class Seat(NamedTuple):
     """Where a multiplex worker finds the view, from its own directory."""
 
 
-class Instance:
+class WorkerInstance:
     """Holds nothing until its first request.
 
     A serial worker has one view, its directory. A multiplex worker's directory holds its tools and
     a link to each of a fixed number of views: a sandbox cannot be given new mounts once it runs.
     """
 
-    def __init__(self, recipe: Recipe, home: Home, daemon: SharedClient) -> None:
-        self.recipe = recipe
-        self.capacity = MULTIPLEX_REQUESTS if recipe.multiplex else 1
+    def __init__(self, key: WorkerKey, home: Home, daemon: ClientPool) -> None:
+        self.key = key
+        self.capacity = MULTIPLEX_REQUESTS if key.multiplex else 1
         self.spoiled = False
         self._home = home
         self._daemon = daemon
-        self._backend = BACKENDS[recipe.backend]()
-        self._policy = recipe.policy
+        self._backend = BACKENDS[key.backend]()
+        self._policy = key.policy
         self._free: list[ChangingView] = []
         self._sandbox_dirs: dict[View, str] = {}
         self._root: View | None = None
@@ -89,7 +89,7 @@ class Instance:
                     # The contents are the same, but the files that hold them may be new ones.
                     self._tools.show(self._tools_layout(tools, layout))
                     self._batch = layout.batch
-                own = self._free.pop() if self.recipe.stager else None
+                own = self._free.pop() if self.key.stager else None
             if own is not None:
                 own.show(layout)
             assert self._root is not None
@@ -110,7 +110,7 @@ class Instance:
                 self._vacate(own)
 
     def _vacate(self, view: ChangingView) -> None:
-        if self.recipe.multiplex:
+        if self.key.multiplex:
             # The next request may be given another view, and could look into this one.
             try:
                 view.show(Layout())
@@ -127,14 +127,14 @@ class Instance:
         return Layout(own=tree, guard=request.guard, umask=request.umask)
 
     def _open(self, tools: dict[str, Found], request: Layout) -> None:
-        recipe, resources = self.recipe, self._resources
-        area = Area(self._home, recipe.sandbox_base)
+        key, resources = self.key, self._resources
+        area = Area(self._home, key.sandbox_base)
         resources.callback(area.close)
-        self._launchers = resources.enter_context(contextlib.closing(Launchers()))
-        if recipe.stager is None:
-            self._root = resources.enter_context(Execroot(area, recipe.execroot, recipe.umask))
+        self._launchers = resources.enter_context(contextlib.closing(LauncherPool()))
+        if key.stager is None:
+            self._root = resources.enter_context(Execroot(area, key.execroot, key.umask))
             return
-        stager = STAGERS[recipe.stager](area, self._daemon)
+        stager = STAGERS[key.stager](area, self._daemon)
         resources.callback(stager.close)
 
         def new_view(layout: Layout) -> ChangingView:
@@ -143,7 +143,7 @@ class Instance:
             return view
 
         self._free = [new_view(Layout()) for _ in range(self.capacity)]
-        if not recipe.multiplex:
+        if not key.multiplex:
             self._root = self._free[0]
             return
         named = {str(number): view for number, view in enumerate(reversed(self._free), 1)}
@@ -161,20 +161,20 @@ class Instance:
 
     def _running(self, root: View, view: View) -> Pipes:
         """Starts again if links now lead to a directory that the worker's sandbox does not show."""
-        recipe = self.recipe
+        key = self.key
         if self._pipes and self._link_targets.issuperset(view.link_targets):
             return self._pipes
         self._link_targets.update(view.link_targets, root.link_targets)
         root.link_targets = self._link_targets
         command = self._backend.command(
-            Invocation(recipe.argv, recipe.env, root, self._policy, recipe.execroot)
+            Invocation(key.argv, key.env, root, self._policy, key.execroot)
         )
         if not self._pipes or command.mounts != self._mounts:
             old, self._pipes = self._pipes, None
             if old:
                 old.stop(Fault("its sandbox must show more", blameless=True))
-            log, codec = WorkerLog(self._home, recipe.mnemonic), CODECS[recipe.protocol]()
-            self._pipes = Pipes(self._launchers, command, codec, log, recipe.multiplex)
+            log, codec = WorkerLog(self._home, key.mnemonic), CODECS[key.protocol]()
+            self._pipes = Pipes(self._launchers, command, codec, log, key.multiplex)
             self._mounts, self._family = command.mounts, []
         return self._pipes
 

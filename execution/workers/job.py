@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from spawnfs.execution.attempt import Span
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.host_process.messages import Message
+from spawnfs.execution.host_process.messages import HostMessage
 from spawnfs.execution.launcher.command import Exit
 from spawnfs.staging.outputs.collect import Collected
 
 
-class Recipe(Struct, kw_only=True):
+class WorkerKey(Struct, kw_only=True):
     """How to start a worker. Spawns with equal recipes share workers: this is the worker key."""
 
     mnemonic: str
@@ -40,8 +40,8 @@ class Limits(Struct):
     idle_seconds: float
 
 
-class Job(Message, kw_only=True):
-    recipe: Recipe
+class Job(HostMessage, kw_only=True):
+    key: WorkerKey
     limits: Limits
     arguments: list[str]
     timeout: float | None
@@ -58,24 +58,24 @@ class Job(Message, kw_only=True):
     read_only_dirs: list[str]
 
 
-class Lacking(Message):
+class Lacking(HostMessage):
     sets: list[str]
 
 
-class Supplied(Message):
+class Supplied(HostMessage):
     trees: dict[str, bytes]
 
 
-class Answered(Message):
+class Answered(HostMessage):
     ended: Exit
     worker: dict[str, int | str]
     collected: Collected
 
 
-class Landed(Message):
+class Landed(HostMessage):
     pass
 
 
-class Freed(Message):
+class Freed(HostMessage):
     spans: list[Span]
     """All processes have the one monotonic clock."""

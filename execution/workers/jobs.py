@@ -9,22 +9,22 @@ from spawnfs.base import stalls
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.home import Home
 from spawnfs.daemon import wire
-from spawnfs.daemon.client import SharedClient
+from spawnfs.daemon.client import ClientPool
 from spawnfs.daemon.sets import Sets
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.host_process.server import Conversation
+from spawnfs.execution.host_process.server import HostConnection
 from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.pipeline import Pipeline
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import CheckedSpawn
 from spawnfs.execution.workers.digests import Digests, digest_of_tools
-from spawnfs.execution.workers.instance import Instance
-from spawnfs.execution.workers.job import Answered, Freed, Job, Lacking, Landed, Recipe, Supplied
+from spawnfs.execution.workers.instance import WorkerInstance
+from spawnfs.execution.workers.job import Answered, Freed, Job, Lacking, Landed, Supplied, WorkerKey
 from spawnfs.execution.workers.lookup import find_tools
 from spawnfs.execution.workers.pipes import Fault, Pipes, Ticket
 from spawnfs.execution.workers.pool import Pool
-from spawnfs.execution.workers.protocol import WorkRequest
+from spawnfs.execution.workers.protocol import WorkerRequest
 from spawnfs.staging.layout import InputSet, Layout
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.stagers.registry import STAGERS
@@ -39,34 +39,32 @@ class Jobs:
     """All that the host keeps for workers. Threads share one."""
 
     def __init__(self, home: Home) -> None:
-        daemon = SharedClient(home, companion=True)
+        daemon = ClientPool(home, companion=True)
         self.off_limits = frozenset([home.state])
-        self.pool = Pool(lambda recipe: Instance(recipe, home, daemon))
+        self.pool = Pool(lambda key: WorkerInstance(key, home, daemon))
         self.digests = Digests(self.off_limits)
         self._daemon = daemon
         self._sets = Sets()
         self._recounted = self._last_job = time.monotonic()
 
-    def do(self, job: Job, conversation: Conversation) -> None:
+    def do(self, job: Job, connection: HostConnection) -> None:
         self._last_job = time.monotonic()
         spawn, layout = (
-            CheckedSpawn(job.recipe.argv, timeout=job.timeout),
-            self._layout(job, conversation),
+            CheckedSpawn(job.key.argv, timeout=job.timeout),
+            self._layout(job, connection),
         )
-        attempt = Attempt(
-            Task("", spawn, layout, job.recipe.execroot), Result(""), conversation.cancel
-        )
+        attempt = Attempt(Task("", spawn, layout, job.key.execroot), Result(""), connection.cancel)
         with attempt.phase("map"):
-            pipeline = _InAWorker(attempt, self, job, conversation)
+            pipeline = _InAWorker(attempt, self, job, connection)
         while True:
             with contextlib.suppress(_UnreadError):
                 pipeline.run()
                 break
-        conversation.say(Freed(attempt.spans))
+        connection.say(Freed(attempt.spans))
 
-    def _layout(self, job: Job, conversation: Conversation) -> Layout:
-        conversation.say(Lacking(self._sets.lacking(job.sets)))
-        for name, tree in conversation.hear(Supplied).trees.items():
+    def _layout(self, job: Job, connection: HostConnection) -> Layout:
+        connection.say(Lacking(self._sets.lacking(job.sets)))
+        for name, tree in connection.hear(Supplied).trees.items():
             self._sets.define(wire.DefineSet(name, wire.unpack(tree)))
         sets = list(map(InputSet, self._sets.trees(job.sets)))
         for each, name in zip(sets, job.sets, strict=True):
@@ -75,7 +73,7 @@ class Jobs:
         return Layout(
             sets, own, self._sets.merged(job.sets), job.outputs, job.output_dirs, job.directories,
             seeds, batch=job.batch, guard=job.guard, read_only_dirs=job.read_only_dirs,
-            umask=job.recipe.umask, execroot=job.recipe.execroot,
+            umask=job.key.umask, execroot=job.key.execroot,
         )  # fmt: skip
 
     def tend(self) -> None:
@@ -98,26 +96,26 @@ class _UnreadError(Exception):
 
 
 class _InAWorker(Pipeline):
-    def __init__(self, attempt: Attempt, jobs: Jobs, job: Job, conversation: Conversation) -> None:
+    def __init__(self, attempt: Attempt, jobs: Jobs, job: Job, connection: HostConnection) -> None:
         super().__init__(attempt)
         self._jobs = jobs
         self._job = job
-        self._conversation = conversation
-        recipe, layout = job.recipe, self.task.layout
+        self._connection = connection
+        key, layout = job.key, self.task.layout
         self._inputs = jobs.digests.of(layout, attempt.cancel)
-        self._tools = find_tools(layout.tree, recipe.tools, recipe.argv, Resolver(jobs.off_limits))
-        self._version = (digest_of_tools(self._tools, self._inputs), _places(recipe))
+        self._tools = find_tools(layout.tree, key.tools, key.argv, Resolver(jobs.off_limits))
+        self._version = (digest_of_tools(self._tools, self._inputs), _places(key))
 
     def stage(self, held: contextlib.ExitStack) -> View:
         job, cancel = self._job, self.attempt.cancel
         with stalls.excused():  # The pool's limits bound this wait.
-            lease = self._jobs.pool.lease(job.recipe, self._version, job.limits, cancel)
+            lease = self._jobs.pool.lease(job.key, self._version, job.limits, cancel)
             self._worker = held.enter_context(lease)
         self._seat = held.enter_context(self._worker.seat(self.task.layout, self._tools))
         return self._seat.view
 
     def execute(self, view: View) -> Exit:
-        stager = self._job.recipe.stager
+        stager = self._job.key.stager
         try:
             with stalls.excused():
                 self._ended = self._ask(self._seat.pipes)
@@ -131,14 +129,16 @@ class _InAWorker(Pipeline):
         self._worker.spoiled = True  # It may remember what it read.
 
     def deliver(self, collected: Collected) -> None:
-        self._conversation.say(Answered(self._ended, self._about, collected))
-        self._conversation.hear(Landed)
+        self._connection.say(Answered(self._ended, self._about, collected))
+        self._connection.hear(Landed)
 
     def _ask(self, pipes: Pipes) -> Exit:
         job, cancel = self._job, self.attempt.cancel
         cancel.check()
         listed = [(each.view_path, each.digest) for each in self._inputs]
-        ticket = pipes.send(WorkRequest(job.arguments, listed, sandbox_dir=self._seat.sandbox_dir))
+        ticket = pipes.send(
+            WorkerRequest(job.arguments, listed, sandbox_dir=self._seat.sandbox_dir)
+        )
         self._about: dict[str, int | str] = {
             "pid": pipes.pid, "requests": pipes.requests, "log": pipes.log.path,
         }  # fmt: skip
@@ -162,7 +162,7 @@ class _InAWorker(Pipeline):
 
     def _withdraw(self, pipes: Pipes, ticket: Ticket) -> None:
         """Returns once the worker can no longer write this request's outputs."""
-        if self._job.recipe.cancels:
+        if self._job.key.cancels:
             pipes.send_cancel(ticket)
             if pipes.wait(ticket, self._job.grace, Cancel()):
                 return
@@ -172,7 +172,7 @@ class _InAWorker(Pipeline):
             pipes.stop(Fault("the worker was killed because a request timed out"))
 
 
-def _places(recipe: Recipe) -> Sequence[tuple[int, int]]:
+def _places(key: WorkerKey) -> Sequence[tuple[int, int]]:
     """A worker stays in the directories that it started with, even once they are replaced."""
-    paths = [recipe.execroot, *recipe.policy.writable, *(s for s, _ in recipe.policy.mounts)]
+    paths = [key.execroot, *key.policy.writable, *(s for s, _ in key.policy.mounts)]
     return [(status.st_dev, status.st_ino) for status in map(os.stat, paths)]

@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.execution.launcher.command import Command, Exit
-from spawnfs.execution.launcher.pool import Launchers
+from spawnfs.execution.launcher.pool import LauncherPool
 from spawnfs.execution.launcher.process import Process
 from spawnfs.execution.workers.log import WorkerLog
-from spawnfs.execution.workers.protocol import Codec, NoiseError, WorkRequest, WorkResponse
+from spawnfs.execution.workers.protocol import Codec, NoiseError, WorkerRequest, WorkerResponse
 
 _log = logging.getLogger(__name__)
 _STALL_SECONDS = 20
@@ -41,14 +41,19 @@ class Ticket:
     request_id: int
     offset: int
     """Where the request starts in the worker's input."""
-    response: WorkResponse | None = None
+    response: WorkerResponse | None = None
 
 
 class Pipes:
     """A thread of its own does all the I/O, so a worker that stops reading blocks nobody."""
 
     def __init__(
-        self, launchers: Launchers, command: Command, codec: Codec, log: WorkerLog, multiplex: bool
+        self,
+        launchers: LauncherPool,
+        command: Command,
+        codec: Codec,
+        log: WorkerLog,
+        multiplex: bool,
     ) -> None:
         self.log = log
         self.pid = self.requests = 0
@@ -87,7 +92,7 @@ class Pipes:
             self.pid, self._pipes = process.pid, ours.pop_all()
         threading.Thread(target=self._serve, args=[process], daemon=True).start()
 
-    def send(self, request: WorkRequest) -> Ticket:
+    def send(self, request: WorkerRequest) -> Ticket:
         with self._changed:
             ticket = Ticket(next(self._ids), self._queued)
             self._tickets[ticket.request_id] = ticket
@@ -98,9 +103,9 @@ class Pipes:
     def send_cancel(self, ticket: Ticket) -> None:
         with self._changed:
             if ticket.response is None:
-                self._queue(WorkRequest(request_id=ticket.request_id, cancel=True))
+                self._queue(WorkerRequest(request_id=ticket.request_id, cancel=True))
 
-    def _queue(self, request: WorkRequest) -> None:
+    def _queue(self, request: WorkerRequest) -> None:
         data = self._codec.encode(request)
         self._queued += len(data)
         self._unsent += data

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.execution.workers.instance import Instance
-from spawnfs.execution.workers.job import Limits, Recipe
+from spawnfs.execution.workers.instance import WorkerInstance
+from spawnfs.execution.workers.job import Limits, WorkerKey
 
 _log = logging.getLogger(__name__)
 _CLOSING_SECONDS = 5
@@ -18,7 +18,7 @@ _CLOSING_SECONDS = 5
 
 @dataclass(eq=False)
 class _Member:
-    instance: Instance
+    instance: WorkerInstance
     version: object
     users: int = 0
     last_used: float = 0
@@ -34,7 +34,7 @@ class Pool:
     A worker counts against them until it is gone, and one that is busy is never taken away.
     """
 
-    def __init__(self, make: Callable[[Recipe], Instance]) -> None:
+    def __init__(self, make: Callable[[WorkerKey], WorkerInstance]) -> None:
         self._make = make
         self._members: list[_Member] = []
         self._limits: Limits | None = None
@@ -43,8 +43,8 @@ class Pool:
 
     @contextlib.contextmanager
     def lease(
-        self, recipe: Recipe, version: object, limits: Limits, cancel: Cancel
-    ) -> Iterator[Instance]:
+        self, key: WorkerKey, version: object, limits: Limits, cancel: Cancel
+    ) -> Iterator[WorkerInstance]:
         """Waits for a worker with room. Those of the same key and another `version` retire."""
         with cancel.calling(self._wake), self._changed:
             self._limits = limits
@@ -52,7 +52,7 @@ class Pool:
                 cancel.check()
                 if self._closed:
                     raise SpawnfsError("the daemon is stopping")
-                if member := self._choose(recipe, version, limits):
+                if member := self._choose(key, version, limits):
                     break
                 self._changed.wait()
             member.users += 1
@@ -70,24 +70,24 @@ class Pool:
         with self._changed:
             self._changed.notify_all()
 
-    def _choose(self, recipe: Recipe, version: object, limits: Limits) -> _Member | None:
-        kin = [member for member in self._members if member.instance.recipe == recipe]
+    def _choose(self, key: WorkerKey, version: object, limits: Limits) -> _Member | None:
+        kin = [member for member in self._members if member.instance.key == key]
         for member in kin:
             if member.version != version:
                 member.retired = member.retired or "its tools changed"
         self._sweep()
         live = [member for member in kin if not member.retired]
         live.sort(key=lambda member: (not member.users, -member.last_used))
-        most = 1 if recipe.multiplex else limits.instances
+        most = 1 if key.multiplex else limits.instances
         for member in live[:most]:
             if member.users < member.instance.capacity:
                 return member
-        if len(live if recipe.multiplex else kin) >= most:
+        if len(live if key.multiplex else kin) >= most:
             return None
         if len(self._members) >= limits.total:
             self._shed(limits.total - 1)
             return None
-        self._members.append(_Member(self._make(recipe), version))
+        self._members.append(_Member(self._make(key), version))
         return self._members[-1]
 
     def _shed(self, keep: int) -> None:

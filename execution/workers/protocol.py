@@ -18,7 +18,7 @@ from spawnfs.base.varint import delimited, next_message
 from spawnfs.execution.workers import pb
 
 
-class WorkRequest(NamedTuple):
+class WorkerRequest(NamedTuple):
     arguments: Sequence[str] = ()
     inputs: Sequence[tuple[str, bytes]] = ()
     """Each view path, with its digest."""
@@ -27,7 +27,7 @@ class WorkRequest(NamedTuple):
     sandbox_dir: str = ""
 
 
-class WorkResponse(NamedTuple):
+class WorkerResponse(NamedTuple):
     exit_code: int = 0
     output: bytes = b""
     request_id: int = 0
@@ -44,10 +44,10 @@ class Codec(abc.ABC):
         """The caller adds to this what the worker writes. After a NoiseError it holds the noise."""
 
     @abc.abstractmethod
-    def encode(self, request: WorkRequest) -> bytes: ...
+    def encode(self, request: WorkerRequest) -> bytes: ...
 
     @abc.abstractmethod
-    def next_response(self) -> WorkResponse | None:
+    def next_response(self) -> WorkerResponse | None:
         """Takes one from `unread`, if all of it is there."""
 
 
@@ -56,7 +56,7 @@ class ProtoCodec(Codec):
     # first field, a short line of noise would wait for ever, and a long one could read as success.
     _FIRST_FIELD = re.compile(rb"[\x08\x12\x18]|\x20(?:[\x00\x01]|\Z)|\Z")
 
-    def encode(self, request: WorkRequest) -> bytes:
+    def encode(self, request: WorkerRequest) -> bytes:
         message = pb.WorkRequest(
             arguments=list(map(os.fsencode, request.arguments)),
             inputs=[pb.Input(path=os.fsencode(path), digest=sha) for path, sha in request.inputs],
@@ -66,7 +66,7 @@ class ProtoCodec(Codec):
         )
         return delimited(message.SerializeToString())
 
-    def next_response(self) -> WorkResponse | None:
+    def next_response(self) -> WorkerResponse | None:
         try:
             span = next_message(self.unread, 0, limits.CAPTURED_BYTES)
         except ValueError as error:
@@ -83,7 +83,7 @@ class ProtoCodec(Codec):
         except InputError:
             raise NoiseError("it is not a valid WorkResponse") from None
         del self.unread[:end]
-        return WorkResponse(found.exit_code, found.output, found.request_id, found.was_cancelled)
+        return WorkerResponse(found.exit_code, found.output, found.request_id, found.was_cancelled)
 
 
 class JsonCodec(Codec):
@@ -103,7 +103,7 @@ class JsonCodec(Codec):
         self._fed = 0
         """How much of `unread` the splitter has been given."""
 
-    def encode(self, request: WorkRequest) -> bytes:
+    def encode(self, request: WorkerRequest) -> bytes:
         fields = {
             "arguments": request.arguments,
             "inputs": [
@@ -117,7 +117,7 @@ class JsonCodec(Codec):
         given = {name: value for name, value in fields.items() if value}
         return json.dumps(given, separators=(",", ":")).encode() + b"\n"
 
-    def next_response(self) -> WorkResponse | None:
+    def next_response(self) -> WorkerResponse | None:
         try:
             frame = next(self._frames, None)
             if frame is None:
@@ -137,7 +137,7 @@ class JsonCodec(Codec):
         del self.unread[:size]
         self._fed -= size
 
-    def _decode(self, data: bytes) -> WorkResponse:
+    def _decode(self, data: bytes) -> WorkerResponse:
         values: list[Any] = []
         try:
             found = json.loads(data.decode(errors="replace"), strict=False)
@@ -151,7 +151,7 @@ class JsonCodec(Codec):
             raise NoiseError("it has none of a WorkResponse's fields")
         code, output, request_id, cancelled = values
         text = (output or "").encode(errors="replace")
-        return WorkResponse(code or 0, text, request_id or 0, bool(cancelled))
+        return WorkerResponse(code or 0, text, request_id or 0, bool(cancelled))
 
 
 CODECS: dict[str, type[Codec]] = {"proto": ProtoCodec, "json": JsonCodec}

@@ -1,7 +1,7 @@
 """Bounding waits that have no deadline of their own: on a disk, or on a process that is stopped.
 
 No timeout can be put on `read` or `stat`. So such work runs on a thread that can be left behind,
-while another thread spends its `Patience`. Only time in which this process does nothing is spent,
+while another thread spends its `StallTimer`. Only time in which this process does nothing is spent,
 so staging a million links is no wait, however short the spawn's timeout.
 """
 
@@ -25,7 +25,7 @@ class StalledError(SpawnfsError):
     pass
 
 
-class Patience:
+class StallTimer:
     """How much longer one piece of work may wait. Without a timeout, only cancelling ends it."""
 
     def __init__(self, timeout: float | None = None) -> None:
@@ -57,56 +57,58 @@ class Patience:
             raise StalledError(f"gave up after waiting {limit:.0f} s for {self.awaited}")
 
 
-_current: contextvars.ContextVar[Patience | None] = contextvars.ContextVar("patience", default=None)
+_current: contextvars.ContextVar[StallTimer | None] = contextvars.ContextVar(
+    "patience", default=None
+)
 
 
-def current() -> Patience:
+def current() -> StallTimer:
     """That of the calling thread. If nobody watches this thread, one that is never spent."""
-    return _current.get() or Patience()
+    return _current.get() or StallTimer()
 
 
 class awaiting:
     """One exchange with another process, which gets all the patience, and `extra` seconds more."""
 
     def __init__(self, whom: str, extra: float = 0) -> None:
-        self._patience = patience = current()
-        self._before, patience.awaited, patience.extra = patience.awaited, whom, extra
+        self._timer = timer = current()
+        self._before, timer.awaited, timer.extra = timer.awaited, whom, extra
 
     def __enter__(self) -> None:
-        self._patience.renew()
+        self._timer.renew()
 
     def __exit__(self, *_: object) -> None:
-        self._patience.awaited, self._patience.extra = self._before, 0
-        self._patience.renew()
+        self._timer.awaited, self._timer.extra = self._before, 0
+        self._timer.renew()
 
 
 @contextlib.contextmanager
 def excused() -> Iterator[None]:
     """A wait that keeps to the timeout, and to cancellation, by itself."""
-    patience = current()
-    patience.excuses += 1
-    patience.renew()
+    timer = current()
+    timer.excuses += 1
+    timer.renew()
     try:
         yield
     finally:
-        patience.excuses -= 1
+        timer.excuses -= 1
 
 
-class Errand(Generic[_T]):
+class BackgroundCall(Generic[_T]):
     """Runs `work` on a thread that can be left behind, and that does not keep the process alive."""
 
     def __init__(
-        self, work: Callable[[], _T], patience: Patience, ended: threading.Event | None = None
+        self, work: Callable[[], _T], timer: StallTimer, ended: threading.Event | None = None
     ) -> None:
         """`ended` is set at the end. Several errands may share one."""
-        self.patience = patience
+        self.timer = timer
         self._ended = ended or threading.Event()
         self._results: list[_T] = []
         self._errors: list[BaseException] = []
         threading.Thread(target=self._run, args=[work], daemon=True).start()
 
     def _run(self, work: Callable[[], _T]) -> None:
-        self.patience.adopt()
+        self.timer.adopt()
         try:
             self._results.append(work())
         except BaseException as error:
@@ -119,7 +121,7 @@ class Errand(Generic[_T]):
     def result(self, cancelled: Callable[[], bool] = lambda: False) -> _T:
         """Or StalledError. Unlike a wait on a disk, this one ends at any signal."""
         while not (self.is_done() or self._ended.wait(TICK_SECONDS)):
-            self.patience.spend(cancelled=cancelled())
+            self.timer.spend(cancelled=cancelled())
         if self._errors:
             raise self._errors[0]
         return self._results[0]

@@ -18,7 +18,7 @@ from spawnfs.checking.exemptions import Exemptions, find_stores, is_a_clue
 from spawnfs.checking.graph import Step
 from spawnfs.checking.judge import judge
 from spawnfs.checking.project import Project
-from spawnfs.checking.records import Record
+from spawnfs.checking.records import StepRecord
 from spawnfs.checking.suspects import Suspects
 from spawnfs.checking.verdict import Finding, Unchecked, Verdict
 from spawnfs.execution.tracing.accesses import Accesses
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from spawnfs.execution.spawns.options import Options
 
 
-class Built(Struct, kw_only=True):
+class BuildOutcome(Struct, kw_only=True):
     """What came of one build."""
 
     wanted: Set[Step]
@@ -44,7 +44,8 @@ class Check:
     """It brings `records` up to date. With `proves`, every step is replayed."""
 
     def __init__(
-        self, project: Project, records: dict[str, Record], built: Built, options: "Options",
+        self, project: Project, records: dict[str, StepRecord], built: BuildOutcome,
+        options: "Options",
         say: Callable[[str], None], *, proves: bool,
     ) -> None:  # fmt: skip
         self._project, self._records, self._built = project, records, built
@@ -83,7 +84,7 @@ class Check:
             if unobserved := list(filter(self._is_to_be_observed, self._steps)):
                 self._replay(unobserved, self._observe)
                 self._survey()
-            self._settle_doubts(set(unobserved))
+            self._settle_listings(set(unobserved))
             findings = self._judge()
             if self._settle_failures(findings) | self._settle_copies(findings):
                 findings = self._judge()
@@ -146,7 +147,7 @@ class Check:
                 self._keep(step, Accesses(is_complete=False)).trouble = str(error)
         return set(troubles)
 
-    def _keep(self, step: Step, accesses: Accesses) -> Record:
+    def _keep(self, step: Step, accesses: Accesses) -> StepRecord:
         earlier = self._records.get(step.id)
         record = intake.new_record(self._project, step, accesses, time.time_ns(), earlier)
         self._records[step.id] = record
@@ -164,7 +165,7 @@ class Check:
         seen = replace(seen, missed=frozenset(filter(is_a_clue, seen.missed)))
         self._keep(step, intake.trimmed(self._project, step, seen, made=None))
 
-    def _doubt(self, step: Step, record: Record) -> str | None:
+    def _unawaited_output(self, step: Step, record: StepRecord) -> str | None:
         """An output that the step may have wanted when it listed a directory."""
         accesses = record.accesses
         if not (accesses.listed or accesses.searched) or self._project.is_opaque(step, accesses):
@@ -172,7 +173,7 @@ class Check:
         listed = self._suspects.in_listings(step, accesses)
         return next((path for path in listed if path not in accesses.read), None)
 
-    def _settle_doubts(self, observed: Set[Step]) -> None:
+    def _settle_listings(self, observed: Set[Step]) -> None:
         def is_due(step: Step) -> bool:
             record = self._known.get(step)
             if not record or not record.accesses.is_complete or step in self._built.failed:
@@ -181,7 +182,7 @@ class Check:
                 return False
             if self._proves or step in observed:
                 return True
-            if not (record.needs or self._doubt(step, record)):
+            if not (record.needs or self._unawaited_output(step, record)):
                 return False
             return record.proved != self._suspects.fingerprint(step, record.accesses)
 
@@ -236,7 +237,7 @@ class Check:
                 record.accesses = replace(record.accesses, read=record.accesses.read | read)
         return bool(made)
 
-    def _looks_like_a_copy(self, path: str, record: Record) -> bool:
+    def _looks_like_a_copy(self, path: str, record: StepRecord) -> bool:
         project = self._project
         if not is_within(path, project.directory) or project.graph.maker(path):
             return False
@@ -262,6 +263,7 @@ class Check:
         why = obstacle or record.trouble
         if why and self._proves:
             return why
-        if why and (doubt := self._doubt(step, record)):
-            return f"it lists a directory that holds {doubt}, which it does not wait for, and {why}"
+        if why and (output := self._unawaited_output(step, record)):
+            holds = f"it lists a directory that holds {output}"
+            return f"{holds}, which it does not wait for, and {why}"
         return ""

@@ -17,7 +17,7 @@ from spawnfs.checking.graph import Step
 from spawnfs.checking.project import Project
 from spawnfs.checking.suspects import came_after
 from spawnfs.execution.tracing.accesses import Accesses
-from spawnfs.execution.tracing.spool import Heard
+from spawnfs.execution.tracing.spool import HeardCommand
 
 
 class Headers:
@@ -37,7 +37,7 @@ class Headers:
             and all(self._graph.are_ordered(maker, step) for maker in self._makers)
         )
 
-    def restored(self, step: Step, accesses: Accesses, heard: Heard) -> Accesses:
+    def restored(self, step: Step, accesses: Accesses, heard: HeardCommand) -> Accesses:
         """With what the listener let pass, as far as a judge needs it."""
         if heard.has_failed or not self.may_pass(step):  # The build files may have changed since.
             return replace(accesses, is_complete=False)

@@ -11,20 +11,22 @@ from spawnfs.checking.exemptions import is_a_clue, is_temporary
 from spawnfs.checking.graph import Step
 from spawnfs.checking.headers import Headers
 from spawnfs.checking.project import Project
-from spawnfs.checking.records import Record
+from spawnfs.checking.records import StepRecord
 from spawnfs.execution.tracing.accesses import NONE, Accesses, Paths
-from spawnfs.execution.tracing.spool import Heard
+from spawnfs.execution.tracing.spool import HeardCommand
 from spawnfs.staging.disk import status_of
 
 
-def take_in(project: Project, spool: Iterable[Heard], records: dict[str, Record]) -> set[Step]:
+def take_in(
+    project: Project, spool: Iterable[HeardCommand], records: dict[str, StepRecord]
+) -> set[Step]:
     """Updates `records`, and returns the steps that failed."""
     graph, locate, failed = project.graph, Locator("/"), set()
     written = {path for heard in spool for path in heard.paths("written")}
     written.update(*(record.accesses.written for record in records.values()))
     made = written | graph.generated.keys()
     names = {"packed-refs", *(path[path.rfind("/") + 1 :] for path in made | graph.holders)}
-    runs: dict[str, list[tuple[Heard, Accesses]]] = {}
+    runs: dict[str, list[tuple[HeardCommand, Accesses]]] = {}
     headers = Headers(project, made)
     for heard in spool:
         if steps := graph.with_command(heard.command):
@@ -92,10 +94,10 @@ def _together(runs: list[Accesses]) -> Accesses:
 
 
 def new_record(
-    project: Project, step: Step, accesses: Accesses, began_ns: int, earlier: Record | None
-) -> Record:
+    project: Project, step: Step, accesses: Accesses, began_ns: int, earlier: StepRecord | None
+) -> StepRecord:
     command = zlib.crc32(os.fsencode(step.command or ""))
-    record = Record(project.names_of_last_run(step), command, began_ns, accesses)
+    record = StepRecord(project.names_of_last_run(step), command, began_ns, accesses)
     if earlier is not None:
         before = earlier.accesses
         # A step that finds its undeclared output in place may leave it be, as a copy-if-different
@@ -110,11 +112,11 @@ def new_record(
     return record
 
 
-def _any_newer(paths: Collection[str], record: Record) -> bool:
+def _any_newer(paths: Collection[str], record: StepRecord) -> bool:
     return any((now := status_of(path)) and now.st_ctime_ns > record.began_ns for path in paths)
 
 
-def _was_made_unheard(project: Project, step: Step, record: Record) -> bool:
+def _was_made_unheard(project: Project, step: Step, record: StepRecord) -> bool:
     if not record.accesses.written.isdisjoint(step.outputs) or not project.covers(step.id):
         return False
     now = status_of(step.id)
@@ -124,7 +126,7 @@ def _was_made_unheard(project: Project, step: Step, record: Record) -> bool:
     return not is_within_any(os.path.realpath(step.id), record.accesses.written)
 
 
-def current(project: Project, records: Mapping[str, Record]) -> dict[Step, Record]:
+def current(project: Project, records: Mapping[str, StepRecord]) -> dict[Step, StepRecord]:
     """The records that are of their step's last run."""
     found = ((step, records.get(step.id)) for step in project.graph.commands)
     return {step: each for step, each in found if each and project.last_run(step) in each.runs}

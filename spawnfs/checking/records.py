@@ -26,7 +26,7 @@ _BYTES: dict[str, Any] = {"unicode_errors": "surrogateescape"}  # As a file name
 _DAMAGE = (ValueError, TypeError, msgspec.ValidationError, msgpack.UnpackException)
 
 
-class Record(Struct, omit_defaults=True, gc=False):
+class StepRecord(Struct, omit_defaults=True, gc=False):
     """Of one step's last run under spawnfs."""
 
     runs: list[str]
@@ -53,13 +53,13 @@ class Situation(Struct):
     """Of the build files and the build tool's logs."""
 
 
-class Last(Struct):
+class LastVerdict(Struct):
     situation: Situation
     verdict: Verdict
 
 
 class _Contents(Struct, array_like=True):
-    last: Last | None
+    last: LastVerdict | None
     records: bytes
     """Unpacked only if the verdict is out of date."""
 
@@ -100,20 +100,20 @@ class RecordFile:
             self._contents = msgspec.convert(msgpack.unpackb(packed, **_BYTES), _Contents)
 
     @property
-    def last(self) -> Last | None:
+    def last(self) -> LastVerdict | None:
         return self._contents.last
 
-    def records(self) -> dict[str, Record]:
+    def records(self) -> dict[str, StepRecord]:
         """By the step's id."""
         try:
             return msgspec.convert(
-                msgpack.unpackb(self._contents.records, **_BYTES), dict[str, Record]
+                msgpack.unpackb(self._contents.records, **_BYTES), dict[str, StepRecord]
             )
         except _DAMAGE:
             self._lose("are damaged")
             return {}
 
-    def save(self, records: dict[str, Record], last: Last | None = None) -> None:
+    def save(self, records: dict[str, StepRecord], last: LastVerdict | None = None) -> None:
         body = self._manifest + b"\0" + _pack(_Contents(last, _pack(records)))
         draft = f"{self._path}.{os.getpid()}"
         try:

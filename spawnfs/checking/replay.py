@@ -48,7 +48,7 @@ class Replayed(NamedTuple):
     made: dict[str, Written]
 
 
-class Surroundings:
+class Placement:
     """Where a view of a project appears, and what else its commands are given."""
 
     def __init__(self, project: Project) -> None:
@@ -101,7 +101,7 @@ class Replayer:
         self.project, self.runtime, self._cancel = project, runtime, cancel
         runtime.prober.only_replays = True
         self.backend, self.stager = runtime.prober.pair("linux-sandbox", "fuse-cached")
-        self.around = Surroundings(project)
+        self.around = Placement(project)
         shown = [(each, each) for each in self.around.named_in_tmp()]
         given = [pair for pair in runtime.policy.mounts if pair[1] != "/tmp"]
         self.policy = dataclasses.replace(

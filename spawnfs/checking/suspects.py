@@ -15,7 +15,7 @@ from spawnfs.checking.exemptions import Exemptions
 from spawnfs.checking.graph import Step
 from spawnfs.checking.makers import Makers
 from spawnfs.checking.project import Project
-from spawnfs.checking.records import Record
+from spawnfs.checking.records import StepRecord
 from spawnfs.execution.tracing.accesses import Accesses
 from spawnfs.staging.disk import status_of
 
@@ -102,7 +102,7 @@ class Suspects:
                     found.add(path)
         return found
 
-    def late(self, step: Step, record: Record) -> list[str]:
+    def late(self, step: Step, record: StepRecord) -> list[str]:
         """Those that were not built when a step began, or were built again since."""
         graph = self._graph
         late = [p for p in self.unordered(step, self._made) if came_after(p, record.began_ns)]

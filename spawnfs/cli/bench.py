@@ -12,7 +12,7 @@ from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.cli import flags
 
 
-@click.command("bench", cls=flags.Command)
+@click.command("bench", cls=flags.SwitchCommand)
 @click.argument("workloads", nargs=-1, metavar="[WORKLOAD | SPAWNS.json | DIR/build.ninja]...")
 @click.option("--list", "list_them", is_flag=True, help="List the built-in workloads.")
 @click.option("--all", "everything", is_flag=True, help="Run every built-in workload.")
@@ -43,7 +43,7 @@ from spawnfs.cli import flags
     "-j", "--jobs", type=click.IntRange(min=1), metavar="N",
     help="Spawns to run at once. [default: 1, unless the workload says]",
 )  # fmt: skip
-@flags.with_flags(flags.REACH, flags.HERMETIC, flags.AT_EXECROOT)
+@flags.with_flags(flags.HOST_ACCESS, flags.HERMETIC, flags.AT_EXECROOT)
 def command(
     workloads: Sequence[str], list_them: bool, everything: bool, targets: bool,
     designs: Sequence[str], repeats: int | None, scale: float, scratch: str | None,

@@ -47,7 +47,7 @@ GENERAL = [
         "local_termination_grace_seconds", "S", "From SIGTERM to SIGKILL at a timeout.", _SECONDS
     ),
 ]
-REACH = [
+HOST_ACCESS = [
     _value("sandbox_base", "DIR", "Where sandboxes are made."),
     _switch("sandbox_default_allow_network", "Whether spawns reach the network, unless they say."),
     _many("sandbox_writable_path", "PATH", "A host path that spawns may write."),
@@ -60,7 +60,7 @@ HERMETIC = [
 ]
 AT_EXECROOT = [_switch("sandbox_at_execroot", "Show the view at the execroot's own path.")]
 SANDBOX = [
-    *REACH,
+    *HOST_ACCESS,
     *HERMETIC,
     _switch("sandbox_debug", "Keep each sandbox, and print how to open a shell in it."),
 ]
@@ -129,7 +129,7 @@ def expand_switch(word: str) -> str:
     return word
 
 
-class Command(click.Command):
+class SwitchCommand(click.Command):
     """One that takes each spelling of a switch."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -11,13 +11,13 @@ from spawnfs.base.errors import InputError, UnavailableError
 from spawnfs.base.python import original_environment, restore_signals
 from spawnfs.cli import flags
 from spawnfs.cli.messages import say
-from spawnfs.frontends.ninja.build import Build
-from spawnfs.frontends.ninja.request import Request
+from spawnfs.frontends.ninja.build import NinjaBuild
+from spawnfs.frontends.ninja.request import NinjaRequest
 
 _PASSED_ON = ("-C", "-f", "-j", "-k", "-l", "-d", "-w")
 
 
-class _Ninja(flags.Command):
+class _Ninja(flags.SwitchCommand):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """All that follows `-t` is a tool's, and no option of Ninja's."""
         flagged = args[: args.index("--")] if "--" in args else args
@@ -55,7 +55,7 @@ class _Ninja(flags.Command):
     "--source_dir", multiple=True, metavar="DIR", type=click.Path(exists=True, file_okay=False),
     help="Where the sources are. Repeatable. [default: found from the build files]",
 )  # fmt: skip
-@flags.with_flags(flags.REACH)
+@flags.with_flags(flags.HOST_ACCESS)
 @click.pass_context
 def command(
     ctx: click.Context, /, targets: Sequence[str], check: bool, prove: bool, confine: bool,
@@ -70,7 +70,7 @@ def command(
     words = [word for flag, each in values.items() for value in each for word in (flag, value)]
     words += [f"--{name}" for name in ("verbose", "quiet", "version") if given.pop(name)]
     words += ["-n"] * given.pop("n")
-    request = Request(
+    request = NinjaRequest(
         directory=os.path.realpath((".", *values["-C"])[-1]), env=original_environment(),
         manifest=("build.ninja", *values["-f"])[-1], flags=words, targets=targets,
         source_dirs=[os.path.realpath(each) for each in source_dir], ignored=ignore,
@@ -90,7 +90,7 @@ def command(
 
     jobs = ("", *values["-j"])[-1]
     options = flags.to_options({**given, "jobs": int(jobs) or None if jobs.isdecimal() else None})
-    code, verdict = Build(request, options, say).run(may_step_aside=not wants_a_verdict)
+    code, verdict = NinjaBuild(request, options, say).run(may_step_aside=not wants_a_verdict)
     if verdict is None:
         return code
 
@@ -104,6 +104,6 @@ def command(
     return code or int(check and not verdict.is_clean)
 
 
-def _become(request: Request, tool: Sequence[str]) -> NoReturn:
+def _become(request: NinjaRequest, tool: Sequence[str]) -> NoReturn:
     restore_signals()
     os.execve(request.ninja, [*request.argv, *tool], request.ninjas_env)

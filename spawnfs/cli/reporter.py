@@ -77,8 +77,8 @@ class Reporter:
                     print(f"  {kind:<10} … --json lists all {len(paths)}", file=sys.stderr)
             if discovers and not self._source:
                 say(_missing_flags(result.details["flags"]))
-                for doubt in attempt.doubts:
-                    say(doubt)
+                for caveat in attempt.caveats:
+                    say(caveat)
 
     def _hint(self, message: str) -> None:
         """A run gives one at most."""
@@ -91,11 +91,11 @@ class Reporter:
         if self._as_json:
             return
         statuses = collections.Counter(result.status for result in results)
-        ways = collections.Counter(
+        used = collections.Counter(
             " with ".join(filter(None, (result.strategy, result.stager))) for result in results
         )
         counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
-        how = ", ".join(f"{count} {way}" for way, count in ways.items() if way)
+        how = ", ".join(f"{count} {way}" for way, count in used.items() if way)
         say(f"{counts or 'no spawns'} in {seconds:.2f} s" + (f" ({how})" if how else ""))
 
 

@@ -41,7 +41,7 @@ def _with_links(paths: Sequence[str], links: Sequence[str], execroot: str) -> di
     return inputs
 
 
-class _Run(flags.Command):
+class _Run(flags.SwitchCommand):
     """click drops the `--` that tells a command from a spawn file, so it is split off first."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

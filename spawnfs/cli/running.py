@@ -35,7 +35,7 @@ def run_plain(spawn: Spawn) -> int:
     started, options = time.perf_counter(), Options()
     reporter = Reporter(1, "", options, as_json=False)
     with Executor(options, reporter.warn) as executor:
-        executor.runtime.prober.presumes = True
+        executor.runtime.prober.skips_trials = True
         attempt = executor.run_one(spawn, ".", Cancel(), _STANDARD_STREAMS)
         reporter.ended(attempt)
     reporter.summarise([attempt.result], time.perf_counter() - started)

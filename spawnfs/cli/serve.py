@@ -17,7 +17,7 @@ from spawnfs.cli.messages import say
 from spawnfs.execution.remote.extra import require_grpc
 
 
-@click.command("serve", cls=flags.Command)
+@click.command("serve", cls=flags.SwitchCommand)
 @click.option(
     "--listen",
     metavar="unix:PATH | HOST:PORT",

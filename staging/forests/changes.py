@@ -5,14 +5,14 @@ import stat
 from collections.abc import Iterable
 
 from spawnfs.staging.disk import status_of
-from spawnfs.staging.forests.listing import Copy, Entry, Listing
+from spawnfs.staging.forests.listing import CopyWithMode, Entry, Listing
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.outputs.dropped import Dropped
 from spawnfs.vfs.freshness import may_be_after
 from spawnfs.vfs.tree import Content, Symlink
 
 
-class Inspection:
+class ForestChanges:
     """Of the tree at `root`, which held just `listing` and the outputs' places at `began`."""
 
     def __init__(self, root: str, layout: Layout, listing: Listing, began: int) -> None:
@@ -58,14 +58,16 @@ class Inspection:
         for prefix in prefixes:
             if not prefix.startswith(self._sealed):
                 for name, entry in self._listing.directories.get(prefix, {}).items():
-                    if isinstance(entry, str | Copy) and self._was_written(prefix + name, entry):
+                    if isinstance(entry, str | CopyWithMode) and self._was_written(
+                        prefix + name, entry
+                    ):
                         self.dropped.edited.append(prefix + name)
 
     def _mirrors(self, view_path: str) -> bool:
         path = f"{self._root}/{view_path}"
         return os.path.islink(path) and os.readlink(path) == f"{self._layout.execroot}/{view_path}"
 
-    def _was_written(self, view_path: str, entry: str | Copy) -> bool:
+    def _was_written(self, view_path: str, entry: str | CopyWithMode) -> bool:
         now = status_of(f"{self._root}/{view_path}")
         if now is None or not stat.S_ISREG(now.st_mode) or not may_be_after(now, self._began):
             return False
@@ -81,7 +83,7 @@ class Inspection:
 def _is_of_its_kind(item: os.DirEntry[str], entry: Entry, are_links: bool) -> bool:
     if entry is None:
         return item.is_dir(follow_symlinks=False)
-    if isinstance(entry, Content | Copy) or (isinstance(entry, str) and not are_links):
+    if isinstance(entry, Content | CopyWithMode) or (isinstance(entry, str) and not are_links):
         return item.is_file(follow_symlinks=False)
     target = entry.target if isinstance(entry, Symlink) else entry
     return item.is_symlink() and os.readlink(item.path) == target

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from spawnfs.vfs.inotify import GONE, STATUS, WRITTEN, Inotify
 
 
-class Tripwire:
+class FileWatch:
     """It watches each file itself, and so hears of changes that are made through a hard link."""
 
     def __init__(self) -> None:

@@ -6,11 +6,11 @@ import os
 import time
 from collections.abc import Collection, Iterator
 
-from spawnfs.daemon.client import SharedClient
+from spawnfs.daemon.client import ClientPool
 from spawnfs.staging.area import Area
-from spawnfs.staging.forests.changes import Inspection
+from spawnfs.staging.forests.changes import ForestChanges
 from spawnfs.staging.forests.listing import (
-    Copy,
+    CopyWithMode,
     Listing,
     build,
     listing_of,
@@ -24,13 +24,13 @@ from spawnfs.staging.read_only import WriteWatch
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import ChangingView
 from spawnfs.vfs.freshness import is_intact, stamp
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import ViewReport
 from spawnfs.vfs.tree import Content
 from spawnfs.vfs.walk import Summaries, Summarise
 
 
 class PhysicalStager(Stager):
-    def __init__(self, area: Area, daemon: SharedClient) -> None:
+    def __init__(self, area: Area, daemon: ClientPool) -> None:
         super().__init__(area, daemon)
         self.listings: Summaries[Listing] = Summaries(area.off_limits)
         self.stamped_listings: Summaries[Listing] = Summaries(area.off_limits)
@@ -50,7 +50,7 @@ class PhysicalStager(Stager):
             return functools.partial(with_links_rerouted, layout, summarise)
         return summarise
 
-    def teach(self, collector: Collector, listing: Listing) -> None:
+    def identify_inputs(self, collector: Collector, listing: Listing) -> None:
         """Shows `collector` how to know this stager's stand-in for an input, among the outputs."""
 
     def view(self, layout: Layout, kept: str | None = None) -> "Forest":
@@ -99,7 +99,7 @@ class Forest(ChangingView):
 
     def _read_only_contents(self) -> Iterator[tuple[str, bool]]:
         prefixes = self.layout.read_only_prefixes
-        files = (Content, Copy, str) if self._stager.real_files else (Content, Copy)
+        files = (Content, CopyWithMode, str) if self._stager.real_files else (Content, CopyWithMode)
         for prefix, entries in self.listing.directories.items():
             if prefix.startswith(prefixes):
                 yield prefix[:-1], True
@@ -111,8 +111,8 @@ class Forest(ChangingView):
         files = (entry for _, entry in self.listing.entries() if isinstance(entry, str))
         return [path for path in files if os.path.dirname(path) in directories]
 
-    def _check_inputs(self) -> Report:
-        report, relinked = Report(), self._stager.relinks
+    def _check_inputs(self) -> ViewReport:
+        report, relinked = ViewReport(), self._stager.relinks
         for states in self.listing.states:
             for path, (view_path, before) in states.items():
                 try:
@@ -126,7 +126,7 @@ class Forest(ChangingView):
         return report
 
     def dropped(self) -> Dropped:
-        inspection = Inspection(self.root, self.layout, self.listing, self._filled_at)
+        inspection = ForestChanges(self.root, self.layout, self.listing, self._filled_at)
         self._touched = inspection.places() | self._changed_directories(inspection)
         inspection.look_at_entries(self._touched, are_links=not self._stager.real_files)
         if self._stager.real_files:
@@ -134,7 +134,7 @@ class Forest(ChangingView):
             inspection.look_at_files(self.listing.directories if everywhere else self._touched)
         return inspection.dropped
 
-    def _changed_directories(self, inspection: Inspection) -> set[str]:
+    def _changed_directories(self, inspection: ForestChanges) -> set[str]:
         return set(filter(inspection.is_new, self.listing.directories))
 
     def _may_be_written(self) -> bool:
@@ -143,5 +143,5 @@ class Forest(ChangingView):
 
     def collector(self) -> Collector:
         collector = super().collector()
-        self._stager.teach(collector, self.listing)
+        self._stager.identify_inputs(collector, self.listing)
         return collector

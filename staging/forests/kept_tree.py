@@ -13,7 +13,14 @@ from typing import Any
 from spawnfs.base.errors import InputError
 from spawnfs.daemon import wire
 from spawnfs.staging.disk import mount_within
-from spawnfs.staging.forests.listing import Copy, Entries, Entry, Listing, open_directory, place
+from spawnfs.staging.forests.listing import (
+    CopyWithMode,
+    Entries,
+    Entry,
+    Listing,
+    open_directory,
+    place,
+)
 from spawnfs.staging.removal import remove
 from spawnfs.staging.stagers.symlink import SymlinkStager
 from spawnfs.vfs.folder import PLAIN_DIRECTORY
@@ -99,7 +106,7 @@ class KeptTree:
             for name, entry in wanted.items():
                 if have.get(name, False) != entry:
                     place(entry, name, directory, place_file)
-                    if isinstance(entry, Content | Copy):
+                    if isinstance(entry, Content | CopyWithMode):
                         self._with_files.add(prefix)
             self._seal(prefix, directory)
         finally:

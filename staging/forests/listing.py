@@ -14,14 +14,14 @@ from spawnfs.vfs.tree import Content, Symlink
 from spawnfs.vfs.walk import Summarise
 
 
-class Copy(Struct, frozen=True):
+class CopyWithMode(Struct, frozen=True):
     """A file that must be copied, since it is to have another mode than its source."""
 
     path: str
     mode: int
 
 
-Entry: TypeAlias = str | Copy | Symlink | Content | None
+Entry: TypeAlias = str | CopyWithMode | Symlink | Content | None
 """A string is a file's real path, and None is a directory."""
 Entries: TypeAlias = dict[str, Entry]
 PlaceFile: TypeAlias = Callable[[str, str, int], None]
@@ -90,10 +90,10 @@ def with_links_rerouted(
     return listing
 
 
-def _file(found: OnDisk) -> str | Copy:
+def _file(found: OnDisk) -> str | CopyWithMode:
     if type(found.source) is str or (mode := input_mode(found)) == found.status.st_mode & 0o777:
         return found.path
-    return Copy(found.path, mode)
+    return CopyWithMode(found.path, mode)
 
 
 def place(entry: Entry, name: str, directory: int, place_file: PlaceFile) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Set
 from typing import ClassVar
 
 from spawnfs.base.errors import InputError
-from spawnfs.daemon.client import SharedClient
+from spawnfs.daemon.client import ClientPool
 from spawnfs.staging.area import Area, made_in, make_locked, try_lock
-from spawnfs.staging.forests.changes import Inspection
+from spawnfs.staging.forests.changes import ForestChanges
 from spawnfs.staging.forests.forest import Forest, PhysicalStager
 from spawnfs.staging.forests.kept_tree import KeptTree, Sample, read_summary
 from spawnfs.staging.forests.listing import Listing
@@ -48,7 +48,7 @@ class _ReusedForest(Forest):
         sealed = self._watch and self.layout.sealed and not self._watch.faults()
         return self._tree.changed(self.layout.read_only_prefixes if sealed else ())
 
-    def _changed_directories(self, inspection: Inspection) -> set[str]:
+    def _changed_directories(self, inspection: ForestChanges) -> set[str]:
         return self._changed()
 
     def _may_be_written(self) -> bool:
@@ -77,7 +77,7 @@ class ReusingStager(PhysicalStager):
     prefix: ClassVar[str]
     """Of the names of its trees."""
 
-    def __init__(self, area: Area, daemon: SharedClient) -> None:
+    def __init__(self, area: Area, daemon: ClientPool) -> None:
         super().__init__(area, daemon)
         self._idle: list[KeptTree] = []
         self._lock = threading.Lock()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from spawnfs.staging.disk import is_hollow
+from spawnfs.staging.disk import holds_no_file
 from spawnfs.staging.layout import Layout
 
 
@@ -22,7 +22,7 @@ class Dropped(Struct, omit_defaults=True):
     def add_new(self, root: str, view_path: str, *, is_directory: bool) -> None:
         if not is_directory:
             self.undeclared.append(view_path)
-        elif not is_hollow(f"{root}/{view_path}"):
+        elif not holds_no_file(f"{root}/{view_path}"):
             self.undeclared.append(f"{view_path}/")
 
 

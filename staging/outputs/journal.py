@@ -10,7 +10,7 @@ import stat
 from collections.abc import Callable
 
 from spawnfs.base.errors import describe
-from spawnfs.staging.disk import is_hollow, is_link_free, status_of
+from spawnfs.staging.disk import holds_no_file, is_link_free, status_of
 from spawnfs.staging.outputs.ledger import Ledger
 from spawnfs.staging.removal import remove
 
@@ -91,7 +91,7 @@ class Journal:
         """Raises, and keeps `held`, if any file has taken its place."""
         path = os.readlink(self._note(held))
         parent = os.path.dirname(path)
-        if not is_link_free(parent) or not is_hollow(path):
+        if not is_link_free(parent) or not holds_no_file(path):
             raise FileExistsError(errno.EEXIST, "something else has taken its place", path)
         remove(path)
         os.makedirs(parent, exist_ok=True)

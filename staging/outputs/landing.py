@@ -17,8 +17,8 @@ from spawnfs.base.paths import is_within
 from spawnfs.staging.area import Area, DiskFullError
 from spawnfs.staging.disk import (
     below,
+    holds_no_file,
     is_directory,
-    is_hollow,
     is_link_free,
     mount_within,
     status_of,
@@ -83,12 +83,12 @@ class Landing:
         """Returns the outputs that landed. If any is refused, none does."""
         self._require_room([collected.directory], collected, succeeded)
         moves = {}
-        with contextlib.ExitStack() as passages:
+        with contextlib.ExitStack() as parents:
             for output in collected.outputs:
                 with _naming(output):
                     new, path = f"{collected.directory}/{output}", self._destination(output)
                     made_for_it = _missing_parents(new, path)
-                    passages.enter_context(self._passage(output, os.path.dirname(path)))
+                    parents.enter_context(self._parents_of(output, os.path.dirname(path)))
                     for in_view, parent in made_for_it:
                         narrow(parent, os.lstat(in_view).st_mode)
                     if self._replaces(output, new, path, path, succeeded):
@@ -151,10 +151,10 @@ class Landing:
                 raise
 
     @contextlib.contextmanager
-    def _passage(self, output: str, directory: str) -> Iterator[None]:
+    def _parents_of(self, output: str, directory: str) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(self._area.passages.to(directory, self._execroot))
+                stack.enter_context(self._area.parents.to(directory, self._execroot))
             except SpawnfsError as error:
                 raise SpawnfsError(f"output {output!r}: {error}") from None
             yield
@@ -166,7 +166,7 @@ class Landing:
         if not succeeded:
             # Its directories, and copies of its inputs, were there before it started.
             is_copy = output in self._originals or self._layout.seed_at(output) is not None
-            if is_copy or is_hollow(new):
+            if is_copy or holds_no_file(new):
                 return False
             if not is_tree and not status.st_size and status_of(old):
                 return False
@@ -197,7 +197,7 @@ class InPlaceLanding(Landing):
             for output in self._layout.all_outputs:
                 with _naming(output):
                     path = destination_of(self._execroot, output)
-                    stack.enter_context(self._passage(output, os.path.dirname(path)))
+                    stack.enter_context(self._parents_of(output, os.path.dirname(path)))
                     if status_of(path):
                         self._held[output] = self._area.journal.set_aside(path)
                     self._paths[output] = path
@@ -209,7 +209,7 @@ class InPlaceLanding(Landing):
                 if any(is_within(directory, output) for output in self._layout.output_dirs):
                     os.makedirs(path, exist_ok=True)
                 else:
-                    stack.enter_context(self._passage(directory, path))
+                    stack.enter_context(self._parents_of(directory, path))
             self._stack = stack.pop_all()
         return self
 

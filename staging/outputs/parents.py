@@ -34,7 +34,7 @@ class _Use(Struct):
     undo: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
 
-class Passages:
+class OutputParents:
     """Spawns share directories, so a change to one is undone when the last of them leaves it."""
 
     def __init__(self, journal: Journal, ledger: Ledger) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from spawnfs.staging.files import copy_from, open_input
-from spawnfs.staging.forests.file_watch import Tripwire
+from spawnfs.staging.forests.file_watch import FileWatch
 from spawnfs.staging.forests.kept_tree import KeptTree
 from spawnfs.staging.forests.listing import Entry, Listing, listing_of, open_directory
 from spawnfs.staging.forests.reuse import ReusingStager
@@ -60,7 +60,7 @@ class _KeptCopies(KeptTree):
         self._young: list[tuple[str, str]] = []
         """Those so new when their command began that a write may have left the stamp as it was."""
         self._with_spent: set[str] = set()
-        self._wire = Tripwire()
+        self._watch = FileWatch()
         self._spawns = 0
 
     def weight(self) -> int:
@@ -72,13 +72,13 @@ class _KeptCopies(KeptTree):
         )
 
     def may_be_written(self) -> bool:
-        return not self._wire.is_quiet()
+        return not self._watch.is_quiet()
 
     def reconcile(self, listing: Listing, *, in_use: bool = False) -> None:
         self._compare_young()
         if in_use:  # A process that stays could write through a mapping, which trips nothing.
-            self._wire.close()
-        is_quiet = self._wire.was_quiet()
+            self._watch.close()
+        is_quiet = self._watch.was_quiet()
         top = open_directory(self.root)
         try:
             suspects = self._with_spent if is_quiet else self.held.keys()
@@ -89,29 +89,29 @@ class _KeptCopies(KeptTree):
         self._with_spent, known = set(), len(self._young)
         super().reconcile(listing)
         if not in_use:
-            self._set_wire(self._young[known:])
+            self._watch_copies(self._young[known:])
         self._young = [
             (prefix, name)
             for prefix, name in self._young
             if (seen := self._stamps.get(prefix, {}).get(name)) and is_racy(seen)
         ]
 
-    def _set_wire(self, new: Iterable[tuple[str, str]]) -> None:
+    def _watch_copies(self, new: Iterable[tuple[str, str]]) -> None:
         """From the second spawn of a run, as it costs more than one look at each copy does."""
         self._spawns += 1
-        if self._spawns > 1 and not self._wire.is_set:
+        if self._spawns > 1 and not self._watch.is_set:
             new = (
                 (prefix, name)
                 for prefix, entries in self.held.items()
                 for name, entry in entries.items()
                 if type(entry) is str
             )
-        if self._wire.is_set or self._spawns % _SPAWNS_BETWEEN_TRIES == 2:
-            self._wire.add([f"{self.root}/{prefix}{name}" for prefix, name in new])
-            self._wire.was_quiet()  # What it has heard so far was our own doing.
+        if self._watch.is_set or self._spawns % _SPAWNS_BETWEEN_TRIES == 2:
+            self._watch.add([f"{self.root}/{prefix}{name}" for prefix, name in new])
+            self._watch.was_quiet()  # What it has heard so far was our own doing.
 
     def close(self) -> None:
-        self._wire.close()
+        self._watch.close()
         super().close()
 
     def _spend(self, prefix: str, name: str) -> None:

@@ -4,11 +4,11 @@ from spawnfs.base.paths import ancestors
 from spawnfs.daemon import wire
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.read_only import WriteWatch
-from spawnfs.staging.stagers.virtual import Served, VirtualStager
+from spawnfs.staging.stagers.virtual import VirtualStager, VirtualView
 from spawnfs.staging.view import ChangingView
 
 
-class _Mapped(Served, ChangingView):
+class _FuseView(VirtualView, ChangingView):
     def _stage(self) -> None:
         self._take_sandbox()
         self.root = self._serve(self.written)
@@ -37,7 +37,7 @@ class FuseStager(VirtualStager):
     def changes_views(self) -> bool:
         """Whether `show` works, which depends on the daemon's binding."""
         with self.daemon.borrowed() as client:
-            return bool(client.call(wire.Mount(self.filesystem)).get("changes_views", True))
+            return bool(client.call(wire.EnsureMount(self.filesystem)).get("changes_views", True))
 
-    def view(self, layout: Layout, kept: str | None = None) -> Served:
-        return _Mapped(self, layout, kept)
+    def view(self, layout: Layout, kept: str | None = None) -> VirtualView:
+        return _FuseView(self, layout, kept)

@@ -6,10 +6,10 @@ import sys
 
 from spawnfs.base.errors import UnavailableError
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.stagers.virtual import Served, VirtualStager
+from spawnfs.staging.stagers.virtual import VirtualStager, VirtualView
 
 
-class _Overlaid(Served):
+class _OverlayView(VirtualView):
     def _stage(self) -> None:
         self._take_sandbox()
         self.lower = self._serve(None)
@@ -44,5 +44,5 @@ class FuseCachedStager(VirtualStager):
             )
         super().probe()
 
-    def view(self, layout: Layout, kept: str | None = None) -> Served:
-        return _Overlaid(self, layout, kept)
+    def view(self, layout: Layout, kept: str | None = None) -> VirtualView:
+        return _OverlayView(self, layout, kept)

@@ -25,7 +25,7 @@ class HardlinkStager(PhysicalStager):
     def exposes_sources(self, layout: Layout) -> bool:
         return True
 
-    def teach(self, collector: Collector, listing: Listing) -> None:
+    def identify_inputs(self, collector: Collector, listing: Listing) -> None:
         @functools.cache
         def sources() -> set[tuple[int, int]]:
             return {which_file(seen) for each in listing.states for _, seen in each.values()}

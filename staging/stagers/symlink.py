@@ -20,7 +20,7 @@ class SymlinkStager(PhysicalStager):
     def exposes_sources(self, layout: Layout) -> bool:
         return layout.guard
 
-    def teach(self, collector: Collector, listing: Listing) -> None:
+    def identify_inputs(self, collector: Collector, listing: Listing) -> None:
         @functools.cache
         def targets() -> set[object]:
             return {entry for _, entry in listing.entries()}

@@ -12,7 +12,7 @@ from spawnfs.staging.outputs.dropped import Dropped, strays
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
 from spawnfs.vfs.mounting import is_mounted, require_fuse
-from spawnfs.vfs.report import SEEN, Report
+from spawnfs.vfs.report import SEEN, ViewReport
 from spawnfs.vfs.tree import Dir, merge, nest
 
 
@@ -29,7 +29,7 @@ class VirtualStager(Stager):
         # A daemon that was started in another mount namespace is replaced, if it is idle.
         for may_replace in (True, False):
             with self.daemon.borrowed() as client:
-                path = client.call(wire.Mount(self.filesystem))["path"]
+                path = client.call(wire.EnsureMount(self.filesystem))["path"]
                 with stalls.awaiting("the daemon"):
                     if is_mounted(path):
                         return
@@ -41,7 +41,7 @@ class VirtualStager(Stager):
         )
 
 
-class Served(View):
+class VirtualView(View):
     """A view of the daemon's. It has a connection to itself, and goes if that is lost."""
 
     def __init__(self, stager: VirtualStager, layout: Layout, kept: str | None = None) -> None:
@@ -74,11 +74,11 @@ class Served(View):
                     self._client.call(wire.DefineSet(each.id, tree, each.merkle))
         raise SpawnfsError("the daemon cannot hold all of this spawn's input sets at once")
 
-    def _check_inputs(self) -> Report:
+    def _check_inputs(self) -> ViewReport:
         reply = self._client.call(wire.CheckView(self._name))
         seen = {key: set(reply[key]) for key in SEEN if key in reply}
         self.removed = seen.get("removed", ())
-        return Report(list(reply["faults"]), **seen)
+        return ViewReport(list(reply["faults"]), **seen)
 
     def dropped(self) -> Dropped:
         if not self.removed and next(strays(self.written, self.layout), None) is None:

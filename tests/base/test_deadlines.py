@@ -14,7 +14,7 @@ import pytest
 import spawnfs
 from spawnfs.base import stalls
 from tests.support.project import eventually, processes_of, sh, sleep_marker
-from tests.support.routes import FUSE, Way, wait_for
+from tests.support.routes import FUSE, Route, wait_for
 from tests.support.slow_disk import slow_disk
 
 HANG = 40
@@ -50,12 +50,12 @@ def stopped(processes):
 def test_a_slow_file_delays_only_its_readers(alone, room, request, monkeypatch, name, operation):
     if name == "mfusepy":
         monkeypatch.setenv("SPAWNFS_FUSE_BINDING", name)
-    way = Way(alone, name.replace("mfusepy", "fuse"), request)
-    way.write({"plain": "p"})
+    route = Route(alone, name.replace("mfusepy", "fuse"), request)
+    route.write({"plain": "p"})
     options = {"keep_going": True, "jobs": 2, "local_termination_grace_seconds": 0.1}
     inputs = {"quick": f"{room}/disk/quick", "plain": "plain"}
-    slow = way.spawn("cat slow", {"slow": f"{room}/disk/slow"}, timeout=1)
-    others = [way.spawn("cat quick plain", inputs, timeout=HANG) for _ in range(3)]
+    slow = route.spawn("cat slow", {"slow": f"{room}/disk/slow"}, timeout=1)
+    others = [route.spawn("cat quick plain", inputs, timeout=HANG) for _ in range(3)]
     with ThreadPoolExecutor() as pool, slow_disk(room / "disk", operation) as began:
         (room / "disk/quick").stat()  # That disk looks up one new name at a time.
         run = pool.submit(alone.run, [slow, *others], **options)
@@ -164,42 +164,42 @@ def test_an_idle_launcher_is_stopped(project):
 
 @pytest.mark.parametrize("name", ["worker", "remote"])
 def test_another_process_is_stopped_while_it_runs_the_spawn(alone, room, request, name):
-    way = Way(alone, name, request)
-    way.write({"out": "earlier"})
-    way.said("true")
+    route = Route(alone, name, request)
+    route.write({"out": "earlier"})
+    route.said("true")
     if name == "worker":
         others = processes_of(alone.home, word="spawnfs.host_process")
     else:
         others = [psutil.Process(request.getfixturevalue("server").process.pid)]
     marker = sleep_marker(61)
     with ThreadPoolExecutor() as pool:
-        run = pool.submit(way.run, f"sleep {marker}", outputs=["out"], timeout=4)
+        run = pool.submit(route.run, f"sleep {marker}", outputs=["out"], timeout=4)
         eventually(lambda: processes_of(marker))
         with stopped(others):
             result = run.result(HANG)
-    assert (result.status, way.read("out")) == ("timeout", "earlier")
+    assert (result.status, route.read("out")) == ("timeout", "earlier")
     assert "gave up after waiting" in result.error
 
 
 def test_the_daemon_of_a_server_is_stopped(project, request):
-    way = Way(project, "remote", request)
-    way.said("true")
+    route = Route(project, "remote", request)
+    route.said("true")
     with ThreadPoolExecutor() as pool, stopped([psutil.Process(project.status()["pid"])]):
-        result = pool.submit(way.run, "true", {"remote_retries": 0}, timeout=1).result(HANG)
+        result = pool.submit(route.run, "true", {"remote_retries": 0}, timeout=1).result(HANG)
     assert "waiting 5 s for the daemon" in result.error
 
 
 @pytest.mark.parametrize("name", ["worker", "remote"])
 def test_waiting_in_a_queue_is_no_stall(project, request, impatient, name):
-    way = Way(project, name, request)
-    way.said("true")
+    route = Route(project, name, request)
+    route.said("true")
     marker = sleep_marker(4.5)
-    first = [way.spawn(f"sleep {marker}") for _ in range(1 if name == "worker" else 4)]
+    first = [route.spawn(f"sleep {marker}") for _ in range(1 if name == "worker" else 4)]
     options = {"jobs": 5, "worker_max_instances": 1}
     with ThreadPoolExecutor() as pool:
         run = pool.submit(project.run, first, **options)
         eventually(lambda: processes_of(marker, word="sleep"))
-        assert way.run("true", options, timeout=1).status == "ok"
+        assert route.run("true", options, timeout=1).status == "ok"
         assert {result.status for result in run.result(HANG)} == {"ok"}
 
 
@@ -207,7 +207,7 @@ def test_work_is_no_wait(impatient, monkeypatch):
     clock = {"wall": 0.0, "cpu": 0.0}
     monkeypatch.setattr(stalls.time, "monotonic", lambda: clock["wall"])
     monkeypatch.setattr(stalls.time, "process_time", lambda: clock["cpu"])
-    limit = stalls.Patience(0.1)
+    limit = stalls.StallTimer(0.1)
 
     def passes(wall, cpu=0.0):
         clock.update(wall=clock["wall"] + wall, cpu=clock["cpu"] + cpu)

@@ -14,7 +14,7 @@ from spawnfs.base.services.service import short_address
 from spawnfs.daemon import wire
 from tests.support.host import require_engine
 from tests.support.project import Project, sh
-from tests.support.routes import Way, fingerprints
+from tests.support.routes import Route, fingerprints
 
 SANDBOXES = ["run-2024/notes", "debug-old/notes", "tree-of-life/notes", "run-0123456789abcdef/x"]
 BYSTANDERS = [
@@ -45,7 +45,7 @@ def test_a_home_and_a_base_that_are_in_use(alone, request):
     is_as_it_was = furnish(alone.home)
     for name in ("fuse-cached", "fuse", "symlink-reuse", "sandboxed-worker"):
         for options in ({}, {"sandbox_base": str(alone.home / "base")}):
-            Way(alone, name, request).said("echo 1 > o", options, outputs=["o"])
+            Route(alone, name, request).said("echo 1 > o", options, outputs=["o"])
     made = [path for path in (alone.home / "state").iterdir() if not path.is_dir()]
     modes = {stat.S_IMODE(path.stat().st_mode) for path in made if path.name != "todo"}
     is_as_it_was()

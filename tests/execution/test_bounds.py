@@ -13,7 +13,7 @@ from spawnfs.staging.stagers.registry import STAGERS
 from tests.daemon.test_daemon import Peer
 from tests.support.host import PYTHON
 from tests.support.project import eventually, processes_of, sh
-from tests.support.routes import FUSE, Way, only
+from tests.support.routes import FUSE, Route, only
 
 
 @pytest.fixture
@@ -34,20 +34,20 @@ def deep(tmp_path):
 
 @pytest.mark.parametrize("name", [*STAGERS, "sandboxed-worker"])
 def test_a_deep_tree_works_or_is_refused_by_its_limit(alone, request, deep, name):
-    way = Way(alone, name, request)
-    deep(way.root, 1100)
-    result = way.run("find t", inputs=["t"])
+    route = Route(alone, name, request)
+    deep(route.root, 1100)
+    result = route.run("find t", inputs=["t"])
     assert result.status == "error" and "more than 512 levels deep, the limit" in result.error
     for _ in range(2):
         lower = {"t": "t" + "/d" * (1100 - 512)}
-        assert way.said("find t -type d | wc -l", inputs=lower) == "512\n"
-    assert way.said("cat f", inputs={"f": {"content": "x"}}) == "x"
+        assert route.said("find t -type d | wc -l", inputs=lower) == "512\n"
+    assert route.said("cat f", inputs={"f": {"content": "x"}}) == "x"
 
 
 @only("remote")
-def test_a_deep_tree_is_refused_for_remote_execution(way, deep):
-    deep(way.root, 300)
-    assert "more than 256 levels deep" in way.run("true", inputs=["t"]).error
+def test_a_deep_tree_is_refused_for_remote_execution(route, deep):
+    deep(route.root, 300)
+    assert "more than 256 levels deep" in route.run("true", inputs=["t"]).error
 
 
 def test_the_lab_refuses_a_deep_tree(project, deep):
@@ -58,11 +58,11 @@ def test_the_lab_refuses_a_deep_tree(project, deep):
 
 
 @only(*FUSE, "copy", "local")
-def test_the_deepest_declared_paths(way):
+def test_the_deepest_declared_paths(route):
     path = "/".join("d" * 256)
-    way.write({path: "x"})
-    way.said(f"printf y >> {path}", inputs=[path, "d"], outputs=[path])
-    assert way.read(path) == "xy"
+    route.write({path: "x"})
+    route.said(f"printf y >> {path}", inputs=[path, "d"], outputs=[path])
+    assert route.read(path) == "xy"
 
 
 def test_a_refused_change_leaves_the_view_as_it_was(project, room):
@@ -100,18 +100,18 @@ def test_the_first_clients_descriptors_do_not_bind_the_others(alone, busy):
 
 @pytest.mark.user
 def test_the_first_clients_surroundings_do_not_bind_the_others(alone, request, room):
-    way = Way(alone, "sandboxed-worker", request)
+    route = Route(alone, "sandboxed-worker", request)
     spawnfs.stop_daemon(home=alone.home)
     confined = ["prlimit", "--fsize=100000", "--cpu=600", "nice", "-n5", "taskset", "-c", "0"]
     confined += ["env", "--block-signal=TERM", "--ignore-signal=CHLD", f"TMPDIR={room}"]
     confined += ["setpriv", "--no-new-privs"]
-    spawn = way.spawn("true")
+    spawn = route.spawn("true")
     document = {name: getattr(spawn, name) for name in ("argv", "inputs", "requirements")}
     assert alone.cli("run", "-", stdin=document, prefix=confined).returncode == 0
     room.rmdir()
     script = "head -c 200000 /dev/zero > out; ulimit -t; nice; nproc"
     expected = ["unlimited", str(os.nice(0)), str(os.cpu_count())]
-    assert way.said(script, outputs=["out"]).split() == expected
+    assert route.said(script, outputs=["out"]).split() == expected
     daemon = psutil.Process(alone.status()["pid"])
     daemon.terminate()
     eventually(lambda: not processes_of(alone.home))

@@ -42,7 +42,7 @@ main()
 """
 STEPS = {
     "staging": ["spawnfs.staging.view", "View", "_prepare_places"],
-    "checking": ["spawnfs.staging.stagers.virtual", "Served", "check"],
+    "checking": ["spawnfs.staging.stagers.virtual", "VirtualView", "check"],
     "collecting": ["spawnfs.staging.outputs.collect", "", "install"],
 }
 

@@ -9,23 +9,25 @@ import pytest
 import spawnfs
 from spawnfs import Options, Session, Spawn, SpawnfsError
 from tests.support.project import eventually, processes_of, sh, sleep_marker
-from tests.support.routes import WAYS, Way
+from tests.support.routes import ROUTES, Route
 
 pytestmark = pytest.mark.user
 
 
-@pytest.mark.parametrize("name", WAYS)
+@pytest.mark.parametrize("name", ROUTES)
 def test_threads_submit_spawns_as_they_become_ready(project, request, name):
-    way = Way(project, name, request)
+    route = Route(project, name, request)
 
     def chain(top):
         for text in ("one", "two"):  # The same size, and most likely the same tick.
-            way.write({f"{top}/a": text})
+            route.write({f"{top}/a": text})
             for source, output in (("a", "b"), ("b", "c")):
                 paths = f"{top}/{source}", f"{top}/{output}"
-                spawn = way.spawn("cat {} > {}".format(*paths), inputs=paths[:1], outputs=paths[1:])
+                spawn = route.spawn(
+                    "cat {} > {}".format(*paths), inputs=paths[:1], outputs=paths[1:]
+                )
                 assert session.run(spawn).status == "ok"
-            assert way.read(f"{top}/c") == text
+            assert route.read(f"{top}/c") == text
 
     with Session(project.options()) as session, ThreadPoolExecutor(3) as pool:
         list(pool.map(chain, "xyz"))

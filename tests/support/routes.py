@@ -20,16 +20,16 @@ from tests.support.project import sh
 FUSE = ["fuse-cached", "fuse"]
 WORKERS = ["worker", "sandboxed-worker"]
 REMOTE = ["remote", "dynamic"]
-WAYS = [*STAGERS, "local", *WORKERS, *REMOTE]
+ROUTES = [*STAGERS, "local", *WORKERS, *REMOTE]
 LANDINGS = ["fuse-cached", "local", "sandboxed-worker", "remote"]
 """One way for each route by which outputs reach the execroot."""
 
 
-def only(*ways):
-    return pytest.mark.parametrize("way", ways, indirect=True)
+def only(*routes):
+    return pytest.mark.parametrize("route", routes, indirect=True)
 
 
-class Way:
+class Route:
     def __init__(self, project, name, request):
         self.project = project
         self.name = name

@@ -34,22 +34,22 @@ EDITS = [
 
 
 @pytest.fixture
-def w(way):
+def w(route):
     names = ["top/lib/f", "top/lib/in/g", "top/lib/in/h", "top/single", "one/f", "two/f"]
-    way.write({name: f"old {name}\n" for name in names})
-    (way.root / "elsewhere").mkdir()
-    os.link(way.root / "top/lib/in/h", way.root / "elsewhere/twin")
-    (way.root / "current").symlink_to("one")
+    route.write({name: f"old {name}\n" for name in names})
+    (route.root / "elsewhere").mkdir()
+    os.link(route.root / "top/lib/in/h", route.root / "elsewhere/twin")
+    (route.root / "current").symlink_to("one")
     time.sleep(0.03)  # Or nothing that is read of them would be kept.
-    return way
+    return route
 
 
-def run_between(way, edits, show=SHOW):
+def run_between(route, edits, show=SHOW):
     """What each spawn of one batch saw, with an edit before all but the first, and the truth."""
-    spawn = dataclasses.replace(way.spawn(show.format(*SET)), input_sets=["set"])
+    spawn = dataclasses.replace(route.spawn(show.format(*SET)), input_sets=["set"])
     seen, true, batch = [], [], uuid.uuid4().hex
-    with Executor(way.project.options()) as executor:
-        tasks = plan(Batch([spawn] * (len(edits) + 1), {"set": SET}), way.root)
+    with Executor(route.project.options()) as executor:
+        tasks = plan(Batch([spawn] * (len(edits) + 1), {"set": SET}), route.root)
         for task, edit in zip(tasks, [lambda: None, *edits], strict=True):
             edit()
             time.sleep(0.02)
@@ -58,13 +58,13 @@ def run_between(way, edits, show=SHOW):
             strategy.make(attempt := Attempt.first(task, Cancel()))
             result = attempt.result
             assert result.status == "ok", result
-            seen.append((result.stderr if way.name in WORKERS else result.stdout).decode())
-            true.append(shell(way, show.format(*SET.values()))())
+            seen.append((result.stderr if route.name in WORKERS else result.stdout).decode())
+            true.append(shell(route, show.format(*SET.values()))())
     return seen, true
 
 
-def shell(way, script):
-    return lambda: subprocess.check_output(script, shell=True, cwd=way.root, text=True)
+def shell(route, script):
+    return lambda: subprocess.check_output(script, shell=True, cwd=route.root, text=True)
 
 
 @pytest.mark.user

@@ -36,16 +36,16 @@ def mapped(path):
 
 
 @pytest.mark.parametrize("as_set", [False, True])
-def test_stores_through_a_mapping(way, as_set):
+def test_stores_through_a_mapping(route, as_set):
     """One session and one command, so that its cache of digests and the server's are in play."""
-    spawn = way.spawn("cat f", inputs=[] if as_set else ["f"], input_sets=["s"] * as_set)
+    spawn = route.spawn("cat f", inputs=[] if as_set else ["f"], input_sets=["s"] * as_set)
 
     def read():
-        (attempt,) = executor.run(plan(Batch([spawn], {"s": ["f"]}), way.root))
+        (attempt,) = executor.run(plan(Batch([spawn], {"s": ["f"]}), route.root))
         return attempt.result.stdout + attempt.result.stderr
 
-    with Executor(way.project.options()) as executor:
-        with mapped(way.root / "f") as mapping:
+    with Executor(route.project.options()) as executor:
+        with mapped(route.root / "f") as mapping:
             assert read() == b"1111"
             mapping[:] = b"2222"
         assert read() == b"2222"
@@ -53,12 +53,12 @@ def test_stores_through_a_mapping(way, as_set):
 
 @pytest.mark.user
 @only(*FUSE)
-def test_stores_through_a_mapping_between_two_spawns_of_one_batch(way):
-    reader = way.spawn("cat d/f", input_sets=["s"])
-    (way.root / "d").mkdir()
-    with mapped(way.root / "d/f") as mapping, Executor(way.project.options()) as executor:
+def test_stores_through_a_mapping_between_two_spawns_of_one_batch(route):
+    reader = route.spawn("cat d/f", input_sets=["s"])
+    (route.root / "d").mkdir()
+    with mapped(route.root / "d/f") as mapping, Executor(route.project.options()) as executor:
         seen = []
-        for task in plan(Batch([reader, reader], {"s": ["d"]}), way.root):
+        for task in plan(Batch([reader, reader], {"s": ["d"]}), route.root):
             task.layout.batch = "one"
             attempt = Attempt(task, spawnfs.Result(task.id))
             executor.strategies.select(task).run(attempt)
@@ -94,26 +94,26 @@ def test_asking_for_writers_leaves_the_file_free(tmp_path):
 @only(*FUSE)
 @pytest.mark.parametrize("first", ["stat f", ":"], ids=["after its lookup", "before its lookup"])
 @pytest.mark.parametrize("blob", [False, True])
-def test_a_digest_vouches_only_for_the_bytes_that_it_came_with(way, first, blob):
+def test_a_digest_vouches_only_for_the_bytes_that_it_came_with(route, first, blob):
     digest = hashlib.sha256(b"good").hexdigest()
-    path = blob_path(str(way.root), digest) if blob else f"{way.root}/f"
+    path = blob_path(str(route.root), digest) if blob else f"{route.root}/f"
     inputs = {"f": {"file": path, "digest": digest, "executable": False}}
-    way.write({path: "good"})
+    route.write({path: "good"})
     settle()
     script = f"{first}; printf evil > {path}; sleep 0.03; cat f || true; printf good > {path}"
-    way.run(script, {"sandbox_writable_path": [str(way.root)]}, inputs=inputs)
-    assert way.said("cat f", inputs=inputs) == "good"
+    route.run(script, {"sandbox_writable_path": [str(route.root)]}, inputs=inputs)
+    assert route.said("cat f", inputs=inputs) == "good"
 
 
 @only(*FUSE, "symlink-reuse", "copy", "copy-reuse", "sandboxed-worker", "remote")
-def test_a_digest_does_not_vouch_for_the_mode(way):
-    way.write({"f": "x"})
+def test_a_digest_does_not_vouch_for_the_mode(route):
+    route.write({"f": "x"})
     settle()
     how = {"inputs": {"f": {"file": "f", "digest": "d"}}}
     script = "cat f; if [ -x f ]; then echo yes; fi"
-    assert way.said(script, **how) == "x"
-    (way.root / "f").chmod(0o755)
-    assert way.said(script, **how) == "xyes\n"
+    assert route.said(script, **how) == "x"
+    (route.root / "f").chmod(0o755)
+    assert route.said(script, **how) == "xyes\n"
 
 
 class Bundler:
@@ -166,8 +166,8 @@ class TestAWorkerThatRemembers:
 
 @pytest.mark.user
 @only("fuse")
-def test_no_spawn_sees_what_another_deletes_replaces_or_moves(way):
-    way.write({f"src/{n}": "x" for n in range(150)})
+def test_no_spawn_sees_what_another_deletes_replaces_or_moves(route):
+    route.write({f"src/{n}": "x" for n in range(150)})
     settle()
     linker = "mkdir o; ln src/* o; stat -c %h src/* | sort -u"
     scripts = [
@@ -176,15 +176,15 @@ def test_no_spawn_sees_what_another_deletes_replaces_or_moves(way):
         linker,
         "cd src; mv -f 0 1; mkdir ../n; mv * ../n; rm -rf ../n",
     ]
-    spawns = [way.spawn(script, inputs=["src"]) for script in scripts * 6]
-    results = way.project.run(spawns, jobs=6, keep_going=True)
+    spawns = [route.spawn(script, inputs=["src"]) for script in scripts * 6]
+    results = route.project.run(spawns, jobs=6, keep_going=True)
     assert {(result.status, result.stderr) for result in results} == {("ok", b"")}
     assert {result.stdout for result in results[::2]} == {b"2\n"}
 
 
 @only("fuse-cached")
-def test_a_warm_file_in_a_tree_gives_way_to_a_declared_directory(way):
-    way.write({"t/x": "x"})
+def test_a_warm_file_in_a_tree_gives_way_to_a_declared_directory(route):
+    route.write({"t/x": "x"})
     settle()
-    assert way.said("cat t/x", inputs=["t"]) == "x"
-    assert way.said("ls t/x", inputs=["t"], writable_dirs=["t/x/y"]) == "y\n"
+    assert route.said("cat t/x", inputs=["t"]) == "x"
+    assert route.said("ls t/x", inputs=["t"], writable_dirs=["t/x/y"]) == "y\n"

@@ -9,7 +9,7 @@ from spawnfs.vfs.folder import NOTHING, BackingError, Folder, names
 from spawnfs.vfs.inodes import Inode, Leaf
 
 
-class Directory(Inode):
+class SlotDirectory(Inode):
     __slots__ = (
         "above", "checked_at", "children", "folder", "hidden", "listing", "missing", "mode",
         "mtime_ns", "prefix", "slot", "weight",
@@ -22,8 +22,8 @@ class Directory(Inode):
         self.slot = slot
         """The name of its slot."""
         self.prefix = prefix
-        self.children: dict[str, Directory | Leaf] = {}
-        self.hidden: dict[str, Directory | Leaf] = {}
+        self.children: dict[str, SlotDirectory | Leaf] = {}
+        self.hidden: dict[str, SlotDirectory | Leaf] = {}
         """The names that the kernel keeps, but must ask about before it uses them."""
         self.missing: set[str] = set()
         self.listing: list[str] | None = None

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from spawnfs.base.errors import refuse
 from spawnfs.vfs.cached import async_reads, codec
 from spawnfs.vfs.cached.codec import Op
-from spawnfs.vfs.cached.directory import Directory
+from spawnfs.vfs.cached.directory import SlotDirectory
 from spawnfs.vfs.cached.missing_names import MissingNames
 from spawnfs.vfs.cached.pool import SlotPool
 from spawnfs.vfs.cached.recording import RecordedFile
@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 _DOTS = (".", "..")
 
 
-def _entry(inode: Directory | Leaf) -> bytes:
+def _entry(inode: SlotDirectory | Leaf) -> bytes:
     if isinstance(inode, Leaf):
         # An empty file causes no READ. If its size is never cached, a read causes a GETATTR.
         lasts = codec.FOREVER if inode.size or type(inode) is not RecordedFile else 0
@@ -44,7 +44,7 @@ class CachedFilesystem:
         self.missing_names: MissingNames | None = None
         """Only for a kernel that cannot drop a negative entry."""
         self._counts: collections.defaultdict[int, int] = collections.defaultdict(int)
-        self._looked_up: tuple[Slot, Directory, Directory | Leaf] | None = None
+        self._looked_up: tuple[Slot, SlotDirectory, SlotDirectory | Leaf] | None = None
         self._root = codec.entry(ROOT_INODE, stat.S_IFDIR | 0o500, 4096, time.time_ns())
         # Each takes the inode's number, the request's body, and the whole request.
         self._handlers: dict[int, Callable[[int, bytes, bytes], bytes | None]] = {
@@ -93,9 +93,9 @@ class CachedFilesystem:
             raise refuse(errno.ESTALE)
         return inode
 
-    def _directory(self, number: int) -> tuple[Directory, Slot]:
+    def _directory(self, number: int) -> tuple[SlotDirectory, Slot]:
         inode = self._inode(number)
-        if not isinstance(inode, Directory):
+        if not isinstance(inode, SlotDirectory):
             raise refuse(errno.ENOTDIR)
         slot = self._slots.named.get(inode.slot)
         if slot is None:
@@ -113,7 +113,7 @@ class CachedFilesystem:
 
     def _lookup(self, parent: int, body: bytes, request: bytes) -> bytes:
         name = codec.parse_name(body)
-        child: Directory | Leaf | None
+        child: SlotDirectory | Leaf | None
         if parent == ROOT_INODE:
             slot = self._slots.named.get(name)
             if slot is None:
@@ -141,7 +141,7 @@ class CachedFilesystem:
         inode = None if number == ROOT_INODE else self._inode(number)
         if type(inode) is RecordedFile and codec.is_for_a_read(body):
             inode.record_read()
-        packed = _entry(inode) if isinstance(inode, Directory | Leaf) else self._root
+        packed = _entry(inode) if isinstance(inode, SlotDirectory | Leaf) else self._root
         return codec.attributes(packed)
 
     def _read(self, number: int, body: bytes, request: bytes) -> bytes:
@@ -188,7 +188,7 @@ class CachedFilesystem:
             slot.report.listed.add(directory.prefix[:-1])
         cached: list[Inode] = []
         for index in range(start, len(listing) + len(_DOTS)):
-            child: Directory | Leaf | None = directory
+            child: SlotDirectory | Leaf | None = directory
             name = _DOTS[index] if index < len(_DOTS) else listing[index - len(_DOTS)]
             if index >= len(_DOTS):
                 try:

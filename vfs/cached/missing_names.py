@@ -9,19 +9,19 @@ from collections.abc import Iterable, Iterator
 
 from spawnfs.base import limits
 from spawnfs.vfs.cached import codec
-from spawnfs.vfs.cached.directory import Directory
+from spawnfs.vfs.cached.directory import SlotDirectory
 
 
 class MissingNames:
     """One mount's."""
 
     def __init__(self) -> None:
-        self._directories = weakref.WeakValueDictionary[int, Directory]()
-        self._cached = weakref.WeakKeyDictionary[Directory, set[str]]()
+        self._directories = weakref.WeakValueDictionary[int, SlotDirectory]()
+        self._cached = weakref.WeakKeyDictionary[SlotDirectory, set[str]]()
         # Dropping a slot's root would leave nothing warm.
         self._changing = {""}
 
-    def reply(self, directory: Directory, name: str) -> bytes:
+    def reply(self, directory: SlotDirectory, name: str) -> bytes:
         """To a LOOKUP that found nothing."""
         is_steady = directory.folder.is_shared and directory.prefix not in self._changing
         if not is_steady or len(self._changing) > limits.RESERVE_NAMES:

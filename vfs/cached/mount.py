@@ -14,7 +14,7 @@ from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.missing_names import MissingNames
 from spawnfs.vfs.cached.pool import SlotPool
 from spawnfs.vfs.inodes import ROOT_INODE
-from spawnfs.vfs.serving_threads import Crew, Wait
+from spawnfs.vfs.serving_threads import ServingThreads, Wait
 
 _log = logging.getLogger(__name__)
 _OPTIONS = ("ro", "default_permissions", "fsname=spawnfs", "subtype=spawnfs-cached")
@@ -29,8 +29,8 @@ class CachedMount:
         self._device = open(mounting.mount(path, _OPTIONS), "r+b", buffering=0)  # noqa: SIM115
         # A request may be withdrawn, or taken by another thread, between the poll and the read.
         os.set_blocking(self._device.fileno(), False)
-        crew = Crew(self._device.fileno(), self._serve)
-        self._thread = threading.Thread(target=crew.run, name="fuse-cached", daemon=True)
+        threads = ServingThreads(self._device.fileno(), self._serve)
+        self._thread = threading.Thread(target=threads.run, name="fuse-cached", daemon=True)
         self._thread.start()
         try:
             if not negative_entries.can_be_dropped(path, self._drop_from_root):

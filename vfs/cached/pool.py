@@ -12,7 +12,7 @@ from spawnfs.vfs.cached.recording import RecordingSlot
 from spawnfs.vfs.cached.slot import Slot
 from spawnfs.vfs.folder import BackingError, open_folder
 from spawnfs.vfs.inodes import Inode, Leaves, Version
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import ViewReport
 from spawnfs.vfs.serving_threads import STALL_SECONDS
 from spawnfs.vfs.set_watch import SetWatch
 from spawnfs.vfs.tree import Dir
@@ -76,7 +76,7 @@ class SlotPool:
             slot.read_ahead = ReadAhead(f"{self._path}/{slot.name}")
         return slot
 
-    def release(self, slot: Slot, *, reuse: bool = True) -> Report:
+    def release(self, slot: Slot, *, reuse: bool = True) -> ViewReport:
         """`reuse` must be False if a process may still be using the slot."""
         reuse &= not isinstance(slot, RecordingSlot)
         if slot.read_ahead is not None:

@@ -9,11 +9,11 @@ The view stands in for directories on disk, so it keeps their modes and times.
 import contextlib
 import os
 
-from spawnfs.vfs.cached.directory import Directory
+from spawnfs.vfs.cached.directory import SlotDirectory
 from spawnfs.vfs.cached.slot import Slot
 from spawnfs.vfs.folder import OnDisk
 from spawnfs.vfs.inodes import Inline, Leaf, Leaves, Version
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import ViewReport
 from spawnfs.vfs.tree import Content, Symlink
 
 
@@ -43,10 +43,10 @@ class RecordingSlot(Slot):
         leaf.slot = self
         return leaf
 
-    def new_report(self, audit: bool) -> Report:
-        return Report([], set(), set(), set(), set())
+    def new_report(self, audit: bool) -> ViewReport:
+        return ViewReport([], set(), set(), set(), set())
 
-    def _date(self, directory: Directory) -> None:
+    def _date(self, directory: SlotDirectory) -> None:
         directory.mtime_ns = 0
         with contextlib.suppress(OSError):
             status = os.lstat(directory.folder.disk or "")

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 from spawnfs.base import limits
 from spawnfs.vfs.cached import codec
-from spawnfs.vfs.cached.directory import Directory
+from spawnfs.vfs.cached.directory import SlotDirectory
 from spawnfs.vfs.inodes import Leaf, Version
 
 # A larger one would push out many others, which cost far more to read for their size.
@@ -24,21 +24,21 @@ class Reserve:
 
     def __init__(self) -> None:
         # Oldest first, and so each directory after all that is in it.
-        self._sizes = collections.OrderedDict[tuple[Directory, str], int]()
+        self._sizes = collections.OrderedDict[tuple[SlotDirectory, str], int]()
         self.bytes = 0
 
     def __len__(self) -> int:
         return len(self._sizes)
 
-    def hide(self, directory: Directory, names: Iterable[str], notices: list[bytes]) -> None:
+    def hide(self, directory: SlotDirectory, names: Iterable[str], notices: list[bytes]) -> None:
         """Takes some names, and all below them, from among those that the kernel trusts."""
         order = [(directory, name) for name in names]
         for parent, name in order:
-            if isinstance(child := parent.children[name], Directory):
+            if isinstance(child := parent.children[name], SlotDirectory):
                 order += [(child, below) for below in child.children]
         for parent, name in reversed(order):
             child = parent.children.pop(name)
-            if isinstance(child, Directory):
+            if isinstance(child, SlotDirectory):
                 child.forget(notices)
             if _leads_to_pages(child):
                 size = self._sizes[parent, name] = child.size if isinstance(child, Leaf) else 0
@@ -48,7 +48,7 @@ class Reserve:
             elif parent.lookups:
                 notices.append(codec.invalidate_entry(parent.number, name))
 
-    def take(self, parent: Directory, name: str) -> Directory | Leaf:
+    def take(self, parent: SlotDirectory, name: str) -> SlotDirectory | Leaf:
         """What was hidden at a name."""
         self.bytes -= self._sizes.pop((parent, name))
         return parent.hidden.pop(name)
@@ -63,10 +63,10 @@ class Reserve:
                 notices.append(codec.invalidate_entry(parent.number, name))
 
 
-def _leads_to_pages(child: Directory | Leaf) -> bool:
+def _leads_to_pages(child: SlotDirectory | Leaf) -> bool:
     if not child.lookups:
         return False
-    if isinstance(child, Directory):
+    if isinstance(child, SlotDirectory):
         return bool(child.hidden)
     is_warm = isinstance(child, Version) and child.was_read and child.trusted
     return is_warm and child.size <= _LARGEST_FILE

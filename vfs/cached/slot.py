@@ -12,12 +12,12 @@ import time
 
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
-from spawnfs.vfs.cached.directory import Directory
+from spawnfs.vfs.cached.directory import SlotDirectory
 from spawnfs.vfs.cached.read_ahead import ReadAhead
 from spawnfs.vfs.cached.reserve import Reserve
 from spawnfs.vfs.folder import NOTHING, BackingError, Folder, find, names, resolver_for
 from spawnfs.vfs.inodes import ROOT_INODE, Blob, Inode, Leaf, Leaves, Version
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import ViewReport
 from spawnfs.vfs.tree import BASE, EMPTY, Dir, Shared, Shown
 
 # Each spawn probes names of its own, and each one kept must be checked for every later spawn.
@@ -29,23 +29,23 @@ class Slot:
         self.name = name
         self._leaves = leaves
         self._resolver = Resolver()
-        self.report = Report()
+        self.report = ViewReport()
         self.read_ahead: ReadAhead | None = None
         self.checked_at = 0
         self.reserve = Reserve()
-        self.root = Directory(name, "", NOTHING, 0)
+        self.root = SlotDirectory(name, "", NOTHING, 0)
         # Guards the directories. Never held while writing to the kernel: an invalidation waits
         # for lookups in flight, and those wait for this lock. Nor does a request hold it while it
         # waits for a disk; it starts again if the slot was retargeted meanwhile.
         self._lock = threading.Lock()
 
-    def new_report(self, audit: bool) -> Report:
-        return Report.start(audit)
+    def new_report(self, audit: bool) -> ViewReport:
+        return ViewReport.start(audit)
 
-    def _date(self, directory: Directory) -> None:
+    def _date(self, directory: SlotDirectory) -> None:
         directory.mtime_ns = time.time_ns()
 
-    def child(self, directory: Directory, name: str) -> Directory | Leaf | None:
+    def child(self, directory: SlotDirectory, name: str) -> SlotDirectory | Leaf | None:
         """The inode for a name that the kernel is about to cache."""
         while True:
             with self._lock:
@@ -66,18 +66,18 @@ class Slot:
                 path = directory.prefix + name
                 if not isinstance(found, Folder):
                     child = self._leaves.get(path, found)
-                elif isinstance(child, Directory) and child.is_blank():
+                elif isinstance(child, SlotDirectory) and child.is_blank():
                     child.begin(found, self.checked_at)
                 else:
-                    child = Directory(
+                    child = SlotDirectory(
                         self.name, f"{path}/", found, self.checked_at, directory.number
                     )
-                if isinstance(child, Directory):
+                if isinstance(child, SlotDirectory):
                     self._date(child)
                 directory.children[name] = child
                 return child
 
-    def listing(self, directory: Directory) -> list[str]:
+    def listing(self, directory: SlotDirectory) -> list[str]:
         """The names for a listing that the kernel is about to cache."""
         listed = resolver = None
         while True:
@@ -91,10 +91,10 @@ class Slot:
 
     def holds(self, inode: Inode) -> bool:
         if not isinstance(inode, Leaf):
-            return isinstance(inode, Directory) and inode.slot == self.name
-        node: Directory | Leaf | None = self.root
+            return isinstance(inode, SlotDirectory) and inode.slot == self.name
+        node: SlotDirectory | Leaf | None = self.root
         for name in inode.view_path.split("/"):
-            node = node.children.get(name) if isinstance(node, Directory) else None
+            node = node.children.get(name) if isinstance(node, SlotDirectory) else None
         return node is inode
 
     def retarget(
@@ -135,7 +135,7 @@ class Slot:
         return notices
 
     def _check(
-        self, directory: Directory, folder: Folder, since: int, notices: list[bytes]
+        self, directory: SlotDirectory, folder: Folder, since: int, notices: list[bytes]
     ) -> None:
         old, directory.folder = directory.folder, folder
         if folder.mode != old.mode:
@@ -159,10 +159,10 @@ class Slot:
                 if type(child) is Blob or (source == child.path and child.is_current(resolver)):
                     continue
             found = self._find(folder, name)
-            if isinstance(child, Directory) and isinstance(found, Folder):
+            if isinstance(child, SlotDirectory) and isinstance(found, Folder):
                 self._check(child, found, since, notices)
                 weight += child.weight
-            elif isinstance(child, Directory) or not child.shows(found):
+            elif isinstance(child, SlotDirectory) or not child.shows(found):
                 stale.append(name)
         if stale:
             self.reserve.hide(directory, stale, notices)
@@ -178,7 +178,7 @@ class Slot:
             self._date(directory)
             notices.append(codec.invalidate_inode(directory.number))
 
-    def _appeared(self, directory: Directory) -> list[str]:
+    def _appeared(self, directory: SlotDirectory) -> list[str]:
         """The names that the kernel must no longer take for missing."""
         missing = list(directory.missing)
         if len(missing) > _MAX_MISSING:
@@ -192,7 +192,7 @@ class Slot:
             # Matches nothing, so the name is dropped, and reported if the command asks for it.
             return error
 
-    def _lists_the_same(self, directory: Directory) -> bool:
+    def _lists_the_same(self, directory: SlotDirectory) -> bool:
         listing = directory.listing or []
         # A name that is neither cached nor missing had a fault, or the listing stopped short of it.
         if any(n not in directory.children and n not in directory.missing for n in listing):
@@ -208,7 +208,7 @@ class Slot:
             return _overlap(self.root, tree, 16)
 
 
-def _overlap(directory: Directory, entries: Dir, width: int) -> tuple[float, float]:
+def _overlap(directory: SlotDirectory, entries: Dir, width: int) -> tuple[float, float]:
     old, children = directory.folder.entries, directory.children
     if not children or (entries is old and type(entries) is Shared and directory.weight):
         return directory.weight, 0
@@ -221,7 +221,7 @@ def _overlap(directory: Directory, entries: Dir, width: int) -> tuple[float, flo
             node is not None or same_disk
         )
         below = (0.0, 0.0)
-        if isinstance(child, Directory):
+        if isinstance(child, SlotDirectory):
             below = _overlap(child, node if isinstance(node, dict) else EMPTY, max(1, width // 4))
         if stays:
             kept, lost = kept + 1 + below[0], lost + below[1]

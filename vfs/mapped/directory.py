@@ -19,22 +19,24 @@ from spawnfs.vfs.folder import (
     open_folder,
 )
 from spawnfs.vfs.inodes import Leaf, new_leaf
-from spawnfs.vfs.mapped.real import Change, Real, RealFile, identity, twins_of
-from spawnfs.vfs.mapped.view import Attributes, View, synthetic
+from spawnfs.vfs.mapped.real import NewAttributes, Real, RealFile, identity, twins_of
+from spawnfs.vfs.mapped.view import Attributes, MappedView, synthetic
 from spawnfs.vfs.tree import BASE, Content, Dir, File, Symlink, Tree
 from spawnfs.vfs.tree import Node as TreeNode
 
-Node: TypeAlias = "Directory | RealFile | Leaf"
+Node: TypeAlias = "MappedDirectory | RealFile | Leaf"
 
 
-class Directory(Real):
+class MappedDirectory(Real):
     """Declared entries (`folder`) come first, then those of the real directory, if there is one.
 
     The real directory is `anchor`, or else the one of this name in the parent's. In a private view
     it is made on the first write; elsewhere, a directory without one is read-only.
     """
 
-    def __init__(self, view: View, parent: "Directory | None", name: str, folder: Folder) -> None:
+    def __init__(
+        self, view: MappedView, parent: "MappedDirectory | None", name: str, folder: Folder
+    ) -> None:
         super().__init__(view, parent is not None and parent.writable)
         self.parent = parent
         self.name = name
@@ -47,7 +49,7 @@ class Directory(Real):
         self.borrowed: set[str] = set()
         """In a private view, the names that the kernel may know by an inode that views share."""
         self.unshared: dict[str, Leaf | None] = {}
-        self.subdirectories: weakref.WeakValueDictionary[str, Directory] = (
+        self.subdirectories: weakref.WeakValueDictionary[str, MappedDirectory] = (
             weakref.WeakValueDictionary()
         )
         self._mtime_ns = time.time_ns()
@@ -57,7 +59,7 @@ class Directory(Real):
             view.held.add(self)
 
     @classmethod
-    def root(cls, view: View, tree: Dir, scratch: str | None = None) -> "Directory":
+    def root(cls, view: MappedView, tree: Dir, scratch: str | None = None) -> "MappedDirectory":
         root = cls(view, None, "", NOTHING)
         root.show(tree)
         if scratch is not None:
@@ -132,7 +134,7 @@ class Directory(Real):
         mode = self.folder.mode & (0o777 if self.view.private else 0o555)
         return synthetic(stat.S_IFDIR | mode, 4096, self._mtime_ns)
 
-    def change(self, change: Change, descriptor: int | None = None) -> None:
+    def change(self, change: NewAttributes, descriptor: int | None = None) -> None:
         if self._remains is None:
             super().change(change, descriptor)
         else:
@@ -144,7 +146,7 @@ class Directory(Real):
         self._leave()
         self.parent, self.identity, self.folder = None, None, NOTHING
 
-    def moved(self, parent: "Directory", name: str) -> None:
+    def moved(self, parent: "MappedDirectory", name: str) -> None:
         self._leave()
         self.parent, self.name = parent, name
         parent.subdirectories[name] = self
@@ -252,7 +254,7 @@ class Directory(Real):
 
     def _subdirectory(
         self, name: str, folder: Folder, status: os.stat_result | None
-    ) -> "Directory":
+    ) -> "MappedDirectory":
         child = self.subdirectories.get(name)
         base = folder.entries.get(BASE)
         if isinstance(base, Tree) and self._passes_through(base):
@@ -274,8 +276,8 @@ class Directory(Real):
 
     def _new_child(
         self, name: str, folder: Folder, on_disk: tuple[int, int, int] | None
-    ) -> "Directory":
-        child = Directory(self.view, self, name, folder)
+    ) -> "MappedDirectory":
+        child = MappedDirectory(self.view, self, name, folder)
         # A private view holds on to its directories, so none of them loses its number.
         if not self.view.private:
             child.claim = self.view.numbers.restore((self.number, name, on_disk), child)
@@ -297,7 +299,11 @@ class Directory(Real):
 
     def entry_ttl(self, child: "Node") -> float:
         """How long the kernel may trust that `child` has its name here."""
-        if isinstance(child, Directory) and child.view is not self.view and child.view.private:
+        if (
+            isinstance(child, MappedDirectory)
+            and child.view is not self.view
+            and child.view.private
+        ):
             return 0  # The name outlives the view, to keep its files warm.
         if self.view.report.auditing:
             return 0

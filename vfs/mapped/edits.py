@@ -14,7 +14,7 @@ from typing import TypeAlias
 from spawnfs.base.errors import refuse
 from spawnfs.vfs.folder import NOTHING, BackingError
 from spawnfs.vfs.inodes import Inline, Leaf, Version
-from spawnfs.vfs.mapped.directory import Directory, Node
+from spawnfs.vfs.mapped.directory import MappedDirectory, Node
 from spawnfs.vfs.mapped.real import RealFile, open_flags
 
 Owner: TypeAlias = tuple[int, int]
@@ -48,7 +48,7 @@ def _undo_umask(made: str | int, mode: int) -> None:
         os.chmod(made, has | mode & 0o777)
 
 
-def make(parent: Directory, name: str, maker: Maker, owner: Owner | None) -> Node:
+def make(parent: MappedDirectory, name: str, maker: Maker, owner: Owner | None) -> Node:
     """Adds the entry that `maker` creates at the path that it is given."""
     above = parent.locate_to_change()
     if parent.is_mapped(name):
@@ -66,7 +66,7 @@ def make(parent: Directory, name: str, maker: Maker, owner: Owner | None) -> Nod
 
 
 def create(
-    parent: Directory, name: str, mode: int, flags: int, owner: Owner
+    parent: MappedDirectory, name: str, mode: int, flags: int, owner: Owner
 ) -> tuple[RealFile, int]:
     opened: list[int] = []
 
@@ -89,7 +89,7 @@ def create(
     return node, opened[0]
 
 
-def adopt(node: Node, anywhere: Directory) -> bool:
+def adopt(node: Node, anywhere: MappedDirectory) -> bool:
     """Makes an input the command's own file, as a hard link needs, so that both names are one.
 
     If this returns True, `node` is out of date. `anywhere` is a directory of the same view.
@@ -99,7 +99,7 @@ def adopt(node: Node, anywhere: Directory) -> bool:
     while anywhere.parent is not None:
         anywhere = anywhere.parent
     *above, name = node.view_path.split("/")
-    parent: Directory | None = anywhere
+    parent: MappedDirectory | None = anywhere
     for each in above:
         parent = parent and parent.subdirectories.get(each)
     if parent is not None and parent.is_mapped(name):
@@ -107,7 +107,7 @@ def adopt(node: Node, anywhere: Directory) -> bool:
     return True
 
 
-def link(node: Node, parent: Directory, name: str) -> Node:
+def link(node: Node, parent: MappedDirectory, name: str) -> Node:
     if not isinstance(node, RealFile):
         raise refuse(errno.EPERM)
     # Linking a read-only mapping into a writable one would open its source to writes.
@@ -119,7 +119,7 @@ def link(node: Node, parent: Directory, name: str) -> Node:
     return made
 
 
-def remove(parent: Directory, name: str) -> None:
+def remove(parent: MappedDirectory, name: str) -> None:
     """Both unlink and rmdir: the kernel has checked that the kind is right."""
     node, mapped = _removable(parent, name)
     status = parent.real_status(name)
@@ -133,7 +133,9 @@ def remove(parent: Directory, name: str) -> None:
     _removed(parent, name, node, status, hide=mapped)
 
 
-def rename(parent: Directory, name: str, to: Directory, new_name: str, *, replace: bool) -> None:
+def rename(
+    parent: MappedDirectory, name: str, to: MappedDirectory, new_name: str, *, replace: bool
+) -> None:
     if parent.view is not to.view:
         raise refuse(errno.EXDEV)
     copied = parent.is_mapped(name)
@@ -151,19 +153,19 @@ def rename(parent: Directory, name: str, to: Directory, new_name: str, *, replac
     os.rename(f"{parent.locate_to_change()}/{name}", f"{to.locate_to_change()}/{new_name}")
     if old is not None:
         _removed(to, new_name, old, old_status, hide=hide)
-    if isinstance(node, Directory):
+    if isinstance(node, MappedDirectory):
         node.moved(to, new_name)
     elif isinstance(node, RealFile):
         node.places.pop((parent, name), None)
         node.places[to, new_name] = None
     parent.entry_changed(name)
     to.entry_changed(new_name)
-    if copied and not isinstance(node, Directory):
+    if copied and not isinstance(node, MappedDirectory):
         # The kernel has moved the shared input's inode to the new name, not the copy's.
         to.view.shared.kernel.drop_entry_soon(to, new_name)
 
 
-def _removable(parent: Directory, name: str) -> tuple[Node, bool]:
+def _removable(parent: MappedDirectory, name: str) -> tuple[Node, bool]:
     """The node at `name`, and whether it is an input."""
     node = parent.lookup(name)
     if node is None:
@@ -171,27 +173,27 @@ def _removable(parent: Directory, name: str) -> tuple[Node, bool]:
     mapped = parent.is_mapped(name)
     if mapped and not parent.view.private:
         raise refuse(errno.EPERM)
-    if mapped and isinstance(node, Directory) and any(map(node.lookup, node.names())):
+    if mapped and isinstance(node, MappedDirectory) and any(map(node.lookup, node.names())):
         raise refuse(errno.ENOTEMPTY)
     return node, mapped
 
 
 def _removed(
-    parent: Directory, name: str, node: Node, status: os.stat_result | None, *, hide: bool
+    parent: MappedDirectory, name: str, node: Node, status: os.stat_result | None, *, hide: bool
 ) -> None:
     if hide:
         parent.hide(name)
-    if isinstance(node, Directory):
+    if isinstance(node, MappedDirectory):
         node.removed(status)
     elif isinstance(node, RealFile) and status is not None:
         node.unlinked((parent, name), status)
     parent.entry_changed(name)
 
 
-def _copy_up(parent: Directory, name: str) -> None:
+def _copy_up(parent: MappedDirectory, name: str) -> None:
     """Turns an input, and all the inputs below it, into the command's own files."""
     node = parent.lookup(name)
-    if isinstance(node, Directory):
+    if isinstance(node, MappedDirectory):
         node.locate_to_change()
         for below in node.names():
             if node.is_mapped(below):
@@ -205,7 +207,7 @@ def _copy_up(parent: Directory, name: str) -> None:
     parent.hide(name)
 
 
-def _copy(parent: Directory, leaf: Leaf, path: str) -> None:
+def _copy(parent: MappedDirectory, leaf: Leaf, path: str) -> None:
     if isinstance(leaf, Inline) and stat.S_ISLNK(leaf.mode):
         os.symlink(leaf.data, os.fsencode(path))
         return

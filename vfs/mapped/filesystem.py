@@ -14,10 +14,10 @@ from spawnfs.base.errors import InputError, refuse
 from spawnfs.vfs.folder import NOTHING, BackingError, open_folder
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Leaf, Version
 from spawnfs.vfs.mapped import edits
-from spawnfs.vfs.mapped.directory import Directory, Node
-from spawnfs.vfs.mapped.real import Change, RealFile
-from spawnfs.vfs.mapped.view import Attributes, Shared, View, synthetic
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.mapped.directory import MappedDirectory, Node
+from spawnfs.vfs.mapped.real import NewAttributes, RealFile
+from spawnfs.vfs.mapped.view import Attributes, MappedView, MountState, synthetic
+from spawnfs.vfs.report import ViewReport
 from spawnfs.vfs.tree import Dir
 
 # The kernel drops an inode, pages and all, with its last name. Leaving it the names of the last few
@@ -33,13 +33,13 @@ class Handle(NamedTuple):
     keep_cache: bool = True
 
 
-class Root(Directory):
+class Root(MappedDirectory):
     """The mount point: any static mappings, and beside them the views."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: MappedView) -> None:
         super().__init__(view, None, "", NOTHING)
         self.number = ROOT_INODE
-        self.views: dict[str, Directory] = {}
+        self.views: dict[str, MappedDirectory] = {}
 
     def lookup(self, name: str) -> "Node | None":
         return self.views.get(name) or super().lookup(name)
@@ -55,27 +55,29 @@ class MappedFilesystem:
     """Views are added, changed and removed from any thread but the one that serves requests."""
 
     def __init__(self, off_limits: frozenset[str], *, ttl: float = 0, xattrs: bool = False) -> None:
-        self.shared = Shared(off_limits)
-        self.root = Root(View(self.shared, ttl, verbatim=True))
+        self.shared = MountState(off_limits)
+        self.root = Root(MappedView(self.shared, ttl, verbatim=True))
         self.xattrs = xattrs
         self.requests: collections.Counter[str] = collections.Counter()
         self._lingering: collections.deque[str] = collections.deque()
         # The rest are kept for files that commands write, which cannot do without one.
         self._last_for_inputs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
 
-    def add_view(self, name: str, view: View, tree: Dir, scratch: str | None = None) -> None:
+    def add_view(self, name: str, view: MappedView, tree: Dir, scratch: str | None = None) -> None:
         """If the mount's root shows a directory on disk, the view covers that name in it."""
-        root = Directory.root(view, tree, scratch)
+        root = MappedDirectory.root(view, tree, scratch)
         if self.root.is_mapped(name) or self.root.views.setdefault(name, root) is not root:
             raise InputError(f"{name!r} already exists")
         if self.root.identity is not None:
             self.shared.kernel.drop_entry(self.root, name)
 
-    def change_view(self, name: str, tree: Dir) -> Report:
+    def change_view(self, name: str, tree: Dir) -> ViewReport:
         """Makes a private view show `tree`, under a process that stays in its root."""
         root = self.root.views[name]
         old = root.view
-        new = View(self.shared, old.ttl, private=True, report=Report.start(old.report.auditing))
+        new = MappedView(
+            self.shared, old.ttl, private=True, report=ViewReport.start(old.report.auditing)
+        )
         # What can fail comes first, so that a refusal leaves the view as it was.
         folder = open_folder(tree, new.resolver())
         root.touch()
@@ -88,7 +90,7 @@ class MappedFilesystem:
         self.shared.kernel.drop_attributes(root)
         return old.report
 
-    def remove_view(self, name: str) -> Report:
+    def remove_view(self, name: str) -> ViewReport:
         root = self.root.views.pop(name, None)
         if root is None:
             raise InputError(f"there is no view {name!r}")
@@ -105,15 +107,15 @@ class MappedFilesystem:
         return root.view.report
 
     @staticmethod
-    def _retire(view: View) -> None:
+    def _retire(view: MappedView) -> None:
         view.alive = False
         view.numbers.clear()
         held, view.held = view.held, set()
         for inode in tuple(held):
-            if isinstance(inode, Directory) and inode.view is view:
+            if isinstance(inode, MappedDirectory) and inode.view is view:
                 inode.folder = NOTHING
 
-    def lookup(self, parent: Directory, name: str) -> "Node | None":
+    def lookup(self, parent: MappedDirectory, name: str) -> "Node | None":
         """A lookup by a process, as opposed to one that fills a listing."""
         node = parent.lookup(name)
         if parent.view.report.auditing:
@@ -130,7 +132,7 @@ class MappedFilesystem:
             return synthetic(node.mode, node.size, node.mtime_ns)
         return node.attributes()
 
-    def change(self, node: Node, change: Change, handle: Handle | None = None) -> None:
+    def change(self, node: Node, change: NewAttributes, handle: Handle | None = None) -> None:
         if isinstance(node, Leaf):
             raise self._read_only(node)
         usable = handle is not None and node.writable
@@ -146,7 +148,7 @@ class MappedFilesystem:
         return os.readlink(os.fsencode(path))
 
     def open(self, node: Node, flags: int) -> Handle:
-        if isinstance(node, Directory):
+        if isinstance(node, MappedDirectory):
             raise refuse(errno.EISDIR)
         if isinstance(node, RealFile):
             return Handle(node, *node.open(flags))
@@ -210,7 +212,7 @@ class MappedFilesystem:
         changes = call in ("setxattr", "removexattr")
         if isinstance(node, Leaf) and changes:
             raise self._read_only(node)
-        on_disk = not isinstance(node, Directory) or node.identity is not None or changes
+        on_disk = not isinstance(node, MappedDirectory) or node.identity is not None or changes
         if isinstance(node, Leaf) or not on_disk:
             if call == "listxattr":
                 return []

@@ -21,9 +21,9 @@ from spawnfs.base.errors import UnavailableError, refuse
 from spawnfs.vfs import mounting
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import edits
-from spawnfs.vfs.mapped.directory import Directory, Node
+from spawnfs.vfs.mapped.directory import MappedDirectory, Node
 from spawnfs.vfs.mapped.filesystem import Handle, MappedFilesystem
-from spawnfs.vfs.mapped.real import Change
+from spawnfs.vfs.mapped.real import NewAttributes
 from spawnfs.vfs.serving_threads import STALL_SECONDS
 
 _log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class _Operations:
         self.fs.requests["lookup"] += 1
         node: Node | None = self.fs.root
         for name in filter(None, path.split("/")):
-            if not isinstance(node, Directory):
+            if not isinstance(node, MappedDirectory):
                 raise refuse(errno.ENOTDIR)
             node = self.fs.lookup(node, name)
             if node is None:
@@ -86,10 +86,10 @@ class _Operations:
             raise refuse(errno.ENOENT)
         return node
 
-    def _place(self, path: str) -> tuple[Directory, str]:
+    def _place(self, path: str) -> tuple[MappedDirectory, str]:
         above, _, name = path.rpartition("/")
         parent = self._node(above)
-        if not isinstance(parent, Directory):
+        if not isinstance(parent, MappedDirectory):
             raise refuse(errno.ENOTDIR)
         return parent, name
 
@@ -123,7 +123,7 @@ class _Operations:
 
     def readdir(self, path: str, fh: int) -> list[tuple[str, dict[str, int], int]]:
         directory = self._node(path)
-        if not isinstance(directory, Directory):
+        if not isinstance(directory, MappedDirectory):
             raise refuse(errno.ENOTDIR)
         entries = []
         for name in (".", "..", *directory.names()):
@@ -162,18 +162,18 @@ class _Operations:
         edits.rename(*self._place(old), *self._place(new), replace=True)
 
     def chmod(self, path: str, mode: int) -> None:
-        self.fs.change(self._node(path), Change(mode=mode))
+        self.fs.change(self._node(path), NewAttributes(mode=mode))
 
     def chown(self, path: str, uid: int, gid: int) -> None:
-        self.fs.change(self._node(path), Change(uid=uid, gid=gid))
+        self.fs.change(self._node(path), NewAttributes(uid=uid, gid=gid))
 
     def truncate(self, path: str, length: int, fh: int | None = None) -> None:
-        self.fs.change(self._node(path), Change(size=length), self._files.get(fh or 0))
+        self.fs.change(self._node(path), NewAttributes(size=length), self._files.get(fh or 0))
 
     def utimens(self, path: str, times: tuple[int, int] | None = None) -> None:
         special = {_NOW: time.time_ns(), _OMIT: None}
         atime, mtime = (special.get(value, value) for value in times or (_NOW, _NOW))
-        self.fs.change(self._node(path), Change(atime_ns=atime, mtime_ns=mtime))
+        self.fs.change(self._node(path), NewAttributes(atime_ns=atime, mtime_ns=mtime))
 
     def create(self, path: str, mode: int, flags: int) -> int:
         owner = mfusepy.fuse_get_context()[:2]

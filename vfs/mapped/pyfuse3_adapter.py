@@ -14,10 +14,10 @@ from pyfuse3 import EntryAttributes, FileInfo, FUSEError, RequestContext
 from spawnfs.base.errors import SpawnfsError, refuse
 from spawnfs.vfs.inodes import InodeTable, Leaf
 from spawnfs.vfs.mapped import edits
-from spawnfs.vfs.mapped.directory import Directory, Node
+from spawnfs.vfs.mapped.directory import MappedDirectory, Node
 from spawnfs.vfs.mapped.filesystem import Handle, MappedFilesystem
 from spawnfs.vfs.mapped.pyfuse3_loop import outside
-from spawnfs.vfs.mapped.real import Change
+from spawnfs.vfs.mapped.real import NewAttributes
 from spawnfs.vfs.mapped.view import FOREVER
 from spawnfs.vfs.negative_entries import TRIAL_NAME
 
@@ -30,7 +30,7 @@ def _request(handler: Callable[..., object]) -> Any:
     name = handler.__name__
 
     @functools.wraps(handler)
-    async def guarded(self: "Operations", *arguments: object) -> object:
+    async def guarded(self: "Pyfuse3Operations", *arguments: object) -> object:
         self.fs.requests[name] += 1
         try:
             return await outside(functools.partial(handler, self, *arguments))
@@ -45,7 +45,7 @@ def _request(handler: Callable[..., object]) -> Any:
     return guarded
 
 
-def _require_own_inodes(*places: tuple[Directory, str]) -> None:
+def _require_own_inodes(*places: tuple[MappedDirectory, str]) -> None:
     """Keeps the kernel from unlinking an inode that other spawns' views share.
 
     It would set that inode's link count to 0 for all of them, and their `link` would fail. On
@@ -55,7 +55,7 @@ def _require_own_inodes(*places: tuple[Directory, str]) -> None:
         raise refuse(errno.ESTALE)
 
 
-class Operations(pyfuse3.Operations):
+class Pyfuse3Operations(pyfuse3.Operations):
     supports_dot_lookup = False
 
     def __init__(self, fs: MappedFilesystem) -> None:
@@ -65,20 +65,20 @@ class Operations(pyfuse3.Operations):
         self.drops_negative_entries = False
         self._numbers = itertools.count(1)
         self._files: dict[int, Handle] = {}
-        self._listings: dict[int, tuple[Directory, list[str]]] = {}
+        self._listings: dict[int, tuple[MappedDirectory, list[str]]] = {}
 
     def _node(self, number: int) -> Node:
         if number not in self.inodes:
             raise refuse(errno.ESTALE)
         return cast("Node", self.inodes[number])
 
-    def _directory(self, number: int) -> Directory:
+    def _directory(self, number: int) -> MappedDirectory:
         node = self._node(number)
-        if not isinstance(node, Directory):
+        if not isinstance(node, MappedDirectory):
             raise refuse(errno.ENOTDIR)
         return node
 
-    def _attributes(self, node: Node, parent: Directory | None = None) -> EntryAttributes:
+    def _attributes(self, node: Node, parent: MappedDirectory | None = None) -> EntryAttributes:
         status, entry = self.fs.attributes(node), EntryAttributes()
         entry.st_ino = node.number
         entry.st_mode, entry.st_nlink = status.st_mode, status.st_nlink
@@ -91,7 +91,7 @@ class Operations(pyfuse3.Operations):
             entry.entry_timeout = parent.entry_ttl(node)
         return entry
 
-    def _entry(self, parent: Directory, node: Node) -> EntryAttributes:
+    def _entry(self, parent: MappedDirectory, node: Node) -> EntryAttributes:
         entry = self._attributes(node, parent)
         self.inodes.remember(node)
         return entry
@@ -118,7 +118,7 @@ class Operations(pyfuse3.Operations):
         missing.entry_timeout = self._missing_ttl(parent, name)
         return missing
 
-    def _missing_ttl(self, parent: Directory, name: bytes) -> float:
+    def _missing_ttl(self, parent: MappedDirectory, name: bytes) -> float:
         if not parent.view.private:
             return FOREVER if parent is self.fs.root and os.fsdecode(name) == TRIAL_NAME else 0
         # `change_view` drops the names in the root one by one, and all below go with those.
@@ -141,7 +141,7 @@ class Operations(pyfuse3.Operations):
         fh: int | None,
         ctx: RequestContext,
     ) -> EntryAttributes:
-        change = Change(
+        change = NewAttributes(
             attr.st_mode if fields.update_mode else None,
             attr.st_uid if fields.update_uid else None,
             attr.st_gid if fields.update_gid else None,
@@ -254,7 +254,7 @@ class Operations(pyfuse3.Operations):
                 if is_dot:
                     node = directory.parent or directory if index else directory
                 else:
-                    node = cast("Directory", directory.lookup(name))
+                    node = cast("MappedDirectory", directory.lookup(name))
                 if node is None:
                     continue
                 entry = self._attributes(node, directory)

@@ -14,8 +14,8 @@ from spawnfs.vfs import mounting, negative_entries
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import pyfuse3_loop
 from spawnfs.vfs.mapped.filesystem import MappedFilesystem
-from spawnfs.vfs.mapped.pyfuse3_adapter import Operations
-from spawnfs.vfs.serving_threads import Crew
+from spawnfs.vfs.mapped.pyfuse3_adapter import Pyfuse3Operations
+from spawnfs.vfs.serving_threads import ServingThreads
 
 _CLOSING_SECONDS = 5
 
@@ -30,7 +30,7 @@ class Pyfuse3Mount:
             raise UnavailableError("the last mount still waits for a disk", "try again later")
         self.path = path
         self.fs = fs
-        self._operations = Operations(fs)
+        self._operations = Pyfuse3Operations(fs)
         self._soon: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         # Notices are counted, so that the session is not closed under one. A lock would let a
         # notice that waits for a slow disk hold up those for all other views.
@@ -46,7 +46,7 @@ class Pyfuse3Mount:
         os.set_blocking(device, False)
         pyfuse3.init(self._operations, f"/dev/fd/{device}", {"allow_root"} & set(options))
         fs.shared.kernel = self
-        self._crew = Crew(device, pyfuse3_loop.serve)
+        self._threads = ServingThreads(device, pyfuse3_loop.serve)
         self.thread = threading.Thread(target=self._serve, name="fuse-crew", daemon=True)
         Pyfuse3Mount._latest = self.thread
         self.thread.start()
@@ -57,7 +57,7 @@ class Pyfuse3Mount:
             )
 
     def is_serving(self) -> bool:
-        return not self._crew.dismissed and os.path.ismount(self.path)
+        return not self._threads.dismissed and os.path.ismount(self.path)
 
     def request_counts(self) -> dict[str, int]:
         return dict(self.fs.requests)
@@ -67,11 +67,11 @@ class Pyfuse3Mount:
 
     def close(self) -> None:
         mounting.unmount(self.path)
-        self._crew.dismiss()
+        self._threads.dismiss()
         self.thread.join(_CLOSING_SECONDS)
 
     def _serve(self) -> None:
-        self._crew.run()
+        self._threads.run()
         self._soon.put(None)
         with self._changed:
             self._open = False

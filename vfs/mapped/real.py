@@ -12,18 +12,18 @@ from spawnfs.base.errors import refuse
 from spawnfs.vfs.freshness import Stamp, is_settled, stamp
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped.numbers import Claim
-from spawnfs.vfs.mapped.view import Attributes, Twins, View
+from spawnfs.vfs.mapped.view import Attributes, MappedView, Twins
 
 
 class Holder(Protocol):
     """A directory of a view."""
 
-    view: View
+    view: MappedView
 
     def disk_path(self) -> str: ...
 
 
-class Change(NamedTuple):
+class NewAttributes(NamedTuple):
     """The attributes to set; None leaves one alone."""
 
     mode: int | None = None
@@ -45,7 +45,7 @@ def identity(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_dev, status.st_ino, stat.S_IFMT(status.st_mode)
 
 
-def twins_of(view: View, status: os.stat_result) -> Twins:
+def twins_of(view: MappedView, status: os.stat_result) -> Twins:
     if view.private and stat.S_ISDIR(status.st_mode):
         return Twins()
     # A scratch file is kept apart: once collected, it may turn up in a view with other rules.
@@ -57,7 +57,7 @@ def twins_of(view: View, status: os.stat_result) -> Twins:
 class Real(Inode):
     """What files and directories on disk have in common."""
 
-    def __init__(self, view: View, writable: bool) -> None:
+    def __init__(self, view: MappedView, writable: bool) -> None:
         super().__init__()
         self.view = view
         self.writable = writable
@@ -86,7 +86,7 @@ class Real(Inode):
         for twin in self.others():
             self.view.shared.kernel.drop_attributes(twin)
 
-    def change(self, change: Change, descriptor: int | None = None) -> None:
+    def change(self, change: NewAttributes, descriptor: int | None = None) -> None:
         target = self.locate_to_change() if descriptor is None else descriptor
         follow = isinstance(target, int)
         if change.size is not None:
@@ -115,7 +115,7 @@ class RealFile(Real):
     inode in the kernel's cache. A place is a directory node and a name, so it follows renames.
     """
 
-    def __init__(self, view: View, writable: bool, status: os.stat_result) -> None:
+    def __init__(self, view: MappedView, writable: bool, status: os.stat_result) -> None:
         super().__init__(view, writable)
         self.identity = identity(status)
         self.places: dict[tuple[Holder | None, str], None] = {}
@@ -132,7 +132,7 @@ class RealFile(Real):
     @classmethod
     def at(
         cls,
-        view: View,
+        view: MappedView,
         writable: bool,
         place: tuple[Holder | None, str],
         status: os.stat_result,
@@ -161,7 +161,7 @@ class RealFile(Real):
     def _key(self, writable: bool) -> Hashable:
         return self.identity, writable, id(self.view) if self.view.private else self.view.ttl
 
-    def change(self, change: Change, descriptor: int | None = None) -> None:
+    def change(self, change: NewAttributes, descriptor: int | None = None) -> None:
         with self._borrowing:
             super().change(change, descriptor)
 

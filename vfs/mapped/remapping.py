@@ -1,11 +1,11 @@
 """Adding mappings to a verbatim view that is in use, and taking them away."""
 
 from spawnfs.vfs.folder import Folder
-from spawnfs.vfs.mapped.directory import Directory
+from spawnfs.vfs.mapped.directory import MappedDirectory
 from spawnfs.vfs.tree import BASE, EMPTY, Dir
 
 
-def remap(directory: Directory, old: Dir, new: Dir) -> None:
+def remap(directory: MappedDirectory, old: Dir, new: Dir) -> None:
     """Makes `directory` show `new` in place of `old`. Both must map the same directory on disk.
 
     Directories that stay keep their inodes, so a process can go on working in one. It waits for

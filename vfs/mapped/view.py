@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.inodes import Inode, Leaves
 from spawnfs.vfs.mapped.numbers import Claims, Numbers
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import ViewReport
 
 FOREVER = 1e8
 
@@ -85,7 +85,7 @@ class Twins(weakref.WeakSet[Inode]):
 
 
 @dataclass
-class Shared:
+class MountState:
     """What all the views of one mount have in common."""
 
     off_limits: frozenset[str]
@@ -100,15 +100,15 @@ class Shared:
 
 
 @dataclass(eq=False)
-class View:
-    shared: Shared
+class MappedView:
+    shared: MountState
     ttl: float
     """How long the kernel may trust a name, or the attributes of something that can change."""
     private: bool = False
     """A spawn's view: nothing else writes to its scratch, and its inputs can be deleted."""
     verbatim: bool = False
     """Read-only mappings show the disk as it is: its modes, its links and its later changes."""
-    report: Report = field(default_factory=Report)
+    report: ViewReport = field(default_factory=ViewReport)
     alive: bool = True
     held: set[Inode] = field(default_factory=set)
     """In a private view, each input that it served and each directory, with its deletions."""

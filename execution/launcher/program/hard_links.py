@@ -15,10 +15,10 @@ from spawnfs.execution.launcher.program import seccomp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from spawnfs.execution.launcher.program.held_calls import Call
+    from spawnfs.execution.launcher.program.held_calls import HeldCall
 
 
-def prepare(call: Call) -> None:
+def prepare(call: HeldCall) -> None:
     path, status = call.find()
     if not stat.S_ISREG(status.st_mode) or status.st_nlink != 1:
         return

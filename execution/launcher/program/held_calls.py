@@ -55,7 +55,7 @@ def of_machine(machine: int) -> dict[int, tuple[int, str]]:
     return {number: (kind, shape) for kind, shape, *numbers in _TABLE for number in numbers[column]}
 
 
-class Call:
+class HeldCall:
     """One that is held up. Raises OSError if its process has gone, or may not be read."""
 
     def __init__(self, pid: int, shape: str, words: tuple[int, ...]) -> None:

@@ -54,9 +54,9 @@ def _state(paths: list[str]) -> list[object]:
     return [(each[:7], each.st_mtime_ns, each.st_ctime_ns, names) for each, names in found]
 
 
-class Furniture:
-    def __init__(self, staging: int, by_number: int) -> None:
-        self._staging = staging
+class KeptMounts:
+    def __init__(self, sources: int, by_number: int) -> None:
+        self._sources = sources
         self._by_number = by_number
         self._groups: dict[str, tuple[list[Mount], Watch]] = {}
         self._asked: tuple[list[Mount], dict[str, list[Mount]]] = ([], {})
@@ -77,7 +77,7 @@ class Furniture:
             if had != wanted.get(top) or not watch.is_in_place():
                 self._remove(top)
         new = {top: group for top, group in wanted.items() if top not in self._groups}
-        os.fchdir(self._staging)
+        os.fchdir(self._sources)
         mounting.mount_all([*(m for group in new.values() for m in group), *view], self._by_number)
         self._groups.update({top: (each, self._watch(each)) for top, each in new.items()})
         if new:

@@ -13,8 +13,8 @@ import time
 from spawnfs.base import framing
 from spawnfs.execution.launcher.program import kernel, processes, seccomp
 from spawnfs.execution.launcher.program.held_calls import CHANGES, LINKS
-from spawnfs.execution.launcher.program.namespaces import Namespaces, Sandbox
-from spawnfs.execution.launcher.program.restricted_thread import Restricted
+from spawnfs.execution.launcher.program.namespaces import Namespaces, StandingSandbox
+from spawnfs.execution.launcher.program.restricted_thread import RestrictedThread
 from spawnfs.execution.launcher.program.supervisor import Supervisor, kinds_for
 from spawnfs.execution.launcher.protocol import StepError, encode
 
@@ -97,7 +97,7 @@ class Launcher:
         namespaces, spent = self._namespaces, False
         has_all_sockets = run["local_sockets"] and run["network_sockets"]
         is_restricted = run["rules"] or own_kinds or not has_all_sockets
-        restricted = Restricted(run, own_kinds) if is_restricted else None
+        restricted = RestrictedThread(run, own_kinds) if is_restricted else None
         self._supervisor = Supervisor(run)
         try:
             pid = self._start(run, descriptors, restricted)
@@ -120,7 +120,9 @@ class Launcher:
 
     def _stand(self, bubblewrap: list[str], network: bool, hermetic: bool) -> tuple[object, ...]:
         """Why it failed, if it did."""
-        self._namespaces = Sandbox(bubblewrap, network, hermetic) if bubblewrap else Namespaces()
+        self._namespaces = (
+            StandingSandbox(bubblewrap, network, hermetic) if bubblewrap else Namespaces()
+        )
         try:
             self._namespaces.enter()
         except StepError as error:
@@ -129,11 +131,11 @@ class Launcher:
         self._become_parent()
         return ()
 
-    def _start(self, run: Run, descriptors: list[int], restricted: Restricted | None) -> int:
+    def _start(self, run: Run, descriptors: list[int], restricted: RestrictedThread | None) -> int:
         step = "mount"
         try:
             if self._namespaces:
-                self._namespaces.furnish(run)
+                self._namespaces.mount_for(run)
             step = "listen"
             if (kinds := kinds_for(run)) in _LASTING and not self._kinds:
                 self._listener, self._kinds = seccomp.hold_up(kinds), kinds

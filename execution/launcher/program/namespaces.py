@@ -9,8 +9,8 @@ import select
 
 from spawnfs.execution.launcher.program import kernel, mounting, outer_processes
 from spawnfs.execution.launcher.program.bubblewrap import adopt_users, build
-from spawnfs.execution.launcher.program.kept_mounts import Furniture
-from spawnfs.execution.launcher.protocol import STAGING, StepError
+from spawnfs.execution.launcher.program.kept_mounts import KeptMounts
+from spawnfs.execution.launcher.protocol import MOUNT_SOURCES, StepError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Namespaces:
         """Gets ready for a command. Root's may mount things, so each gets a copy of the mounts."""
         kernel.unshare(kernel.MOUNTS)
 
-    def furnish(self, run: Run) -> None:
+    def mount_for(self, run: Run) -> None:
         mounting.mount_all(run["mounts"], self._by_number)
 
     def clear(self) -> bool:
@@ -93,7 +93,7 @@ class Namespaces:
         return bool(select.select([], [], [self.host_mounts], 0)[2])
 
 
-class Sandbox(Namespaces):
+class StandingSandbox(Namespaces):
     """The standing sandbox. The launcher is the first process in it, so no command can signal it.
 
     bubblewrap builds the tree of mounts, and runs nothing: the launcher joins its namespaces from
@@ -112,7 +112,7 @@ class Sandbox(Namespaces):
         kernel.unshare(kernel.PROCESSES)
         outer_processes.go_on_as_child()
         self.forks += 1
-        self._sources = os.open(STAGING, kernel.HANDLE)
+        self._sources = os.open(MOUNT_SOURCES, kernel.HANDLE)
         flags = kernel.NO_SETUID | kernel.NO_DEVICES | kernel.NO_EXEC
         kernel.mount("proc", "/proc", flags, "proc")
         os.fchdir(self._sources)
@@ -130,7 +130,7 @@ class Sandbox(Namespaces):
         self._exposed = _open_those_that_exist(_EXPOSED, os.O_RDONLY)
         self._keys = _open_those_that_exist(["keys"], os.O_RDONLY)
         self._settings = self._settings_now()
-        self._furniture = Furniture(self._sources, _open_by_number())
+        self._mounts = KeptMounts(self._sources, _open_by_number())
 
     def _settings_now(self) -> set[object]:
         """With the serial number of each key, as a user's keyrings belong to the namespace."""
@@ -146,15 +146,15 @@ class Sandbox(Namespaces):
             kernel.raise_loopback(any_socket.fileno())
             any_socket.close()
 
-    def furnish(self, run: Run) -> None:
-        self._furniture.arrange(run["mounts"], run["view_from"])
+    def mount_for(self, run: Run) -> None:
+        self._mounts.arrange(run["mounts"], run["view_from"])
         if self._unsealed:  # Only now does the root have all its mount points.
             mounting.seal("/")
             self._unsealed = False
 
     def clear(self) -> bool:
         """That a command changes /dev or the launcher is too rare to be worth undoing."""
-        return self._furniture.clear() and self._settings_now() <= self._settings
+        return self._mounts.clear() and self._settings_now() <= self._settings
 
 
 def _open_by_number() -> int:

@@ -50,7 +50,7 @@ class _Thread:
             pass
 
 
-class Restricted:
+class RestrictedThread:
     """For one command. Its parent lasts until `release`, since it may ask to die with that."""
 
     def __init__(self, run: Run, kinds: int) -> None:

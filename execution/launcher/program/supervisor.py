@@ -7,7 +7,7 @@ import os
 import stat
 
 from spawnfs.execution.launcher.program import hard_links, held_calls, seccomp
-from spawnfs.execution.launcher.program.held_calls import CHANGES, LINKS, OPENS, Call
+from spawnfs.execution.launcher.program.held_calls import CHANGES, LINKS, OPENS, HeldCall
 from spawnfs.execution.launcher.program.landlock import WRITE
 from spawnfs.execution.launcher.protocol import LISTED, OVERWRITTEN, READ, WRITTEN
 
@@ -41,7 +41,7 @@ class Supervisor:
         kind, shape = self._tables[machine][number]
         refusal = 0
         try:
-            call = Call(pid, shape, words)
+            call = HeldCall(pid, shape, words)
             if kind == LINKS:
                 hard_links.prepare(call)
             elif kind == OPENS:
@@ -60,7 +60,7 @@ class Supervisor:
         writable = [top for top, rights in allowed if rights & WRITE]
         return not path.startswith("/") or not status.st_nlink or _is_in(path, writable)
 
-    def _note(self, call: Call) -> None:
+    def _note(self, call: HeldCall) -> None:
         flags = call.open_flags
         try:
             path, status = call.find()

@@ -31,9 +31,9 @@ def service_environment() -> dict[str, str]:
     return {**env, "PATH": os.pathsep.join(search)}
 
 
-def shed() -> None:
+def reset_process() -> None:
     for name in _WANTED:
-        lift(name)
+        raise_limit(name)
     os.umask(0o022)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -44,7 +44,7 @@ def shed() -> None:
             os.sched_setaffinity(0, range(os.cpu_count() or 1))
 
 
-def lift(name: str) -> None:
+def raise_limit(name: str) -> None:
     """Raises one of this process's limits, such as NOFILE, as far as it needs and is allowed to."""
     soft, hard = _limit(name)
     for ceiling in (max(hard, _WANTED[name]), hard):
@@ -64,7 +64,7 @@ def _for_the_system(soft: int, hard: int) -> tuple[int, int]:
     return infinite.get(soft, soft), infinite.get(hard, hard)
 
 
-def room() -> dict[str, int]:
+def fixed_limits() -> dict[str, int]:
     """For each thing that this process cannot lift, a number that is larger if it is freer."""
     found = {name.lower(): min(_limit(name)[1], wanted) for name, wanted in _WANTED.items()}
     found["priority"] = -max(0, os.getpriority(os.PRIO_PROCESS, 0))
@@ -73,5 +73,5 @@ def room() -> dict[str, int]:
     return found
 
 
-def has_more_room_than(theirs: Mapping[str, int]) -> bool:
-    return any(ours > theirs.get(name, ours) for name, ours in room().items())
+def is_less_limited_than(theirs: Mapping[str, int]) -> bool:
+    return any(ours > theirs.get(name, ours) for name, ours in fixed_limits().items())

@@ -16,7 +16,7 @@ from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.home import Home, not_ours, open_private
 from spawnfs.base.polling import wait_for
 from spawnfs.base.python import python_command
-from spawnfs.base.services.resources import service_environment, shed
+from spawnfs.base.services.resources import reset_process, service_environment
 
 _PATIENCE = 60
 _START_SECONDS = 10
@@ -140,7 +140,7 @@ class Service:
         """In the service's process: detaches it, makes it the only one, and starts its log."""
         if os.fork():
             os._exit(0)
-        shed()
+        reset_process()
         self.home.create()
         # Never closed: the lock ends with the process, however that ends.
         lock = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o600)

@@ -10,11 +10,11 @@ import psutil
 
 from spawnfs.base.home import Home
 from spawnfs.base.reapi.messages import Code, StatusError
-from spawnfs.daemon.client import Client
-from spawnfs.execution.host_process.server import Conversation
+from spawnfs.daemon.client import DaemonClient
+from spawnfs.execution.host_process.server import HostConnection
 from spawnfs.frontends.bazel.command_line import CommandLine
 from spawnfs.frontends.bazel.flags import our_flags, sandbox_settings
-from spawnfs.frontends.bazel.messages import Answer, Begin, Build, Query
+from spawnfs.frontends.bazel.messages import Answer, Begin, BuildRequest, Query
 from spawnfs.frontends.bazel.options import options_of, workspace_around
 from spawnfs.frontends.bazel.tags import Tags
 from spawnfs.frontends.reapi.address import BAZEL_SOCKET, shared_short_address
@@ -23,7 +23,7 @@ from spawnfs.frontends.reapi.endpoint.contents import Contents
 from spawnfs.frontends.reapi.endpoint.instance import Instance
 from spawnfs.frontends.reapi.endpoint.server import endpoint
 from spawnfs.frontends.reapi.endpoint.workspace import Workspace
-from spawnfs.frontends.reapi.runner.handler import Actions
+from spawnfs.frontends.reapi.runner.handler import RunnerHandler
 
 _log = logging.getLogger("spawnfs")
 _STORE_BYTES = 10 << 30
@@ -33,7 +33,7 @@ _KEPT_INSTANCES, _KEPT_WORKSPACES = 256, 8
 class Builds:
     """Threads share one. It listens from the start."""
 
-    def __init__(self, home: Home, actions: Actions) -> None:
+    def __init__(self, home: Home, actions: RunnerHandler) -> None:
         self._home = home
         self._actions = actions
         self._instances: dict[str, Instance] = {}
@@ -78,14 +78,14 @@ class Builds:
                 del self._workspaces[next(iter(self._workspaces))]
             return known
 
-    def do(self, build: Build, conversation: Conversation) -> None:
+    def do(self, build: BuildRequest, connection: HostConnection) -> None:
         directory, line = (
             os.fsdecode(build.directory),
             CommandLine([*map(os.fsdecode, build.words)]),
         )
         root = workspace_around(directory)
         if root is None:  # Bazel will say so.
-            conversation.say(Begin(build.words, []))
+            connection.say(Begin(build.words, []))
             return
         given = options_of(line, root, directory, *map(os.fsdecode, (build.home, build.rc_files)))
         sandbox = self._actions.sandbox(sandbox_settings(given, root))
@@ -93,8 +93,8 @@ class Builds:
 
         def query(arguments: list[str]) -> Answer:
             words = [*line.startup, "query", *arguments]
-            conversation.say(Query(list(map(os.fsencode, words))))
-            return conversation.hear(Answer)
+            connection.say(Query(list(map(os.fsencode, words))))
+            return connection.hear(Answer)
 
         found, name = tags.find(query), uuid.uuid4().hex
         for each in set(found.by_label.values()):
@@ -105,11 +105,11 @@ class Builds:
             if len(self._instances) > _KEPT_INSTANCES:
                 del self._instances[next(iter(self._instances))]
         flags, notes = our_flags(given, self._address, name)
-        notes += filter(None, [found.doubt, *sandbox.runtime.warnings()])
+        notes += filter(None, [found.caveat, *sandbox.runtime.warnings()])
         words = line.with_flags(flags)
         # The host ends when the daemon does, and that stays for as long as it has a client.
-        with Client.running(self._home) or contextlib.nullcontext():
-            conversation.say(Begin([*map(os.fsencode, words)], [*map(os.fsencode, notes)]))
+        with DaemonClient.running(self._home) or contextlib.nullcontext():
+            connection.say(Begin([*map(os.fsencode, words)], [*map(os.fsencode, notes)]))
             with contextlib.suppress(psutil.Error):
                 bazel = psutil.Process(build.pid)
                 while bazel.is_running() and not self._closed.wait(1):

@@ -44,7 +44,7 @@ def _prepare(
 ) -> list[str]:
     """The messages are those of `builds`, spelled out without msgspec."""
     build = {
-        "type": "Build",
+        "type": "BuildRequest",
         "pid": os.getpid(),
         "directory": os.getcwdb(),
         "words": list(map(os.fsencode, words)),

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from spawnfs.frontends.bazel.options import Words
+from spawnfs.frontends.bazel.options import BazelOptions
 
 _SANDBOXES = {"sandboxed", "linux-sandbox", "darwin-sandbox", "processwrapper-sandbox"}
 _DEFAULT_STRATEGIES = "worker,sandboxed,local"
@@ -26,7 +26,7 @@ def _with_ours(strategies: str) -> str:
     return ",".join([*names[:at], "remote", *names[at:]])
 
 
-def our_flags(given: Words, socket_path: str, instance: str) -> tuple[list[str], list[str]]:
+def our_flags(given: BazelOptions, socket_path: str, instance: str) -> tuple[list[str], list[str]]:
     """The flags to add, and what the user should know of them."""
     general = _with_ours(given.value("spawn_strategy") or _DEFAULT_STRATEGIES)
     flags = [
@@ -65,7 +65,7 @@ def our_flags(given: Words, socket_path: str, instance: str) -> tuple[list[str],
     return flags, notes
 
 
-def sandbox_settings(given: Words, workspace: str) -> tuple[tuple[str, Any], ...]:
+def sandbox_settings(given: BazelOptions, workspace: str) -> tuple[tuple[str, Any], ...]:
     """The fields of Options that Bazel's options set."""
     settings: dict[str, Any] = {
         name: tuple(os.path.join(workspace, path) for path in given.values(name) if path)

@@ -1,9 +1,9 @@
 """What `spawnfs bazel` and the host say to each other."""
 
-from spawnfs.execution.host_process.messages import Message
+from spawnfs.execution.host_process.messages import HostMessage
 
 
-class Build(Message):
+class BuildRequest(HostMessage):
     """The replies are any number of Query, and then Begin or a refusal."""
 
     pid: int
@@ -15,19 +15,19 @@ class Build(Message):
     """$BAZELRC."""
 
 
-class Query(Message):
+class Query(HostMessage):
     """The client is to run Bazel with these words, in its own surroundings, and Answer."""
 
     words: list[bytes]
 
 
-class Answer(Message):
+class Answer(HostMessage):
     code: int
     out: bytes
     err: bytes
 
 
-class Begin(Message):
+class Begin(HostMessage):
     words: list[bytes]
     notes: list[bytes]
     """For the user."""

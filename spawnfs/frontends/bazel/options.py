@@ -26,7 +26,7 @@ def workspace_around(directory: str) -> str | None:
     return directory
 
 
-class Words:
+class BazelOptions:
     """Options, weakest first."""
 
     def __init__(self, words: Iterable[str]) -> None:
@@ -82,7 +82,7 @@ class _RcFiles:
             option, equals, name = word.partition("=")
             if option == "--config":
                 name = name if equals else next(rest, "")
-            elif Words([word]).switch("enable_platform_specific_config"):
+            elif BazelOptions([word]).switch("enable_platform_specific_config"):
                 name = _PLATFORM
             else:
                 yield word
@@ -102,9 +102,9 @@ def _split(line: str) -> list[str]:
 
 def options_of(
     line: CommandLine, workspace: str, directory: str, home: str, from_environment: str
-) -> Words:
+) -> BazelOptions:
     """`directory` is the current one, and `from_environment` is $BAZELRC."""
-    startup, files = Words(line.startup), _RcFiles(workspace, line.command)
+    startup, files = BazelOptions(line.startup), _RcFiles(workspace, line.command)
     usual = {
         "system_rc": "/etc/bazel.bazelrc",
         "workspace_rc": f"{workspace}/.bazelrc",
@@ -115,4 +115,4 @@ def options_of(
     paths += [*filter(None, from_environment.split(",")), *named[: named.index(os.devnull)]]
     for path in () if startup.switch("ignore_all_rc_files") else paths:
         files.read(os.path.join(directory, path))
-    return Words(files.expanded([*files.section(), *line.arguments]))
+    return BazelOptions(files.expanded([*files.section(), *line.arguments]))

@@ -20,9 +20,9 @@ _SPELLED = re.compile(f"""['"](?:{"|".join(_TAGS)})['"]""".encode())
 _LOADED = re.compile(rb"""([^/:'"\s]+\.bzl)['"]""")
 
 
-class Found(NamedTuple):
+class TaggedTargets(NamedTuple):
     by_label: dict[str, tuple[str, ...]]
-    doubt: str = ""
+    caveat: str = ""
     """For the user, if some may be missing."""
 
 
@@ -45,18 +45,18 @@ class Tags:
         self._workspace = workspace
         self._files: dict[str, _BuildFile] = {}
         self._asked_of: dict[str, _BuildFile] = {}
-        self._found = Found({})
+        self._found = TaggedTargets({})
 
-    def find(self, query: Callable[[list[str]], Answer]) -> Found:
+    def find(self, query: Callable[[list[str]], Answer]) -> TaggedTargets:
         """`query` runs `bazel query` with these arguments."""
         self._read_files()
         suspects = self._suspects()
         is_known = suspects == self._asked_of and all(each.is_settled for each in suspects.values())
-        if not is_known or self._found.doubt:
+        if not is_known or self._found.caveat:
             root = self._workspace.root
             builds = [path for path in suspects if not path.endswith(".bzl")]
             packages = sorted({os.path.dirname(path)[len(root) + 1 :] for path in builds})
-            self._found = _ask(packages, query) if packages else Found({})
+            self._found = _ask(packages, query) if packages else TaggedTargets({})
             self._asked_of = suspects
         return self._found
 
@@ -90,7 +90,7 @@ def _read(path: str, now: Stamp) -> _BuildFile:
     return _BuildFile(now, is_settled, bool(_SPELLED.search(text)), loads)
 
 
-def _ask(packages: list[str], query: Callable[[list[str]], Answer]) -> Found:
+def _ask(packages: list[str], query: Callable[[list[str]], Answer]) -> TaggedTargets:
     patterns = " ".join(f'"//{package}:all"' for package in packages)
     expression = f'attr(tags, "{"|".join(_TAGS)}", set({patterns}))'
     answer = query(["--keep_going", "--output=xml", "--color=no", "--", expression])
@@ -103,10 +103,10 @@ def _ask(packages: list[str], query: Callable[[list[str]], Answer]) -> Found:
     except ElementTree.ParseError as error:
         cause = f"its answer is not XML ({error})"
     if not cause:
-        return Found(by_label)
+        return TaggedTargets(by_label)
     # The build may not need the package that failed, so this does not stop it.
     errors = re.findall("^ERROR: (.*)", answer.err.decode(errors="replace"), re.MULTILINE)
-    return Found(
+    return TaggedTargets(
         by_label,
         f"the tags {', '.join(_TAGS)} may go unheeded, since `bazel query` failed: "
         + (*errors, cause)[0],

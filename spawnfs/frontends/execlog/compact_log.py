@@ -11,7 +11,7 @@ from spawnfs.base.protobufs import parse
 from spawnfs.base.varint import next_message
 from spawnfs.frontends.execlog import pb
 from spawnfs.frontends.execlog.compact_spelling import mend_entries
-from spawnfs.frontends.execlog.model import Entry, Log, LoggedSpawn, logged_path
+from spawnfs.frontends.execlog.model import Artifact, Log, LoggedSpawn, logged_path
 from spawnfs.frontends.execlog.runfiles import repo_mapping_of, runfiles_paths, short_path
 from spawnfs.frontends.execlog.sharing import separate_groups
 
@@ -23,10 +23,10 @@ _T = TypeVar("_T")
 
 class _Artifact(NamedTuple):
     path: str
-    entries: Sequence[Entry]
+    entries: Sequence[Artifact]
     is_directory: bool = False
 
-    def moved(self, to: str) -> Iterator[Entry]:
+    def moved(self, to: str) -> Iterator[Artifact]:
         return (each._replace(path=to + each.path[len(self.path) :]) for each in self.entries)
 
 
@@ -38,7 +38,7 @@ class _Set(NamedTuple):
 
 
 def read_compact(file: BinaryIO, execroot: str) -> Log:
-    reader = _Reader()
+    reader = _CompactReader()
     for number, body in enumerate(mend_entries(list(_bodies(file)), execroot), 1):
         with within(f"entry {number}"):
             reader.add(parse(pb.Entry, body))
@@ -84,12 +84,12 @@ def _earlier(known: Mapping[int, _T], number: int) -> _T:
     return known[number]
 
 
-def _file(path: str, digest: pb.Digest) -> Entry:
+def _file(path: str, digest: pb.Digest) -> Artifact:
     path = logged_path(path)
-    return Entry(path, "file", path, digest.hash, digest.size_bytes)
+    return Artifact(path, "file", path, digest.hash, digest.size_bytes)
 
 
-class _Reader:
+class _CompactReader:
     def __init__(self) -> None:
         self.log = Log()
         self._workspace = "_main"
@@ -123,11 +123,11 @@ class _Reader:
             return _Artifact(file.path, [file])
         if entry.HasField("link"):
             path = logged_path(entry.link.path)
-            return _Artifact(path, [Entry(path, "link", entry.link.target_path)])
+            return _Artifact(path, [Artifact(path, "link", entry.link.target_path)])
         if entry.HasField("directory"):
             path = logged_path(entry.directory.path)
             files = [_file(f"{path}/{each.path}", each.digest) for each in entry.directory.files]
-            return _Artifact(path, files or [Entry(path, "empty-directory", path)], True)
+            return _Artifact(path, files or [Artifact(path, "empty-directory", path)], True)
         return self._runfiles(entry.runfiles) if entry.HasField("runfiles") else None
 
     def _add_set(self, number: int, ids: list[tuple[str, int]], children: Sequence[int]) -> None:
@@ -164,7 +164,7 @@ class _Reader:
             for name in runfiles_paths(short, workspace, tree.legacy_external_runfiles):
                 placed[name] = artifact
 
-        empty = _Artifact("", [Entry("", "empty-file")])
+        empty = _Artifact("", [Artifact("", "empty-file")])
         for name, artifact in self._members(tree.symlinks_id):
             place(name, artifact)
         for _, artifact in self._members(tree.input_set_id):

@@ -7,7 +7,7 @@ from typing import Any
 
 from spawnfs.base.paths import ancestors, is_within_any
 from spawnfs.frontends.execlog.library_links import library_link, linking_spawn
-from spawnfs.frontends.execlog.model import Entry, Log, LoggedSpawn
+from spawnfs.frontends.execlog.model import Artifact, Log, LoggedSpawn
 from spawnfs.frontends.execlog.runfiles import output_root
 from spawnfs.frontends.execlog.sharing import shared_sets
 
@@ -29,11 +29,11 @@ class Conversion:
         }
         self._real_outputs = {self._real(path): path for path in self._makers}
 
-    def inputs(self) -> list[Entry]:
+    def inputs(self) -> list[Artifact]:
         groups = sorted({group for spawn in self.spawns for group in spawn.inputs})
         return [entry for group in groups for entry in self.log.groups[group]]
 
-    def outputs(self) -> list[Entry]:
+    def outputs(self) -> list[Artifact]:
         return list({entry.path: entry for spawn in self.spawns for entry in spawn.made}.values())
 
     def remade_at(self, source: str) -> str | None:
@@ -70,7 +70,7 @@ class Conversion:
             self._real_directories[parent] = os.path.realpath(f"{self.execroot}/{parent}")
         return f"{self._real_directories[parent]}/{name}"
 
-    def _source(self, entry: Entry) -> object:
+    def _source(self, entry: Artifact) -> object:
         if entry.kind == "link":
             return {"symlink": entry.source}
         if entry.kind == "empty-file":
@@ -78,7 +78,7 @@ class Conversion:
         path = self.remade_at(entry.source) or f"{self.execroot}/{entry.source}"
         return path if entry.kind == "file" else {"tree": path}
 
-    def _library_links(self, inputs: Iterable[Entry]) -> dict[Entry, tuple[str, str]]:
+    def _library_links(self, inputs: Iterable[Artifact]) -> dict[Artifact, tuple[str, str]]:
         """For each input that needs a link in the replay's execroot, that link and its library."""
         # Where the replay makes nothing, programs lie in Bazel's execroot, beside Bazel's links.
         roots, links = set(map(output_root, self._makers)), {}

@@ -6,8 +6,8 @@ import stat
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from spawnfs.frontends.execlog.model import Entry
-from spawnfs.staging.disk import is_hollow
+from spawnfs.frontends.execlog.model import Artifact
+from spawnfs.staging.disk import holds_no_file
 
 
 def algorithm(hash_function: str) -> str | None:
@@ -16,14 +16,14 @@ def algorithm(hash_function: str) -> str | None:
     return name if name in ("md5", "sha1", "sha256", "sha384", "sha512") else None
 
 
-def differences(entries: Iterable[Entry], root: str, hash_function: str) -> dict[str, str]:
+def differences(entries: Iterable[Artifact], root: str, hash_function: str) -> dict[str, str]:
     """How each path below `root` differs from its entry, for those that do."""
     name = algorithm(hash_function)
     wanted = sorted(
         {each if each.kind == "link" else each._replace(path=each.source) for each in entries}
     )
 
-    def compare(part: list[Entry]) -> list[tuple[str, str | None]]:
+    def compare(part: list[Artifact]) -> list[tuple[str, str | None]]:
         return [(each.path, difference(each, f"{root}/{each.path}", name)) for each in part]
 
     with ThreadPoolExecutor() as pool:
@@ -31,7 +31,7 @@ def differences(entries: Iterable[Entry], root: str, hash_function: str) -> dict
         return {path: how for part in parts for path, how in part if how}
 
 
-def difference(entry: Entry, path: str, algorithm: str | None) -> str | None:
+def difference(entry: Artifact, path: str, algorithm: str | None) -> str | None:
     """How `path` differs from `entry`, if it does. With no `algorithm`, a file's size decides."""
     if entry.kind == "empty-file":
         return None
@@ -40,7 +40,7 @@ def difference(entry: Entry, path: str, algorithm: str | None) -> str | None:
         if entry.kind == "link":
             same = stat.S_ISLNK(status.st_mode) and os.readlink(path) == entry.source
         elif entry.kind == "empty-directory":
-            same = stat.S_ISDIR(status.st_mode) and is_hollow(os.path.realpath(path))
+            same = stat.S_ISDIR(status.st_mode) and holds_no_file(os.path.realpath(path))
         else:
             same = stat.S_ISREG(status.st_mode) and status.st_size == entry.size
             if same and entry.hash and algorithm:

@@ -16,7 +16,7 @@ from spawnfs.base import json_stream, limits
 from spawnfs.base.errors import InputError, within
 from spawnfs.base.paths import ancestors
 from spawnfs.frontends.execlog.digests import algorithm, difference
-from spawnfs.frontends.execlog.model import Entry, Log, LoggedSpawn, logged_path
+from spawnfs.frontends.execlog.model import Artifact, Log, LoggedSpawn, logged_path
 from spawnfs.frontends.execlog.runfiles import possible_sources
 from spawnfs.frontends.execlog.spelling import are_latin1, mended
 
@@ -58,7 +58,7 @@ class _SpawnExec(Struct, rename="camel"):
 
 
 def read_json(file: BinaryIO, execroot: str) -> Log:
-    reader = _Reader(execroot)
+    reader = _JsonReader(execroot)
     # One spawn at a time: these logs reach many gigabytes.
     for number, document in enumerate(json_stream.values(iter(lambda: file.read(_CHUNK), b"")), 1):
         with within(f"spawn {number}"):
@@ -71,7 +71,7 @@ def read_json(file: BinaryIO, execroot: str) -> Log:
     return reader.log
 
 
-class _Reader:
+class _JsonReader:
     def __init__(self, execroot: str) -> None:
         self.log = Log()
         self._execroot = execroot
@@ -102,7 +102,7 @@ class _Reader:
                 spawn.output_dirs.append(path)
             elif os.path.isdir(f"{self._execroot}/{path}"):
                 spawn.output_dirs.append(path)
-                spawn.made.append(Entry(path, "empty-directory", path))
+                spawn.made.append(Artifact(path, "empty-directory", path))
             else:
                 spawn.unmade.append(path)
         self.log.spawns.append(spawn)
@@ -117,18 +117,18 @@ class _Reader:
             self.log.groups.append((entry,))
         return index
 
-    def _entry(self, file: _File) -> Entry:
+    def _entry(self, file: _File) -> Artifact:
         path = logged_path(mended(file.path))
         if file.symlink_target_path:
-            return Entry(path, "link", mended(file.symlink_target_path))
+            return Artifact(path, "link", mended(file.symlink_target_path))
         digest = file.digest or _Digest()
         self.log.hash_function = digest.hash_function_name or self.log.hash_function
-        return Entry(path, "file", path, digest.hash, digest.size_bytes)
+        return Artifact(path, "file", path, digest.hash, digest.size_bytes)
 
-    def _runfile(self, entry: Entry) -> Entry:
+    def _runfile(self, entry: Artifact) -> Artifact:
         """Bazel need not have made the runfiles tree on disk."""
         if not entry.hash:
-            return Entry(entry.path, "empty-file")
+            return Artifact(entry.path, "empty-file")
         if os.path.lexists(f"{self._execroot}/{entry.path}"):
             return entry
         sources = possible_sources(entry.path)

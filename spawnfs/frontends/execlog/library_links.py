@@ -11,13 +11,13 @@ import os
 import re
 from typing import Any
 
-from spawnfs.frontends.execlog.model import Entry
+from spawnfs.frontends.execlog.model import Artifact
 from spawnfs.frontends.execlog.runfiles import OUTPUT_ROOT
 
 _LINK = re.compile(rf"(?:^|/)({OUTPUT_ROOT.pattern}_solib_[^/]+/.+)")
 
 
-def library_link(entry: Entry, execroot: str) -> str | None:
+def library_link(entry: Artifact, execroot: str) -> str | None:
     """The path of the link in `bazel-out` that `entry` stands for, if it is such a runfile."""
     if entry.kind != "file" or "/_solib_" not in entry.path.partition(".runfiles/")[2]:
         return None

@@ -8,7 +8,7 @@ from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import view_path
 
 
-class Entry(NamedTuple):
+class Artifact(NamedTuple):
     """An input or output. A directory that holds files is listed as those files."""
 
     path: str
@@ -37,13 +37,13 @@ class LoggedSpawn:
     output_dirs: list[str] = field(default_factory=list)
     unmade: list[str] = field(default_factory=list)
     """Outputs that it was allowed to make, and did not."""
-    made: list[Entry] = field(default_factory=list)
+    made: list[Artifact] = field(default_factory=list)
 
 
 @dataclass
 class Log:
     spawns: list[LoggedSpawn] = field(default_factory=list)
-    groups: list[Sequence[Entry]] = field(default_factory=list)
+    groups: list[Sequence[Artifact]] = field(default_factory=list)
     """Inputs that always go together."""
     links: dict[str, str] = field(default_factory=dict)
     """The links that Bazel made without a spawn, and the path that each stands for."""

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from spawnfs.frontends.execlog.model import Entry, Log
+from spawnfs.frontends.execlog.model import Artifact, Log
 
 _SMALLEST = 2
 MOST_PER_SPAWN = 512
@@ -29,7 +29,7 @@ def _classes(holders: Iterable[Iterable[_T]]) -> dict[_T, int]:
 
 def separate_groups(log: Log) -> None:
     """Puts each input in just one group. A rule that flattens a set repeats its members."""
-    classes, members = _classes(log.groups), dict[int, list[Entry]]()
+    classes, members = _classes(log.groups), dict[int, list[Artifact]]()
     for entry, each in classes.items():
         members.setdefault(each, []).append(entry)
     index = {each: number for number, each in enumerate(members)}

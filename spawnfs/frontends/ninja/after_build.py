@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Literal
 import spawnfs
 from spawnfs.base.errors import describe
 from spawnfs.base.home import Home
-from spawnfs.checking.records import Last, RecordFile, Situation
+from spawnfs.checking.records import LastVerdict, RecordFile, Situation
 from spawnfs.checking.verdict import Unchecked, Verdict
 from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.tracing.listening import Listening
 from spawnfs.execution.tracing.spool import Spool
 from spawnfs.frontends.ninja.manifest import Manifest
-from spawnfs.frontends.ninja.request import Request
+from spawnfs.frontends.ninja.request import NinjaRequest
 from spawnfs.staging.disk import stamp_of
 
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ _UNREADABLE = (OSError, ValueError, LookupError, RecursionError)
 _EDGES_FOR_A_COMPILE = 150
 
 
-class Aftermath:
-    def __init__(self, request: Request, options: Options, say: Callable[[str], None]) -> None:
+class AfterBuild:
+    def __init__(self, request: NinjaRequest, options: Options, say: Callable[[str], None]) -> None:
         self._request = dataclasses.replace(
             request,
             ignored=[*request.ignored, f"{glob.escape(Home().state)}/*"],
@@ -92,22 +92,24 @@ class Aftermath:
             return "apart"
         return "unwatched" if any(step.id in unwatched for step in steps) else "usual"
 
-    def _situation(self, files: Iterable[str], *, is_deaf: bool) -> Situation:
+    def _situation(self, files: Iterable[str], *, has_no_listener: bool) -> Situation:
         request = self._request
         asked = [request.targets, request.source_dirs, request.ignored, request.unwatched]
         asked.append(request.private)
         return Situation(
-            ascii([spawnfs.__version__, *asked, is_deaf]), {p: stamp_of(p) for p in files}
+            ascii([spawnfs.__version__, *asked, has_no_listener]), {p: stamp_of(p) for p in files}
         )
 
     def verdict(
-        self, spool: Spool, *, has_failed: bool, was_interrupted: bool, is_deaf: bool
+        self, spool: Spool, *, has_failed: bool, was_interrupted: bool, has_no_listener: bool
     ) -> Verdict:
         request = self._request
         manifest = os.path.join(request.directory, request.manifest)
         stored = RecordFile(Home(), manifest, self._say)
         last, has_run = stored.last, bool(spool or self._asked_about)
-        now = self._situation(last.situation.stamps if last else (), is_deaf=is_deaf)
+        now = self._situation(
+            last.situation.stamps if last else (), has_no_listener=has_no_listener
+        )
         if last and last.situation == now and not (has_run or request.proves):
             return last.verdict
         try:
@@ -117,12 +119,12 @@ class Aftermath:
             return Verdict(unchecked=[] if has_failed else [Unchecked(manifest, why)])
 
         from spawnfs.checking import intake
-        from spawnfs.checking.check import Built, Check
+        from spawnfs.checking.check import BuildOutcome, Check
         from spawnfs.checking.project import Globs
 
         graph, unwatched = project.graph, Globs(request.unwatched)
         files = [*graph.manifest.files, graph.log_path, graph.deps_path]
-        situation = self._situation(files, is_deaf=is_deaf)
+        situation = self._situation(files, has_no_listener=has_no_listener)
         ids = {step.id for step in graph.commands}
         records = {name: each for name, each in stored.records().items() if name in ids}
         failed = intake.take_in(project, spool, records)
@@ -135,8 +137,8 @@ class Aftermath:
             and (step.id in unwatched or project.stands_apart(step))
             and (step.id in unwatched or not request.confines or project.configures(step))
         }
-        built = Built(
-            wanted=wanted, failed=failed, unheard=wanted if is_deaf else asked_about,
+        built = BuildOutcome(
+            wanted=wanted, failed=failed, unheard=wanted if has_no_listener else asked_about,
             left_out=left_out, was_interrupted=was_interrupted,
         )  # fmt: skip
         check = Check(project, records, built, self._options, self._say, proves=request.proves)
@@ -148,5 +150,5 @@ class Aftermath:
         lasts = (
             check.is_final and not (has_failed or request.proves) and graph.manifest.is_current()
         )
-        stored.save(records, Last(situation, verdict) if lasts else None)
+        stored.save(records, LastVerdict(situation, verdict) if lasts else None)
         return verdict

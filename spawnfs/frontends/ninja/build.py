@@ -18,16 +18,16 @@ from spawnfs.execution.tracing.listening import (
     Tool,
     Treatment,
 )
-from spawnfs.frontends.ninja.request import Request
+from spawnfs.frontends.ninja.request import NinjaRequest
 from spawnfs.frontends.ninja.roots import territory
 
 if TYPE_CHECKING:
     from spawnfs.checking.verdict import Verdict
-    from spawnfs.frontends.ninja.after_build import Aftermath
+    from spawnfs.frontends.ninja.after_build import AfterBuild
 
 
-class Build:
-    def __init__(self, request: Request, options: Options, say: Callable[[str], None]) -> None:
+class NinjaBuild:
+    def __init__(self, request: NinjaRequest, options: Options, say: Callable[[str], None]) -> None:
         self._request, self._options, self._say = request, options, say
         self._wrapper: Sequence[str] = ()
         self._writable: Sequence[str] = ()
@@ -47,10 +47,10 @@ class Build:
             self._writable = [*policy.writable, *policy.tmpfs]
 
     @functools.cached_property
-    def _aftermath(self) -> "Aftermath":
-        from spawnfs.frontends.ninja.after_build import Aftermath
+    def _after_build(self) -> "AfterBuild":
+        from spawnfs.frontends.ninja.after_build import AfterBuild
 
-        return Aftermath(self._request, self._options, self._say)
+        return AfterBuild(self._request, self._options, self._say)
 
     def run(self, *, may_step_aside: bool) -> "tuple[int, Verdict | None]":
         """Ninja's exit code, as a shell gives it. If another spawnfs listens, no verdict."""
@@ -60,18 +60,23 @@ class Build:
             writable=[request.directory, *self._writable] if request.confines else None,
             asks_all=bool(request.confines or request.unwatched or self._wrapper),
         ) as listening:  # fmt: skip
-            spool, is_deaf = listening.spool, False
+            spool, has_no_listener = listening.spool, False
             try:
-                code = listening.run(tool, request.argv, lambda: self._aftermath.prepare(listening))
+                code = listening.run(
+                    tool, request.argv, lambda: self._after_build.prepare(listening)
+                )
             except CannotListenError as error:
-                is_deaf, steps_aside = True, may_step_aside and error.is_nested
+                has_no_listener, steps_aside = True, may_step_aside and error.is_nested
                 code = self._run_plainly(tool, error, quietly=steps_aside)
                 if steps_aside:
                     return _shell_code(code), None
             code = _shell_code(code) or (tool.interrupted_by and 128 + tool.interrupted_by)
             was_interrupted = bool(tool.interrupted_by)
-            return code, self._aftermath.verdict(
-                spool, has_failed=bool(code), was_interrupted=was_interrupted, is_deaf=is_deaf
+            return code, self._after_build.verdict(
+                spool,
+                has_failed=bool(code),
+                was_interrupted=was_interrupted,
+                has_no_listener=has_no_listener,
             )
 
     def _run_plainly(self, tool: Tool, error: CannotListenError, *, quietly: bool) -> int:
@@ -84,7 +89,7 @@ class Build:
         return tool.run(argv, self._request.ninjas_env, lambda: None)
 
     def _treat(self, command: str) -> Treatment:
-        role = self._aftermath.role_of(command)
+        role = self._after_build.role_of(command)
         if role == "configures":
             return Treatment(is_watched=False)
         if role == "apart":

@@ -9,7 +9,7 @@ _DEPS_HEADER, _IS_LIST = 16, 1 << 31
 _DEPS_VERSION = b"# ninjadeps\n\4\0\0\0"
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     """Of an edge's last run that succeeded."""
 
     start_ms: str
@@ -27,10 +27,12 @@ def _contents(path: str) -> bytes:
         return b""
 
 
-def read_log(path: str) -> dict[str, Entry]:
+def read_log(path: str) -> dict[str, LogEntry]:
     """By each output's spelling."""
     lines = (line.split("\t") for line in os.fsdecode(_contents(path)).split("\n")[1:-1])
-    return {fields[3]: Entry(*fields) for fields in lines if len(fields) == len(Entry._fields)}
+    return {
+        fields[3]: LogEntry(*fields) for fields in lines if len(fields) == len(LogEntry._fields)
+    }
 
 
 class Deps:

@@ -14,7 +14,7 @@ from spawnfs.frontends.ninja import logs
 from spawnfs.frontends.ninja.advice import Adviser
 from spawnfs.frontends.ninja.graph import NinjaGraph
 from spawnfs.frontends.ninja.manifest import Manifest
-from spawnfs.frontends.ninja.request import Request
+from spawnfs.frontends.ninja.request import NinjaRequest
 from spawnfs.frontends.ninja.roots import find_roots
 from spawnfs.staging.disk import status_of
 
@@ -29,7 +29,7 @@ class NinjaProject(Project):
     graph: NinjaGraph
 
     def __init__(
-        self, request: Request, manifest: Manifest, kept_at: Callable[[str], str] = str
+        self, request: NinjaRequest, manifest: Manifest, kept_at: Callable[[str], str] = str
     ) -> None:
         build, self.generator = request.directory, request.generator
         self._private = request.private
@@ -102,10 +102,10 @@ class NinjaProject(Project):
         return max(os.stat(path).st_mtime_ns for path in self.graph.manifest.files)
 
     @functools.cached_property
-    def _log(self) -> dict[str, logs.Entry]:
+    def _log(self) -> dict[str, logs.LogEntry]:
         return logs.read_log(self.graph.log_path)
 
-    def _entry(self, step: Step) -> logs.Entry | None:
+    def _entry(self, step: Step) -> logs.LogEntry | None:
         return self._log.get(self.graph.edges[step].outputs[0])
 
     def last_run(self, step: Step) -> str | None:
@@ -135,5 +135,5 @@ class NinjaProject(Project):
         return Adviser(self, self.graph, self.generator).advise(finding, step, accesses)
 
 
-def _name(entry: logs.Entry, mtime: str) -> str:
+def _name(entry: logs.LogEntry, mtime: str) -> str:
     return f"{entry.start_ms} {entry.end_ms} {mtime} {entry.command_hash}"

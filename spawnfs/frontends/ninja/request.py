@@ -14,7 +14,7 @@ _TRIED = "SPAWNFS_TRIED"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class NinjaRequest:
     directory: str
     """Free of links."""
     env: Mapping[str, str]

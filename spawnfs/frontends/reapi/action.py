@@ -58,7 +58,7 @@ def _keeps_files_apart(stager: type[Stager]) -> bool:
     return stager.real_files and not stager.relinks
 
 
-class Sandbox:
+class ActionSandbox:
     """A runtime, and the backend and stager with which it runs actions. Threads share one."""
 
     def __init__(self, runtime: Runtime) -> None:
@@ -100,7 +100,7 @@ class BlobSource(Protocol):
 
 
 @dataclasses.dataclass(frozen=True)
-class Terms:
+class ActionSettings:
     """How to run an action, beyond what the API can say."""
 
     cancel: Cancel
@@ -114,11 +114,11 @@ class Terms:
 
 
 def run_action(
-    sandbox: Sandbox, source: BlobSource, action: pb.Action, terms: Terms
+    sandbox: ActionSandbox, source: BlobSource, action: pb.Action, settings: ActionSettings
 ) -> tuple[pb.ActionResult, Result]:
     """The result for the client, with all its blobs stored, and the same in our own terms."""
     try:
-        pipeline = _Action(sandbox, source, action, terms)
+        pipeline = _Action(sandbox, source, action, settings)
         try:
             pipeline.run()
         except InputFaultError:
@@ -150,13 +150,17 @@ def timed_out(action: pb.Action) -> StatusError:
 
 class _Action(Pipeline):
     def __init__(
-        self, sandbox: Sandbox, source: BlobSource, action: pb.Action, terms: Terms
+        self,
+        sandbox: ActionSandbox,
+        source: BlobSource,
+        action: pb.Action,
+        settings: ActionSettings,
     ) -> None:
         self._began = time.perf_counter()
         self._sandbox = sandbox
         self._source = source
         self._action = action
-        self._terms = terms
+        self._settings = settings
         self._command = command = parse(
             pb.Command, source.read(checked_digest(action.command_digest))
         )
@@ -164,12 +168,12 @@ class _Action(Pipeline):
         self._directory = view_path(command.working_directory or ".")
         names = [*command.output_paths] or [*command.output_files, *command.output_directories]
         self._outputs = {name: self._in_view(name) for name in names}
-        self._asked = asked_by(action, command, is_local=terms.workspace is not None)
-        self.names_dropped = terms.workspace is None  # Bazel would not show them.
+        self._asked = asked_by(action, command, is_local=settings.workspace is not None)
+        self.names_dropped = settings.workspace is None  # Bazel would not show them.
         env = {each.name: each.value for each in command.environment_variables}
-        if terms.workspace is not None:
+        if settings.workspace is not None:
             env.setdefault("TMPDIR", "")
-        tags = [*terms.tags, *self._asked.tags]
+        tags = [*settings.tags, *self._asked.tags]
         spawn = Spawn(
             list(command.arguments),
             env=env,
@@ -177,11 +181,11 @@ class _Action(Pipeline):
             requirements=dict.fromkeys(tags, ""),
         )
         task = Task("", checked(spawn), Layout(), "/")
-        super().__init__(Attempt(task, Result(""), terms.cancel))
+        super().__init__(Attempt(task, Result(""), settings.cancel))
         self._policy = self._own_policy(env)
         # Bazel's own sandbox goes on where it cannot enforce, so one that stands in for it does.
         asked = sandbox.runtime.policy.for_spawn(spawn.requirements)
-        if terms.workspace is None and (unmet := sandbox.backend.unmet(asked)):
+        if settings.workspace is None and (unmet := sandbox.backend.unmet(asked)):
             why = f"on the server, {unmet[0]}; run `spawnfs doctor` there"
             raise StatusError(Code.FAILED_PRECONDITION, why)
         sandbox.warn_unenforced(tags)
@@ -208,15 +212,15 @@ class _Action(Pipeline):
         layout.guard = not self._sandbox.backend.protects_host or "/" in self._policy.writable
         # A stager that copies would keep a listing of every tree in a batch.
         layout.batch = self._sandbox.batch if self._sandbox.stager.audits else None
-        if self._terms.workspace is not None and "no-sandbox" in self._terms.tags:
-            return over_all_of(self._terms.workspace, layout)
+        if self._settings.workspace is not None and "no-sandbox" in self._settings.tags:
+            return over_all_of(self._settings.workspace, layout)
         return layout
 
     def _own_policy(self, env: Mapping[str, str]) -> Policy:
         policy = self._sandbox.runtime.policy.for_spawn(self.task.spawn.requirements)
-        if "no-sandbox" in self._terms.tags:
+        if "no-sandbox" in self._settings.tags:
             policy = Policy(writable=["/", *PRIVATE], hidden=policy.hidden)
-        elif (workspace := self._terms.workspace) is not None:
+        elif (workspace := self._settings.workspace) is not None:
             writable = [*policy.writable]
             if "--sandbox_tmpfs_path" not in self._sandbox.backend.enforces:
                 writable += holding_none_of([workspace], "/tmp")  # As in Bazel's own fallback.
@@ -271,7 +275,7 @@ class _Action(Pipeline):
         if collected.refusals and result.status == "ok":
             raise StatusError(Code.FAILED_PRECONDITION, "; ".join(collected.refusals[:10]))
         self._capture = capture = Capture(
-            self._command, self.attempt.cancel, stores_directories=self._terms.stores_directories
+            self._command, self.attempt.cancel, stores_directories=self._settings.stores_directories
         )
         whole = set(collected.outputs)
         for name, path in self._outputs.items():
@@ -279,7 +283,7 @@ class _Action(Pipeline):
                 is_directory = partial(leads_to_directory, path, collected.directory, self._inputs)
                 capture.output(name, f"{collected.directory}/{path}", is_directory)
         capture.result.exit_code = result.exit_code or 0
-        if self._terms.captures_streams:
+        if self._settings.captures_streams:
             capture.result.stdout_digest.CopyFrom(capture.add(result.stdout))
             capture.result.stderr_digest.CopyFrom(capture.add(result.stderr))
         self._source.keep(capture.blobs)

@@ -23,7 +23,7 @@ from spawnfs.base.reapi.messages import Code, StatusError
 from spawnfs.base.services.server import Server
 from spawnfs.frontends.reapi import peers
 from spawnfs.frontends.reapi.address import Address, private_address
-from spawnfs.frontends.reapi.proxy import Call, proxy
+from spawnfs.frontends.reapi.proxy import ProxiedCall, proxy
 
 TOKEN = "serve.token"
 """In the home's state."""
@@ -36,7 +36,7 @@ def guarded(port: tuple[str, int], engine: Address, home: Home) -> Iterator[None
     """Listens at `port` within the block."""
     expected = f"Bearer {_token(home)}".encode()
 
-    def admit(call: Call) -> Iterator[bytes]:
+    def admit(call: ProxiedCall) -> Iterator[bytes]:
         given = dict(call.headers).get("authorization", "")
         if not hmac.compare_digest(os.fsencode(given), expected):
             raise StatusError(

@@ -20,7 +20,7 @@ _CONNECTIONS = 8
 _STOP_SECONDS = 10
 
 
-class Call(NamedTuple):
+class ProxiedCall(NamedTuple):
     """Messages stay unparsed. None is read from the client until `requests` is iterated."""
 
     method: str
@@ -31,7 +31,7 @@ class Call(NamedTuple):
     """Sends these requests on, and gives the responses."""
 
 
-Rule: TypeAlias = Callable[[Call], Iterator[bytes]]
+Rule: TypeAlias = Callable[[ProxiedCall], Iterator[bytes]]
 """Gives a call's responses."""
 
 
@@ -57,7 +57,7 @@ class _Forwarder(grpc.GenericRpcHandler):  # type: ignore[misc]
 
             try:
                 name = details.method.rpartition("/")[2]
-                yield from self._rule(Call(name, headers, requests, forward))
+                yield from self._rule(ProxiedCall(name, headers, requests, forward))
             except (SpawnfsError, OSError) as error:
                 refuse(context, error)
 

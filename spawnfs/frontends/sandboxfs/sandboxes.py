@@ -25,7 +25,7 @@ from spawnfs.frontends.sandboxfs.protocol import (
 from spawnfs.frontends.sandboxfs.wording import bare
 from spawnfs.vfs.mapped.filesystem import MappedFilesystem
 from spawnfs.vfs.mapped.remapping import remap
-from spawnfs.vfs.mapped.view import View
+from spawnfs.vfs.mapped.view import MappedView
 from spawnfs.vfs.tree import Dir
 
 _log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ class Sandboxes:
         elif isinstance(shown, dict):
             remap(root.views[name], shown, shows)
         else:
-            self.fs.add_view(name, View(self.fs.shared, self._ttl, verbatim=True), shows)
+            self.fs.add_view(name, MappedView(self.fs.shared, self._ttl, verbatim=True), shows)
         self._sandboxes[name] = _Sandbox(shows, count)
 
     def _destroy(self, name: str) -> None:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Sequence
 
 from spawnfs.base.errors import InputError, SpawnfsError, describe
-from spawnfs.base.services.resources import lift
+from spawnfs.base.services.resources import raise_limit
 from spawnfs.frontends.sandboxfs.protocol import Mapping
 from spawnfs.frontends.sandboxfs.sandboxes import Sandboxes
 from spawnfs.frontends.sandboxfs.streams import Stream, write_all
@@ -40,7 +40,7 @@ def serve(
     signal.set_wakeup_fd(sender, warn_on_full_buffer=False)
     for number in _SIGNALS:
         signal.signal(number, lambda *_: None)
-    lift("NOFILE")  # Each file that is open in any sandbox is open here too.
+    raise_limit("NOFILE")  # Each file that is open in any sandbox is open here too.
     # The original's order of checks: the streams, the mappings, and then the mount point.
     requests, replies = Stream(input_path, output=False), Stream(output_path, output=True)
     given, mount_point = mount_point, os.path.realpath(mount_point)

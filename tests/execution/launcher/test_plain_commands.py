@@ -16,7 +16,7 @@ from spawnfs.staging.stagers.registry import STAGERS
 from tests.support.host import PYTHON
 from tests.support.kernels import FASTEST
 from tests.support.project import sh
-from tests.support.routes import Way
+from tests.support.routes import Route
 
 pytestmark = [pytest.mark.user, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 BACKENDS = ["linux-sandbox", "processwrapper-sandbox"]
@@ -82,9 +82,9 @@ def test_tmpdir_works_given_or_supplied(each, made, parent):
 @pytest.mark.parametrize("name", ["worker", "sandboxed-worker", "remote"])
 @pytest.mark.parametrize("given", [True, False])
 def test_tmpdir_works_under_the_other_strategies(project, request, made, name, given):
-    way, env = Way(project, name, request), {"TMPDIR": str(made("/tmp")) if given else ""}
-    way.write({"uses.py": USES_TMPDIR})
-    assert way.said(f"{PYTHON} uses.py", inputs=["uses.py"], env=env).strip() == "works"
+    route, env = Route(project, name, request), {"TMPDIR": str(made("/tmp")) if given else ""}
+    route.write({"uses.py": USES_TMPDIR})
+    assert route.said(f"{PYTHON} uses.py", inputs=["uses.py"], env=env).strip() == "works"
 
 
 def test_a_variable_on_the_command_line_keeps_the_supplied_tmpdir(each):

@@ -23,65 +23,67 @@ LINKS = {
 
 @only("fuse-cached", "symlink-reuse", "local")
 @pytest.mark.parametrize("as_set", [False, True])
-def test_every_link_is_followed_at_any_size(way, as_set):
-    way.write({"out/x": "old", **dict.fromkeys(MANY, "")})
+def test_every_link_is_followed_at_any_size(route, as_set):
+    route.write({"out/x": "old", **dict.fromkeys(MANY, "")})
     for name, target in LINKS.items():
-        (way.root / name).symlink_to(target)
+        (route.root / name).symlink_to(target)
     reads = {name: f"{name}/x" if name in ("gen", "deep") else name for name in LINKS}
     sets = {name: [*MANY, name] for name in LINKS}
     readers = [
-        way.spawn(f"cat {path}", **({"input_sets": [name]} if as_set else {"inputs": sets[name]}))
+        route.spawn(f"cat {path}", **({"input_sets": [name]} if as_set else {"inputs": sets[name]}))
         for name, path in reads.items()
     ]
-    maker = way.spawn("printf new > out/x", outputs=["out/x"])
-    results = way.project.run(Batch([*readers, maker], sets), jobs=1)
+    maker = route.spawn("printf new > out/x", outputs=["out/x"])
+    results = route.project.run(Batch([*readers, maker], sets), jobs=1)
     assert [result.stdout for result in results[:-1]] == [b"new"] * len(LINKS)
 
 
 @only("fuse-cached", "copy")
-def test_an_old_link_that_is_itself_an_output_is_not_followed(way):
-    way.write({"old": "old", "new": "new"})
-    (way.root / "current").symlink_to("old")
-    (way.root / "alias").symlink_to("current")
+def test_an_old_link_that_is_itself_an_output_is_not_followed(route):
+    route.write({"old": "old", "new": "new"})
+    (route.root / "current").symlink_to("old")
+    (route.root / "alias").symlink_to("current")
     spawns = [
-        way.spawn("cat alias", ["alias"]),
-        way.spawn("ln -s new current", outputs=["current"]),
+        route.spawn("cat alias", ["alias"]),
+        route.spawn("ln -s new current", outputs=["current"]),
     ]
-    assert way.project.run(spawns, jobs=1)[0].stdout == b"new"
+    assert route.project.run(spawns, jobs=1)[0].stdout == b"new"
 
 
 @only("fuse-cached", "copy")
 @pytest.mark.parametrize("as_set", [False, True])
-def test_a_new_output_that_links_to_another_is_followed(way, as_set):
-    way.write({"out/x": "old"})
+def test_a_new_output_that_links_to_another_is_followed(route, as_set):
+    route.write({"out/x": "old"})
     inputs = {"input_sets": ["s"]} if as_set else {"inputs": ["d/l"]}
     spawns = [
-        way.spawn("cat d/l", **inputs),
-        way.spawn("ln -s ../second d/l", output_dirs=["d"]),
-        way.spawn("ln -s out/x second", outputs=["second"]),
-        way.spawn("printf new > out/x", outputs=["out/x"]),
+        route.spawn("cat d/l", **inputs),
+        route.spawn("ln -s ../second d/l", output_dirs=["d"]),
+        route.spawn("ln -s out/x second", outputs=["second"]),
+        route.spawn("printf new > out/x", outputs=["out/x"]),
     ]
-    assert way.project.run(Batch(spawns, {"s": ["d/l"]}), jobs=1)[0].stdout == b"new"
+    assert route.project.run(Batch(spawns, {"s": ["d/l"]}), jobs=1)[0].stdout == b"new"
 
 
 @only("copy")
-def test_a_cycle_through_a_new_link_ends_the_run(way):
+def test_a_cycle_through_a_new_link_ends_the_run(route):
     spawns = [
-        way.spawn("ln -s b link", outputs=["link"]),
-        way.spawn("touch a", id="a", inputs=["link"], outputs=["a"]),
-        way.spawn("touch b", id="b", inputs=["a"], outputs=["b"]),
+        route.spawn("ln -s b link", outputs=["link"]),
+        route.spawn("touch a", id="a", inputs=["link"], outputs=["a"]),
+        route.spawn("touch b", id="b", inputs=["a"], outputs=["b"]),
     ]
-    results = way.project.run(spawns)
+    results = route.project.run(spawns)
     assert [result.status for result in results] == ["ok", "skipped", "skipped"]
     assert "it needs 'b'" in results[1].error
 
 
 @only("copy")
-def test_a_failure_is_named_through_a_set_and_a_tree(way):
-    (way.root / "gen").mkdir()
-    spawns = [way.spawn(f"touch gen/{n}/f; [ {n} != 1 ]", outputs=[f"gen/{n}/f"]) for n in range(3)]
-    spawns += [way.spawn("true", input_sets=["s"]), way.spawn("true", inputs=["gen"])]
-    results = way.project.run(Batch(spawns, {"s": ["gen"]}), keep_going=True)
+def test_a_failure_is_named_through_a_set_and_a_tree(route):
+    (route.root / "gen").mkdir()
+    spawns = [
+        route.spawn(f"touch gen/{n}/f; [ {n} != 1 ]", outputs=[f"gen/{n}/f"]) for n in range(3)
+    ]
+    spawns += [route.spawn("true", input_sets=["s"]), route.spawn("true", inputs=["gen"])]
+    results = route.project.run(Batch(spawns, {"s": ["gen"]}), keep_going=True)
     assert {result.error for result in results[3:]} == {"it needs 'spawn-2', which did not succeed"}
 
 

@@ -13,7 +13,7 @@ from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.tracing.listening import Listening, Tool, Treatment
 from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.project import NinjaProject
-from spawnfs.frontends.ninja.request import Request
+from spawnfs.frontends.ninja.request import NinjaRequest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 SCRIPT = (
@@ -37,7 +37,7 @@ def heard(project):
 
 def replayed(project):
     project.needs("fuse-cached", "linux-sandbox")
-    request = Request(directory=str(project.root), env=os.environ)
+    request = NinjaRequest(directory=str(project.root), env=os.environ)
     built = NinjaProject(request, Manifest(request.directory, request.manifest))
     with Runtime(project.options(), lambda _: None) as runtime:
         return Replayer(built, runtime, Cancel()).run(built.graph.steps[0], (), {}, 60).accesses

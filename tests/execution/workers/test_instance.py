@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 
 from spawnfs.base.home import Home
-from spawnfs.daemon.client import SharedClient
+from spawnfs.daemon.client import ClientPool
 from spawnfs.execution.backends.policy import Policy
-from spawnfs.execution.workers.instance import Instance
-from spawnfs.execution.workers.job import Recipe
+from spawnfs.execution.workers.instance import WorkerInstance
+from spawnfs.execution.workers.job import WorkerKey
 from spawnfs.execution.workers.pipes import Pipes
 from spawnfs.staging.layout import arrange
 from spawnfs.vfs.tree import File
@@ -17,7 +17,7 @@ from spawnfs.vfs.tree import File
 def test_a_restart_for_a_wider_sandbox_never_looks_like_a_failure(project, monkeypatch):
     """The pool asks at any moment, and retires for good a member that is once unusable."""
     project.needs("symlink", "linux-sandbox")
-    recipe = Recipe(
+    key = WorkerKey(
         mnemonic="Cat",
         argv=["/bin/cat"],
         env=None,
@@ -42,8 +42,8 @@ def test_a_restart_for_a_wider_sandbox_never_looks_like_a_failure(project, monke
     with contextlib.ExitStack() as stack:
         far = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), "far")
         far.write_text("far")
-        daemon = stack.enter_context(contextlib.closing(SharedClient(home)))
-        instance = Instance(recipe, home, daemon)
+        daemon = stack.enter_context(contextlib.closing(ClientPool(home)))
+        instance = WorkerInstance(key, home, daemon)
         stack.callback(instance.close, "the test ended")
         for inputs in ({}, {"far": File(str(far))}):
             with instance.seat(arrange(inputs), {}) as seat:

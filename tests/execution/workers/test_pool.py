@@ -14,7 +14,7 @@ from tests.support.project import eventually
 @pytest.mark.user
 def test_workers_outlive_runs_and_stop_with_the_daemon(alone):
     ways = [{"worker_sandboxing": False}, {"worker_sandboxing": True}]
-    first, second = ([alone.one(request(":"), **way) for way in ways] for _ in range(2))
+    first, second = ([alone.one(request(":"), **route) for route in ways] for _ in range(2))
     assert list(map(pid, first)) == list(map(pid, second))
     assert [each.details["worker"]["requests"] for each in first + second] == [1, 1, 2, 2]
     spawnfs.stop_daemon(home=alone.home)

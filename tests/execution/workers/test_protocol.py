@@ -11,12 +11,12 @@ from spawnfs.execution.workers import pb
 from spawnfs.execution.workers.protocol import (
     CODECS,
     NoiseError,
-    WorkRequest,
-    WorkResponse,
+    WorkerRequest,
+    WorkerResponse,
 )
 
 RESPONSES = st.builds(
-    WorkResponse,
+    WorkerResponse,
     st.integers(-(2**31), 2**31 - 1),
     st.text('{}"\\\né x', max_size=200).map(str.encode),
     st.integers(0, 2**31 - 1),
@@ -41,7 +41,7 @@ def decoded(protocol, data, step=1 << 30):
 
 
 def test_requests_have_bazels_layout():
-    request = WorkRequest(["a", ""], [("p", b"d")], 7, True, "s")
+    request = WorkerRequest(["a", ""], [("p", b"d")], 7, True, "s")
     assert CODECS["proto"]().encode(request) == (
         b"\x14\x0a\x01a\x0a\x00\x12\x06\x0a\x01p\x12\x01d\x18\x07\x20\x01\x32\x01s"
     )
@@ -49,7 +49,7 @@ def test_requests_have_bazels_layout():
         b'{"arguments":["a",""],"inputs":[{"path":"p","digest":"ZA=="}],'
         b'"requestId":7,"cancel":true,"sandboxDir":"s"}\n'
     )
-    assert CODECS["json"]().encode(WorkRequest(["a"])) == b'{"arguments":["a"]}\n'
+    assert CODECS["json"]().encode(WorkerRequest(["a"])) == b'{"arguments":["a"]}\n'
 
 
 @pytest.mark.parametrize("protocol", CODECS)
@@ -90,4 +90,4 @@ def test_json_that_is_no_response_is_noise(noise):
 
 def test_json_from_other_libraries():
     data = b'\r\n{"exit_code": "3", "output": null, "new": {"a": "}"}}\n{}'
-    assert decoded("json", data) == [WorkResponse(3), WorkResponse()]
+    assert decoded("json", data) == [WorkerResponse(3), WorkerResponse()]

@@ -9,7 +9,7 @@ import pytest
 
 from spawnfs.frontends.bazel.command_line import CommandLine
 from spawnfs.frontends.bazel.flags import our_flags, sandbox_settings
-from spawnfs.frontends.bazel.options import Words, options_of
+from spawnfs.frontends.bazel.options import BazelOptions, options_of
 from tests.support.project import eventually, has_ended, processes_of, sh
 
 REPORTER = f"""#!{sys.executable} -IS
@@ -40,7 +40,7 @@ def wrapper(alone):
 
 
 def remote_options(words):
-    given = Words(words)
+    given = BazelOptions(words)
     return {name: given.value(name) for name in ("remote_executor", "remote_instance_name")}
 
 
@@ -140,9 +140,9 @@ def test_options_are_read_as_bazel_reads_them(project, words, files, is_allowed)
 
 def test_ours_goes_wherever_bazels_sandbox_would():
     given = "--spawn_strategy=sandboxed --strategy A=worker,linux-sandbox --strategy=B=local"
-    flags, notes = our_flags(Words(given.split()), "/s", "i")
-    assert Words(flags).values("strategy") == ["A=worker,remote,linux-sandbox", "B=local"]
-    assert (Words(flags).value("spawn_strategy"), notes) == ("remote,sandboxed", [])
+    flags, notes = our_flags(BazelOptions(given.split()), "/s", "i")
+    assert BazelOptions(flags).values("strategy") == ["A=worker,remote,linux-sandbox", "B=local"]
+    assert (BazelOptions(flags).value("spawn_strategy"), notes) == ("remote,sandboxed", [])
 
 
 @pytest.mark.parametrize(
@@ -156,5 +156,5 @@ def test_ours_goes_wherever_bazels_sandbox_would():
     ],
 )
 def test_what_will_not_hold_is_said(option):
-    (note,) = our_flags(Words([option]), "/s", "i")[1]
+    (note,) = our_flags(BazelOptions([option]), "/s", "i")[1]
     assert option.partition("=")[0] in note

@@ -133,12 +133,12 @@ def test_json_finds_external_runfiles_without_their_tree(project, built):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.parametrize("way", [*STAGERS, "local"])
-def test_dynamically_linked_tests_pass_and_outputs_match(project, built, name, way):
+@pytest.mark.parametrize("route", [*STAGERS, "local"])
+def test_dynamically_linked_tests_pass_and_outputs_match(project, built, name, route):
     imported(project, built, name, "--strict", "-o", "spawns.json")
-    if way != "local":
-        project.needs(way, "linux-sandbox")
-    option = "--spawn_strategy=local" if way == "local" else f"--stager={way}"
+    if route != "local":
+        project.needs(route, "linux-sandbox")
+    option = "--spawn_strategy=local" if route == "local" else f"--stager={route}"
     ran = project.cli("run", "--json", option, "spawns.json")
     assert ran.returncode == 0, ran.stdout + ran.stderr
     results = {each["id"]: each["status"] for each in map(json.loads, ran.stdout.splitlines())}

@@ -14,7 +14,7 @@ from spawnfs import SpawnfsError
 from spawnfs.base.paths import is_within
 from tests.base.test_home import furnish
 from tests.support.project import Project
-from tests.support.routes import LANDINGS, WAYS, Way, fingerprints, mounted
+from tests.support.routes import LANDINGS, ROUTES, Route, fingerprints, mounted
 
 FILES = ["file", "dir/a", "dir/sub/b", "locked/c", "holder/d", "far/e", "void/.keep"]
 LINKS = {"to-file": "file", "to-dir": "far", "dangling": "nowhere", "outside": "../outside"}
@@ -42,11 +42,11 @@ spawn = st.tuples(
 batches = st.lists(st.lists(spawn, min_size=1, max_size=2), min_size=1, max_size=3)
 
 
-def build(way, outputs, end, reads):
+def build(route, outputs, end, reads):
     steps = [f"o={path}; {MAKES[make]}" for path, _, make in outputs]
-    script = ENDS[end] and "; ".join([f"ROOT={way.root}", *steps, ENDS[end]])
+    script = ENDS[end] and "; ".join([f"ROOT={route.root}", *steps, ENDS[end]])
     inputs = {"nothing": [], "a tree": ["dir"], "its outputs": [each[0] for each in outputs]}
-    return way.spawn(
+    return route.spawn(
         script,
         inputs[reads],
         outputs=[path for path, is_tree, _ in outputs if not is_tree],
@@ -78,12 +78,12 @@ def check_no_wider(theirs, after):
         assert stat.S_ISLNK(new) or not new & ~old & 0o066, path
 
 
-def run_and_check(way, top, batch, users):
+def run_and_check(route, top, batch, users):
     """`users` has those of the user's files that nothing has had the right to replace."""
     places = {path: place_of(top, path) for outputs, _, _ in batch for path, _, _ in outputs}
     before = fingerprints(top)
     try:
-        results = way.project.run([build(way, *each) for each in batch], keep_going=True)
+        results = route.project.run([build(route, *each) for each in batch], keep_going=True)
     except SpawnfsError:
         results = []
     after, landed = fingerprints(top), set()
@@ -108,7 +108,7 @@ def run_and_check(way, top, batch, users):
 
 
 @pytest.mark.hypothesis
-@pytest.mark.parametrize("name", WAYS)
+@pytest.mark.parametrize("name", ROUTES)
 def test_no_bystander_changes(own_home, tmp_path, request, name):
     home_is_as_it_was = furnish(own_home)
 
@@ -117,17 +117,17 @@ def test_no_bystander_changes(own_home, tmp_path, request, name):
     def check(batches):
         with contextlib.ExitStack() as stack:
             top = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=tmp_path))).resolve()
-            way = Way(Project(top / "root", own_home), name, request)
-            way.write({path: path for path in [*FILES, "../outside/f", "../volume/f"]})
-            way.write({"../volume/sub/g": "g"})
+            route = Route(Project(top / "root", own_home), name, request)
+            route.write({path: path for path in [*FILES, "../outside/f", "../volume/f"]})
+            route.write({"../volume/sub/g": "g"})
             for link, target in LINKS.items():
-                (way.root / link).symlink_to(target)
+                (route.root / link).symlink_to(target)
             for path, mode in MODES.items():
-                (way.root / path).chmod(mode)
-            stack.enter_context(mounted(top / "volume", way.root / MOUNT))
+                (route.root / path).chmod(mode)
+            stack.enter_context(mounted(top / "volume", route.root / MOUNT))
             users = set(fingerprints(top))
             for batch in batches:
-                run_and_check(way, top, batch, users)
+                run_and_check(route, top, batch, users)
 
     check()
     home_is_as_it_was()

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.support.routes import WAYS, only
+from tests.support.routes import ROUTES, only
 
-IN_A_VIEW = [name for name in WAYS if name not in ("local", "worker")]
+IN_A_VIEW = [name for name in ROUTES if name not in ("local", "worker")]
 FILES = {"a": "a", "b": "b", "d/c": "c", "d/e/f": "f"}
 CASES = {
     "sed -i s/a/x/ a; echo > new; rm b": {"edited": ["a"], "removed": ["b"], "undeclared": ["new"]},
@@ -18,36 +18,36 @@ CASES = {
 }
 
 
-def dropped(way, script, **fields):
+def dropped(route, script, **fields):
     fields = {"inputs": ["a", "b", "d"], "outputs": ["out/o"], "output_dirs": ["dir"], **fields}
-    result = way.run(f"{script}; echo > out/o", **fields)
+    result = route.run(f"{script}; echo > out/o", **fields)
     assert result.status == "ok", result
     return result.details.get("dropped")
 
 
 @pytest.mark.user
 @only(*IN_A_VIEW)
-def test_each_kind_of_change_is_named(way):
-    way.write(FILES)
-    assert {script: dropped(way, script) for script in CASES} == CASES
-    assert {name: way.read(name) for name in FILES} == FILES
+def test_each_kind_of_change_is_named(route):
+    route.write(FILES)
+    assert {script: dropped(route, script) for script in CASES} == CASES
+    assert {name: route.read(name) for name in FILES} == FILES
 
 
 @only("fuse-cached", "copy", "copy-reuse")
-def test_so_is_a_write_in_place_but_not_a_mere_open(way):
-    way.write(FILES)
+def test_so_is_a_write_in_place_but_not_a_mere_open(route):
+    route.write(FILES)
     scripts = {"echo >> d/e/f": ["d/e/f"], ": >> a": [], "chmod +x b": ["b"], "cat a": []}
-    spawns = [way.spawn(script, inputs=["a", "b", "d"]) for script in [*scripts] * 3]
-    results = way.project.run(spawns, jobs=1)
+    spawns = [route.spawn(script, inputs=["a", "b", "d"]) for script in [*scripts] * 3]
+    results = route.project.run(spawns, jobs=1)
     edits = [result.details.get("dropped", {}).get("edited", []) for result in results]
     assert edits == [*scripts.values()] * 3
 
 
 @only("local", "worker")
-def test_so_is_one_in_what_stands_in_for_the_execroot(way):
-    way.write(FILES)
+def test_so_is_one_in_what_stands_in_for_the_execroot(route):
+    route.write(FILES)
     inputs = {"d": "d", "inline": {"content": ""}}
-    assert dropped(way, "echo > new; find d -type f | grep -q c", inputs=inputs) == {
+    assert dropped(route, "echo > new; find d -type f | grep -q c", inputs=inputs) == {
         "undeclared": ["new"]
     }
 

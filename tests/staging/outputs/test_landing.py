@@ -20,19 +20,19 @@ from tests.support.routes import LANDINGS, fingerprints, mounted, only, wait_for
 SOURCES = {"src/a.c": "a", "src/lib/b.c": "b", "notes": "n"}
 
 
-def test_a_command_that_never_started_changes_nothing(way):
-    way.write(SOURCES)
-    before = fingerprints(way.root)
-    result = way.run(None, inputs=["."], output_dirs=["src", "new/d"], outputs=["notes", "o/f"])
+def test_a_command_that_never_started_changes_nothing(route):
+    route.write(SOURCES)
+    before = fingerprints(route.root)
+    result = route.run(None, inputs=["."], output_dirs=["src", "new/d"], outputs=["notes", "o/f"])
     assert (result.status, result.exit_code, result.outputs) == ("failed", 127, [])
-    assert fingerprints(way.root) == before
+    assert fingerprints(route.root) == before
 
 
-def test_a_failed_commands_empty_directory_replaces_nothing(way):
-    way.write(SOURCES)
-    before = fingerprints(way.root)
-    assert way.run("false", inputs=["src"], output_dirs=["src/lib"]).status == "failed"
-    assert fingerprints(way.root) == before
+def test_a_failed_commands_empty_directory_replaces_nothing(route):
+    route.write(SOURCES)
+    before = fingerprints(route.root)
+    assert route.run("false", inputs=["src"], output_dirs=["src/lib"]).status == "failed"
+    assert fingerprints(route.root) == before
 
 
 @only(*LANDINGS)
@@ -45,72 +45,72 @@ def test_a_failed_commands_empty_directory_replaces_nothing(way):
         "rmdir src/lib; echo half > src/lib; false",
     ],
 )
-def test_a_failure_replaces_no_sources(way, script):
-    way.write(SOURCES)
-    before = fingerprints(way.root)
-    result = way.run(script, inputs=["src"], output_dirs=["src/lib"], outputs=["notes"])
+def test_a_failure_replaces_no_sources(route, script):
+    route.write(SOURCES)
+    before = fingerprints(route.root)
+    result = route.run(script, inputs=["src"], output_dirs=["src/lib"], outputs=["notes"])
     assert (result.status, result.outputs) == ("failed", [])
-    assert fingerprints(way.root) == before
+    assert fingerprints(route.root) == before
 
 
 @only(*LANDINGS)
-def test_a_timeout_replaces_no_sources(way):
-    way.write(SOURCES)
-    before = fingerprints(way.root)
-    result = way.run("exec sleep 60", inputs=["src"], output_dirs=["src/lib"], timeout=0.2)
+def test_a_timeout_replaces_no_sources(route):
+    route.write(SOURCES)
+    before = fingerprints(route.root)
+    result = route.run("exec sleep 60", inputs=["src"], output_dirs=["src/lib"], timeout=0.2)
     assert result.status == "timeout"
-    assert fingerprints(way.root) == before
+    assert fingerprints(route.root) == before
 
 
 @only(*LANDINGS)
-def test_a_failure_still_lands_its_logs_over_earlier_ones(way):
+def test_a_failure_still_lands_its_logs_over_earlier_ones(route):
     how = {"outputs": ["log"], "output_dirs": ["logs"]}
-    way.said("echo 1 > log; echo 1 > logs/first", **how)
-    assert way.run("echo 2 > log; echo 2 > logs/second; false", **how).outputs == ["log", "logs"]
+    route.said("echo 1 > log; echo 1 > logs/first", **how)
+    assert route.run("echo 2 > log; echo 2 > logs/second; false", **how).outputs == ["log", "logs"]
     expected = {"log": (b"2\n", False), "logs": None, "logs/second": (b"2\n", False)}
-    assert snapshot(way.root) == expected
-    assert way.run("false", **how).outputs == []
-    assert snapshot(way.root) == expected
+    assert snapshot(route.root) == expected
+    assert route.run("false", **how).outputs == []
+    assert snapshot(route.root) == expected
 
 
-def test_a_file_never_replaces_a_directory_of_sources(way):
-    way.write(SOURCES)
-    before = fingerprints(way.root)
+def test_a_file_never_replaces_a_directory_of_sources(route):
+    route.write(SOURCES)
+    before = fingerprints(route.root)
     for inputs, make in ((["src"], "touch src/lib"), ([], "ln -s a.c src/lib")):
-        result = way.run(f"echo new > notes; {make}", inputs=inputs, outputs=["notes", "src/lib"])
+        result = route.run(f"echo new > notes; {make}", inputs=inputs, outputs=["notes", "src/lib"])
         assert result.status == "error" and "output 'src/lib'" in result.error
-        assert fingerprints(way.root) == before
+        assert fingerprints(route.root) == before
 
 
 @only("fuse-cached", "local")
-def test_an_earlier_output_is_the_users_once_they_add_to_it(way):
-    way.said("echo 1 > d/f", output_dirs=["d"])
+def test_an_earlier_output_is_the_users_once_they_add_to_it(route):
+    route.said("echo 1 > d/f", output_dirs=["d"])
     time.sleep(0.03)  # Files are stamped from a coarse clock.
-    way.write({"d/mine": "m"})
-    assert "output 'd'" in way.run("echo 2 > d", outputs=["d"]).error
-    (way.root / "d/mine").unlink()
-    way.said("echo 2 > d", outputs=["d"])
-    assert way.read("d") == "2\n"
+    route.write({"d/mine": "m"})
+    assert "output 'd'" in route.run("echo 2 > d", outputs=["d"]).error
+    (route.root / "d/mine").unlink()
+    route.said("echo 2 > d", outputs=["d"])
+    assert route.read("d") == "2\n"
 
 
 @pytest.mark.parametrize("point", ["out/da ta", "out"])
-def test_an_output_over_a_mount_is_refused(way, room, point):
+def test_an_output_over_a_mount_is_refused(route, room, point):
     (room / "precious").write_text("p")
-    with mounted(room, way.root / point):
-        result = way.run("echo new > out/f", output_dirs=["out"])
+    with mounted(room, route.root / point):
+        result = route.run("echo new > out/f", output_dirs=["out"])
         assert result.status == "error"
-        assert "output 'out'" in result.error and f"mounted at {way.root / point}" in result.error
-        assert os.listdir(way.root / point) == ["precious"]
+        assert "output 'out'" in result.error and f"mounted at {route.root / point}" in result.error
+        assert os.listdir(route.root / point) == ["precious"]
 
 
 @only("copy", "local")
-def test_an_output_inside_a_mount_lands_there(way, room):
+def test_an_output_inside_a_mount_lands_there(route, room):
     (room / "d").mkdir()
     (room / "d/old").write_text("old")
-    with mounted(room, way.root / "out"):
-        assert way.run("false", output_dirs=["out/d"]).status == "failed"
+    with mounted(room, route.root / "out"):
+        assert route.run("false", output_dirs=["out/d"]).status == "failed"
         assert snapshot(room) == {"d": None, "d/old": (b"old", False)}
-        way.said("echo new > out/d/f", output_dirs=["out/d"])
+        route.said("echo new > out/d/f", output_dirs=["out/d"])
     assert snapshot(room) == {"d": None, "d/f": (b"new\n", False)}
 
 
@@ -191,13 +191,13 @@ def test_a_full_disk_leaves_the_earlier_output(alone, room, flag):
         "cp -al d e; cp d/f e/f; [ d/f -ef e/f ] && stat -c %h d/f > o; ls -A d >> o",
     ],
 )
-def test_an_input_and_its_hard_link_are_one_file(way, tmp_path, script):
+def test_an_input_and_its_hard_link_are_one_file(route, tmp_path, script):
     plain = Project(tmp_path / "plain", None)
-    for each in (way, plain):
+    for each in (route, plain):
         each.write({"f": "bytes", "d/f": "more bytes"})
     subprocess.run(f"{script}; true", shell=True, cwd=plain.root, capture_output=True, check=True)
-    way.said(f"set +e; {script}; true", inputs=["f", "d"], outputs=["o"])
-    assert (way.read("o"), way.read("f")) == (plain.read("o"), "bytes")
+    route.said(f"set +e; {script}; true", inputs=["f", "d"], outputs=["o"])
+    assert (route.read("o"), route.read("f")) == (plain.read("o"), "bytes")
 
 
 def test_where_links_cannot_be_watched_the_overlay_is_passed_over(project):
@@ -209,48 +209,48 @@ def test_where_links_cannot_be_watched_the_overlay_is_passed_over(project):
 
 
 @only("fuse-cached")
-def test_a_hard_link_to_an_input_is_an_output_like_any_other(way):
-    way.write({"f": "bytes", "g": "g"})
+def test_a_hard_link_to_an_input_is_an_output_like_any_other(route):
+    route.write({"f": "bytes", "g": "g"})
     script = "ln f o; touch o; ln inline i; rm -f g; echo new > g; ln g p"
     inputs = {"f": "f", "g": "g", "inline": {"content": "i"}}
-    way.said(script, inputs=inputs, outputs=["o", "i", "p"])
-    assert list(map(way.read, "oip")) == ["bytes", "i", "new\n"]
+    route.said(script, inputs=inputs, outputs=["o", "i", "p"])
+    assert list(map(route.read, "oip")) == ["bytes", "i", "new\n"]
 
 
 @pytest.mark.user
 @only("fuse-cached", "symlink-reuse", "local", "worker")
-def test_what_an_earlier_output_left_never_blocks_a_later_one(way):
-    way.said("mkdir d/s; echo 1 > d/s/f; chmod 555 d/s d", output_dirs=["d"])
-    way.said("echo 2 > d/g; echo 2 > d/s/f; echo 2 > d/n/h", outputs=["d/g", "d/s/f", "d/n/h"])
-    assert [way.read(name) for name in ("d/g", "d/s/f", "d/n/h")] == ["2\n"] * 3
-    assert {stat.S_IMODE((way.root / name).stat().st_mode) for name in ("d", "d/s")} == {0o555}
-    way.said("echo 3 > a; mkdir shut/s; chmod 0 shut/s shut", outputs=["a"], output_dirs=["shut"])
-    assert way.run("false", outputs=["a/b/f"]).status == "failed"
-    assert way.read("a") == "3\n"
-    way.said("echo 4 > a/b/f; echo 4 > shut/s/f", outputs=["a/b/f", "shut/s/f"])
-    assert way.read("a/b/f") == "4\n"
-    way.said("echo 5 > a; echo 5 > shut/s", outputs=["a", "shut/s"])
-    assert way.read("a") == "5\n"
+def test_what_an_earlier_output_left_never_blocks_a_later_one(route):
+    route.said("mkdir d/s; echo 1 > d/s/f; chmod 555 d/s d", output_dirs=["d"])
+    route.said("echo 2 > d/g; echo 2 > d/s/f; echo 2 > d/n/h", outputs=["d/g", "d/s/f", "d/n/h"])
+    assert [route.read(name) for name in ("d/g", "d/s/f", "d/n/h")] == ["2\n"] * 3
+    assert {stat.S_IMODE((route.root / name).stat().st_mode) for name in ("d", "d/s")} == {0o555}
+    route.said("echo 3 > a; mkdir shut/s; chmod 0 shut/s shut", outputs=["a"], output_dirs=["shut"])
+    assert route.run("false", outputs=["a/b/f"]).status == "failed"
+    assert route.read("a") == "3\n"
+    route.said("echo 4 > a/b/f; echo 4 > shut/s/f", outputs=["a/b/f", "shut/s/f"])
+    assert route.read("a/b/f") == "4\n"
+    route.said("echo 5 > a; echo 5 > shut/s", outputs=["a", "shut/s"])
+    assert route.read("a") == "5\n"
 
 
 @pytest.mark.user
 @only("fuse-cached", "local")
-def test_what_the_user_put_in_the_way_stays(way):
-    way.write({"file": "mine", "locked/f": "mine"})
-    (way.root / "locked").chmod(0o555)
-    before = fingerprints(way.root)
-    assert "output 'file/o'" in way.run("echo > file/o", outputs=["file/o"]).error
+def test_what_the_user_put_in_the_way_stays(route):
+    route.write({"file": "mine", "locked/f": "mine"})
+    (route.root / "locked").chmod(0o555)
+    before = fingerprints(route.root)
+    assert "output 'file/o'" in route.run("echo > file/o", outputs=["file/o"]).error
     if os.geteuid():
-        assert "output 'locked/f'" in way.run("echo > locked/f", outputs=["locked/f"]).error
-    assert fingerprints(way.root) == before
+        assert "output 'locked/f'" in route.run("echo > locked/f", outputs=["locked/f"]).error
+    assert fingerprints(route.root) == before
 
 
 @only("copy", "local")
-def test_an_output_never_replaces_the_home(way):
-    way.project.home = way.root / "cache/home"
-    way.write({"cache/home/mine": "m"})
-    assert "spawnfs's own directory" in way.run("touch cache/f", output_dirs=["cache"]).error
-    assert way.read("cache/home/mine") == "m"
+def test_an_output_never_replaces_the_home(route):
+    route.project.home = route.root / "cache/home"
+    route.write({"cache/home/mine": "m"})
+    assert "spawnfs's own directory" in route.run("touch cache/f", output_dirs=["cache"]).error
+    assert route.read("cache/home/mine") == "m"
 
 
 def test_local_never_reverts_through_a_link_that_the_command_planted(project, room):

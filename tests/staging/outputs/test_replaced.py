@@ -21,28 +21,30 @@ def folders(project):
 
 
 @pytest.mark.user
-def test_a_users_files_are_kept_as_they_were(way, caplog):
-    way.write({"src/a": "a", "src/deep/b": "b", "notes": "notes"})
-    (way.root / "src/empty").mkdir()
-    (way.root / "src/a").chmod(0o600)
-    (way.root / "link").symlink_to("notes")
-    before = fingerprints(way.root)
+def test_a_users_files_are_kept_as_they_were(route, caplog):
+    route.write({"src/a": "a", "src/deep/b": "b", "notes": "notes"})
+    (route.root / "src/empty").mkdir()
+    (route.root / "src/a").chmod(0o600)
+    (route.root / "link").symlink_to("notes")
+    before = fingerprints(route.root)
     script = "echo new > src/made; echo new > notes; echo new > link"
-    result = way.run(script, outputs=["notes", "link"], output_dirs=["src"])
+    result = route.run(script, outputs=["notes", "link"], output_dirs=["src"])
     assert (result.status, sorted(result.details["replaced"])) == ("ok", ["link", "notes", "src"])
     kept = Path(result.details["replaced"]["src"]).parent
-    assert (kept.parent.parent, fingerprints(kept)) == (way.project.home / "replaced", before)
+    assert (kept.parent.parent, fingerprints(kept)) == (route.project.home / "replaced", before)
     assert kept.parent.stat().st_mode & 0o777 == 0o700
     assert sum(str(kept.parent) in line and "30 days" in line for line in caplog.messages) == 1
-    assert "replaced" not in way.run(script, outputs=["notes", "link"], output_dirs=["src"]).details
+    assert (
+        "replaced" not in route.run(script, outputs=["notes", "link"], output_dirs=["src"]).details
+    )
 
 
 @only(*LANDINGS)
-def test_of_an_earlier_output_only_what_the_user_touched_is_kept(way):
+def test_of_an_earlier_output_only_what_the_user_touched_is_kept(route):
     script = "mkdir d/s d/t; echo 1 > d/s/f; echo 1 > d/s/g; echo 1 > d/t/h"
-    way.said(script, output_dirs=["d"])
-    way.write({"d/s/f": "edited", "d/mine": "mine"})
-    kept = way.run(script, output_dirs=["d"]).details["replaced"]["d"]
+    route.said(script, output_dirs=["d"])
+    route.write({"d/s/f": "edited", "d/mine": "mine"})
+    kept = route.run(script, output_dirs=["d"]).details["replaced"]["d"]
     assert snapshot(kept) == {"s": None, "s/f": (b"edited", False), "mine": (b"mine", False)}
 
 
@@ -56,16 +58,16 @@ def test_so_is_a_file_that_a_program_adds_at_once(project):
 
 
 @pytest.mark.parametrize("end", ["exit 3", "exec sleep 60"])
-def test_a_failed_command_replaces_only_an_earlier_output(way, end):
-    way.said("echo earlier > log", outputs=["log"])
-    way.write({"notes": "precious", "d/f": "precious"})
-    (way.root / "link").symlink_to("notes")
+def test_a_failed_command_replaces_only_an_earlier_output(route, end):
+    route.said("echo earlier > log", outputs=["log"])
+    route.write({"notes": "precious", "d/f": "precious"})
+    (route.root / "link").symlink_to("notes")
     script = f"for f in log notes link d/f; do echo partial > $f; done; {end}"
     fields = {"outputs": ["log", "notes", "link"], "output_dirs": ["d"]}
-    result = way.run(script, timeout=2 if "sleep" in end else None, **fields)
+    result = route.run(script, timeout=2 if "sleep" in end else None, **fields)
     assert result.status in ("failed", "timeout")
     assert set(result.outputs) == {"log"} or result.status == "timeout"
-    assert list(map(way.read, ["notes", "link", "d/f"])) == ["precious"] * 3
+    assert list(map(route.read, ["notes", "link", "d/f"])) == ["precious"] * 3
 
 
 @pytest.mark.parametrize("strategy", ["sandboxed", "local"])

@@ -9,9 +9,9 @@ import sys
 from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.vfs.mapped.filesystem import MappedFilesystem
 from spawnfs.vfs.mapped.mount import mount_mapped
-from spawnfs.vfs.mapped.view import FOREVER, View
+from spawnfs.vfs.mapped.view import FOREVER, MappedView
 from spawnfs.vfs.mounting import unmount
-from spawnfs.vfs.report import Report
+from spawnfs.vfs.report import ViewReport
 
 
 class Remote:
@@ -69,14 +69,14 @@ class _Served:
         self.mount = mount_mapped(path, self.fs)
 
     def add_spawn(self, name, tree, scratch, audit=False):
-        view = View(self.fs.shared, FOREVER, private=True, report=Report.start(audit))
+        view = MappedView(self.fs.shared, FOREVER, private=True, report=ViewReport.start(audit))
         self.fs.add_view(name, view, tree, str(scratch))
 
     def add_lasting(self, name, tree):
-        self.fs.add_view(name, View(self.fs.shared, 0), tree)
+        self.fs.add_view(name, MappedView(self.fs.shared, 0), tree)
 
     def add_verbatim(self, name, tree):
-        self.fs.add_view(name, View(self.fs.shared, 60, verbatim=True), tree)
+        self.fs.add_view(name, MappedView(self.fs.shared, 60, verbatim=True), tree)
 
     def change(self, name, tree):
         return self.fs.change_view(name, tree)

@@ -11,7 +11,7 @@ import spawnfs
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.home import Home
 from spawnfs.daemon import wire
-from spawnfs.daemon.client import Client
+from spawnfs.daemon.client import DaemonClient
 from spawnfs.vfs.mounting import unmount
 from tests.execution.workers.spawns import install, request
 from tests.support.host import mounts_under
@@ -96,8 +96,8 @@ def test_a_worker_never_sees_the_last_requests_inputs(fuse_t, flags):
 
 
 def test_the_daemon_changes_no_view_in_place(fuse_t):
-    with Client.open(Home(fuse_t.home)) as client:
-        assert client.call(wire.Mount("fuse"))["changes_views"] is False
+    with DaemonClient.open(Home(fuse_t.home)) as client:
+        assert client.call(wire.EnsureMount("fuse"))["changes_views"] is False
         view = client.call(wire.CreateView("fuse", {"a": {}}, scratch=str(fuse_t.root)))
         with pytest.raises(UnavailableError, match="create a new view"):
             client.call(wire.ChangeView(view["view"], {"b": {}}))

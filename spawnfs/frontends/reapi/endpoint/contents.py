@@ -12,7 +12,7 @@ from spawnfs.base.reapi.messages import Code, StatusError, digest_of, missing_bl
 from spawnfs.daemon.blob_stores import place_records
 from spawnfs.daemon.merkle import Digest, MerkleTrees, blob_path
 from spawnfs.execution.remote.blobs import Blobs, corrupt
-from spawnfs.frontends.reapi.endpoint.store import Store
+from spawnfs.frontends.reapi.endpoint.store import DiskStore
 from spawnfs.frontends.reapi.endpoint.workspace import Workspace
 from spawnfs.staging.layout import InputSet
 from spawnfs.staging.removal import remove
@@ -22,10 +22,10 @@ _MOST_PLACES = 1_000_000
 _LONG_LIST = 1000
 
 
-class _Era:
+class _Generation:
     """Parsed trees name each blob's path, here and in the daemon. They last until a blob moves."""
 
-    def __init__(self, store: Store, places: dict[str, str]) -> None:
+    def __init__(self, store: DiskStore, places: dict[str, str]) -> None:
         self.places: dict[str, str] = {}
         self.places_file = store.new_name()
         self.trees = MerkleTrees(store.blobs, self.places)
@@ -45,8 +45,8 @@ class Contents:
     ) -> None:
         self._digests = FileDigests()
         self._off_limits = frozenset([cache, *off_limits])
-        self.store = Store(cache, limit, self._digests, log)
-        self._eras = [_Era(self.store, {})]
+        self.store = DiskStore(cache, limit, self._digests, log)
+        self._generations = [_Generation(self.store, {})]
         """The last is the present one. An action may be on its way to the daemon with the other."""
         self._lock = threading.Lock()
         # Two threads that both make many short system calls spend longer in handing the GIL to and
@@ -69,7 +69,7 @@ class Contents:
     def _missing(
         self, digests: Collection[Digest], workspaces: Sequence[Workspace], invocation: str
     ) -> list[Digest]:
-        places, of_path, find = self._eras[-1].places, self._digests.of_path, self.store.find
+        places, of_path, find = self._generations[-1].places, self._digests.of_path, self.store.find
         lacking, moved = [], set()
         for digest in digests:
             if (path := places.get(digest.hash)) is not None:
@@ -79,57 +79,65 @@ class Contents:
             if digest.size and find(digest) is None:
                 lacking.append(digest)
         if moved or len(places) > _MOST_PLACES:
-            self._begin_era(moved if len(places) <= _MOST_PLACES else None)
+            self._begin_generation(moved if len(places) <= _MOST_PLACES else None)
         for workspace in workspaces:
             if lacking and (found := workspace.find(lacking, invocation)):
                 with self._lock:
-                    era = self._eras[-1]
-                    era.add({d.hash: path for d, path in found.items() if d.hash not in era.places})
+                    generation = self._generations[-1]
+                    generation.add(
+                        {
+                            d.hash: path
+                            for d, path in found.items()
+                            if d.hash not in generation.places
+                        }
+                    )
                 lacking = [digest for digest in lacking if digest not in found]
         return lacking
 
-    def _begin_era(self, moved: Collection[str] | None) -> None:
+    def _begin_generation(self, moved: Collection[str] | None) -> None:
         """With None, any blob may have moved."""
         with self._lock:
-            *past, last = self._eras
+            *past, last = self._generations
             places = last.places.items()
             kept = {} if moved is None else {name: p for name, p in places if name not in moved}
-            self._eras = [last, _Era(self.store, kept)]
-        for era in past:
-            remove(era.places_file)
+            self._generations = [last, _Generation(self.store, kept)]
+        for generation in past:
+            remove(generation.places_file)
 
     def distrust(self) -> None:
         """The next tree is built anew, with a look at each of its blobs."""
-        self._begin_era(None)
+        self._begin_generation(None)
 
-    def doubt(self) -> None:
+    def forget_digests(self) -> None:
         """Has each file hashed again. A disk can damage one and leave its stamp as it was."""
         self._digests.forget()
 
     def inputs(self, root: Digest, workspaces: Sequence[Workspace], invocation: str) -> InputSet:
         def provide(digests: Collection[Digest]) -> None:
             # The client has just asked about those in a workspace, and the daemon checks them too.
-            places = self._eras[-1].places
+            places = self._generations[-1].places
             unplaced = [digest for digest in digests if digest.hash not in places]
             if lacking := self.missing(unplaced, workspaces, invocation):
                 raise missing_blobs(lacking)
 
         while True:
             provide([root])
-            era = self._eras[-1]
+            generation = self._generations[-1]
             try:
-                tree = era.trees.tree(root.hash, provide)
+                tree = generation.trees.tree(root.hash, provide)
             except InputError:
-                if era is self._eras[-1]:
+                if generation is self._generations[-1]:
                     raise
-            if era is self._eras[-1]:
-                return InputSet(tree, (self.store.blobs, root.hash, era.places_file))
+            if generation is self._generations[-1]:
+                return InputSet(tree, (self.store.blobs, root.hash, generation.places_file))
 
     def open(self, digest: Digest) -> BinaryIO:
         """The caller must still check what it reads: a workspace's file can change at any time."""
         was_stored = self.store.has_file_for(digest)
         if not self.missing([digest]):
-            path = self._eras[-1].places.get(digest.hash, blob_path(self.store.blobs, digest.hash))
+            path = self._generations[-1].places.get(
+                digest.hash, blob_path(self.store.blobs, digest.hash)
+            )
             with contextlib.suppress(FileNotFoundError):
                 return open(path if digest.size else os.devnull, "rb", 0)
         lost = ", as its file was damaged" if was_stored else ""
@@ -137,7 +145,7 @@ class Contents:
 
     def spoilt(self, digest: Digest, file: BinaryIO) -> StatusError:
         """The error for a file that `open` gave, whose bytes were not the blob's."""
-        self.doubt()
+        self.forget_digests()
         self.missing([digest])
         return corrupt(digest, file.name)
 

@@ -14,7 +14,7 @@ from spawnfs.daemon.merkle import checked_digest
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 
 
-def hollows_of(result: pb.ActionResult, contents: Contents) -> list[tuple[str, str]]:
+def empty_directories_in(result: pb.ActionResult, contents: Contents) -> list[tuple[str, str]]:
     """Each with the path of its output. `result` must be one that this endpoint has made."""
     found = []
     for output in result.output_directories:
@@ -31,10 +31,10 @@ def hollows_of(result: pb.ActionResult, contents: Contents) -> list[tuple[str, s
     return found
 
 
-def make_hollows(hollows: list[tuple[str, str]], output_base: str) -> None:
+def make_in_execroot(empty: list[tuple[str, str]], output_base: str) -> None:
     """Only inside an output that Bazel has prepared, as it does before it asks for the action."""
     for execroot in glob.glob(f"{glob.escape(output_base)}/execroot/*/bazel-out"):
-        for output, path in hollows:
+        for output, path in empty:
             top = f"{os.path.dirname(execroot)}/{output}"
             if output.startswith("bazel-out/") and os.path.isdir(top):
                 os.makedirs(f"{top}/{path}", exist_ok=True)

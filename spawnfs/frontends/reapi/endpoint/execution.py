@@ -14,11 +14,14 @@ from spawnfs.base.reapi.messages import SHA256, Code, StatusError, seconds_of, t
 from spawnfs.daemon.merkle import Digest, checked_digest
 from spawnfs.execution.pipeline import InputFaultError
 from spawnfs.execution.remote.blobs import Blobs
-from spawnfs.frontends.reapi.action import Terms, run_action, status_of, timed_out
+from spawnfs.frontends.reapi.action import ActionSettings, run_action, status_of, timed_out
 from spawnfs.frontends.reapi.endpoint.contents import Contents
-from spawnfs.frontends.reapi.endpoint.empty_directories import hollows_of, make_hollows
-from spawnfs.frontends.reapi.endpoint.instance import Client, Instance, Instances
-from spawnfs.frontends.reapi.endpoint.queue import Operation, Queue
+from spawnfs.frontends.reapi.endpoint.empty_directories import (
+    empty_directories_in,
+    make_in_execroot,
+)
+from spawnfs.frontends.reapi.endpoint.instance import CallContext, Instance, Instances
+from spawnfs.frontends.reapi.endpoint.queue import Queue, QueuedAction
 from spawnfs.frontends.reapi.endpoint.results import Results
 from spawnfs.staging.layout import InputSet
 
@@ -29,7 +32,7 @@ _INLINE_BYTES = 16 << 10
 """A stream as short as this goes with the response, which saves the client a call."""
 
 
-class _Source:
+class _EndpointBlobs:
     """The endpoint's blobs, as one action reaches them. This is a `BlobSource`."""
 
     def __init__(
@@ -57,7 +60,7 @@ class _Source:
         self._contents.distrust()
 
 
-class Execution:
+class ExecutionService:
     def __init__(
         self, contents: Contents, instances: Instances, queue: Queue, socket_path: str | None,
         log: Callable[[str], None],
@@ -72,24 +75,26 @@ class Execution:
     def _cached(self, name: str, action: Digest) -> pb.ActionResult | None:
         return self._results.get(name, action) if self._instances(name).caches_results else None
 
-    def get_result(self, request: pb.GetActionResultRequest, _: Client) -> pb.ActionResult:
+    def get_result(self, request: pb.GetActionResultRequest, _: CallContext) -> pb.ActionResult:
         action = checked_digest(request.action_digest)
         result = self._cached(request.instance_name, action)
         if result is None:
             raise StatusError(Code.NOT_FOUND, f"the action {action} has no result in the cache")
         return result
 
-    def update_result(self, request: pb.UpdateActionResultRequest, _: Client) -> pb.ActionResult:
+    def update_result(
+        self, request: pb.UpdateActionResultRequest, _: CallContext
+    ) -> pb.ActionResult:
         result = parse(pb.ActionResult, request.action_result)
         if self._instances(request.instance_name).caches_results:
             action = checked_digest(request.action_digest)
             self._results.put(request.instance_name, action, request.action_result)
         return result
 
-    def execute(self, request: pb.ExecuteRequest, client: Client) -> Iterator[pb.Operation]:
+    def execute(self, request: pb.ExecuteRequest, client: CallContext) -> Iterator[pb.Operation]:
         if request.digest_function not in (0, SHA256):
             raise InputError("only SHA-256 digests are supported")
-        operation = Operation(checked_digest(request.action_digest), client.metadata())
+        operation = QueuedAction(checked_digest(request.action_digest), client.metadata())
         instance = self._instances(request.instance_name)
         if not request.skip_cache_lookup:
             cached = self._cached(request.instance_name, operation.action)
@@ -114,29 +119,29 @@ class Execution:
         yield operation.message()
 
     def _run(
-        self, operation: Operation, instance: Instance, name: str
+        self, operation: QueuedAction, instance: Instance, name: str
     ) -> Generator[pb.Operation, None, pb.ExecuteResponse]:
         invocation = operation.about.tool_invocation_id
-        source = _Source(self._contents, self._socket_path, instance, invocation)
+        source = _EndpointBlobs(self._contents, self._socket_path, instance, invocation)
         action = parse(pb.Action, source.read(operation.action))
-        terms = Terms(
+        settings = ActionSettings(
             operation.cancel,
             tags=instance.tags.get(operation.about.target_id.lstrip("@"), ()),
             workspace=instance.workspaces[0].root if instance.stands_in else None,
         )
-        work = functools.partial(run_action, instance.sandbox, source, action, terms)
+        work = functools.partial(run_action, instance.sandbox, source, action, settings)
         ended = threading.Event()
-        errand = stalls.Errand(work, stalls.Patience(seconds_of(action.timeout)), ended)
+        call = stalls.BackgroundCall(work, stalls.StallTimer(seconds_of(action.timeout)), ended)
         try:
             if not ended.wait(_QUIET_SECONDS):
                 yield operation.message()
-            result, ours = errand.result(operation.cancel.is_set)
+            result, ours = call.result(operation.cancel.is_set)
         except GeneratorExit:  # The client has gone. The job is free once the command has ended.
             operation.cancel.set()
             ended.wait(_PARTING_SECONDS)
             raise
         except InputFaultError:
-            self._contents.doubt()
+            self._contents.forget_digests()
             source.inputs(checked_digest(action.input_root_digest))  # Raises for a damaged blob.
             raise
         except stalls.StalledError:
@@ -146,9 +151,9 @@ class Execution:
         result.execution_metadata.queued.CopyFrom(time_field(operation.queued))
         if ours.status == "ok" and instance.caches_results and not action.do_not_cache:
             self._results.put(name, operation.action, result.SerializeToString())
-        hollows = hollows_of(result, self._contents) if instance.stands_in else []
-        if hollows and (output_base := instance.workspaces[0].output_base(invocation)):
-            make_hollows(hollows, output_base)
+        empty = empty_directories_in(result, self._contents) if instance.stands_in else []
+        if empty and (output_base := instance.workspaces[0].output_base(invocation)):
+            make_in_execroot(empty, output_base)
         if len(ours.stdout) + len(ours.stderr) <= _INLINE_BYTES:
             result.stdout_raw, result.stderr_raw = ours.stdout, ours.stderr
         response = pb.ExecuteResponse(result=result)
@@ -156,7 +161,7 @@ class Execution:
             response.status.CopyFrom(timed_out(action).status())
         return response
 
-    def wait(self, request: pb.Named, client: Client) -> Iterator[pb.Operation]:
+    def wait(self, request: pb.Named, client: CallContext) -> Iterator[pb.Operation]:
         operation, hung_up = self._queue.get(request.name), client.hung_up()
         if operation.response is None:
             if operation.cancel.is_set():
@@ -166,13 +171,13 @@ class Execution:
                 self._queue.wait_for_end(operation, hung_up)
         yield operation.message()
 
-    def get_operation(self, request: pb.Named, _: Client) -> pb.Operation:
+    def get_operation(self, request: pb.Named, _: CallContext) -> pb.Operation:
         return self._queue.get(request.name).message()
 
-    def list_operations(self, _request: pb.Named, _: Client) -> pb.Operations:
+    def list_operations(self, _request: pb.Named, _: CallContext) -> pb.Operations:
         return pb.Operations(operations=[each.message() for each in self._queue.unfinished()])
 
-    def cancel_operation(self, request: pb.Named, _: Client) -> pb.Empty:
+    def cancel_operation(self, request: pb.Named, _: CallContext) -> pb.Empty:
         self._queue.cancel(self._queue.get(request.name))
         return pb.Empty()
 

@@ -6,13 +6,13 @@ from typing import NamedTuple, TypeAlias
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.reapi import pb
-from spawnfs.frontends.reapi.action import Sandbox
+from spawnfs.frontends.reapi.action import ActionSandbox
 from spawnfs.frontends.reapi.endpoint.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Instance:
-    sandbox: Sandbox
+    sandbox: ActionSandbox
     workspaces: Sequence[Workspace] = ()
     stands_in: bool = False
     """Whether it replaces Bazel's own sandbox in the one workspace."""
@@ -25,7 +25,7 @@ class Instance:
 Instances: TypeAlias = Callable[[str], Instance]
 
 
-class Client(NamedTuple):
+class CallContext(NamedTuple):
     """The other end of one call."""
 
     metadata: Callable[[], pb.RequestMetadata]

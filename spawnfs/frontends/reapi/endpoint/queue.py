@@ -23,7 +23,7 @@ from spawnfs.daemon.merkle import Digest
 _KEPT_WHEN_DONE = 256
 
 
-class Operation:
+class QueuedAction:
     def __init__(self, action: Digest, about: pb.RequestMetadata) -> None:
         self.name = f"operations/{uuid.uuid4()}"
         self.action = action
@@ -59,16 +59,16 @@ class Queue:
 
     def __init__(self, jobs: int) -> None:
         self._jobs = jobs
-        self._running: dict[str, Operation] = {}
-        self._waiting: dict[str, Operation] = {}
-        self._done: collections.OrderedDict[str, Operation] = collections.OrderedDict()
+        self._running: dict[str, QueuedAction] = {}
+        self._waiting: dict[str, QueuedAction] = {}
+        self._done: collections.OrderedDict[str, QueuedAction] = collections.OrderedDict()
         self._changed = threading.Condition()
 
-    def unfinished(self) -> list[Operation]:
+    def unfinished(self) -> list[QueuedAction]:
         with self._changed:
             return [*self._running.values(), *self._waiting.values()]
 
-    def get(self, name: str) -> Operation:
+    def get(self, name: str) -> QueuedAction:
         with self._changed:
             found = self._running.get(name) or self._waiting.get(name) or self._done.get(name)
         if found is None:
@@ -76,7 +76,7 @@ class Queue:
         return found
 
     @contextlib.contextmanager
-    def holding(self, operation: Operation) -> Iterator[None]:
+    def holding(self, operation: QueuedAction) -> Iterator[None]:
         """It is queued, or running, until the block ends."""
         with self._changed:
             self._waiting[operation.name] = operation
@@ -101,7 +101,7 @@ class Queue:
             self._running[operation.name], operation.started = operation, time.time()
 
     def watch(
-        self, operation: Operation, hung_up: Cancel
+        self, operation: QueuedAction, hung_up: Cancel
     ) -> contextlib.AbstractContextManager[None]:
         def leave() -> None:
             with self._changed:
@@ -115,17 +115,17 @@ class Queue:
             operation.watchers += 1
         return hung_up.calling(leave)
 
-    def cancel(self, operation: Operation) -> None:
+    def cancel(self, operation: QueuedAction) -> None:
         operation.cancel.set()
         with self._changed:
             self._changed.notify_all()
 
-    def wait_for_turn(self, operation: Operation) -> None:
+    def wait_for_turn(self, operation: QueuedAction) -> None:
         with self._changed:
             self._changed.wait_for(lambda: operation.started or operation.cancel.is_set())
         operation.cancel.check()
 
-    def wait_for_end(self, operation: Operation, hung_up: Cancel) -> None:
+    def wait_for_end(self, operation: QueuedAction, hung_up: Cancel) -> None:
         def is_over() -> bool:
             return operation.name not in self._running and operation.name not in self._waiting
 

@@ -15,8 +15,8 @@ from spawnfs.base.protobufs import Message, parse
 from spawnfs.base.reapi import messages, pb
 from spawnfs.base.reapi.messages import SHA256, Method
 from spawnfs.frontends.reapi.endpoint.contents import Contents
-from spawnfs.frontends.reapi.endpoint.execution import Execution
-from spawnfs.frontends.reapi.endpoint.instance import Client, Instances
+from spawnfs.frontends.reapi.endpoint.execution import ExecutionService
+from spawnfs.frontends.reapi.endpoint.instance import CallContext, Instances
 from spawnfs.frontends.reapi.endpoint.queue import Queue
 from spawnfs.frontends.reapi.endpoint.transfers import BATCH_BYTES, ZSTD, Transfers
 from spawnfs.frontends.reapi.grpc_server import new_server, refuse
@@ -42,10 +42,10 @@ add_abilities(_CAPABILITIES)
 _THREADS = {"short": 16, "upload": 32, "download": 32, "action": 4096}
 """By kind of call, so that neither stalled uploads nor queued actions hold up the others."""
 _STOP_SECONDS = 10
-_Row: TypeAlias = tuple[Method[Any], Callable[[Any, Client], Any], type[Message]]
+_Row: TypeAlias = tuple[Method[Any], Callable[[Any, CallContext], Any], type[Message]]
 
 
-def _client(context: Any) -> Client:
+def _client(context: Any) -> CallContext:
     def metadata() -> pb.RequestMetadata:
         headers = dict(context.invocation_metadata())
         return parse(pb.RequestMetadata, headers.get(messages.METADATA_HEADER, b""))
@@ -56,11 +56,14 @@ def _client(context: Any) -> Client:
             ended.set()
         return ended
 
-    return Client(metadata, hung_up)
+    return CallContext(metadata, hung_up)
 
 
 def _handler(
-    serve: Callable[[Any, Client], Any], kind: type[Message], shape: str, pool: ThreadPoolExecutor
+    serve: Callable[[Any, CallContext], Any],
+    kind: type[Message],
+    shape: str,
+    pool: ThreadPoolExecutor,
 ) -> Any:
     def one(request: Any, context: Any) -> Any:
         try:
@@ -83,7 +86,9 @@ def _handler(
 
 
 class _Methods(grpc.GenericRpcHandler):  # type: ignore[misc]
-    def __init__(self, blobs: Transfers, run: Execution, pools: dict[str, ThreadPoolExecutor]):
+    def __init__(
+        self, blobs: Transfers, run: ExecutionService, pools: dict[str, ThreadPoolExecutor]
+    ):
         short: list[_Row] = [
             (messages.GET_CAPABILITIES, lambda *_: _CAPABILITIES, pb.Named),
             (messages.FIND_MISSING_BLOBS, blobs.find_missing, pb.BlobList),
@@ -131,7 +136,7 @@ def endpoint(
     """
     queue = Queue(jobs)
     pools = {kind: ThreadPoolExecutor(threads, kind) for kind, threads in _THREADS.items()}
-    execution = Execution(contents, instances, queue, socket_path, log)
+    execution = ExecutionService(contents, instances, queue, socket_path, log)
     methods = _Methods(Transfers(contents, instances), execution, pools)
     with binding:
         server = new_server(target, methods, pools["short"])

@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 
 from spawnfs.base import limits
-from spawnfs.base.services.resources import lift
+from spawnfs.base.services.resources import raise_limit
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.spawns.options import Options
-from spawnfs.frontends.reapi.action import Sandbox
+from spawnfs.frontends.reapi.action import ActionSandbox
 from spawnfs.frontends.reapi.address import Address
 from spawnfs.frontends.reapi.cache import LOG
 from spawnfs.frontends.reapi.endpoint.contents import Contents
@@ -22,11 +22,11 @@ from spawnfs.frontends.reapi.grpc_server import private_sockets
 def serving(
     address: Address, options: Options, warn: Callable[[str], None],
     *, cache: str, cache_size: int, caches_results: bool, workspaces: Sequence[str],
-) -> Iterator[Sandbox]:  # fmt: skip
+) -> Iterator[ActionSandbox]:  # fmt: skip
     """Listens at the Unix socket `address` within the block."""
     with contextlib.ExitStack() as stack:
         runtime = stack.enter_context(Runtime(options, warn))
-        sandbox = Sandbox(runtime)
+        sandbox = ActionSandbox(runtime)
         file = logging.handlers.RotatingFileHandler(
             f"{cache}/{LOG}", "a", 16 * limits.MIB, 1, "utf-8", errors="backslashreplace"
         )
@@ -37,7 +37,7 @@ def serving(
             file.handle(logging.makeLogRecord({"msg": line}))
             warn(line)
 
-        lift("NOFILE")
+        raise_limit("NOFILE")
         contents = Contents(cache, cache_size, log, runtime.area.off_limits)
         roots = [contents.workspace(root) for root in workspaces]
         instance = Instance(sandbox, roots, caches_results=caches_results)

@@ -26,7 +26,7 @@ _MOST_FILES = 1_000_000
 _CHUNK = 1 << 20
 
 
-class Store:
+class DiskStore:
     """Threads share one. Past `limit` bytes, the files that were used longest ago go."""
 
     def __init__(

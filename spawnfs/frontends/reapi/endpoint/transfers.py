@@ -20,7 +20,7 @@ from spawnfs.base.reapi.messages import Code, StatusError, digest_field
 from spawnfs.daemon.merkle import Digest, checked_digest, checked_digests
 from spawnfs.frontends.reapi.action import status_of
 from spawnfs.frontends.reapi.endpoint.contents import Contents
-from spawnfs.frontends.reapi.endpoint.instance import Client, Instances
+from spawnfs.frontends.reapi.endpoint.instance import CallContext, Instances
 
 ZSTD = 1
 # Clients refuse messages over 4 MiB. The rest is for what surrounds each blob.
@@ -48,7 +48,7 @@ class Transfers:
         self._contents = contents
         self._instances = instances
 
-    def find_missing(self, request: pb.BlobList, client: Client) -> pb.BlobList:
+    def find_missing(self, request: pb.BlobList, client: CallContext) -> pb.BlobList:
         workspaces = self._instances(request.instance_name).workspaces
         digests = checked_digests(request.digests)
         lacking = self._contents.missing(digests, workspaces, client.metadata().tool_invocation_id)
@@ -68,7 +68,7 @@ class Transfers:
             except zstandard.ZstdError as error:
                 raise InputError(f"the blob {digest} is not valid zstd: {error}") from None
 
-    def batch_update(self, request: pb.BatchUpdateBlobsRequest, _: Client) -> pb.BlobStatuses:
+    def batch_update(self, request: pb.BatchUpdateBlobsRequest, _: CallContext) -> pb.BlobStatuses:
         reply = pb.BlobStatuses()
         for each in request.requests:
             status = pb.Status()
@@ -82,7 +82,7 @@ class Transfers:
             reply.responses.append(pb.BlobStatus(digest=each.digest, status=status))
         return reply
 
-    def batch_read(self, request: pb.BlobList, _: Client) -> pb.BatchReadBlobsResponse:
+    def batch_read(self, request: pb.BlobList, _: CallContext) -> pb.BatchReadBlobsResponse:
         if sum(max(0, each.size_bytes) for each in request.digests) > BATCH_BYTES:
             raise InputError(f"a batch may hold {BATCH_BYTES:,} bytes; read larger ones as streams")
         reply = pb.BatchReadBlobsResponse()
@@ -94,12 +94,12 @@ class Transfers:
             reply.responses.append(pb.BlobData(digest=each, data=data, status=status))
         return reply
 
-    def local_details(self, _request: pb.Named, _: Client) -> pb.LocalServerDetails:
+    def local_details(self, _request: pb.Named, _: CallContext) -> pb.LocalServerDetails:
         """BuildBox's call, by which a `spawnfs-runner` on this host reads the store in place."""
         root = os.path.dirname(self._contents.store.blobs)
         return pb.LocalServerDetails(hostname=socket.gethostname(), storage_root=root)
 
-    def fetch_missing(self, request: pb.BlobList, _: Client) -> pb.BlobStatuses:
+    def fetch_missing(self, request: pb.BlobList, _: CallContext) -> pb.BlobStatuses:
         """Such a runner knows no workspace, so it has blobs that lie in one copied to the store."""
         for digest in map(checked_digest, request.digests):
             if digest.size and not (
@@ -109,7 +109,7 @@ class Transfers:
                     self._contents.store.copy(digest, file.name)
         return pb.BlobStatuses()
 
-    def get_tree(self, request: pb.GetTreeRequest, _: Client) -> Iterator[pb.GetTreeResponse]:
+    def get_tree(self, request: pb.GetTreeRequest, _: CallContext) -> Iterator[pb.GetTreeResponse]:
         """A page's token is the number of directories before it."""
         if not re.fullmatch(r"\d{0,18}", request.page_token):
             raise InputError(f"{quote(request.page_token)} is not a page token of this server's")
@@ -134,7 +134,7 @@ class Transfers:
                 pending += sorted(below - seen)
                 seen |= below
 
-    def write(self, requests: Iterator[pb.WriteRequest], _: Client) -> pb.WriteResponse:
+    def write(self, requests: Iterator[pb.WriteRequest], _: CallContext) -> pb.WriteResponse:
         first = next(requests, pb.WriteRequest())
         offset, (digest, compressed) = 0, _resource(_TO_WRITE, first.resource_name)
         with self._receiving(digest, compressed) as write:
@@ -150,14 +150,14 @@ class Transfers:
                     return pb.WriteResponse(committed_size=offset)
             raise InputError(f"the upload of {digest} ended before it was finished")
 
-    def query_write_status(self, request: pb.Named, _: Client) -> pb.WriteResponse:
+    def query_write_status(self, request: pb.Named, _: CallContext) -> pb.WriteResponse:
         """Nothing is kept of an upload that broke off, so it starts again."""
         digest, compressed = _resource(_TO_WRITE, request.name)
         if self._contents.missing([digest]):
             return pb.WriteResponse()
         return pb.WriteResponse(committed_size=-1 if compressed else digest.size, complete=True)
 
-    def read(self, request: pb.ReadRequest, _: Client) -> Iterator[pb.ReadResponse]:
+    def read(self, request: pb.ReadRequest, _: CallContext) -> Iterator[pb.ReadResponse]:
         digest, compressed = _resource(_TO_READ, request.resource_name)
         start, limit = request.read_offset, request.read_limit
         if not 0 <= start <= digest.size:

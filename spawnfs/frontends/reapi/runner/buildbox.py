@@ -21,13 +21,13 @@ from spawnfs.execution.launcher.command import Command, Exit
 from spawnfs.execution.launcher.process import Process
 from spawnfs.execution.remote.extra import INSTALL
 from spawnfs.execution.spawns.options import Options
-from spawnfs.frontends.reapi.action import Sandbox
+from spawnfs.frontends.reapi.action import ActionSandbox
 from spawnfs.frontends.reapi.address import Address, private_address
 from spawnfs.frontends.reapi.cache import LOG
 from spawnfs.frontends.reapi.proxy import proxy
 from spawnfs.frontends.reapi.runner.buildbox_calls import amended
-from spawnfs.frontends.reapi.runner.handler import Actions
-from spawnfs.frontends.reapi.runner.messages import Handover
+from spawnfs.frontends.reapi.runner.handler import RunnerHandler
+from spawnfs.frontends.reapi.runner.messages import RunAction
 from spawnfs.staging.area import Area
 
 _START_SECONDS, _STOP_SECONDS = 600, 10
@@ -56,7 +56,9 @@ def find_engine() -> str:
 class Engine:
     """Runs under a launcher, which kills it and its runners if this process is killed."""
 
-    def __init__(self, sandbox: Sandbox, address: Address, command: Command, log: str) -> None:
+    def __init__(
+        self, sandbox: ActionSandbox, address: Address, command: Command, log: str
+    ) -> None:
         self.sandbox = sandbox
         self._address = address
         self._command = command
@@ -124,9 +126,9 @@ def serving(
         private = Area(home)
         stack.callback(private.close)
         host_path = f"{private.path}/host.sock"
-        actions = Actions(options, warn, front=str(address.where))
+        actions = RunnerHandler(options, warn, front=str(address.where))
         stack.callback(actions.close)
-        stack.enter_context(host_server(listen_at(host_path), {Handover: actions.do}))
+        stack.enter_context(host_server(listen_at(host_path), {RunAction: actions.do}))
         sandbox, behind = actions.sandbox(), stack.enter_context(private_address(home))
 
         python, *runner_arguments = bare_python_command("spawnfs.frontends.reapi.runner.command")

@@ -12,11 +12,11 @@ from spawnfs.base.reapi.messages import Code, StatusError
 from spawnfs.daemon.merkle import blob_path, checked_digest
 from spawnfs.frontends.reapi.cache import RESULTS
 from spawnfs.frontends.reapi.properties import add_abilities
-from spawnfs.frontends.reapi.proxy import Call
+from spawnfs.frontends.reapi.proxy import ProxiedCall
 from spawnfs.staging.removal import remove
 
 
-def amended(cache: str, caches_results: bool, call: Call) -> Iterator[bytes]:
+def amended(cache: str, caches_results: bool, call: ProxiedCall) -> Iterator[bytes]:
     """Given its first two arguments, this is a proxy's rule."""
     if call.method == messages.GET_CAPABILITIES.name:
         for response in call.forward(call.requests):

@@ -27,11 +27,11 @@ def _forward(arguments: list[str]) -> str | None:
 
     given = dict(argument.partition("=")[::2] for argument in arguments)
     words = list(map(os.fsencode, arguments))
-    handover = codec.encode({"type": "Handover", "directory": os.getcwdb(), "arguments": words})
+    request = codec.encode({"type": "RunAction", "directory": os.getcwdb(), "arguments": words})
     host = given.get("--host")
     connection = connect(host) if host else connect_or_start(given.get("--home"))
-    connection.sendall(handover)
-    while (reply := codec.decode(framing.receive(connection)))["type"] == "Beat":
+    connection.sendall(request)
+    while (reply := codec.decode(framing.receive(connection)))["type"] == "Heartbeat":
         pass
     return reply.get("cause")
 

@@ -17,21 +17,27 @@ from spawnfs.base.home import Home
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import pb
 from spawnfs.base.reapi.messages import seconds_of
-from spawnfs.execution.host_process.server import Conversation
+from spawnfs.execution.host_process.server import HostConnection
 from spawnfs.execution.remote.blobs import Transfer
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.spawns.result import Result
-from spawnfs.frontends.reapi.action import Sandbox, Terms, run_action, status_of, timed_out
+from spawnfs.frontends.reapi.action import (
+    ActionSandbox,
+    ActionSettings,
+    run_action,
+    status_of,
+    timed_out,
+)
 from spawnfs.frontends.reapi.runner.arguments import Arguments
-from spawnfs.frontends.reapi.runner.messages import Done, Handover
-from spawnfs.frontends.reapi.runner.store import Reached, Store
+from spawnfs.frontends.reapi.runner.messages import Done, RunAction
+from spawnfs.frontends.reapi.runner.store import RunnerBlobs, RunnerStore
 
 _ACTION_BYTES = 1 << 20
 
 
-class Actions:
+class RunnerHandler:
     """Threads share one. `front` is the socket of a proxy before the runners' engine."""
 
     def __init__(
@@ -42,26 +48,26 @@ class Actions:
         self._options = options
         self._warn = warn
         self._companion = companion
-        self._sandboxes: dict[object, Sandbox] = {}
+        self._sandboxes: dict[object, ActionSandbox] = {}
         self._channels: dict[Endpoint, Channel] = {}
-        self._stores: dict[object, Store] = {}
+        self._stores: dict[object, RunnerStore] = {}
         self._resources = contextlib.ExitStack()
         self._lock = threading.Lock()
 
     def close(self) -> None:
         self._resources.close()
 
-    def sandbox(self, settings: tuple[tuple[str, Any], ...] = ()) -> Sandbox:
+    def sandbox(self, settings: tuple[tuple[str, Any], ...] = ()) -> ActionSandbox:
         with self._lock:
             if settings not in self._sandboxes:
                 options = dataclasses.replace(self._options, **dict(settings))
                 with contextlib.ExitStack() as stack:
                     runtime = Runtime(options, self._warn, companion=self._companion)
-                    self._sandboxes[settings] = Sandbox(stack.enter_context(runtime))
+                    self._sandboxes[settings] = ActionSandbox(stack.enter_context(runtime))
                     self._resources.push(stack.pop_all())
             return self._sandboxes[settings]
 
-    def _transfer(self, given: Arguments, cancel: Cancel) -> tuple[Store, Transfer]:
+    def _transfer(self, given: Arguments, cancel: Cancel) -> tuple[RunnerStore, Transfer]:
         endpoint, local_cas = given.endpoint(), not given.has("disable-localcas")
         with self._lock:
             if endpoint not in self._channels:
@@ -72,7 +78,7 @@ class Actions:
         store = self._stores.get(key)
         # Another engine, with another cache, may have taken the address.
         if store is None or not store.is_current(caller):
-            made = Store(caller, Home(self._options.home), local_cas=local_cas)
+            made = RunnerStore(caller, Home(self._options.home), local_cas=local_cas)
             with self._lock:
                 self._resources.callback(made.close)
                 if self._stores.get(key) is store:
@@ -80,18 +86,18 @@ class Actions:
                 store = self._stores[key]
         return store, Transfer(caller, store.capabilities)
 
-    def do(self, handover: Handover, conversation: Conversation) -> None:
-        given = Arguments(os.fsdecode(handover.directory), [*map(os.fsdecode, handover.arguments)])
+    def do(self, request: RunAction, connection: HostConnection) -> None:
+        given = Arguments(os.fsdecode(request.directory), [*map(os.fsdecode, request.arguments)])
         try:
-            self._run(given, conversation.cancel)
+            self._run(given, connection.cancel)
         except (SpawnfsError, OSError) as error:
-            conversation.cancel.check()
+            connection.cancel.check()
             # The engine passes this file on as the action's status, if the runner fails.
             if result := given.path("action-result"):
                 with contextlib.suppress(OSError):
                     _write(f"{result}.error-status", status_of(error).status().SerializeToString())
             raise
-        conversation.say(Done())
+        connection.say(Done())
 
     def _run(self, given: Arguments, cancel: Cancel) -> None:
         given.endpoint().target()
@@ -104,16 +110,18 @@ class Actions:
         with open(path, "rb") as file:
             action = parse(pb.Action, file.read(_ACTION_BYTES))
         store, transfer = self._transfer(given, cancel)
-        terms = Terms(
+        settings = ActionSettings(
             cancel, captures_streams=not given.has("no-logs-capture"), stores_directories=True
         )
 
         def work() -> tuple[pb.ActionResult, Result]:
             with store.in_use():
-                return run_action(sandbox, Reached(store, transfer, self._front), action, terms)
+                return run_action(
+                    sandbox, RunnerBlobs(store, transfer, self._front), action, settings
+                )
 
-        limit = stalls.Patience(seconds_of(action.timeout))
-        message, result = stalls.Errand(work, limit).result(cancel.is_set)
+        limit = stalls.StallTimer(seconds_of(action.timeout))
+        message, result = stalls.BackgroundCall(work, limit).result(cancel.is_set)
         cancel.check()
         _write(given.path("stdout-file"), result.stdout)
         _write(given.path("stderr-file"), result.stderr)

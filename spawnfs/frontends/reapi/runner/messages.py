@@ -1,14 +1,14 @@
 """What a runner and the host say to each other. `runner.py` spells these out without msgspec."""
 
-from spawnfs.execution.host_process.messages import Message
+from spawnfs.execution.host_process.messages import HostMessage
 
 
-class Handover(Message):
+class RunAction(HostMessage):
     """A runner's directory and arguments. The reply is Done, or a refusal."""
 
     directory: bytes
     arguments: list[bytes]
 
 
-class Done(Message):
+class Done(HostMessage):
     pass

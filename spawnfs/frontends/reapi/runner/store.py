@@ -23,7 +23,7 @@ _FETCHED_BYTES = 4 << 30
 _REMEMBERED = 1_000_000
 
 
-class Store:
+class RunnerStore:
     """Hashes each blob once, when an input tree first refers to it."""
 
     def __init__(self, caller: Caller, home: Home, *, local_cas: bool) -> None:
@@ -109,10 +109,10 @@ class Store:
                 self._fetched += digest.size
 
 
-class Reached:
+class RunnerBlobs:
     """A store, as one action reaches it. This is a `BlobSource`."""
 
-    def __init__(self, store: Store, transfer: Transfer, front: str | None) -> None:
+    def __init__(self, store: RunnerStore, transfer: Transfer, front: str | None) -> None:
         self._store = store
         self._transfer = transfer
         self.directory = store.directory
