@@ -19,6 +19,7 @@ from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
 from spawnfs.vfs.manifest import TreeBuilder, build_tree
 from spawnfs.vfs.tree import Content, Symlink, directories
+from tests.vfs.cached.requests import kernel_request
 
 WORDS = """argv id env inputs input_sets spawns outputs output_dirs writable_dirs tools timeout file
     tree symlink empty content digest executable absent op create_view define_set hello version
@@ -117,10 +118,6 @@ def test_paths_that_pass_as_tidy_are(paths):
     if all_tidy(paths):
         assert [view_path(p.removeprefix("/")) for p in paths] == [p.lstrip("/") for p in paths]
         assert "/" not in paths
-
-
-def kernel_request(operation, inode, body):
-    return struct.pack("<IIQQ16x", 40 + len(body), operation, 7, inode) + body
 
 
 bodies = st.sampled_from([b"d\0", b"f\0", b"l\0", struct.pack("<QQI20x", 0, 0, 4096)]) | st.binary()

@@ -20,36 +20,11 @@ from spawnfs.base import framing, limits
 from spawnfs.base.home import Home
 from spawnfs.base.services.service import Service, short_address
 from spawnfs.daemon import wire
+from tests.daemon.peer import Peer
 from tests.support.host import mounts_under
 from tests.support.project import eventually, has_ended, sh
 
 CACHED = "fuse-cached" if sys.platform == "linux" else "fuse"
-
-
-class Peer(socket.socket):
-    def __init__(self, project, hello=True):
-        super().__init__(socket.AF_UNIX)
-        spawnfs.start_daemon(home=project.home)
-        self.settimeout(60)
-        with short_address(str(project.home / "state/daemon.sock")) as address:
-            self.connect(address)
-        if hello:
-            assert self.ask(op="hello", version=1)["version"] == 1
-
-    def reply(self):
-        with self.makefile("rb", buffering=0) as stream:
-            (size,) = struct.unpack(">I", stream.read(4))
-            body = b""
-            while len(body) < size:
-                body += stream.read(size - len(body))
-        return msgpack.unpackb(body)
-
-    def raw(self, body):
-        self.sendall(struct.pack(">I", len(body)) + body)
-        return self.reply()
-
-    def ask(self, **request):
-        return self.raw(msgpack.packb(request))
 
 
 @pytest.mark.user
@@ -229,3 +204,15 @@ def test_the_log_is_bounded(tmp_path, monkeypatch):
         logging.root.error("x" * 10_000)
     logging.root.handlers[0].close()
     assert 1 << 20 < sum(path.stat().st_size for path in tmp_path.glob("state/*")) <= 2 << 20
+
+
+def test_a_refused_change_leaves_the_view_as_it_was(project, room):
+    project.needs("fuse")
+    with Peer(project) as peer:
+        tree = {"d": {"f": ["content", b"x"]}}
+        view = peer.ask(op="create_view", filesystem="fuse", tree=tree, scratch=str(room))
+        os.unlink(f"{view['path']}/d/f")
+        assert "error" in peer.ask(op="change_view", view=view["view"], tree={".": ["tree", "/no"]})
+        os.mkdir(f"{view['path']}/new")
+        assert sorted(os.listdir(view["path"])) == ["d", "new"]
+        assert os.listdir(f"{view['path']}/d") == []

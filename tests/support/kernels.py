@@ -17,19 +17,19 @@ _LISTENER_AND_LANDLOCK = [
 ]  # fmt: skip
 _FILESYSTEMS_AND_SANDBOXES = [
     "^tests/vfs/", "/execution/(backends|launcher|probing)/", "/sandboxfs/test_mappings",
-    "/outputs/test_dropped", "/workers/test_sandboxing", "/test_(conformance|read_only_dirs)",
+    "/outputs/test_dropped", "/workers/test_sandboxing",
+    "/test_(conformance|attributes|read_only_dirs)",
     "/ninja/test_replays.*(presence|lands|no_views)",
 ]  # fmt: skip
 _LEFT_OUT = [
     # Stagers and strategies that ask nothing new of a kernel.
     r"^(?!.*/test_landlock).*\[(.*-)?(symlink|hardlink|copy|local|remote|dynamic)\b",
-    "test_(symlink_reuse|hardlink|kept_trees)",
     # What stands in for another system, or is there to compare with.
     "mfusepy|macos|seatbelt|darwin|imitated|plain_directory|1.13 or later",
     # Our own logic: messages, options, digests and bounds.
-    "tmpdir_works|supplied_tmpdir|by_its_name|missing_interpreter|ALoneCommand|says_why",
+    "tmpdir_works|supplied_tmpdir|by_its_name|missing_interpreter|says_why",
     "hides_is_named|undeclared_program|before_anything_runs|not_drowned|one_line_names",
-    "a_digest|ThatRemembers|level_off|once_per_batch|costs_nothing|floors|is_ruled_out",
+    "a_digest|ThatRemembers|level_off|costs_nothing",
     "same_build.*(manifest|bad_input|dry_runs|configured|wrapper|in_common|aside|a_failure)",
     "conformance.*(debug|node|planted|run_after|must_be|a_list|outputs_land|earlier|to_last)",
     "says_once|told_too|test_the_flag|stays_one_literal|a_python_is_found|part_of_the_key|is_serial",

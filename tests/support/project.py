@@ -15,7 +15,7 @@ import spawnfs
 from spawnfs import Options, Spawn, SpawnfsError
 from spawnfs.execution.runtime import Runtime
 from spawnfs.staging.area import try_lock
-from tests.support.host import unavailable
+from tests.support.host import PYTHON, unavailable
 from tests.support.kernels import FIRST_LINUX, SLOWNESS, require_linux
 
 SPAWNFS = [sys.executable, "-m", "spawnfs"]
@@ -168,3 +168,7 @@ class Project:
             out, err = process.communicate(text)
         assert "Traceback" not in err, err
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def python(script, **fields):
+    return Spawn([PYTHON, "-I", "-c", script], **fields)

@@ -15,7 +15,7 @@ from tests.support.host import counts_reads, expect_reads
 from tests.support.kernels import require_linux
 from tests.support.project import sh
 from tests.vfs import test_freshness
-from tests.vfs.test_caching import cost
+from tests.vfs.costs import cost
 
 pytestmark = pytest.mark.skipif(os.uname().sysname != "Linux", reason="needs Linux")
 IMITATION = {"PYTHONPATH": str(Path(__file__).with_name("imitation"))}

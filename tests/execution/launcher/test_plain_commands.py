@@ -1,10 +1,7 @@
 """What works with no sandbox works in one, or says why not."""
 
-import io
 import os
-import subprocess
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
@@ -12,19 +9,13 @@ import pytest
 
 from spawnfs import Spawn, SpawnfsError
 from spawnfs.staging.removal import remove
-from spawnfs.staging.stagers.registry import STAGERS
 from tests.support.host import PYTHON
 from tests.support.kernels import FASTEST
-from tests.support.project import sh
+from tests.support.project import python, sh
 from tests.support.routes import Route
 
 pytestmark = [pytest.mark.user, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 BACKENDS = ["linux-sandbox", "processwrapper-sandbox"]
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-
-
-def python(script, **fields):
-    return Spawn([PYTHON, "-I", "-c", script], **fields)
 
 
 @pytest.fixture(params=[*BACKENDS, "local"])
@@ -104,24 +95,6 @@ def test_a_given_tmpdir_is_private_and_hides_no_input(project, made, neighbours)
     assert (output, (tmp / "new").exists()) == ("an" if neighbours == 1 else "a", False)
 
 
-@pytest.mark.root
-@pytest.mark.root
-@as_root
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("stager", STAGERS)
-def test_root_keeps_its_power_over_files_and_users(project, stager, backend):
-    member, data = tarfile.TarInfo("theirs"), io.BytesIO()
-    member.uid, member.gid, member.mode = 1234, 567, 0o600
-    with tarfile.open(fileobj=data, mode="w") as archive:
-        archive.addfile(member)
-    project.using(stager, backend).write({"a.tar": data.getvalue()})
-    script = """tar xf a.tar -C out; cat out/theirs; chmod 777 out
-        setpriv --reuid 99 --regid 98 --clear-groups sh -c 'echo x > out/mine'"""
-    project.output(sh(script, inputs=["a.tar"], output_dirs=["out"]))
-    owners = [(project.root / "out" / name).stat()[4:6] for name in ("theirs", "mine")]
-    assert owners == [(1234, 567), (99, 98)]
-
-
 @pytest.mark.parametrize(
     ("option", "path"),
     [
@@ -153,58 +126,6 @@ def test_a_writable_path_covers_an_execroot_under_tmp(sandbox, made):
     sandbox.write({"a": ""})
     sandbox.output(sh(f"echo x > {top}/execroot/note"), sandbox_writable_path=[top])
     assert sandbox.read("note") == "x\n"
-
-
-ONE_FILESYSTEM = """
-import ctypes, os
-libc = ctypes.CDLL(None)
-libc.opendir.restype = libc.readdir64.restype = ctypes.c_void_p
-os.makedirs("in/both/new"), open("in/both/made", "w").close()
-devices, numbers = set(), []
-for top, _, _ in os.walk("."):
-    listing = ctypes.c_void_p(libc.opendir(top.encode()))
-    while entry := libc.readdir64(listing):
-        name = ctypes.string_at(entry + 19).decode()
-        if (top, name) != (".", ".."):
-            status = os.lstat(f"{top}/{name}")
-            assert ctypes.c_uint64.from_address(entry).value == status.st_ino, (top, name)
-            devices.add(status.st_dev)
-            numbers += [] if name in (".", "..") else [float(status.st_ino)]
-print(len(devices), len(numbers), len(set(numbers)))
-"""
-
-
-@pytest.mark.parametrize("stager", STAGERS)
-def test_a_view_looks_like_one_filesystem(project, stager):
-    project.using(stager).write({"in/both/a": "", "in/only/deep/b": "", "in/only/c": ""})
-    assert project.output(python(ONE_FILESYSTEM, inputs=["in"])) == "1 9 9\n"
-
-
-GIVES_ATTRIBUTES = """
-import os
-os.makedirs("tree/below"), open("file", "w").close(), open("tree/inner", "w").close()
-for path in ("file", "tree", "tree/inner"):
-    os.setxattr(path, "user.own", b"1")
-    assert os.getxattr(path, "user.own") == b"1"
-os.chmod("file", 0o444), os.rename("a", "moved"), os.link("b", "tree/linked")
-"""
-
-
-@pytest.mark.parametrize("far", [False, True])
-@pytest.mark.parametrize("stager", STAGERS)
-def test_an_output_has_the_attributes_that_it_was_given_and_no_others(project, stager, far):
-    project.using(stager).write({"a": "a", "b": "b"})
-    spawn = python(GIVES_ATTRIBUTES, inputs=["a", "b"], outputs=["file", "moved", "tree"])
-    project.output(spawn, sandbox_debug=far)  # A sandbox that is kept is copied from.
-    paths = ["file", "tree", "tree/inner", "tree/below", "tree/linked", "moved"]
-    found = [[n for n in os.listxattr(project.root / p) if n.startswith("user.")] for p in paths]
-    assert found == [["user.own"]] * 3 + [[]] * 3
-
-
-@pytest.mark.parametrize("stager", ["fuse", "fuse-cached"])
-def test_a_mode_that_is_set_as_an_access_list_shows_at_once(project, stager):
-    script = "echo 'echo ran' > a; chmod 755 a; cp -p a b; ./b"
-    assert project.using(stager).output(sh(script)) == "ran\n"
 
 
 @pytest.mark.parametrize(
@@ -249,48 +170,3 @@ def test_each_spawn_has_terminals_of_its_own(sandbox):
 def test_a_sandbox_can_be_made_inside(sandbox):
     inner = "bwrap --unshare-user --unshare-pid --ro-bind / / --dev /dev --tmpfs /tmp echo in"
     assert sandbox.output(sh(inner)) == "in\n"
-
-
-class TestALoneCommand:
-    def test_prints_as_it_goes(self, each, made):
-        gate, strategy = made("/var/tmp") / "go", each.defaults["spawn_strategy"][0]
-        script = f"echo out; echo err >&2; until test -e {gate}; do sleep 0.02; done; echo end"
-        with each.start("run", "--spawn_strategy", strategy, "--", "sh", "-c", script) as run:
-            try:
-                assert (run.stdout.readline(), run.stderr.readline()) == ("out\n", "err\n")
-            finally:
-                gate.touch()
-            assert (run.stdout.read(), run.wait()) == ("end\n", 0)
-
-    def test_may_print_any_amount(self, sandbox):
-        with sandbox.start("run", "--", "head", "-c", "70M", "/dev/zero") as run:
-            counted = subprocess.run(["wc", "-c"], stdin=run.stdout, capture_output=True)
-        assert (int(counted.stdout), run.returncode) == (70 << 20, 0)
-
-    def test_learns_that_its_reader_has_gone(self, sandbox):
-        with sandbox.start("run", "--", "yes") as run:
-            assert run.stdout.readline() == "y\n"
-            run.stdout.close()
-            assert run.wait() == 141
-
-    def test_ends_at_a_signal_though_its_reader_has_paused(self, sandbox):
-        with sandbox.start("run", "--", "yes") as run:
-            run.stdout.readline()
-            run.terminate()
-            assert run.wait() == 143
-
-    @pytest.mark.parametrize("flags", [[], ["--json"]])
-    def test_takes_absolute_paths_inside_the_execroot(self, sandbox, tmp_path, flags):
-        sandbox.write({"d/a": "a"})
-        (tmp_path / "link").symlink_to(sandbox.root)
-        paths = ["-i", tmp_path / "link/d/a", "-o", sandbox.root / "out"]
-        assert sandbox.cli("run", *flags, *paths, "--", "cp", "d/a", "out").returncode == 0
-        assert sandbox.read("out") == "a"
-        outside = sandbox.cli("run", *flags, "-i", "/etc/passwd", "--", "true")
-        assert outside.returncode == 125 and "outside the execroot" in outside.stderr
-
-    def test_imports_little(self, sandbox):
-        done = sandbox.cli("run", "--", "true", env={"PYTHONPROFILEIMPORTTIME": "1"})
-        imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-        assert "spawnfs.cli.running" in imported
-        assert not imported & {"click", "logging", "shutil", "tempfile", "ctypes", "hashlib"}

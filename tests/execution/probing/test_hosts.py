@@ -1,19 +1,15 @@
-"""Hosts that differ from a developer's: in their disks, their Python and their libraries."""
+"""Hosts that differ from a developer's: in their disks and their Python."""
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
 
 import pytest
-from packaging.requirements import Requirement
 
 from spawnfs import Spawn
 from spawnfs.bench.programs import sandboxed_python
-from tests.support.host import CHECKOUT
 from tests.support.project import sh
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -59,34 +55,3 @@ def test_a_python_is_found_for_spawns_though_ours_is_under_tmp(project, monkeypa
             patch.setattr(sys, "executable", os.fspath(ours))
             found = sandboxed_python()
         assert project.output(Spawn([found, "-ISc", "print(6 * 7)"])) == "42\n"
-
-
-def requirements():
-    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-    extras = project["optional-dependencies"]
-    listed = map(Requirement, [*project["dependencies"], *extras["macos"], *extras["remote"]])
-    return {each.name: each for each in listed}
-
-
-@pytest.mark.parametrize(
-    ("name", "version"),
-    [
-        pytest.param("mfusepy", "3.0.0", id="mfusepy lists each directory as empty"),
-        pytest.param("buildstream", "2.6.0", id="the engine does not start"),
-        pytest.param("buildstream", "2.7.0", id="the engine shares no results with ours"),
-        pytest.param("pyfuse3", "3.4.0", id="pyfuse3 keeps a lock of the real trio"),
-        pytest.param("pyfuse3", "3.6.0", id="our loop has not been run in pyfuse3"),
-    ],
-)
-def test_a_version_is_ruled_out(name, version):
-    assert version not in requirements()[name].specifier
-
-
-def test_the_floors_that_are_tested_are_those_that_users_get():
-    command = [sys.executable, CHECKOUT / "scripts/floors", "dependencies", "macos", "remote"]
-    pins = list(map(Requirement, subprocess.check_output(command, text=True).splitlines()))
-    allowed = requirements()
-    assert [pin.name for pin in pins] == list(allowed)
-    for pin in pins:
-        (floor,) = (each.version for each in allowed[pin.name].specifier if each.operator == ">=")
-        assert (str(pin.specifier), pin.marker) == (f"=={floor}", allowed[pin.name].marker)

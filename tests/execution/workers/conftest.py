@@ -11,11 +11,3 @@ def project(project):
 @pytest.fixture
 def alone(alone):
     return install(alone)
-
-
-@pytest.fixture
-def room(tmp_path):
-    """A directory outside the execroot, in which requests signal to each other and to the test."""
-    path = tmp_path.resolve() / "room"
-    path.mkdir()
-    return path

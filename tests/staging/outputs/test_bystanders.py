@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from spawnfs import SpawnfsError
 from spawnfs.base.paths import is_within
-from tests.base.test_home import furnish
+from tests.support.bystanders import furnish
 from tests.support.project import Project
 from tests.support.routes import LANDINGS, ROUTES, Route, fingerprints, mounted
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.host import require_engine
+from tests.support.project import Project, processes_of
 
 
 @pytest.fixture
@@ -33,3 +34,26 @@ def engine(request):
     if request.param == "buildbox":
         require_engine()
     return f"--engine={request.param}"
+
+
+def _served(tmp_path_factory, home, *flags):
+    from tests.support.reapi.servers import Served, free_port
+
+    top, flags = tmp_path_factory.mktemp("server").resolve(), ("--cache_results", *flags)
+    project = Project(top / "cwd", home).needs("fuse-cached", "linux-sandbox")
+    with Served(project, f"127.0.0.1:{free_port()}", top, "-j4", *flags) as served:
+        yield served
+    assert processes_of(top) == []
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, shared_home):
+    """One `spawnfs serve` on loopback, which caches results."""
+    yield from _served(tmp_path_factory, shared_home)
+
+
+@pytest.fixture(scope="session")
+def buildbox(tmp_path_factory, shared_home):
+    """The same, with BuildBox's engine."""
+    require_engine()
+    yield from _served(tmp_path_factory, shared_home, "--engine=buildbox")

@@ -201,22 +201,3 @@ def test_waiting_in_a_queue_is_no_stall(project, request, impatient, name):
         eventually(lambda: processes_of(marker, word="sleep"))
         assert route.run("true", options, timeout=1).status == "ok"
         assert {result.status for result in run.result(HANG)} == {"ok"}
-
-
-def test_work_is_no_wait(impatient, monkeypatch):
-    clock = {"wall": 0.0, "cpu": 0.0}
-    monkeypatch.setattr(stalls.time, "monotonic", lambda: clock["wall"])
-    monkeypatch.setattr(stalls.time, "process_time", lambda: clock["cpu"])
-    limit = stalls.StallTimer(0.1)
-
-    def passes(wall, cpu=0.0):
-        clock.update(wall=clock["wall"] + wall, cpu=clock["cpu"] + cpu)
-        limit.spend()
-
-    for _ in range(100):
-        passes(0.25, cpu=0.25)
-    passes(3600)  # The process was suspended.
-    for _ in range(6):
-        passes(0.25)
-    with pytest.raises(stalls.StalledError, match="2 s for a disk"):
-        passes(0.25)
