@@ -5,6 +5,7 @@ to which it appends a record for each: the hash in hexadecimal, the absolute pat
 When one of those blobs moves, the store starts another file.
 """
 
+import functools
 import os
 import threading
 from collections.abc import Mapping
@@ -51,22 +52,11 @@ class _BlobStore:
         self._read_to += len(whole) + len(end)
 
 
-class BlobStores:
-    """Threads share one."""
+_store = functools.lru_cache(_KEPT_STORES)(_BlobStore)
 
-    def __init__(self) -> None:
-        self._known: dict[tuple[str, ...], _BlobStore] = {}
-        self._lock = threading.Lock()
 
-    def tree(self, merkle: tuple[str, ...]) -> Dir:
-        """`merkle` is as in `DefineSet`."""
-        if len(merkle) not in (2, 3):
-            raise InputError("`merkle` is a directory, a hash, and perhaps a file of places")
-        key = (merkle[0], *merkle[2:])
-        with self._lock:
-            store = self._known[key] = (
-                self._known.pop(key) if key in self._known else _BlobStore(*key)
-            )
-            if len(self._known) > _KEPT_STORES:
-                del self._known[next(iter(self._known))]
-        return store.tree(merkle[1])
+def stored_tree(merkle: tuple[str, ...]) -> Dir:
+    """`merkle` is as in `DefineSet`."""
+    if len(merkle) not in (2, 3):
+        raise InputError("`merkle` is a directory, a hash, and perhaps a file of places")
+    return _store(merkle[0], *merkle[2:]).tree(merkle[1])

@@ -1,65 +1,28 @@
 """Input trees from the Remote Execution API's Merkle trees, read straight from a store of blobs."""
 
-import collections
 import hashlib
 import os
-import re
 import stat
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, describe, quote, within
 from spawnfs.base.paths import all_tidy, check_name
 from spawnfs.base.protobufs import parse
-from spawnfs.base.reapi import tree_pb
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.digests import EMPTY_HASH, HASH, Digest, blob_path, checked_digests
 from spawnfs.vfs.tree import Content, Dir, Hashed, Node, Shared, Symlink
 
-EMPTY_HASH = hashlib.sha256().hexdigest()
-_HASH = re.compile("[0-9a-f]{64}")
-_HEX = re.compile("[0-9a-f]*")
 _KEPT_ENTRIES = 1_000_000
 NODE_PROPERTIES = ("bazel_tool_input", "unix_mode")
 """Those that we honour. Bazel marks a worker's tools with the first, which asks for nothing."""
 
 
-class Digest(NamedTuple):
-    hash: str
-    size: int
-
-    def __str__(self) -> str:
-        return f"{self.hash}/{self.size}"
-
-
-_digest_from_pair = cast("Callable[[tuple[str, int]], Digest]", partial(tuple.__new__, Digest))
-
-
-def checked_digest(message: tree_pb.Digest) -> Digest:
-    """A hash becomes part of a path, so nothing else may pass for one."""
-    digest = Digest(message.hash, message.size_bytes)
-    possible = digest.size >= 0 and (digest.size == 0) == (digest.hash == EMPTY_HASH)
-    if not (possible and _HASH.fullmatch(digest.hash)):
-        raise InputError(f"{quote(str(digest))} is not a SHA-256 digest")
-    return digest
-
-
-def checked_digests(messages: Iterable[tree_pb.Digest]) -> list[Digest]:
-    """As `checked_digest`, in half the time."""
-    pairs = [(each.hash, each.size_bytes) for each in messages]
-    hashes = [h for h, n in pairs if len(h) == 64 and n >= 0 and (n == 0) == (h == EMPTY_HASH)]
-    if len(hashes) < len(pairs) or not _HEX.fullmatch("".join(hashes)):
-        for name, size in pairs:
-            checked_digest(tree_pb.Digest(hash=name, size_bytes=size))
-    return list(map(_digest_from_pair, pairs))
-
-
-def blob_path(blob_dir: str, blob_hash: str) -> str:
-    return f"{blob_dir}/{blob_hash[:2]}/{blob_hash[2:]}"
-
-
-def check_directory(directory: tree_pb.Directory) -> None:
+def check_directory(directory: pb.Directory) -> None:
     """Refuses a Directory message unless each entry has a name of its own, inside it."""
     seen: set[str] = set()
     named = (directory.files, directory.directories, directory.symlinks)
@@ -85,7 +48,7 @@ def check_properties(names: Iterable[str]) -> None:
             raise InputError(f"the node property {quote(name)} is not supported; only unix_mode is")
 
 
-def mode_of(node: tree_pb.FileNode | tree_pb.SymlinkNode | tree_pb.Directory) -> int | None:
+def mode_of(node: pb.FileNode | pb.SymlinkNode | pb.Directory) -> int | None:
     """An input's `unix_mode`. Any property that a view would not show is refused."""
     if not node.HasField("node_properties"):
         return None
@@ -96,7 +59,7 @@ def mode_of(node: tree_pb.FileNode | tree_pb.SymlinkNode | tree_pb.Directory) ->
     if not given.HasField("unix_mode"):
         return None
     mode = stat.S_IMODE(given.unix_mode.value & 0xFFFF)
-    if mode > 0o777 or (isinstance(node, tree_pb.SymlinkNode) and mode != 0o777):
+    if mode > 0o777 or (isinstance(node, pb.SymlinkNode) and mode != 0o777):
         raise InputError(f"an input of this kind cannot have the unix_mode {mode:04o}")
     return mode
 
@@ -112,7 +75,7 @@ def input_at(tree: Dir, path: str) -> "Node | None":
 class _Read(NamedTuple):
     """A Directory message that has been checked, and the digests of its entries, in order."""
 
-    message: tree_pb.Directory
+    message: pb.Directory
     files: list[Digest]
     directories: list[Digest]
 
@@ -135,9 +98,7 @@ class MerkleTrees:
     ) -> None:
         self._blob_dir = blob_dir
         self._elsewhere = elsewhere
-        self._capacity = capacity
-        self._known: collections.OrderedDict[str, _Parsed] = collections.OrderedDict()
-        self._held = 0
+        self._known = LRUCache[str, _Parsed](capacity, lambda parsed: len(parsed.tree) + 1)
         self._lock = threading.Lock()
 
     def _path(self, blob_hash: str) -> str:
@@ -147,7 +108,7 @@ class MerkleTrees:
         self, root_hash: str, provide: Callable[[Collection[Digest]], None] | None = None
     ) -> Dir:
         """`provide` is given the blobs that new directories refer to, before any is read."""
-        if not self._blob_dir.startswith("/") or not _HASH.fullmatch(root_hash):
+        if not self._blob_dir.startswith("/") or not HASH.fullmatch(root_hash):
             raise InputError("a Merkle tree needs an absolute directory and a SHA-256 hash")
         with self._lock:
             ready: dict[str, _Parsed] = {}
@@ -157,7 +118,6 @@ class MerkleTrees:
                 new = []
                 for name in level - ready.keys() - messages.keys():
                     if known := self._known.get(name):
-                        self._known.move_to_end(name)
                         ready[name] = known
                     else:
                         messages[name] = _read(self._path(name), name)
@@ -196,16 +156,14 @@ class MerkleTrees:
         if entries + len(tree) > limits.INPUTS:
             raise InputError(f"the input tree has more than {limits.INPUTS:,} entries, the limit")
         parsed = ready[name] = _Parsed(tree, entries + len(tree), depth)
-        self._known[name] = parsed
-        self._held += len(tree) + 1
-        while self._held > self._capacity:
-            self._held -= len(self._known.popitem(last=False)[1].tree) + 1
+        if len(tree) < self._known.maxsize:
+            self._known[name] = parsed
         return parsed
 
 
 def _read(path: str, blob_hash: str) -> _Read:
     if blob_hash == EMPTY_HASH:
-        return _Read(tree_pb.Directory(), [], [])
+        return _Read(pb.Directory(), [], [])
     try:
         with open(path, "rb") as file:
             data = file.read(min(os.fstat(file.fileno()).st_size, limits.MESSAGE_BYTES))
@@ -214,7 +172,7 @@ def _read(path: str, blob_hash: str) -> _Read:
     if hashlib.sha256(data).hexdigest() != blob_hash:
         raise InputError(f"the directory blob {path} is corrupt")
     with within(f"the blob {blob_hash}"):
-        directory = parse(tree_pb.Directory, data)
+        directory = parse(pb.Directory, data)
     check_directory(directory)
     nodes = (directory.files, directory.directories)
     return _Read(directory, *(checked_digests([n.digest for n in each]) for each in nodes))

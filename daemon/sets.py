@@ -1,17 +1,15 @@
-"""The input sets that the daemon or the host knows, so that a client sends each only once."""
+"""The input sets that a service has been sent, so that a client sends each only once."""
 
-import collections
 import functools
+import math
 import threading
-from typing import TYPE_CHECKING
+
+from cachetools import LRUCache
 
 from spawnfs.base import limits
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.daemon import wire
 from spawnfs.vfs.tree import Dir, merge
-
-if TYPE_CHECKING:
-    from spawnfs.daemon.blob_stores import BlobStores
 
 _SETS_IN_USE = 1 << 16
 _SETS_AT_REST = 64
@@ -28,9 +26,8 @@ class Sets:
     """Forgets the sets used longest ago; a client that needs one of those sends it again."""
 
     def __init__(self) -> None:
-        self._known: collections.OrderedDict[str, tuple[Dir, int]] = collections.OrderedDict()
-        self._merged: collections.OrderedDict[tuple[str, ...], Dir] = collections.OrderedDict()
-        self._stores: BlobStores | None = None
+        self._known: LRUCache[str, tuple[Dir, int]] = LRUCache(math.inf)
+        self._merged: LRUCache[tuple[str, ...], Dir] = LRUCache(_MERGES)
         self.inputs = 0
         self._lock = threading.Lock()
 
@@ -42,10 +39,9 @@ class Sets:
         if request.merkle is None:
             tree = decoder.decode(request.tree)
         else:
-            from spawnfs.daemon.blob_stores import BlobStores
+            from spawnfs.daemon.blob_stores import stored_tree
 
-            self._stores = self._stores or BlobStores()
-            tree = self._stores.tree(request.merkle)
+            tree = stored_tree(request.merkle)
         with self._lock:
             if request.id not in self._known:
                 self._known[request.id] = (tree, decoder.count)
@@ -59,7 +55,7 @@ class Sets:
 
     def _trim(self, sets: int, inputs: int) -> None:
         while len(self._known) > sets or (self.inputs > inputs and len(self._known) > 1):
-            self.inputs -= self._known.popitem(last=False)[1][1]
+            self.inputs -= self._known.popitem()[1][1]
             self._merged.clear()
 
     def trees(self, ids: tuple[str, ...]) -> list[Dir]:
@@ -72,16 +68,11 @@ class Sets:
     def _trees(self, ids: tuple[str, ...]) -> list[Dir]:
         if unknown := self.lacking(ids):
             raise UnknownSetsError(unknown)
-        for name in ids:
-            self._known.move_to_end(name)
         return [self._known[name][0] for name in ids]
 
     def merged(self, ids: tuple[str, ...]) -> Dir:
         with self._lock:
-            trees, tree = self._trees(ids), self._merged.pop(ids, None)
-            if tree is None:
-                tree = functools.reduce(merge, trees, Dir())
-            self._merged[ids] = tree
-            if len(self._merged) > _MERGES:
-                self._merged.popitem(last=False)
-            return tree
+            trees = self._trees(ids)
+            if ids not in self._merged:
+                self._merged[ids] = functools.reduce(merge, trees, Dir())
+            return self._merged[ids]

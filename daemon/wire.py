@@ -24,7 +24,7 @@ from spawnfs.vfs.tree import (
 )
 
 VERSION = 1
-REVISION = 2
+REVISION = 3
 """Grows when the daemon gains a field or a behaviour that our own client relies on."""
 Message: TypeAlias = dict[str, Any]
 Filesystem: TypeAlias = Literal["fuse-cached", "fuse"]

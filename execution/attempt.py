@@ -14,10 +14,10 @@ from spawnfs.base.cancel import Cancel, CancelledError
 from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.spawns.result import TIMEOUT_EXIT, Result
-from spawnfs.staging.area import DiskFullError
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.outputs.dropped import Dropped
 from spawnfs.staging.outputs.landing import Landing
+from spawnfs.staging.outputs.state import DiskFullError
 
 
 class Span(NamedTuple):

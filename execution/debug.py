@@ -3,7 +3,6 @@
 A FUSE view goes with its run, so the shell stages the inputs again over what the command wrote.
 """
 
-import dataclasses
 import os
 import pickle
 import shlex
@@ -16,18 +15,19 @@ from spawnfs.execution.backends.backend import Backend, Invocation
 from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.spawns.options import Options
-from spawnfs.staging.layout import merge_sets
 from spawnfs.staging.stager import Stager
+
+_FORMAT = b"spawnfs-debug 1\n"
 
 
 def write_shell(runtime: Runtime, backend: Backend, stager: Stager, invocation: Invocation) -> str:
     """The command that opens the shell. Arguments after it go to that shell."""
     view = invocation.view
-    options = Options(home=runtime.home.root, sandbox_base=os.path.dirname(runtime.area.base))
-    if not runtime.options.sandbox_base:
-        options = dataclasses.replace(options, sandbox_base=None)
+    base = runtime.options.sandbox_base and os.path.dirname(runtime.area.base)
+    options = Options(home=runtime.home.root, sandbox_base=base or None)
     details = (invocation.env, invocation.policy, invocation.execroot, invocation.directory)
     with open(f"{view.sandbox}/spawn.pickle", "wb") as file:
+        file.write(_FORMAT)
         pickle.dump((options, backend.name, stager.name, view.layout, details), file)
     command, env = python_command(__name__)
     words = ["env", *(f"{name}={value}" for name, value in env.items()), *command, view.sandbox]
@@ -39,13 +39,13 @@ def write_shell(runtime: Runtime, backend: Backend, stager: Stager, invocation: 
 
 def open_shell(sandbox: str, arguments: list[str]) -> int:
     with open(f"{sandbox}/spawn.pickle", "rb") as file:
+        if file.readline() != _FORMAT:
+            raise SpawnfsError("another version of spawnfs kept this sandbox; run the spawn again")
         options, backend_name, stager_name, layout, details = pickle.load(file)
     with Runtime(options) as runtime:
         backend = runtime.prober.backend(backend_name)
         stager = runtime.prober.stager(stager_name, backend)
-        # Release 57b28b6 stored neither `shared` nor the directory.
-        shared = merge_sets(layout.sets)
-        layout = dataclasses.replace(layout, shared=shared, batch=None, audit=False)
+        layout.inputs.batch = layout.tracing = None
         with stager.view(layout, sandbox) as view:
             shell = ["/bin/sh", *arguments]
             command = backend.command(Invocation(shell, details[0], view, *details[1:]))

@@ -41,15 +41,14 @@ class Pipeline(abc.ABC):
     def distrust(self) -> None:  # noqa: B027 (most keep nothing of a spawn's inputs)
         """An input had a fault. Forgets what was learnt from the inputs, before others use it."""
 
+    def observe(self, view: View, report: ViewReport) -> None:  # noqa: B027 (only audits look)
+        """The command has ended, and its view is still as it left it."""
+
     def run(self) -> None:
         with self.checked() as (view, report):
-            if report.auditing:
-                from spawnfs.execution.tracing.auditing import conclude
-
-                conclude(self.attempt, view, report, self._opened)
+            self.observe(view, report)
             collected = view.collect()
-            # `--discover` names them itself, as flags.
-            if self.names_dropped and not view.layout.discovers:
+            if self.names_dropped:
                 collected.dropped = view.dropped()
             self.deliver(collected)
 
@@ -61,8 +60,7 @@ class Pipeline(abc.ABC):
             with attempt.phase("stage"):
                 view = self.stage(held)
             with attempt.phase("run"):
-                attempt.exited(ended := self.execute(view))
-                self._opened = ended.opened
+                attempt.exited(self.execute(view))
             with attempt.phase("collect"):
                 report = view.check()
                 if report.faults:

@@ -135,7 +135,7 @@ class Scheduler:
                 if self._queue.ready and self._backlog <= self._runtime.jobs:
                     index = heapq.heappop(self._queue.ready)
                     task = self.attempts[index].task
-                    task.layout.batch = self._batch
+                    task.layout.inputs.batch = self._batch
                     self._running[index] = StallTimer(task.spawn.timeout)
                     self._running[index].adopt()
                     return index

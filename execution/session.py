@@ -41,7 +41,7 @@ class Session:
             self._running += 1
         try:
             result = self._executor.run_one(spawn, self._execroot, self._cancel).result
-            self._executor.runtime.area.ledger.let_time_pass()
+            self._executor.runtime.area.landings.ledger.let_time_pass()
             return result
         finally:
             with self._changed:

@@ -1,4 +1,4 @@
-"""The warm host's process: `python -m spawnfs.host_process HOME`. Its clients start it."""
+"""The host process: `python -m spawnfs.host_process HOME`. Its clients start it."""
 
 from spawnfs.base.interrupts import die_at_interrupt
 
@@ -6,13 +6,14 @@ if __name__ == "__main__":
     die_at_interrupt()  # Before the other imports, and until the server takes the signals over.
 
 import contextlib
-import functools
 import logging
 import os
 import socket
 import sys
+from collections.abc import Callable
+from functools import cache, partial
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from spawnfs.base.home import Home
 from spawnfs.base.services.service import Service
@@ -21,6 +22,7 @@ from spawnfs.execution.host_process.messages import host_service
 if TYPE_CHECKING:
     from spawnfs.frontends.bazel.builds import Builds
     from spawnfs.frontends.reapi.runner.handler import RunnerHandler
+    from spawnfs.frontends.reapi.sandboxes import ActionSandboxes
 
 _log = logging.getLogger("spawnfs")
 _TEND_SECONDS = 0.25
@@ -30,7 +32,6 @@ def _serve(service: Service, listener: socket.socket, held: contextlib.ExitStack
     # Imported late, so that the client which waits for `listen` goes on meanwhile.
     from spawnfs.daemon.client import DaemonClient
     from spawnfs.execution.host_process.server import Handlers, HostConnection, host_server
-    from spawnfs.execution.remote.extra import require_grpc
     from spawnfs.execution.spawns.options import Options
     from spawnfs.execution.workers.job import Job
     from spawnfs.execution.workers.jobs import Jobs
@@ -41,32 +42,36 @@ def _serve(service: Service, listener: socket.socket, held: contextlib.ExitStack
     lifeline = held.enter_context(DaemonClient.open(service.home, companion=True))
     jobs, later, first = Jobs(service.home), held.enter_context(contextlib.ExitStack()), Lock()
 
-    @functools.cache
-    def actions() -> "RunnerHandler":
-        require_grpc()
-        from spawnfs.frontends.reapi.runner.handler import RunnerHandler
+    # These load gRPC, which a process that only keeps workers has no use for.
+    @cache
+    def sandboxes() -> "ActionSandboxes":
+        from spawnfs.frontends.reapi.sandboxes import ActionSandboxes
 
-        made = RunnerHandler(Options(home=service.home.root), _log.warning, companion=True)
+        made = ActionSandboxes(Options(home=service.home.root), _log.warning, companion=True)
         return later.enter_context(contextlib.closing(made))
 
-    @functools.cache
+    @cache
+    def runners() -> "RunnerHandler":
+        from spawnfs.frontends.reapi.runner.handler import RunnerHandler
+
+        return later.enter_context(contextlib.closing(RunnerHandler(sandboxes())))
+
+    @cache
     def builds() -> "Builds":
-        taker = actions()
         from spawnfs.frontends.bazel.builds import Builds
 
-        return later.enter_context(contextlib.closing(Builds(service.home, taker)))
+        return later.enter_context(contextlib.closing(Builds(service.home, sandboxes())))
 
-    def build(asked: BuildRequest, connection: HostConnection) -> None:
+    def do(make: "Callable[[], Builds | RunnerHandler]", asked: Any, peer: HostConnection) -> None:
         with first:
-            taker = builds()
-        taker.do(asked, connection)
+            handler = make()
+        handler.do(asked, peer)
 
-    def act(request: RunAction, connection: HostConnection) -> None:
-        with first:
-            taker = actions()
-        taker.do(request, connection)
-
-    handlers: Handlers = {Job: jobs.do, RunAction: act, BuildRequest: build}
+    handlers: Handlers = {
+        Job: jobs.do,
+        RunAction: partial(do, runners),
+        BuildRequest: partial(do, builds),
+    }
     with host_server(listener, handlers) as server, contextlib.closing(jobs):
         server.stop_at_signals()
         _log.info("listening; pid %d", os.getpid())

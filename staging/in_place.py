@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from spawnfs.base.errors import InputError
 from spawnfs.staging.area import Area
-from spawnfs.staging.layout import InputSet, Layout, Place
+from spawnfs.staging.layout import Exposure, InputSet, Layout, Place
 from spawnfs.staging.view import View
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.tree import Absent, Dir, File, Node, Symlink, Tree, backing_path, leaves
@@ -20,7 +20,7 @@ class Execroot(View):
     """Stages nothing, and collects nothing: an InPlaceLanding finds the outputs where they are."""
 
     def __init__(self, area: Area, execroot: str, umask: int, places: Sequence[Place] = ()) -> None:
-        super().__init__(area, Layout(places=places, umask=umask))
+        super().__init__(area, Layout(umask=umask, exposure=Exposure(places=places)))
         self.sandbox, self.root, self.written = area.path, execroot, execroot
 
     def _stage(self) -> None:
@@ -34,10 +34,12 @@ class InPlace:
 
     def suffices(self, layout: Layout, execroot: str) -> bool:
         """Whether the execroot itself will do. Raises if an input is missing."""
-        at_home = _at_home(layout.own, execroot) and not (layout.seeds or layout.edited)
-        known = self._sets if layout.batch and layout.batch == self._batch else {}
-        self._batch, self._sets = layout.batch, known
-        for each in layout.sets:
+        at_home = _at_home(layout.inputs.own, execroot) and not (
+            layout.inputs.seeds or layout.outputs.edited
+        )
+        known = self._sets if layout.inputs.batch and layout.inputs.batch == self._batch else {}
+        self._batch, self._sets = layout.inputs.batch, known
+        for each in layout.inputs.sets:
             if each not in known:
                 known[each] = _at_home(each.tree, execroot)
             at_home &= known[each]

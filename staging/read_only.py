@@ -19,7 +19,7 @@ _SEVERAL_TICKS_NS = 3_000_000_000
 
 def require_directories(layout: Layout, resolver: Resolver) -> None:
     """Planning cannot tell what a backing path is, as an earlier spawn may make it."""
-    tree = layout.tree
+    tree = layout.inputs.tree
     for path in filter(None, layout.read_only_dirs):
         found, reached = descend(tree, path, resolver)
         if not isinstance(found, Folder):
@@ -43,7 +43,7 @@ class WriteWatch:
         self._places = {path: self._identity(path) for path in layout.read_only_dirs}
         self._stamps = {
             path: _telling_stamp(f"{root}/{path}", is_ours)
-            for path, is_ours in (() if layout.sealed else contents)
+            for path, is_ours in (() if layout.exposure.seals else contents)
         }
 
     def _identity(self, path: str) -> list[object]:

@@ -74,7 +74,7 @@ class View(abc.ABC):
         return ViewReport()
 
     def collect(self) -> Collected:
-        return self.collector().collect(self.layout.outputs, self.layout.output_dirs)
+        return self.collector().collect(self.layout.outputs.files, self.layout.outputs.trees)
 
     def dropped(self) -> Dropped:
         """Call after `check`."""
@@ -95,7 +95,7 @@ class View(abc.ABC):
             self.written,
             roots,
             doomed,
-            link_prefix=self.layout.link_prefix,
+            link_prefix=self.layout.exposure.link_prefix,
             is_upper=self.lower is not None,
         )
 
@@ -108,7 +108,7 @@ class View(abc.ABC):
 
     def _take_sandbox(self) -> None:
         mode = self.layout.mode_of("")
-        if self._kept or self.layout.guard or self.area.keep:
+        if self._kept or self.layout.exposure.host_is_writable or self.area.keep:
             self.sandbox = self._kept or self.new_directory()
             self.written = f"{self.sandbox}/execroot"
             if not self._kept:
@@ -134,11 +134,11 @@ class View(abc.ABC):
             require_directories(self.layout, Resolver(self.area.off_limits))
         if self._kept:
             return
-        self._make_directories(self.layout.directories)
-        if self.layout.seeds:
+        self._make_directories(self.layout.outputs.directories)
+        if self.layout.inputs.seeds:
             from spawnfs.staging.seeds import copy_seeds
 
-            copy_seeds(self.layout.seeds, self.written, Resolver(self.area.off_limits))
+            copy_seeds(self.layout.inputs.seeds, self.written, Resolver(self.area.off_limits))
         if self.layout.read_only_dirs:
             self._watch = self._watch_writes()
 

@@ -3,7 +3,6 @@
 import abc
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import ClassVar
 
 from msgspec import Struct
@@ -13,7 +12,7 @@ from spawnfs.base.paths import is_within
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.launcher.command import Command, Mount
 from spawnfs.execution.launcher.standing import Standing
-from spawnfs.staging.layout import Layout, Place
+from spawnfs.staging.layout import Exposure, Place
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
 
@@ -39,8 +38,8 @@ class Invocation(Struct):
 
     @property
     def relinks(self) -> bool:
-        """Nothing of a replay lands, and it must work where calls cannot be held up."""
-        return self.view.lower is not None and not self.view.layout.record
+        """Whether `ln` of an input needs help. Not in a replay, of which nothing lands."""
+        return self.view.lower is not None and self.view.layout.tracing != "reads"
 
     def start(self, root: str) -> str:
         return f"{root}/{self.directory}" if self.directory else root
@@ -48,7 +47,7 @@ class Invocation(Struct):
     @property
     def placed_start(self) -> str:
         """Where the command starts, given that its view has places."""
-        places, start = self.view.layout.places, self.directory
+        places, start = self.view.layout.exposure.places, self.directory
         around = next(p for p in places if not p.view_path or is_within(start, p.view_path))
         return os.path.normpath(f"{around.host_path}/{start[len(around.view_path) :]}")
 
@@ -61,7 +60,7 @@ class Invocation(Struct):
         if view.lower is not None:
             command.standing = Standing()
             command.mounts, command.relinks = self.view_mounts(view.root), self.relinks
-        if places := view.layout.places:
+        if places := view.layout.exposure.places:
             shown = [Mount("rebind", p.host_path, (f"{view.root}/{p.view_path}",)) for p in places]
             command.standing, command.mounts = Standing(), [*command.mounts, *shown]
             command.cwd = self.placed_start
@@ -71,13 +70,13 @@ class Invocation(Struct):
         """The mounts that show the view. `named` gives the launcher's name for a host path."""
         view = self.view
         inputs = named(view.lower or view.root)
-        read_only = view.layout.read_only_dirs if view.lower or view.layout.sealed else ()
+        read_only = view.layout.read_only_dirs if view.lower or view.layout.exposure.seals else ()
         if "" in read_only:
             return [Mount("bind", at, (inputs,)), Mount("read-only", at)]
         # The launcher keeps the overlay's work directory in the last.
         layers = (inputs, named(view.written), named(view.area.path))
         return [
-            Mount("audited-overlay" if view.layout.audit else "overlay", at, layers)
+            Mount("audited-overlay" if view.layout.tracing else "overlay", at, layers)
             if view.lower
             else Mount("bind", at, (inputs,)),
             # Straight from the slot: an overlay doubles what a warm file costs.
@@ -85,7 +84,9 @@ class Invocation(Struct):
         ]
 
     def why_not_an_input(self, path: str) -> str | None:
-        in_view = any(is_within(path, place.host_path) for place in self.view.layout.places)
+        in_view = any(
+            is_within(path, place.host_path) for place in self.view.layout.exposure.places
+        )
         on_host = os.path.join(self.start(self.execroot), path)
         if (path.startswith("/") and not in_view) or not os.path.exists(on_host):
             return None
@@ -96,8 +97,6 @@ class Backend(abc.ABC):
     name: ClassVar[str]
     protects_host: ClassVar[bool] = True
     """Whether a command can change nothing of a source that an input links to."""
-    seals: ClassVar[bool] = False
-    """Whether it mounts a spawn's `read_only_dirs` read-only, under any stager."""
     enforces: ClassVar[frozenset[str]] = frozenset()
     """What it honours, by the names in `Policy.unenforced`."""
     remedy: ClassVar[str] = ""
@@ -139,9 +138,9 @@ class Backend(abc.ABC):
             )
         return None
 
-    def placed(self, layout: Layout, places: Sequence[Place], policy: Policy) -> Layout:
-        """`layout`, to be shown at `places`."""
-        return replace(layout, places=places)
+    def exposure(self, policy: Policy, execroot: str, places: Sequence[Place] = ()) -> Exposure:
+        """How it will show a view of `execroot`, at `places` if there are any."""
+        return Exposure(not self.protects_host or policy.opens(execroot), places=places)
 
     @abc.abstractmethod
     def command(self, invocation: Invocation) -> Command: ...

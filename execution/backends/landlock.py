@@ -77,7 +77,7 @@ class LandlockSandbox(Backend):
 
     def command(self, invocation: Invocation) -> Command:
         command, view, policy = invocation.on_the_host(), invocation.view, invocation.policy
-        own = [view.root, *(place.host_path for place in view.layout.places)]
+        own = [view.root, *(place.host_path for place in view.layout.exposure.places)]
         shared = [*policy.writable]
         given = command.env.get("TMPDIR", "/tmp")
         real = os.path.realpath(given) if given.startswith("/") else view.root

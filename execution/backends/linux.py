@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 
 from spawnfs.base.errors import InputError
 from spawnfs.base.paths import is_within
@@ -13,7 +12,7 @@ from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.launcher.command import Command
 from spawnfs.execution.launcher.standing import Standing
 from spawnfs.execution.launcher.start_errors import USER_NAMESPACE_REMEDY
-from spawnfs.staging.layout import Layout, Place
+from spawnfs.staging.layout import Exposure, Place
 from spawnfs.staging.stager import Stager
 
 # One path for every spawn and stager, so that outputs which record it (debug information) repeat.
@@ -22,7 +21,6 @@ VIEW = "/tmp/spawnfs-sandbox/execroot"
 
 class LinuxSandbox(Backend):
     name = "linux-sandbox"
-    seals = True
     enforces = frozenset(
         [
             "a blocked network",
@@ -48,12 +46,13 @@ class LinuxSandbox(Backend):
             return f"a hermetic sandbox hides the files that the {stager.name} stager links to"
         return None
 
-    def placed(self, layout: Layout, places: Sequence[Place], policy: Policy) -> Layout:
-        return replace(layout, places=places, link_prefix=f"{_aside(places, policy)}/host")
+    def exposure(self, policy: Policy, execroot: str, places: Sequence[Place] = ()) -> Exposure:
+        prefix = f"{_aside(places, policy)}/host" if places else ""
+        return Exposure(policy.opens(execroot), True, places, prefix)
 
     def command(self, invocation: Invocation) -> Command:
         policy, view = invocation.policy, invocation.view
-        if places := view.layout.places:
+        if places := view.layout.exposure.places:
             whole = next((each.host_path for each in places if not each.view_path), None)
             view_at, cwd = whole or f"{_aside(places, policy)}/execroot", invocation.placed_start
         else:
@@ -72,7 +71,10 @@ class LinuxSandbox(Backend):
     ) -> tuple[MountPlan, Standing]:
         """Most spawns of a run have the same, unless they depend on what is on disk just now."""
         policy, view = invocation.policy, invocation.view
-        key, last = (policy, invocation.execroot, view.area, view.layout.places), self._last
+        key, last = (
+            (policy, invocation.execroot, view.area, view.layout.exposure.places),
+            self._last,
+        )
         on_disk = (policy.writable, policy.mounts, policy.blocked, view.link_targets)
         steady = tmpdir == "/tmp" and not any(on_disk)
         if steady and last and last[0] == key:

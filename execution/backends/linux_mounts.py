@@ -29,7 +29,7 @@ class MountPlan:
     def __init__(self, invocation: Invocation, view_at: str, tmpdir: str) -> None:
         self._view_at = view_at
         layout = invocation.view.layout
-        placed = [place.host_path for place in layout.places]
+        placed = [place.host_path for place in layout.exposure.places]
         self._view_tops = [view_at, *placed]
         self._policy = policy = invocation.policy
         self._sources = MountSources()
@@ -62,7 +62,9 @@ class MountPlan:
             if (path in self._covers and path not in PRIVATE) or self._shows(path):
                 self._block(path)
         for path in placed if invocation.view.link_targets else ():
-            self._bind(path, layout.link_prefix + path, "--sandbox_at_execroot", writable=False)
+            self._bind(
+                path, layout.exposure.link_prefix + path, "--sandbox_at_execroot", writable=False
+            )
 
         mounts = [self._covers[path].mount for path in sorted(self._covers)]
         self._before = [
@@ -71,7 +73,7 @@ class MountPlan:
         self.view_from = len(self._before)
         self._after = [
             Mount("rebind", place.host_path, (f"{view_at}/{place.view_path}",))
-            for place in layout.places
+            for place in layout.exposure.places
             if place.view_path
         ]
         # What the user has named inside the execroot, such as a compiler's cache, goes on top.

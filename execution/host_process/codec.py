@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 NAME = "worker-host"
-VERSION = 5
-"""Part of the socket's name too, so a host of an earlier release can run on beside this one."""
+VERSION = 6
 
 
 def encode(fields: dict[str, Any]) -> bytes:

@@ -25,7 +25,7 @@ def connect_or_start(home_root: str | None) -> _socket.socket:
 
     home = Home(home_root)
     try:
-        return connect(home.path(f"{codec.NAME}-{codec.VERSION}.sock"))
+        return connect(home.path(f"{codec.NAME}.sock"))
     except OSError:
         from spawnfs.execution.host_process.messages import host_service
 

@@ -31,7 +31,7 @@ M = TypeVar("M", bound=HostMessage)
 
 
 def host_service(home: Home) -> Service:
-    return Service(home, codec.NAME, "spawnfs.host_process", codec.VERSION)
+    return Service(home, codec.NAME, "spawnfs.host_process")
 
 
 def send(connection: socket.socket, message: HostMessage) -> None:

@@ -22,7 +22,8 @@ from spawnfs.execution.planning.dependencies import (
 )
 from spawnfs.execution.spawns.spawn import Batch, CheckedSpawn, Spawn
 from spawnfs.execution.spawns.spawn_file import checked, spawn_label
-from spawnfs.staging.layout import InputSet, Layout, arrange, merge_sets
+from spawnfs.staging.arrange import arrange, merge_sets
+from spawnfs.staging.layout import InputSet, Layout
 from spawnfs.vfs.manifest import build_tree
 from spawnfs.vfs.tree import BASE, Dir, backing_path, without
 
@@ -136,7 +137,7 @@ class _Planner:
         self._find_edits(index, task.layout)
         own = outputs.read_by(self._own[index])
         readings = [own]
-        for each in task.layout.sets:
+        for each in task.layout.inputs.sets:
             reading, join = self._reading_of(each)
             readings.append(reading)
             if join.needs:
@@ -144,7 +145,7 @@ class _Planner:
                 if outputs.includes(join, index):
                     own.unfinished += reading.unfinished
         for reading in readings:
-            if unedited := reading.named.get(index, set()).difference(task.layout.edited):
+            if unedited := reading.named.get(index, set()).difference(task.layout.outputs.edited):
                 raise InputError(
                     f"dependency cycle: {self._labels[index]} reads its own output "
                     f"{min(unedited)!r}; to edit it in place, make all of it an input at that path"
@@ -163,13 +164,13 @@ class _Planner:
     def _find_edits(self, index: int, layout: Layout) -> None:
         """The outputs that are their own input."""
         edited = []
-        for output in layout.all_outputs if layout.seeds else ():
-            seed = layout.seed_at(output)
+        for output in layout.outputs.all if layout.inputs.seeds else ():
+            seed = layout.inputs.seed_at(output)
             whole = seed.get(BASE) if isinstance(seed, dict) else seed
             source = None if whole is None else backing_path(whole)
             if source is not None and self._outputs.is_output(source, index, output):
                 edited.append(output)
                 # The first build has no directory yet.
-                if output in layout.output_dirs and not os.path.lexists(source):
-                    layout.seeds = without(layout.seeds, output)
-        layout.edited = edited
+                if output in layout.outputs.trees and not os.path.lexists(source):
+                    layout.inputs.seeds = without(layout.inputs.seeds, output)
+        layout.outputs.edited = edited

@@ -187,7 +187,9 @@ class Prober:
     def _run_nothing(self, backend: Backend, stager: Stager, *, expected: bool = False) -> None:
         """If it is `expected` to work, other launchers build their sandboxes meanwhile."""
         # Audited views have slots of their own, so the others keep their names.
-        layout = Layout(audit=stager.audits, record=self.only_replays and stager.needs_overlay)
+        layout = Layout(tracing="lookups" if stager.audits else None)
+        if self.only_replays and stager.needs_overlay:
+            layout.tracing = "reads"
         with stager.view(layout) as view, stalls.awaiting("a trial command"):
             try:
                 trial = Invocation(["/bin/sh", "-c", ":"], {}, view, Policy(), "/")

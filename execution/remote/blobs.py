@@ -12,17 +12,15 @@ from spawnfs.base import limits
 from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.protobufs import Message
 from spawnfs.base.reapi import messages, pb
+from spawnfs.base.reapi.digests import Digest, digest_field, digest_of
 from spawnfs.base.reapi.messages import (
     SHA256,
     Code,
     Method,
     StatusError,
     check_status,
-    digest_field,
-    digest_of,
     missing_blobs,
 )
-from spawnfs.daemon.merkle import Digest
 from spawnfs.execution.remote.channel import SLOWEST_BYTES_PER_SECOND, Caller
 
 Blobs: TypeAlias = dict[Digest, bytes | str]

@@ -6,18 +6,9 @@ from pathlib import Path
 
 from spawnfs.base.errors import InputError, SpawnfsError, describe
 from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.messages import (
-    Code,
-    StatusError,
-    digest_field,
-    digest_of,
-    lacks_blobs,
-    seconds_of,
-    time_field,
-    utf8,
-)
+from spawnfs.base.reapi.digests import Digest, digest_field, digest_of
+from spawnfs.base.reapi.messages import Code, StatusError, lacks_blobs, seconds_of, time_field, utf8
 from spawnfs.base.umask import PLAIN_UMASK
-from spawnfs.daemon.merkle import Digest
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import environment
 from spawnfs.execution.launcher.command import Exit
@@ -200,7 +191,7 @@ class _Downloads(View):
 
     def collect(self) -> Collected:
         self._dropped = self._fetch(self.written)
-        return Collector(self.written).collect(self.layout.outputs, self.layout.output_dirs)
+        return Collector(self.written).collect(self.layout.outputs.files, self.layout.outputs.trees)
 
     def dropped(self) -> Dropped:
         return self._dropped
@@ -216,12 +207,12 @@ class _OnTheServer(Pipeline):
         self._client = client
         self._caller = caller
         self._use_cache = use_cache
-        self._declared = set(self.task.layout.all_outputs)
+        self._declared = set(self.task.layout.outputs.all)
         self._required = self._declared.difference(self.task.spawn.optional_outputs)
 
     def stage(self, held: contextlib.ExitStack) -> View:
         client, task = self._client, self.task
-        self._landing = Landing(client.area, task.execroot, task.layout)
+        self._landing = Landing(client.area.landings, task.execroot, task.layout)
         self._transfer = client.connect(self._caller)
         self._root = client.trees.build(
             task.layout, self.attempt.cancel, with_modes=client.takes_modes
@@ -272,7 +263,7 @@ class _OnTheServer(Pipeline):
             raise _CacheMissError if self._cached and lacks_blobs(error) else error from None
 
     def deliver(self, collected: Collected) -> None:
-        edited = () if self._client.keeps_modes else self.task.layout.edited
+        edited = () if self._client.keeps_modes else self.task.layout.outputs.edited
         for output in set(edited).intersection(collected.outputs):
             restore_modes(f"{self.task.execroot}/{output}", f"{collected.directory}/{output}")
         self.attempt.land(self._landing, collected)

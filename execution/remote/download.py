@@ -9,8 +9,8 @@ from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import ancestors
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.messages import digest_of
-from spawnfs.daemon.merkle import Digest, check_directory, check_link, checked_digest
+from spawnfs.base.reapi.digests import Digest, checked_digest, digest_of
+from spawnfs.daemon.merkle import check_directory, check_link
 from spawnfs.execution.remote.blobs import Transfer
 from spawnfs.execution.remote.modes import Modes
 

@@ -9,14 +9,8 @@ from spawnfs.base import stalls
 from spawnfs.base.cancel import CancelledError
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import messages, pb
-from spawnfs.base.reapi.messages import (
-    Code,
-    StatusError,
-    check_status,
-    digest_field,
-    lacks_blobs,
-)
-from spawnfs.daemon.merkle import Digest
+from spawnfs.base.reapi.digests import Digest, digest_field
+from spawnfs.base.reapi.messages import Code, StatusError, check_status, lacks_blobs
 from spawnfs.execution.remote.channel import Caller
 
 _CANCEL_SECONDS = 2

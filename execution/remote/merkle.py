@@ -10,20 +10,14 @@ from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import is_within_any
 from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.messages import digest_field, digest_of, utf8
-from spawnfs.daemon.merkle import Digest
+from spawnfs.base.reapi.digests import Digest, digest_field, digest_of
+from spawnfs.base.reapi.messages import utf8
 from spawnfs.execution.remote.blobs import Blobs
 from spawnfs.execution.remote.modes import closed_by
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.seeds import seed_mode
 from spawnfs.vfs.digests import FileDigests, sha256_at
-from spawnfs.vfs.folder import (
-    PLAIN_DIRECTORY,
-    Folder,
-    Found,
-    OnDisk,
-    input_mode,
-)
+from spawnfs.vfs.folder import PLAIN_DIRECTORY, Folder, Found, OnDisk, input_mode
 from spawnfs.vfs.manifest import TreeBuilder
 from spawnfs.vfs.tree import Symlink
 from spawnfs.vfs.walk import Summaries
@@ -120,11 +114,13 @@ class InputTrees:
     def build(self, layout: Layout, cancel: Cancel, *, with_modes: bool) -> Node:
         """The view as the command finds it at its start, with the directories for its outputs."""
         made = TreeBuilder()
-        for path in layout.directories:
+        for path in layout.outputs.directories:
             made.directory(path)
-        node_of = partial(self._node_of, layout, cancel, with_modes, set(layout.directories))
-        layers = (layout.tree, layout.seeds, made.tree)
-        root = self._nodes.of(layers, layout.batch, node_of, cancel.check)
+        node_of = partial(
+            self._node_of, layout, cancel, with_modes, set(layout.outputs.directories)
+        )
+        layers = (layout.inputs.tree, layout.inputs.seeds, made.tree)
+        root = self._nodes.of(layers, layout.inputs.batch, node_of, cancel.check)
         return root.with_mode(layout.mode_of("")) if with_modes else root
 
     def _node_of(
@@ -137,7 +133,7 @@ class InputTrees:
                 "limit for remote execution"
             )
         builder, closed = DirectoryBuilder(), 0
-        seeded = set(layout.all_outputs if layout.seeds else ())
+        seeded = set(layout.outputs.all if layout.inputs.seeds else ())
         for name, found in entries.items():
             path = prefix + name
             if isinstance(found, Symlink):
@@ -145,7 +141,7 @@ class InputTrees:
                 continue
             is_seed = bool(seeded) and is_within_any(path, seeded)
             if isinstance(found, Folder):
-                is_new = path in made and not (is_seed and layout.seed_at(path) is not None)
+                is_new = path in made and not (is_seed and layout.inputs.seed_at(path) is not None)
                 mode, child = layout.mode_of(path) if is_new else found.mode, below[name]
                 builder.directory(name, child.with_mode(mode) if with_modes else child)
                 closed |= child.closed | closed_by(found.mode)

@@ -3,7 +3,7 @@
 import threading
 
 from spawnfs.base import stalls
-from spawnfs.daemon.merkle import Digest
+from spawnfs.base.reapi.digests import Digest
 from spawnfs.execution.remote.blobs import Blobs, Transfer
 from spawnfs.execution.remote.merkle import Node
 

@@ -1,6 +1,5 @@
 """Reading JSON, JSON Lines or msgpack, in whichever encoding an editor saved it."""
 
-import codecs
 import contextlib
 import json
 import os
@@ -12,13 +11,6 @@ import msgpack
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, describe, quote
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _MSGPACK_CONTAINERS = frozenset([*range(0x80, 0xA0), *range(0xDC, 0xE0)])
 _TOO_DEEP = f"it is nested more than {limits.NESTING} levels deep"
 
@@ -64,8 +56,7 @@ def _unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
 
 
 def _decode_text(data: bytes | bytearray) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    encoding = encoding or json.detect_encoding(bytes(data[:4]))
+    encoding = json.detect_encoding(bytes(data[:4]))
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
-from msgspec import Struct
-
 from spawnfs.base.paths import AnyPath
 
 Inputs: TypeAlias = Mapping[Any, AnyPath | Mapping[str, object]] | Sequence[AnyPath]
@@ -35,26 +33,18 @@ class Spawn:
     optional_outputs: Sequence[AnyPath] = ()
 
 
-class CheckedSpawn(Struct, frozen=True):
-    """A Spawn whose fields have been checked, and whose paths are tidy text."""
+class CheckedSpawn(Spawn):
+    """A Spawn that `spawn_file.checked` has passed. Its paths are tidy text, such as `a/b`."""
 
     argv: Sequence[str]
-    id: str | None = None
-    mnemonic: str = "Spawn"
-    description: str = ""
-    env: Mapping[str, str] | None = None
-    input_sets: Sequence[str] = ()
-    inputs: Inputs = ()
-    tools: Sequence[str] = ()
-    outputs: Sequence[str] = ()
-    output_dirs: Sequence[str] = ()
-    writable_dirs: Sequence[str] = ()
-    timeout: float | None = None
-    requirements: Mapping[str, str] = {}
-    read_only_dirs: Sequence[str] = ()
-    cwd: str = "."
-    after: Sequence[str] = ()
-    optional_outputs: Sequence[str] = ()
+    env: Mapping[str, str] | None
+    tools: Sequence[str]
+    outputs: Sequence[str]
+    output_dirs: Sequence[str]
+    writable_dirs: Sequence[str]
+    read_only_dirs: Sequence[str]
+    optional_outputs: Sequence[str]
+    cwd: str
 
     @property
     def directory(self) -> str:

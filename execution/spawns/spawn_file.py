@@ -6,8 +6,6 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
 from spawnfs.base.errors import InputError, quote, within
 from spawnfs.base.paths import relative_to, view_path
 from spawnfs.execution.spawns.spawn import Batch, CheckedSpawn, Spawn
@@ -65,7 +63,7 @@ def _spawn(entry: object, index: int) -> Spawn:
         if entry.get("argv") is None:
             raise InputError("'argv' is missing")
         given = Spawn(**{key: value for key, value in entry.items() if value is not None})
-        return Spawn(**msgspec.structs.asdict(checked(given)))
+        return Spawn(**vars(checked(given)))
 
 
 def checked(spawn: Spawn, execroot: str | None = None) -> CheckedSpawn:

@@ -1,7 +1,8 @@
 """`local`: the command runs in the execroot itself, with no isolation."""
 
 import contextlib
-import dataclasses
+
+from msgspec.structs import replace
 
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
@@ -13,6 +14,7 @@ from spawnfs.execution.strategies.strategy import Strategy
 from spawnfs.staging.forests.forest import Forest
 from spawnfs.staging.forests.mirror import link_the_rest
 from spawnfs.staging.in_place import Execroot
+from spawnfs.staging.layout import Exposure
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.outputs.landing import InPlaceLanding, Landing
 from spawnfs.staging.view import View
@@ -34,13 +36,16 @@ class _InTheExecroot(Pipeline):
 
     def stage(self, held: contextlib.ExitStack) -> View:
         runtime, layout, execroot = self._runtime, self.task.layout, self.task.execroot
+        places = layout.exposure.places
         self.attempt.claim_outputs()
         self._landing: Landing
         if runtime.in_place.suffices(layout, execroot):
-            self._landing = held.enter_context(InPlaceLanding(runtime.area, execroot, layout))
-            return held.enter_context(Execroot(runtime.area, execroot, layout.umask, layout.places))
-        self._landing = Landing(runtime.area, execroot, layout)
-        layout = dataclasses.replace(layout, guard=False, read_only_dirs=())
+            self._landing = held.enter_context(
+                InPlaceLanding(runtime.area.landings, execroot, layout)
+            )
+            return held.enter_context(Execroot(runtime.area, execroot, layout.umask, places))
+        self._landing = Landing(runtime.area.landings, execroot, layout)
+        layout = replace(layout, read_only_dirs=(), exposure=Exposure(False, places=places))
         mirror = runtime.prober.made("copy-reuse").view(layout)
         assert isinstance(mirror, Forest)
         link_the_rest(held.enter_context(mirror), execroot)

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.planning.plan import Task
-from spawnfs.execution.remote.extra import require_grpc
 from spawnfs.execution.strategies.strategy import Strategy
 
 if TYPE_CHECKING:
@@ -26,7 +25,6 @@ class Remote(Strategy):
 
     def prepare(self, task: Task) -> None:
         if self._client is None:
-            require_grpc()
             from spawnfs.execution.remote.client import RemoteClient
 
             self._client = RemoteClient(self.runtime)

@@ -1,8 +1,9 @@
 """Running a spawn in a view, inside a backend: `sandboxed`, and each backend by its name."""
 
 import contextlib
-import dataclasses
 import functools
+
+from msgspec.structs import replace
 
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Backend, Invocation
@@ -12,11 +13,13 @@ from spawnfs.execution.pipeline import Pipeline
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.strategies.strategy import Strategy
-from spawnfs.staging.layout import Place, over_all_of
+from spawnfs.staging.arrange import over_all_of
+from spawnfs.staging.layout import Place
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.outputs.landing import Landing
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
+from spawnfs.vfs.report import ViewReport
 
 
 class Sandboxed(Strategy):
@@ -59,19 +62,19 @@ class _InASandbox(Pipeline):
         self._backend = backend
         self._stager = stager
         self._policy = runtime.policy.for_spawn(self.task.spawn.requirements)
+        self.names_dropped = not runtime.options.discover  # That names them itself, as flags.
 
     def stage(self, held: contextlib.ExitStack) -> View:
         runtime, task = self._runtime, self.task
-        guard = not self._backend.protects_host or self._policy.opens(task.execroot)
-        layout = dataclasses.replace(
-            task.layout, audit=runtime.audits, guard=guard, sealed=self._backend.seals
-        )
+        places = task.layout.exposure.places
+        if self._policy.at_execroot and not places:
+            places = [Place("", task.execroot)]
+        exposure = self._backend.exposure(self._policy, task.execroot, places)
+        layout = replace(task.layout, exposure=exposure)
+        layout.tracing = "lookups" if runtime.audits else None
         if runtime.options.discover:
             layout = over_all_of(task.execroot, layout)
-        if layout.places or self._policy.at_execroot:
-            places = layout.places or [Place("", task.execroot)]
-            layout = self._backend.placed(layout, places, self._policy)
-        self._landing = Landing(runtime.area, task.execroot, layout)
+        self._landing = Landing(runtime.area.landings, task.execroot, layout)
         return held.enter_context(self._stager.view(layout))
 
     def execute(self, view: View) -> Exit:
@@ -87,13 +90,20 @@ class _InASandbox(Pipeline):
         command = self._backend.command(invocation)
         if runtime.audits:
             from spawnfs.execution.launcher import seccomp_check
-            from spawnfs.execution.tracing.auditing import root_as_seen
+            from spawnfs.execution.tracing.audit import root_as_seen
 
             if not (obstacle := seccomp_check.obstacle()):
                 command.traced = [root_as_seen(view), self.task.execroot]
-            elif not view.layout.places:
+            elif not view.layout.exposure.places:
                 runtime.warn(f"files that are used by absolute path cannot be seen: {obstacle}")
-        return runtime.run_command(self.attempt, command)
+        self._ended = runtime.run_command(self.attempt, command)
+        return self._ended
+
+    def observe(self, view: View, report: ViewReport) -> None:
+        if self._runtime.audits:
+            from spawnfs.execution.tracing.audit import conclude
+
+            conclude(self.attempt, view, report, self._ended.opened, self._runtime.options.discover)
 
     def deliver(self, collected: Collected) -> None:
         self.attempt.land(self._landing, collected)

@@ -1,10 +1,11 @@
 """`worker`: the spawn becomes a request to a process that outlives it."""
 
 import contextlib
-import dataclasses
 import functools
 import os
 import time
+
+from msgspec.structs import replace
 
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, UnavailableError, quote
@@ -130,14 +131,16 @@ class Worker(Strategy):
         attempt.result.strategy = "worker"
         with attempt.phase("map"):
             resolver = Resolver(self.runtime.area.off_limits)
-            files = FlagFiles(task.layout.tree, resolver, None if sandboxed else task.execroot)
+            files = FlagFiles(
+                task.layout.inputs.tree, resolver, None if sandboxed else task.execroot
+            )
             arguments = files.expand(split(task.spawn.argv)[1])
         area = self.runtime.area
         with contextlib.ExitStack() as stack:
             with attempt.phase("stage"):
                 # The request carries their lines, so flag files need not be in the execroot.
-                own = functools.reduce(without, files.read, task.layout.own)
-                layout = dataclasses.replace(task.layout, own=own)
+                own = functools.reduce(without, files.read, task.layout.inputs.own)
+                layout = replace(task.layout, inputs=replace(task.layout.inputs, own=own))
                 if sandboxed:
                     job = self._job(task, arguments, *self._sandbox)
                 elif self.runtime.in_place.suffices(layout, task.execroot):
@@ -148,10 +151,10 @@ class Worker(Strategy):
                 if job.key.stager is None:
                     attempt.claim_outputs()
                     landing: Landing = stack.enter_context(
-                        InPlaceLanding(area, task.execroot, layout)
+                        InPlaceLanding(area.landings, task.execroot, layout)
                     )
                 else:
-                    landing = Landing(area, task.execroot, layout)
+                    landing = Landing(area.landings, task.execroot, layout)
             self._submit(attempt, job, landing)
 
     @functools.cached_property
@@ -197,14 +200,11 @@ class Worker(Strategy):
             arguments=arguments,
             timeout=spawn.timeout,
             grace=min(options.local_termination_grace_seconds, 1e9),
-            sets=layout.set_ids,
-            own=wire.pack(layout.own),
-            seeds=wire.pack(layout.seeds),
-            outputs=list(layout.outputs),
-            output_dirs=list(layout.output_dirs),
-            directories=list(layout.directories),
-            batch=layout.batch,
-            guard=not backend.protects_host,
+            sets=layout.inputs.set_ids,
+            own=wire.pack(layout.inputs.own),
+            seeds=wire.pack(layout.inputs.seeds),
+            outputs=layout.outputs,
+            batch=layout.inputs.batch,
             read_only_dirs=read_only_dirs,
         )
 
@@ -220,7 +220,7 @@ class Worker(Strategy):
                         if attempts_left:
                             continue  # That host was just stopping with its daemon.
                         raise
-                    sets = [each for each in attempt.task.layout.sets if each.id in lacking]
+                    sets = [each for each in attempt.task.layout.inputs.sets if each.id in lacking]
                     trees = Supplied({each.id: wire.pack(each.tree) for each in sets})
                     answer = call.exchange(trees, Answered)
                     attempt.exited(answer.ended)

@@ -1,5 +1,6 @@
 """What one command did to files."""
 
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -37,3 +38,7 @@ class Accesses(Struct, frozen=True, omit_defaults=True, gc=False):
     def left(self) -> Paths:
         """What it wrote, and was still there at its end."""
         return self.written - self.removed
+
+
+def view_paths(paths: Iterable[str], top: str) -> set[str]:
+    return {path[len(top) + 1 :] for path in paths}

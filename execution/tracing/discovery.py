@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterator
 from spawnfs.base.paths import ancestors, is_within, is_within_any, outermost, with_ancestors
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.spawns.result import Audit
-from spawnfs.execution.tracing.accesses import Accesses
-from spawnfs.execution.tracing.audit import view_paths
+from spawnfs.execution.tracing.accesses import Accesses, view_paths
 from spawnfs.staging.disk import is_directory
 from spawnfs.vfs.folder import Found
 
@@ -18,7 +17,7 @@ _PLAIN_WORD = re.compile(r"(?!.*\d{3}).{0,5}|[A-Z]?[a-z]+\d?|[A-Z]+")
 
 
 class Discovery:
-    """Its arguments are as for `audit`, with the result of that."""
+    """`inside` is what the command did in its view, and `outside` in the execroot itself."""
 
     def __init__(
         self, task: Task, declared: dict[str, Found], inside: Accesses, outside: Accesses,
@@ -32,7 +31,7 @@ class Discovery:
         self._listed = view_paths(inside.listed, top)
         self._created = view_paths(inside.created, top)
         self._written = view_paths(inside.written, top)
-        self._outputs = set(task.layout.all_outputs)
+        self._outputs = set(task.layout.outputs.all)
         self._writes_outside = bool(outside.written)
         self._written_outside = view_paths(outside.written, top) - self._outputs
 
@@ -42,7 +41,7 @@ class Discovery:
         new = outputs.keys() - in_place - self._read
         listed = {path for path in self._listed if path and self._unknown_entries(path)}
         inputs = _fewer(outermost({*self._undeclared - new, *listed, *in_place}))
-        holders = with_ancestors([*inputs, *outputs, *self._task.layout.directories])
+        holders = with_ancestors([*inputs, *outputs, *self._task.layout.outputs.directories])
         trees = {*inputs, *outputs, *self._outputs}
         bare = {
             path
@@ -79,7 +78,7 @@ class Discovery:
     def _outputs_to_add(self) -> Iterator[tuple[str, str]]:
         """Each with its flag. A new directory takes `-o`: `--output_dir` would make it first, and
         then `mkdir out` fails, and `cp -r src out` makes `out/src`."""
-        needed = {*self._task.layout.directories, *self._declared}
+        needed = {*self._task.layout.outputs.directories, *self._declared}
         new = {
             path for path in self._created - needed if not os.path.lexists(f"{self._top}/{path}")
         }

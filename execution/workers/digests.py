@@ -8,13 +8,7 @@ from typing import NamedTuple, TypeAlias
 from spawnfs.base.cancel import Cancel
 from spawnfs.staging.layout import Layout
 from spawnfs.vfs.digests import FileDigests
-from spawnfs.vfs.folder import (
-    BackingError,
-    Folder,
-    Found,
-    OnDisk,
-    input_mode,
-)
+from spawnfs.vfs.folder import BackingError, Folder, Found, OnDisk, input_mode
 from spawnfs.vfs.freshness import Stamp, is_intact, stamp
 from spawnfs.vfs.tree import Content, File, Symlink
 from spawnfs.vfs.walk import Summaries
@@ -55,7 +49,9 @@ class Digests:
 
     def of(self, layout: Layout, cancel: Cancel) -> Inputs:
         inputs_in = functools.partial(self._inputs_in, cancel)
-        return self._inputs.of((layout.tree, layout.seeds), layout.batch, inputs_in, cancel.check)
+        return self._inputs.of(
+            (layout.inputs.tree, layout.inputs.seeds), layout.inputs.batch, inputs_in, cancel.check
+        )
 
     def still_hold(self, inputs: Inputs, *, relinked: bool) -> bool:
         """Whether each file has had the bytes of its digest all along.

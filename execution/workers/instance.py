@@ -23,7 +23,7 @@ from spawnfs.execution.workers.pipes import Fault, Pipes
 from spawnfs.execution.workers.protocol import CODECS
 from spawnfs.staging.area import Area
 from spawnfs.staging.in_place import Execroot
-from spawnfs.staging.layout import Layout
+from spawnfs.staging.layout import Layout, ViewInputs
 from spawnfs.staging.stagers.registry import STAGERS
 from spawnfs.staging.view import ChangingView, View
 from spawnfs.vfs.folder import Found
@@ -85,10 +85,10 @@ class WorkerInstance:
             with self._lock:
                 if self._root is None:
                     self._open(tools, layout)
-                elif self._tools and layout.batch != self._batch and self._is_idle():
+                elif self._tools and layout.inputs.batch != self._batch and self._is_idle():
                     # The contents are the same, but the files that hold them may be new ones.
                     self._tools.show(self._tools_layout(tools, layout))
-                    self._batch = layout.batch
+                    self._batch = layout.inputs.batch
                 own = self._free.pop() if self.key.stager else None
             if own is not None:
                 own.show(layout)
@@ -124,7 +124,7 @@ class WorkerInstance:
 
     def _tools_layout(self, tools: dict[str, Found], request: Layout) -> Layout:
         tree = merge(tree_of(tools), {_SANDBOXES: self._links})
-        return Layout(own=tree, guard=request.guard, umask=request.umask)
+        return Layout(ViewInputs(tree), umask=request.umask, exposure=request.exposure)
 
     def _open(self, tools: dict[str, Found], request: Layout) -> None:
         key, resources = self.key, self._resources
@@ -150,7 +150,7 @@ class WorkerInstance:
         self._sandbox_dirs = {view: f"{_SANDBOXES}/{name}" for name, view in named.items()}
         self._links = {name: Symlink(view.root) for name, view in named.items()}
         self._root = self._tools = new_view(self._tools_layout(tools, request))
-        self._batch, roots = request.batch, [view.root for view in self._free]
+        self._batch, roots = request.inputs.batch, [view.root for view in self._free]
         # Without mounts, a backend cannot open up these views inside a directory that it hides.
         mounts = "--sandbox_add_mount_pair" in self._backend.enforces
         self._policy = dataclasses.replace(

@@ -11,6 +11,7 @@ from spawnfs.execution.attempt import Span
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.host_process.messages import HostMessage
 from spawnfs.execution.launcher.command import Exit
+from spawnfs.staging.layout import ViewOutputs
 from spawnfs.staging.outputs.collect import Collected
 
 
@@ -50,11 +51,8 @@ class Job(HostMessage, kw_only=True):
     sets: tuple[str, ...]
     own: bytes
     seeds: bytes
-    outputs: list[str]
-    output_dirs: list[str]
-    directories: list[str]
+    outputs: ViewOutputs
     batch: str | None
-    guard: bool
     read_only_dirs: list[str]
 
 

@@ -12,6 +12,7 @@ from spawnfs.daemon import wire
 from spawnfs.daemon.client import ClientPool
 from spawnfs.daemon.sets import Sets
 from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.backends.registry import BACKENDS
 from spawnfs.execution.host_process.server import HostConnection
 from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.pipeline import Pipeline
@@ -25,7 +26,7 @@ from spawnfs.execution.workers.lookup import find_tools
 from spawnfs.execution.workers.pipes import Fault, Pipes, Ticket
 from spawnfs.execution.workers.pool import Pool
 from spawnfs.execution.workers.protocol import WorkerRequest
-from spawnfs.staging.layout import InputSet, Layout
+from spawnfs.staging.layout import Exposure, InputSet, Layout, ViewInputs
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.stagers.registry import STAGERS
 from spawnfs.staging.view import View
@@ -49,11 +50,9 @@ class Jobs:
 
     def do(self, job: Job, connection: HostConnection) -> None:
         self._last_job = time.monotonic()
-        spawn, layout = (
-            CheckedSpawn(job.key.argv, timeout=job.timeout),
-            self._layout(job, connection),
-        )
-        attempt = Attempt(Task("", spawn, layout, job.key.execroot), Result(""), connection.cancel)
+        spawn = CheckedSpawn(job.key.argv, timeout=job.timeout)
+        task = Task("", spawn, self._layout(job, connection), job.key.execroot)
+        attempt = Attempt(task, Result(""), connection.cancel)
         with attempt.phase("map"):
             pipeline = _InAWorker(attempt, self, job, connection)
         while True:
@@ -70,11 +69,10 @@ class Jobs:
         for each, name in zip(sets, job.sets, strict=True):
             each.id = name
         own, seeds = (wire.TreeDecoder().decode(wire.unpack(tree)) for tree in (job.own, job.seeds))
-        return Layout(
-            sets, own, self._sets.merged(job.sets), job.outputs, job.output_dirs, job.directories,
-            seeds, batch=job.batch, guard=job.guard, read_only_dirs=job.read_only_dirs,
-            umask=job.key.umask, execroot=job.key.execroot,
-        )  # fmt: skip
+        inputs, key = ViewInputs(own, sets, self._sets.merged(job.sets), seeds, job.batch), job.key
+        layout = Layout(inputs, job.outputs, job.read_only_dirs, key.umask, key.execroot)
+        layout.exposure = Exposure(not BACKENDS[key.backend].protects_host)
+        return layout
 
     def tend(self) -> None:
         """Call a few times a second."""
@@ -103,7 +101,7 @@ class _InAWorker(Pipeline):
         self._connection = connection
         key, layout = job.key, self.task.layout
         self._inputs = jobs.digests.of(layout, attempt.cancel)
-        self._tools = find_tools(layout.tree, key.tools, key.argv, Resolver(jobs.off_limits))
+        self._tools = find_tools(layout.inputs.tree, key.tools, key.argv, Resolver(jobs.off_limits))
         self._version = (digest_of_tools(self._tools, self._inputs), _places(key))
 
     def stage(self, held: contextlib.ExitStack) -> View:

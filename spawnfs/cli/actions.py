@@ -4,8 +4,6 @@ import json
 
 import click
 
-from spawnfs.execution.remote.extra import require_grpc
-
 
 @click.command("actions")
 @click.argument("address", required=False)
@@ -15,7 +13,6 @@ def command(address: str | None, as_json: bool) -> None:
 
     ADDRESS is what `serve` was given as --listen, if anything.
     """
-    require_grpc()
     from spawnfs.frontends.reapi.unfinished import unfinished_actions
 
     actions = unfinished_actions(address)

@@ -14,7 +14,6 @@ from spawnfs.base.errors import InputError
 from spawnfs.base.home import Home
 from spawnfs.cli import flags
 from spawnfs.cli.messages import say
-from spawnfs.execution.remote.extra import require_grpc
 
 
 @click.command("serve", cls=flags.SwitchCommand)
@@ -64,7 +63,6 @@ def command(
     cache_results: bool, engine: str | None, engine_arg: Sequence[str], **given: Any,
 ) -> None:  # fmt: skip
     """Serve the Remote Execution API on this machine. For Bazel, `spawnfs bazel` is simpler."""
-    require_grpc()
     from spawnfs.frontends.reapi.address import SERVE_SOCKET, Address, private_address
     from spawnfs.frontends.reapi.cache import claimed, parse_size
     from spawnfs.frontends.reapi.port import TOKEN, guarded

@@ -20,14 +20,14 @@ class ForestChanges:
         self._layout = layout
         self._listing = listing
         self._began = began
-        self._outputs = set(layout.all_outputs)
-        self._sealed = layout.read_only_prefixes if layout.sealed else ()
+        self._outputs = set(layout.outputs.all)
+        self._sealed = layout.read_only_prefixes if layout.exposure.seals else ()
         self.dropped = Dropped()
 
     def places(self) -> set[str]:
         """The prefixes of the root, and of the directories that were made for outputs."""
         inside = tuple(f"{path}/" for path in self._outputs)
-        made = {f"{path}/" for path in self._layout.directories}
+        made = {f"{path}/" for path in self._layout.outputs.directories}
         return {"", *(prefix for prefix in made if not prefix.startswith(inside))}
 
     def is_new(self, prefix: str) -> bool:
@@ -35,7 +35,7 @@ class ForestChanges:
         return status is None or may_be_after(status, self._began)
 
     def look_at_entries(self, prefixes: Iterable[str], *, are_links: bool) -> None:
-        expected_too = self._outputs.union(self._layout.directories)
+        expected_too = self._outputs.union(self._layout.outputs.directories)
         for prefix in sorted(prefixes):
             expected = self._listing.directories.get(prefix, {})
             try:

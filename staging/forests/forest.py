@@ -46,7 +46,7 @@ class PhysicalStager(Stager):
     def lister(self, layout: Layout) -> Summarise[Listing]:
         """What makes the entries that `place_file` is given."""
         summarise = stamped_listing_of if self.exposes_sources(layout) else listing_of
-        if layout.places and not self.real_files:
+        if layout.exposure.places and not self.real_files:
             return functools.partial(with_links_rerouted, layout, summarise)
         return summarise
 
@@ -80,7 +80,9 @@ class Forest(ChangingView):
     def _read(self, layout: Layout) -> None:
         stager, self.layout = self._stager, layout
         listings = stager.stamped_listings if stager.exposes_sources(layout) else stager.listings
-        self.listing = listing = listings.of([layout.tree], layout.batch, stager.lister(layout))
+        self.listing = listing = listings.of(
+            [layout.inputs.tree], layout.inputs.batch, stager.lister(layout)
+        )
         self.link_targets = () if stager.real_files else listing.source_directories
 
     def _fill(self) -> None:

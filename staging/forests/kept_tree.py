@@ -22,7 +22,6 @@ from spawnfs.staging.forests.listing import (
     place,
 )
 from spawnfs.staging.removal import remove
-from spawnfs.staging.stagers.symlink import SymlinkStager
 from spawnfs.vfs.folder import PLAIN_DIRECTORY
 from spawnfs.vfs.freshness import is_racy, stamp
 from spawnfs.vfs.tree import Content, Symlink
@@ -121,7 +120,7 @@ class KeptTree:
         self._ctimes[prefix] = _UNSURE if is_racy(stamp(status)) else status.st_ctime_ns
 
     def _place_file(self, prefix: str, entry: str, name: str, directory: int) -> None:
-        SymlinkStager.place_file(entry, name, directory)
+        os.symlink(entry, name, dir_fd=directory)
 
     def _is_intact(self, item: os.DirEntry[str], entry: Entry, directory: int) -> bool:
         if item.is_symlink():

@@ -81,12 +81,12 @@ def with_links_rerouted(
     """Where the view covers a source, a link to the source's own path would lead to itself."""
     listing, covered = (
         summarise(prefix, found, below),
-        tuple(f"{p.host_path}/" for p in layout.places),
+        tuple(f"{p.host_path}/" for p in layout.exposure.places),
     )
     entries = listing.directories[prefix]
     for name, entry in entries.items():
         if type(entry) is str and entry.startswith(covered):
-            entries[name] = layout.link_prefix + entry
+            entries[name] = layout.exposure.link_prefix + entry
     return listing
 
 

@@ -8,8 +8,8 @@ from spawnfs.staging.forests.listing import Entries
 
 def link_the_rest(forest: Forest, execroot: str) -> None:
     """Makes a mirror of `forest`."""
-    outputs = tuple(f"{path}/" for path in forest.layout.all_outputs)
-    made: dict[str, Entries] = {f"{path}/": {} for path in forest.layout.directories}
+    outputs = tuple(f"{path}/" for path in forest.layout.outputs.all)
+    made: dict[str, Entries] = {f"{path}/": {} for path in forest.layout.outputs.directories}
     made.update(forest.listing.directories)
     pending = [""]
     while pending:

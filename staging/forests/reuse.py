@@ -8,12 +8,13 @@ from typing import ClassVar
 
 from spawnfs.base.errors import InputError
 from spawnfs.daemon.client import ClientPool
-from spawnfs.staging.area import Area, made_in, make_locked, try_lock
+from spawnfs.staging.area import Area
 from spawnfs.staging.forests.changes import ForestChanges
 from spawnfs.staging.forests.forest import Forest, PhysicalStager
 from spawnfs.staging.forests.kept_tree import KeptTree, Sample, read_summary
 from spawnfs.staging.forests.listing import Listing
 from spawnfs.staging.layout import Layout
+from spawnfs.staging.locked_directories import made_in, make_locked, try_lock
 from spawnfs.staging.removal import remove
 
 KEPT_TREES = 8
@@ -45,7 +46,7 @@ class _ReusedForest(Forest):
         self._stager.give_back(self._tree, self._touched if is_known else self._changed())
 
     def _changed(self) -> set[str]:
-        sealed = self._watch and self.layout.sealed and not self._watch.faults()
+        sealed = self._watch and self.layout.exposure.seals and not self._watch.faults()
         return self._tree.changed(self.layout.read_only_prefixes if sealed else ())
 
     def _changed_directories(self, inspection: ForestChanges) -> set[str]:
@@ -153,7 +154,7 @@ class ReusingStager(PhysicalStager):
         entries = weight = 0
         for rank, (summary, path) in enumerate(summaries):
             entries += summary["size"] if summary else 0
-            weight += summary.get("weight", 0) if summary else 0
+            weight += summary["weight"] if summary else 0
             fits = rank < KEPT_TREES and entries <= KEPT_ENTRIES and weight <= KEPT_BYTES
             wanted = summary and (rank == 0 or fits)
             if not wanted and (lock := try_lock(path)) is not None:

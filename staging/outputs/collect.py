@@ -1,6 +1,5 @@
-"""Finding the outputs that a command made, and moving each one whole or not at all."""
+"""Finding the outputs that a command made, and freeing them of all that is the sandbox's."""
 
-import errno
 import os
 import stat
 import sys
@@ -11,11 +10,9 @@ from msgspec import Struct, field
 from spawnfs.base import limits
 from spawnfs.base.errors import SpawnfsError, describe, quote
 from spawnfs.base.paths import ancestors, is_within
-from spawnfs.staging.area import Area
 from spawnfs.staging.disk import opened_up
-from spawnfs.staging.files import copy_attributes, copy_input, copy_output
+from spawnfs.staging.files import copy_input, copy_output
 from spawnfs.staging.outputs.dropped import Dropped
-from spawnfs.staging.outputs.journal import rename
 
 _OVERLAY_MARK = "user.overlay."
 
@@ -143,40 +140,6 @@ class Collector(Struct):
         os.replace(new, path)
 
 
-def move(area: Area, source: str, destination: str) -> None:
-    """Copies instead across filesystems, and from a sandbox that is to be kept as it is."""
-    if not area.keep:
-        try:
-            install(area, source, destination)
-        except OSError as error:
-            if error.errno != errno.EXDEV:
-                raise
-        else:
-            return
-    partial = area.journal.temporary_beside(destination)
-    try:
-        _copy_tree(source, partial)
-        install(area, partial, destination)
-    finally:
-        area.journal.drop_temporary(partial)
-
-
-def install(area: Area, source: str, destination: str) -> None:
-    """Renames `source` over whatever is at `destination`, which stays if that fails."""
-    try:
-        rename(source, destination)
-    except OSError as error:
-        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.EISDIR, errno.ENOTDIR):
-            raise
-        held = area.journal.set_aside(destination)
-        try:
-            rename(source, destination)
-        except OSError:
-            area.journal.put_back(held)
-            raise
-        area.journal.drop(held)
-
-
 def _drop_marks(path: str, marks: list[str]) -> None:
     """A command's own attribute `user.overlay.x` is stored as `user.overlay.overlay.x`."""
     if sys.platform == "linux":
@@ -186,17 +149,3 @@ def _drop_marks(path: str, marks: list[str]) -> None:
             os.removexattr(path, name)
         for name, value in own.items():
             os.setxattr(path, _OVERLAY_MARK + name.removeprefix(escaped), value)
-
-
-def _copy_tree(source: str, destination: str) -> None:
-    status = os.lstat(source)
-    if stat.S_ISLNK(status.st_mode):
-        os.symlink(os.readlink(source), destination)
-    elif stat.S_ISDIR(status.st_mode):
-        os.mkdir(destination, 0o700)
-        with opened_up(source, status):
-            for name in os.listdir(source):
-                _copy_tree(f"{source}/{name}", f"{destination}/{name}")
-        copy_attributes(source, destination, status)
-    else:
-        copy_output(source, destination)

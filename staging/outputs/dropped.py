@@ -28,8 +28,8 @@ class Dropped(Struct, omit_defaults=True):
 
 def strays(written: str, layout: Layout) -> Iterator[str]:
     """The names in `written` beyond the outputs and the way to them. Most commands leave none."""
-    outputs = set(layout.all_outputs)
-    expected = outputs.union(layout.directories)
+    outputs = set(layout.outputs.all)
+    expected = outputs.union(layout.outputs.directories)
     pending = [""]
     while pending:
         prefix = pending.pop()

@@ -40,7 +40,7 @@ class Journal:
         self, directory: str, ledger: Ledger, discard: Callable[[str], None] = remove
     ) -> None:
         self._directory = directory
-        self._ledger = ledger
+        self.ledger = ledger
         self._discard = discard
 
     def temporary_beside(self, destination: str) -> str:
@@ -126,7 +126,7 @@ class Journal:
         with contextlib.suppress(FileExistsError):
             self.put_back(held)
             return
-        if self._ledger.made(path, held):
+        if self.ledger.made(path, held):
             self.drop(held)
         else:
             rename(held, path + name)

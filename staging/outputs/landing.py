@@ -14,7 +14,6 @@ from typing import NamedTuple, Self
 
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.paths import is_within
-from spawnfs.staging.area import Area, DiskFullError
 from spawnfs.staging.disk import (
     below,
     holds_no_file,
@@ -24,10 +23,10 @@ from spawnfs.staging.disk import (
     status_of,
 )
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.outputs import collect
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.outputs.parents import destination_of
 from spawnfs.staging.outputs.privacy import narrow, narrow_to
+from spawnfs.staging.outputs.state import DiskFullError, LandingState
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.freshness import Stamp, is_intact, stamp
 
@@ -51,8 +50,8 @@ class _Move(NamedTuple):
 class Landing:
     """One spawn's outputs. Make it before staging: it refuses early what could never land."""
 
-    def __init__(self, area: Area, execroot: str, layout: Layout) -> None:
-        self._area = area
+    def __init__(self, state: LandingState, execroot: str, layout: Layout) -> None:
+        self._state = state
         self._execroot = execroot
         self._layout = layout
         self._began = time.monotonic()
@@ -60,15 +59,15 @@ class Landing:
         self._narrowed: set[str] = set()
         self.replaced: dict[str, tuple[str, str]] = {}
         """For each output that replaced the user's files: the folder that has them, and where."""
-        for output in layout.all_outputs:
+        for output in layout.outputs.all:
             with _naming(output):
                 destination = self._destination(output)
-                if output in layout.edited:
+                if output in layout.outputs.edited:
                     self._originals[output] = _stamps(destination)
 
     def _destination(self, output: str) -> str:
         path = destination_of(self._execroot, output)
-        for own in (*self._area.off_limits, self._area.replaced.path):
+        for own in self._state.off_limits:
             if is_within(own, path) or is_within(path, own):
                 raise SpawnfsError(f"output {output!r} overlaps spawnfs's own directory, {own}")
         if is_directory(path) and (point := mount_within(path)):
@@ -96,7 +95,7 @@ class Landing:
             self._make_way(moves)
             for output, (new, _, path) in moves.items():
                 with _naming(output):
-                    collect.move(self._area, new, path)
+                    self._state.move(new, path)
                 self._record(output, path)
         return list(moves)
 
@@ -110,11 +109,11 @@ class Landing:
                         self._make_way_for(output, move)
         except BaseException:
             while self.replaced:
-                self._area.replaced.take_back(self.replaced.popitem()[1][1])
+                self._state.replaced.take_back(self.replaced.popitem()[1][1])
             raise
 
     def _make_way_for(self, output: str, move: _Move) -> None:
-        ledger, replaced = self._area.ledger, self._area.replaced
+        ledger, replaced = self._state.ledger, self._state.replaced
         if ledger.is_untouched_file(move.path, move.old):
             return
         foreign = list(ledger.foreign(move.path, move.old))
@@ -133,19 +132,19 @@ class Landing:
 
     def _record(self, output: str, path: str) -> None:
         if output not in self._originals:  # What was edited in place is still the user's.
-            self._area.ledger.record(path, has_own_modes=output not in self._narrowed)
+            self._state.ledger.record(path, has_own_modes=output not in self._narrowed)
 
     def withdraw(self, output: str) -> None:
         """An optional output was not made. A reader would take an earlier run's for new."""
         with _naming(output):
             path = self._destination(output)
-            if status_of(path) and self._area.ledger.made(path):
-                self._area.journal.drop(self._area.journal.set_aside(path))
+            if status_of(path) and self._state.ledger.made(path):
+                self._state.journal.drop(self._state.journal.set_aside(path))
 
     def _require_room(self, places: Iterable[str], collected: Collected, succeeded: bool) -> None:
         """Asks even with nothing to land, since the spawns that run beside this one must know."""
         try:
-            self._area.require_room(places, self._began, suspected=not succeeded)
+            self._state.require_room(places, self._began, suspected=not succeeded)
         except DiskFullError:
             if collected.outputs:
                 raise
@@ -154,7 +153,7 @@ class Landing:
     def _parents_of(self, output: str, directory: str) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(self._area.parents.to(directory, self._execroot))
+                stack.enter_context(self._state.parents.to(directory, self._execroot))
             except SpawnfsError as error:
                 raise SpawnfsError(f"output {output!r}: {error}") from None
             yield
@@ -165,7 +164,7 @@ class Landing:
         is_tree = stat.S_ISDIR(status.st_mode)
         if not succeeded:
             # Its directories, and copies of its inputs, were there before it started.
-            is_copy = output in self._originals or self._layout.seed_at(output) is not None
+            is_copy = output in self._originals or self._layout.inputs.seed_at(output) is not None
             if is_copy or holds_no_file(new):
                 return False
             if not is_tree and not status.st_size and status_of(old):
@@ -174,7 +173,7 @@ class Landing:
             raise SpawnfsError(f"input {output!r} was changed while the command edited its copy")
         if succeeded and (is_tree or not is_directory(old)):
             return True
-        is_free = not status_of(old) or self._area.ledger.made(path, old)
+        is_free = not status_of(old) or self._state.ledger.made(path, old)
         if succeeded and not is_free:
             raise SpawnfsError(
                 f"output {output!r} is not a directory, and would replace one that holds files "
@@ -194,19 +193,19 @@ class InPlaceLanding(Landing):
         self._paths: dict[str, str] = {}
         self._held: dict[str, str] = {}
         with contextlib.ExitStack() as stack:
-            for output in self._layout.all_outputs:
+            for output in self._layout.outputs.all:
                 with _naming(output):
                     path = destination_of(self._execroot, output)
                     stack.enter_context(self._parents_of(output, os.path.dirname(path)))
                     if status_of(path):
-                        self._held[output] = self._area.journal.set_aside(path)
+                        self._held[output] = self._state.journal.set_aside(path)
                     self._paths[output] = path
                     stack.callback(self._revert, output)
-                    if output in self._layout.output_dirs:
+                    if output in self._layout.outputs.trees:
                         os.mkdir(path)
-            for directory in self._layout.directories:
+            for directory in self._layout.outputs.directories:
                 path = os.path.dirname(destination_of(self._execroot, f"{directory}/."))
-                if any(is_within(directory, output) for output in self._layout.output_dirs):
+                if any(is_within(directory, output) for output in self._layout.outputs.trees):
                     os.makedirs(path, exist_ok=True)
                 else:
                     stack.enter_context(self._parents_of(directory, path))
@@ -219,7 +218,7 @@ class InPlaceLanding(Landing):
     def outputs_among(self, collected: Collected) -> Collected:
         collected = Collected(self._execroot)
         for output, path in self._paths.items():
-            present = os.path.isdir if output in self._layout.output_dirs else os.path.lexists
+            present = os.path.isdir if output in self._layout.outputs.trees else os.path.lexists
             if is_link_free(os.path.dirname(path)) and present(path):
                 collected.outputs.append(output)
             else:
@@ -240,15 +239,15 @@ class InPlaceLanding(Landing):
             self._record(output, self._paths.pop(output))
             if output in self._held:
                 with _naming(output):
-                    self._area.journal.drop(self._held[output])
+                    self._state.journal.drop(self._held[output])
         return list(accepted)
 
     def withdraw(self, output: str) -> None:
         with _naming(output):
-            if output in self._held and self._area.ledger.made(
+            if output in self._held and self._state.ledger.made(
                 self._paths[output], self._held[output]
             ):
-                self._area.journal.drop(self._held.pop(output))
+                self._state.journal.drop(self._held.pop(output))
 
     def _revert(self, output: str) -> None:
         if output in self._paths:
@@ -256,7 +255,7 @@ class InPlaceLanding(Landing):
                 if is_link_free(os.path.dirname(self._paths[output])):
                     remove(self._paths[output])
                 if output in self._held:
-                    self._area.journal.put_back(self._held[output])
+                    self._state.journal.put_back(self._held[output])
 
 
 def _missing_parents(new: str, path: str) -> list[tuple[str, str]]:

@@ -12,7 +12,6 @@ from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.paths import ancestors, is_within
 from spawnfs.staging.disk import is_link_free
 from spawnfs.staging.outputs.journal import Journal
-from spawnfs.staging.outputs.ledger import Ledger
 
 
 def destination_of(execroot: str, output: str) -> str:
@@ -37,9 +36,8 @@ class _Use(Struct):
 class OutputParents:
     """Spawns share directories, so a change to one is undone when the last of them leaves it."""
 
-    def __init__(self, journal: Journal, ledger: Ledger) -> None:
+    def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._ledger = ledger
         self._uses: dict[str, _Use] = {}
         self._lock = threading.Lock()
 
@@ -70,11 +68,11 @@ class OutputParents:
             undo.callback(_removed_if_empty, directory)
             return
         if not stat.S_ISDIR(mode):
-            if not self._ledger.made(directory):
+            if not self._journal.ledger.made(directory):
                 raise SpawnfsError(f"{directory} is in the way: it is not a directory")
             undo.callback(self._settle, directory, self._journal.set_aside(directory))
             os.mkdir(directory)
-        elif mode & 0o700 != 0o700 and self._ledger.covers(directory):
+        elif mode & 0o700 != 0o700 and self._journal.ledger.covers(directory):
             os.chmod(directory, mode | 0o700)
             undo.callback(_restore_mode, directory, mode)
 

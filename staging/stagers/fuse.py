@@ -20,7 +20,7 @@ class _FuseView(VirtualView, ChangingView):
         self._give_root_its_mode()
         self._prepare_places()
         # The daemon is told last, so that the kernel caches nothing of a scratch half made.
-        self._ask(wire.ChangeView(self._name, layout.own, layout.set_ids))
+        self._ask(wire.ChangeView(self._name, layout.inputs.own, layout.inputs.set_ids))
 
     def _watch_writes(self) -> WriteWatch:
         """Any change below one of these directories changes it in the scratch."""
@@ -37,7 +37,7 @@ class FuseStager(VirtualStager):
     def changes_views(self) -> bool:
         """Whether `show` works, which depends on the daemon's binding."""
         with self.daemon.borrowed() as client:
-            return bool(client.call(wire.EnsureMount(self.filesystem)).get("changes_views", True))
+            return bool(client.call(wire.EnsureMount(self.filesystem))["changes_views"])
 
     def view(self, layout: Layout, kept: str | None = None) -> VirtualView:
         return _FuseView(self, layout, kept)

@@ -18,7 +18,7 @@ class SymlinkStager(PhysicalStager):
         os.symlink(source, name, dir_fd=directory)
 
     def exposes_sources(self, layout: Layout) -> bool:
-        return layout.guard
+        return layout.exposure.host_is_writable
 
     def identify_inputs(self, collector: Collector, listing: Listing) -> None:
         @functools.cache

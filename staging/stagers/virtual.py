@@ -53,9 +53,9 @@ class VirtualView(View):
         layout, stager = self.layout, self._stager
         self._client = stager.daemon.take()
         self._held.callback(stager.daemon.give_back, self._client)
-        own, sets = _own_inputs(layout), layout.set_ids
-        request = wire.CreateView(stager.filesystem, own, sets, layout.batch, scratch, layout.audit)
-        request.record = layout.record
+        own, inputs = _own_inputs(layout), layout.inputs
+        request = wire.CreateView(stager.filesystem, own, inputs.set_ids, inputs.batch, scratch)
+        request.audit, request.record = layout.tracing is not None, layout.tracing == "reads"
         reply = self._ask(request)
         self._name = reply["view"]
         self._held.callback(self._destroy)
@@ -68,7 +68,7 @@ class VirtualView(View):
             missing = reply.get("missing_sets")
             if not missing:
                 return reply
-            for each in self.layout.sets:
+            for each in self.layout.inputs.sets:
                 if each.id in missing:
                     tree = None if each.merkle else each.tree
                     self._client.call(wire.DefineSet(each.id, tree, each.merkle))
@@ -93,11 +93,11 @@ class VirtualView(View):
 
 
 def _own_inputs(layout: Layout) -> Dir:
-    own = layout.own
-    if layout.audit:
+    own = layout.inputs.own
+    if layout.tracing:
         # An overlay would answer for a directory that only upper has, and hide the lookups in it.
-        outputs = tuple(f"{path}/" for path in layout.all_outputs)
-        for path in layout.directories:
+        outputs = tuple(f"{path}/" for path in layout.outputs.all)
+        for path in layout.outputs.directories:
             if not f"{path}/".startswith(outputs):
                 own = merge(own, nest(path, {}))
     return own

@@ -39,7 +39,7 @@ def changes(view: View, leaving_out: Container[str] = (), *, whole: bool = True)
     Without `whole`, a directory that is new or has gone stands for all that is in it.
     """
     found: list[Change] = []
-    resolver, expected = Resolver(view.area.off_limits), set(view.layout.directories)
+    resolver, expected = Resolver(view.area.off_limits), set(view.layout.outputs.directories)
     hidden: dict[str, list[str]] = {}
     for above, slash, name in (path.rpartition("/") for path in view.removed):
         hidden.setdefault(above + slash, []).append(name)
@@ -78,14 +78,14 @@ def changes(view: View, leaving_out: Container[str] = (), *, whole: bool = True)
                 visit(f"{view_path}/", before if isinstance(before, Folder) else None)
 
     with opened_up(view.written, os.lstat(view.written)):
-        visit("", open_root(view.layout.tree, resolver))
+        visit("", open_root(view.layout.inputs.tree, resolver))
     return found
 
 
 def dropped_from(view: View) -> Dropped:
-    dropped, expected = Dropped(), set(view.layout.directories)
+    dropped, expected = Dropped(), set(view.layout.outputs.directories)
     removed: dict[str, str] = {}
-    for change in changes(view, set(view.layout.all_outputs), whole=False):
+    for change in changes(view, set(view.layout.outputs.all), whole=False):
         path = change.view_path
         if change.status is None:
             removed[path] = f"{path}/" if change.was_a_directory else path

@@ -1,14 +1,13 @@
 """The methods and statuses of the Remote Execution API, and its fields as Python values."""
 
 import enum
-import hashlib
 from collections.abc import Collection
 from typing import Generic, NamedTuple, TypeVar
 
 from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.protobufs import Message, parse
 from spawnfs.base.reapi import pb
-from spawnfs.daemon.merkle import Digest
+from spawnfs.base.reapi.digests import Digest
 
 SHA256 = 1
 METADATA_HEADER = "build.bazel.remote.execution.v2.requestmetadata-bin"
@@ -122,14 +121,6 @@ def lacks_blobs(error: StatusError) -> bool:
 def packed(message: Message) -> pb.Packed:
     kind = f"type.googleapis.com/{_V2}.{type(message).__name__}"
     return pb.Packed(type_url=kind, value=message.SerializeToString())
-
-
-def digest_of(data: bytes) -> Digest:
-    return Digest(hashlib.sha256(data).hexdigest(), len(data))
-
-
-def digest_field(digest: Digest) -> pb.Digest:
-    return pb.Digest(hash=digest.hash, size_bytes=digest.size)
 
 
 def time_field(seconds: float) -> pb.Time:

@@ -58,18 +58,14 @@ def listen_at(path: str) -> socket.socket:
 
 
 class Service:
-    """`module` is run with the home's root as its first argument, and must call `listen`.
+    """`module` is run with the home's root as its first argument, and must call `listen`."""
 
-    Services of one name and different `version` run side by side, so an upgrade waits for nobody.
-    """
-
-    def __init__(self, home: Home, name: str, module: str, version: int = 1) -> None:
+    def __init__(self, home: Home, name: str, module: str) -> None:
         self.home = home
         self.name = name
         self._module = module
-        stem = name if version == 1 else f"{name}-{version}"
-        self.socket_path = home.path(f"{stem}.sock")
-        self._lock_path = home.path(f"{stem}.lock")
+        self.socket_path = home.path(f"{name}.sock")
+        self._lock_path = home.path(f"{name}.lock")
         self.log_path = home.path(f"{name}.log")
         self._errors_path = home.path(f"{name}.stderr")
         self._turn_path = home.path(f"{name}.starting")

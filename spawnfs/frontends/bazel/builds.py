@@ -1,12 +1,14 @@
-"""The host's side of `spawnfs bazel`: one endpoint, with an instance name for each build."""
+"""The host process's side of `spawnfs bazel`: one endpoint, with an instance name for each build."""
 
 import contextlib
+import functools
 import logging
 import os
 import threading
 import uuid
 
 import psutil
+from cachetools import FIFOCache
 
 from spawnfs.base.home import Home
 from spawnfs.base.reapi.messages import Code, StatusError
@@ -23,7 +25,7 @@ from spawnfs.frontends.reapi.endpoint.contents import Contents
 from spawnfs.frontends.reapi.endpoint.instance import Instance
 from spawnfs.frontends.reapi.endpoint.server import endpoint
 from spawnfs.frontends.reapi.endpoint.workspace import Workspace
-from spawnfs.frontends.reapi.runner.handler import RunnerHandler
+from spawnfs.frontends.reapi.sandboxes import ActionSandboxes
 
 _log = logging.getLogger("spawnfs")
 _STORE_BYTES = 10 << 30
@@ -33,11 +35,11 @@ _KEPT_INSTANCES, _KEPT_WORKSPACES = 256, 8
 class Builds:
     """Threads share one. It listens from the start."""
 
-    def __init__(self, home: Home, actions: RunnerHandler) -> None:
+    def __init__(self, home: Home, sandboxes: ActionSandboxes) -> None:
         self._home = home
-        self._actions = actions
-        self._instances: dict[str, Instance] = {}
-        self._workspaces: dict[str, tuple[Workspace, Tags]] = {}
+        self._sandboxes = sandboxes
+        self._instances = FIFOCache[str, Instance](_KEPT_INSTANCES)
+        self._workspace = functools.lru_cache(_KEPT_WORKSPACES)(self._new_workspace)
         self._closed = threading.Event()
         self._lock = threading.Lock()
         cache, path = f"{home.root}/bazel-blobs", home.path(BAZEL_SOCKET)
@@ -68,27 +70,19 @@ class Builds:
             )
         return instance
 
-    def _workspace(self, root: str) -> tuple[Workspace, Tags]:
-        with self._lock:
-            if (known := self._workspaces.pop(root, None)) is None:
-                workspace = self._contents.workspace(root)
-                known = (workspace, Tags(workspace))
-            self._workspaces[root] = known
-            if len(self._workspaces) > _KEPT_WORKSPACES:
-                del self._workspaces[next(iter(self._workspaces))]
-            return known
+    def _new_workspace(self, root: str) -> tuple[Workspace, Tags]:
+        workspace = self._contents.workspace(root)
+        return workspace, Tags(workspace)
 
     def do(self, build: BuildRequest, connection: HostConnection) -> None:
-        directory, line = (
-            os.fsdecode(build.directory),
-            CommandLine([*map(os.fsdecode, build.words)]),
-        )
+        directory = os.fsdecode(build.directory)
+        line = CommandLine([*map(os.fsdecode, build.words)])
         root = workspace_around(directory)
         if root is None:  # Bazel will say so.
             connection.say(Begin(build.words, []))
             return
         given = options_of(line, root, directory, *map(os.fsdecode, (build.home, build.rc_files)))
-        sandbox = self._actions.sandbox(sandbox_settings(given, root))
+        sandbox = self._sandboxes.get(sandbox_settings(given, root))
         workspace, tags = self._workspace(root)
 
         def query(arguments: list[str]) -> Answer:
@@ -102,8 +96,6 @@ class Builds:
         instance = Instance(sandbox, [workspace], stands_in=True, tags=found.by_label)
         with self._lock:
             self._instances[name] = instance
-            if len(self._instances) > _KEPT_INSTANCES:
-                del self._instances[next(iter(self._instances))]
         flags, notes = our_flags(given, self._address, name)
         notes += filter(None, [found.caveat, *sandbox.runtime.warnings()])
         words = line.with_flags(flags)

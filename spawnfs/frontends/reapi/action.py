@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import gc
 import os
 import posixpath
 import socket
@@ -16,6 +15,7 @@ from spawnfs.base.errors import InputError, SpawnfsError, describe, quote, withi
 from spawnfs.base.paths import ancestors, is_within, is_within_any, view_path
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.digests import Digest, checked_digest
 from spawnfs.base.reapi.messages import (
     Code,
     StatusError,
@@ -24,7 +24,7 @@ from spawnfs.base.reapi.messages import (
     seconds_of,
     time_field,
 )
-from spawnfs.daemon.merkle import Digest, check_properties, checked_digest, input_at
+from spawnfs.daemon.merkle import check_properties, input_at
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.linux_mounts import PRIVATE
@@ -34,7 +34,6 @@ from spawnfs.execution.pipeline import InputFaultError, Pipeline
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.remote.blobs import Blobs
 from spawnfs.execution.remote.dropped import packed_dropped
-from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import Spawn
 from spawnfs.execution.spawns.spawn_file import checked
@@ -42,42 +41,15 @@ from spawnfs.frontends.reapi.capture import Capture
 from spawnfs.frontends.reapi.links import leads_to_directory
 from spawnfs.frontends.reapi.missing import all_missing
 from spawnfs.frontends.reapi.properties import asked_by
+from spawnfs.frontends.reapi.sandboxes import ActionSandbox
+from spawnfs.staging.arrange import arrange, over_all_of
 from spawnfs.staging.disk import is_out_of_room
-from spawnfs.staging.layout import InputSet, Layout, arrange, over_all_of
+from spawnfs.staging.layout import Exposure, InputSet, Layout
 from spawnfs.staging.outputs.collect import Collected
-from spawnfs.staging.stager import Stager
-from spawnfs.staging.stagers.registry import STAGERS
 from spawnfs.staging.view import View
 from spawnfs.vfs.digests import check_copy
 from spawnfs.vfs.folder import PLAIN_DIRECTORY
 from spawnfs.vfs.tree import Hashed, leaves
-
-
-def _keeps_files_apart(stager: type[Stager]) -> bool:
-    """Links to blobs, hard or not, would make one file of two inputs with equal contents."""
-    return stager.real_files and not stager.relinks
-
-
-class ActionSandbox:
-    """A runtime, and the backend and stager with which it runs actions. Threads share one."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        # Input trees hold no cycles, and each full collection would walk all of them.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 20)
-        options = runtime.options
-        fit = [name for name, stager in STAGERS.items() if _keeps_files_apart(stager)]
-        if options.stager not in ("auto", *fit):
-            raise InputError(f"an action's stager must be one of auto, {', '.join(fit)}")
-        self.runtime = runtime
-        self.backend = runtime.prober.backend("sandboxed")
-        self.stager = runtime.prober.stager(options.stager, self.backend, fits=_keeps_files_apart)
-        self.warn_unenforced(())
-        self.batch = os.urandom(8).hex()
-        """A digest never goes stale, so all actions are one batch until a blob is lost."""
-
-    def warn_unenforced(self, tags: Collection[str]) -> None:
-        self.runtime.warn_of_shortfalls(self.backend, dict.fromkeys(tags, ""))
 
 
 class BlobSource(Protocol):
@@ -203,15 +175,16 @@ class _Action(Pipeline):
         needed = {self._directory, *map(posixpath.dirname, inner)} - {""}
         layout = arrange({}, [inputs], sorted(paths - inner), (), sorted(needed))
         layout.umask = self._asked.umask
-        made = {path: input_at(inputs.tree, path) for path in ("", *layout.directories)}
+        made = {path: input_at(inputs.tree, path) for path in ("", *layout.outputs.directories)}
         layout.modes = {
             path: getattr(node, "mode", PLAIN_DIRECTORY)
             for path, node in made.items()
             if node is not None
         }
-        layout.guard = not self._sandbox.backend.protects_host or "/" in self._policy.writable
+        host_is_writable = not self._sandbox.backend.protects_host or "/" in self._policy.writable
+        layout.exposure = Exposure(host_is_writable)
         # A stager that copies would keep a listing of every tree in a batch.
-        layout.batch = self._sandbox.batch if self._sandbox.stager.audits else None
+        layout.inputs.batch = self._sandbox.batch if self._sandbox.stager.audits else None
         if self._settings.workspace is not None and "no-sandbox" in self._settings.tags:
             return over_all_of(self._settings.workspace, layout)
         return layout
@@ -249,7 +222,11 @@ class _Action(Pipeline):
 
     def _check_copies(self, view: View) -> None:
         """Those that the stager has not checked against their digests."""
-        copied = view.layout.seeds if self._sandbox.stager.checks_digests else view.layout.shared
+        copied = (
+            view.layout.inputs.seeds
+            if self._sandbox.stager.checks_digests
+            else view.layout.inputs.shared
+        )
         for path, node in leaves(copied):
             if type(node) is Hashed:
                 with within(f"input {path!r}"):
@@ -270,7 +247,9 @@ class _Action(Pipeline):
 
     def deliver(self, collected: Collected) -> None:
         result, area = self.attempt.result, self._sandbox.runtime.area
-        area.require_room([collected.directory], self._staged_at, suspected=result.status != "ok")
+        area.landings.require_room(
+            [collected.directory], self._staged_at, suspected=result.status != "ok"
+        )
         # Whether a missing output is a failure is for the client to say.
         if collected.refusals and result.status == "ok":
             raise StatusError(Code.FAILED_PRECONDITION, "; ".join(collected.refusals[:10]))

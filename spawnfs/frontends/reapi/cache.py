@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError
 from spawnfs.base.home import make_private_directory, not_ours
-from spawnfs.staging.area import try_lock
+from spawnfs.staging.locked_directories import try_lock
 
 LOG, RESULTS = "engine.log", "actioncache/objects"
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.messages import Code, StatusError, digest_field, digest_of, utf8
-from spawnfs.daemon.merkle import Digest
+from spawnfs.base.reapi.digests import Digest, digest_field, digest_of
+from spawnfs.base.reapi.messages import Code, StatusError, utf8
 from spawnfs.execution.remote.blobs import Blobs
 from spawnfs.execution.remote.merkle import DirectoryBuilder, Node, hash_file, with_mode
 from spawnfs.staging.disk import is_link_free

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import pb
-from spawnfs.daemon.merkle import Digest, checked_digest, checked_digests
+from spawnfs.base.reapi.digests import Digest, checked_digest, checked_digests
 
 
 def all_missing(

@@ -8,9 +8,10 @@ from typing import BinaryIO
 
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError
-from spawnfs.base.reapi.messages import Code, StatusError, digest_of, missing_blobs
+from spawnfs.base.reapi.digests import Digest, blob_path, digest_of
+from spawnfs.base.reapi.messages import Code, StatusError, missing_blobs
 from spawnfs.daemon.blob_stores import place_records
-from spawnfs.daemon.merkle import Digest, MerkleTrees, blob_path
+from spawnfs.daemon.merkle import MerkleTrees
 from spawnfs.execution.remote.blobs import Blobs, corrupt
 from spawnfs.frontends.reapi.endpoint.store import DiskStore
 from spawnfs.frontends.reapi.endpoint.workspace import Workspace

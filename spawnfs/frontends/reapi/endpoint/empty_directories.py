@@ -9,8 +9,7 @@ import os
 
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.messages import digest_of
-from spawnfs.daemon.merkle import checked_digest
+from spawnfs.base.reapi.digests import checked_digest, digest_of
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 
 

@@ -10,8 +10,8 @@ from spawnfs.base.cancel import CancelledError
 from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.digests import Digest, checked_digest
 from spawnfs.base.reapi.messages import SHA256, Code, StatusError, seconds_of, time_field
-from spawnfs.daemon.merkle import Digest, checked_digest
 from spawnfs.execution.pipeline import InputFaultError
 from spawnfs.execution.remote.blobs import Blobs
 from spawnfs.frontends.reapi.action import ActionSettings, run_action, status_of, timed_out

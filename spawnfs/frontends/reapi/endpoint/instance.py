@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.reapi import pb
-from spawnfs.frontends.reapi.action import ActionSandbox
 from spawnfs.frontends.reapi.endpoint.workspace import Workspace
+from spawnfs.frontends.reapi.sandboxes import ActionSandbox
 
 
 @dataclass(frozen=True)

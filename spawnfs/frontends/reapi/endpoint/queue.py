@@ -1,24 +1,18 @@
 """The actions that run, and those that wait for a job to be free."""
 
-import collections
 import contextlib
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 
+from cachetools import FIFOCache
+
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import quote
 from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.messages import (
-    Code,
-    Stage,
-    StatusError,
-    digest_field,
-    packed,
-    time_field,
-)
-from spawnfs.daemon.merkle import Digest
+from spawnfs.base.reapi.digests import Digest, digest_field
+from spawnfs.base.reapi.messages import Code, Stage, StatusError, packed, time_field
 
 _KEPT_WHEN_DONE = 256
 
@@ -61,7 +55,7 @@ class Queue:
         self._jobs = jobs
         self._running: dict[str, QueuedAction] = {}
         self._waiting: dict[str, QueuedAction] = {}
-        self._done: collections.OrderedDict[str, QueuedAction] = collections.OrderedDict()
+        self._done = FIFOCache[str, QueuedAction](_KEPT_WHEN_DONE)
         self._changed = threading.Condition()
 
     def unfinished(self) -> list[QueuedAction]:
@@ -90,8 +84,6 @@ class Queue:
                 # One that all its clients left is forgotten, so that a returning one asks anew.
                 if operation.response is not None and operation.watchers:
                     self._done[operation.name] = operation
-                    if len(self._done) > _KEPT_WHEN_DONE:
-                        self._done.popitem(last=False)
                 self._admit()
                 self._changed.notify_all()
 

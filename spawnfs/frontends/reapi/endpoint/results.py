@@ -5,7 +5,7 @@ import hashlib
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import pb
-from spawnfs.daemon.merkle import Digest, blob_path, checked_digest
+from spawnfs.base.reapi.digests import Digest, blob_path, checked_digest
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 
 

@@ -9,13 +9,13 @@ from spawnfs.base import limits
 from spawnfs.base.services.resources import raise_limit
 from spawnfs.execution.runtime import Runtime
 from spawnfs.execution.spawns.options import Options
-from spawnfs.frontends.reapi.action import ActionSandbox
 from spawnfs.frontends.reapi.address import Address
 from spawnfs.frontends.reapi.cache import LOG
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 from spawnfs.frontends.reapi.endpoint.instance import Instance
 from spawnfs.frontends.reapi.endpoint.server import endpoint
 from spawnfs.frontends.reapi.grpc_server import private_sockets
+from spawnfs.frontends.reapi.sandboxes import ActionSandbox
 
 
 @contextlib.contextmanager

@@ -13,8 +13,8 @@ import threading
 from collections.abc import Callable, Iterator
 
 from spawnfs.base.errors import InputError
+from spawnfs.base.reapi.digests import Digest, blob_path
 from spawnfs.base.reapi.messages import Code, StatusError
-from spawnfs.daemon.merkle import Digest, blob_path
 from spawnfs.frontends.reapi.cache import RESULTS
 from spawnfs.staging.disk import is_out_of_room
 from spawnfs.staging.removal import remove

@@ -16,8 +16,8 @@ from spawnfs.base import limits
 from spawnfs.base.errors import InputError, SpawnfsError, quote
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.messages import Code, StatusError, digest_field
-from spawnfs.daemon.merkle import Digest, checked_digest, checked_digests
+from spawnfs.base.reapi.digests import Digest, checked_digest, checked_digests, digest_field
+from spawnfs.base.reapi.messages import Code, StatusError
 from spawnfs.frontends.reapi.action import status_of
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 from spawnfs.frontends.reapi.endpoint.instance import CallContext, Instances

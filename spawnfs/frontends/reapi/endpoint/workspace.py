@@ -13,7 +13,7 @@ from collections.abc import Collection
 
 import psutil
 
-from spawnfs.daemon.merkle import Digest
+from spawnfs.base.reapi.digests import Digest
 from spawnfs.frontends.reapi.endpoint.listings import Listings
 from spawnfs.vfs.digests import FileDigests
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import messages, pb
+from spawnfs.base.reapi.digests import blob_path, checked_digest
 from spawnfs.base.reapi.messages import Code, StatusError
-from spawnfs.daemon.merkle import blob_path, checked_digest
 from spawnfs.frontends.reapi.cache import RESULTS
 from spawnfs.frontends.reapi.properties import add_abilities
 from spawnfs.frontends.reapi.proxy import ProxiedCall

@@ -1,14 +1,8 @@
-"""The warm side of the runner: it takes each runner's arguments, and runs the action.
-
-This lives in the host. `spawnfs serve` is a host of its own.
-"""
+"""Running the action that a runner hands over, in the host process or in `spawnfs serve`."""
 
 import contextlib
-import dataclasses
 import os
 import threading
-from collections.abc import Callable
-from typing import Any
 
 from spawnfs.base import stalls
 from spawnfs.base.cancel import Cancel
@@ -20,19 +14,12 @@ from spawnfs.base.reapi.messages import seconds_of
 from spawnfs.execution.host_process.server import HostConnection
 from spawnfs.execution.remote.blobs import Transfer
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
-from spawnfs.execution.runtime import Runtime
-from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.spawns.result import Result
-from spawnfs.frontends.reapi.action import (
-    ActionSandbox,
-    ActionSettings,
-    run_action,
-    status_of,
-    timed_out,
-)
+from spawnfs.frontends.reapi.action import ActionSettings, run_action, status_of, timed_out
 from spawnfs.frontends.reapi.runner.arguments import Arguments
 from spawnfs.frontends.reapi.runner.messages import Done, RunAction
 from spawnfs.frontends.reapi.runner.store import RunnerBlobs, RunnerStore
+from spawnfs.frontends.reapi.sandboxes import ActionSandboxes
 
 _ACTION_BYTES = 1 << 20
 
@@ -40,32 +27,14 @@ _ACTION_BYTES = 1 << 20
 class RunnerHandler:
     """Threads share one. `front` is the socket of a proxy before the runners' engine."""
 
-    def __init__(
-        self, options: Options, warn: Callable[[str], None],
-        *, companion: bool = False, front: str | None = None,
-    ) -> None:  # fmt: skip
+    def __init__(self, sandboxes: ActionSandboxes, front: str | None = None) -> None:
+        self._sandboxes = sandboxes
         self._front = front
-        self._options = options
-        self._warn = warn
-        self._companion = companion
-        self._sandboxes: dict[object, ActionSandbox] = {}
         self._channels: dict[Endpoint, Channel] = {}
         self._stores: dict[object, RunnerStore] = {}
         self._resources = contextlib.ExitStack()
         self._lock = threading.Lock()
-
-    def close(self) -> None:
-        self._resources.close()
-
-    def sandbox(self, settings: tuple[tuple[str, Any], ...] = ()) -> ActionSandbox:
-        with self._lock:
-            if settings not in self._sandboxes:
-                options = dataclasses.replace(self._options, **dict(settings))
-                with contextlib.ExitStack() as stack:
-                    runtime = Runtime(options, self._warn, companion=self._companion)
-                    self._sandboxes[settings] = ActionSandbox(stack.enter_context(runtime))
-                    self._resources.push(stack.pop_all())
-            return self._sandboxes[settings]
+        self.close = self._resources.close
 
     def _transfer(self, given: Arguments, cancel: Cancel) -> tuple[RunnerStore, Transfer]:
         endpoint, local_cas = given.endpoint(), not given.has("disable-localcas")
@@ -73,12 +42,12 @@ class RunnerHandler:
             if endpoint not in self._channels:
                 self._channels[endpoint] = Channel(endpoint)
                 self._resources.callback(self._channels[endpoint].close)
-        caller = Caller(self._channels[endpoint], cancel, self._warn)
+        caller = Caller(self._channels[endpoint], cancel, self._sandboxes.warn)
         key = (endpoint.url, endpoint.instance, local_cas)
         store = self._stores.get(key)
         # Another engine, with another cache, may have taken the address.
         if store is None or not store.is_current(caller):
-            made = RunnerStore(caller, Home(self._options.home), local_cas=local_cas)
+            made = RunnerStore(caller, Home(self._sandboxes.options.home), local_cas=local_cas)
             with self._lock:
                 self._resources.callback(made.close)
                 if self._stores.get(key) is store:
@@ -101,7 +70,7 @@ class RunnerHandler:
 
     def _run(self, given: Arguments, cancel: Cancel) -> None:
         given.endpoint().target()
-        sandbox = self.sandbox(given.sandbox_settings())
+        sandbox = self._sandboxes.get(given.sandbox_settings())
         if given.has("validate-parameters"):
             return
         path = given.path("action")

@@ -9,13 +9,14 @@ from collections.abc import Collection, Iterator
 
 from spawnfs.base.home import Home, make_private_directory
 from spawnfs.base.reapi import messages, pb
+from spawnfs.base.reapi.digests import Digest, blob_path
 from spawnfs.base.reapi.messages import Code, StatusError, check_status, missing_blobs
-from spawnfs.daemon.merkle import Digest, MerkleTrees, blob_path
+from spawnfs.daemon.merkle import MerkleTrees
 from spawnfs.execution.remote.blobs import Blobs, Transfer, corrupt, get_capabilities
 from spawnfs.execution.remote.channel import Caller
 from spawnfs.execution.remote.merkle import hash_file
-from spawnfs.staging.area import made_in, make_locked, try_lock
 from spawnfs.staging.layout import InputSet
+from spawnfs.staging.locked_directories import made_in, make_locked, try_lock
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.tree import Dir
 
