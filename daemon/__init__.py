@@ -1,1 +1,5 @@
-"""The long-lived process, its wire protocol and its client."""
+"""The long-lived process that serves views, and how to talk to it. It knows nothing of spawns.
+
+`wire` is the protocol (docs/protocol.md). `client` and `control` are a caller's side. `server`
+answers, with `views` for each view, `sets` for input sets, and `mounts` for the two filesystems.
+"""

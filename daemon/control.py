@@ -41,8 +41,8 @@ def create_view(
 
 
 @contextlib.contextmanager
-def owned_view(inputs: object, execroot: AnyPath, home: AnyPath | None) -> Iterator[Path]:
-    """The daemon ends it when this connection closes, however the process ends."""
+def view(inputs: object, *, execroot: AnyPath = ".", home: AnyPath | None = None) -> Iterator[Path]:
+    """A view that lasts as long as the block, and no longer than this process."""
     name, tree = f"view-{os.urandom(8).hex()}", _checked_tree(inputs, execroot, Home(home))
     with DaemonClient.open(Home(home)) as client:
         path = client.call(wire.CreateView("fuse", tree, id=name, owned=True))["path"]
@@ -106,23 +106,15 @@ def start_daemon(*, home: AnyPath | None = None, idle_timeout: float | None = No
 
 def stop_daemon(*, home: AnyPath | None = None) -> bool:
     """Ends the daemon with its views and workers. False if it was not running."""
-    client = DaemonClient.running(Home(home))
-    if client is None:
-        return False
-    with client:
-        try:
+    if client := DaemonClient.running(Home(home)):
+        with client, contextlib.suppress(ConnectionLostError):
             return client.stop()
-        except ConnectionLostError:
-            return False
+    return False
 
 
 def daemon_status(*, home: AnyPath | None = None) -> dict[str, Any] | None:
     """What `spawnfs daemon status --json` prints, or None if the daemon is not running."""
-    client = DaemonClient.running(Home(home))
-    if client is None:
-        return None
-    with client:
-        try:
+    if client := DaemonClient.running(Home(home)):
+        with client, contextlib.suppress(ConnectionLostError):
             return client.call(wire.GetStatus())
-        except ConnectionLostError:
-            return None
+    return None

@@ -18,7 +18,7 @@ from spawnfs.daemon.sets import Sets, UnknownSetsError
 from spawnfs.daemon.views import Owner, Views
 
 _log = logging.getLogger(__name__)
-_COMPANION_PATIENCE = 10
+_COMPANION_SECONDS = 10
 _WATCHING_SECONDS = 60
 """After the last client, in case another batch has the same input sets."""
 
@@ -70,7 +70,7 @@ class Daemon:
             if peer.companion:
                 with contextlib.suppress(OSError):
                     connection.shutdown(socket.SHUT_WR)
-        deadline = time.monotonic() + _COMPANION_PATIENCE
+        deadline = time.monotonic() + _COMPANION_SECONDS
         while any(peer.companion for peer in list(self._peers)) and time.monotonic() < deadline:
             time.sleep(0.005)
 

@@ -1,1 +1,5 @@
-"""Spawns and batches, sandbox backends, strategies, workers and remote execution."""
+"""Running spawns. The loose files are the run itself, and each folder is one of its concerns.
+
+An `executor` plans a batch into tasks, and its `scheduler` gives each to a strategy. That makes an
+`attempt`, by way of the one `pipeline`. All that they share is in the `runtime`.
+"""

@@ -39,7 +39,7 @@ class Attempt(Struct, eq=False):
     caveats: Sequence[str] = ()
     """What the flags that `--discover` found may still lack."""
     replaced_in: set[str] = field(default_factory=set)
-    """The folders that have the user's files which its outputs replaced."""
+    """The folders below `replaced/` in the home that keep what its outputs replaced."""
 
     @classmethod
     def first(cls, task: Task, cancel: Cancel, echo: Sequence[int] = ()) -> "Attempt":
@@ -101,7 +101,7 @@ class Attempt(Struct, eq=False):
         self.has_landed = True
 
     def note_dropped(self, dropped: Dropped) -> None:
-        """A failure speaks for itself, and leaves much that nobody wants."""
+        """Only after success: a failed command leaves half-made files that nobody wants named."""
         if dropped and self.result.status == "ok":
             kinds = asdict(dropped).items()
             self.result.details["dropped"] = {k: sorted(set(paths)) for k, paths in kinds if paths}

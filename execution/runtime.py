@@ -80,7 +80,7 @@ class Runtime:
                 self._warn(message)
 
     def warnings(self) -> list[str]:
-        """All so far, for a user who was not there to be told."""
+        """All so far. The host process passes them on to each later `spawnfs bazel`."""
         with self._lock:
             return list(self._warned)
 
@@ -111,7 +111,7 @@ class Runtime:
         self.warn_of_read_only_dirs(who, spawn)
 
     def warn_of_read_only_dirs(self, who: str, spawn: CheckedSpawn) -> None:
-        """The field is there for speed, so a spawn may run without it."""
+        """Only a warning: `read_only_dirs` is there for speed, so a spawn may run without it."""
         if spawn.read_only_dirs:
             self.warn(f"{who} does not enforce 'read_only_dirs'")
 

@@ -92,7 +92,7 @@ class Scheduler:
                 self._changed.notify_all()
             for index, limit in list(self._running.items()):
                 try:
-                    limit.spend(cancelled=self.cancel.is_set())
+                    limit.tick(cancelled=self.cancel.is_set())
                 except StalledError as error:
                     stalled = self.attempts[index]
                     self.attempts[index] = stalled.abandon(error, cancelled=self.cancel.is_set())

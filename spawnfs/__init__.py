@@ -1,45 +1,16 @@
 """spawnfs: a sandbox filesystem for build actions.
 
 The names in `__all__` are the public API; docs/python.md describes them. All else is internal, in
-layers, each of which may import only those above it:
-
-    base        errors, limits, paths, the home, services, and the codecs that several layers use
-    vfs         input trees, and the two filesystems that serve them
-    daemon      the long-lived process that serves views, its protocol and its client
-    staging     the stagers, their views, and output collection
-    execution   spawns, the pipeline, backends, strategies, workers, the remote client, the host
-    checking    judging any build tool's steps by what they accessed, and proving by replay
-    frontends   other people's formats: Ninja, Bazel, sandboxfs, execution logs, remote execution
-    bench       workloads, A/B runs, reports
-    api, host   this interface, and the warm host's process
-    cli         the command line
+the layers that docs/architecture.md maps. Each may import only those before it: base, vfs, daemon,
+staging, execution, checking, frontends, bench, api and host_process, cli.
 """
 
 TYPE_CHECKING = False  # Every helper process imports this file, and `typing` is slow to import.
 if TYPE_CHECKING:
-    from spawnfs.api import (
-        Audit,
-        Batch,
-        Options,
-        Result,
-        Session,
-        Spawn,
-        SpawnfsError,
-        create_view,
-        daemon_status,
-        destroy_view,
-        list_views,
-        load,
-        run,
-        run_async,
-        start_daemon,
-        stop_daemon,
-        view,
-        view_async,
-    )
+    from spawnfs.api import *  # noqa: F403
 
 __version__ = "0.1.0"
-__all__ = [
+__all__ = [  # noqa: F405
     "Audit",
     "Batch",
     "Options",

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable
 from pathlib import Path
 
 from spawnfs.base.cancel import Cancel
@@ -14,9 +14,9 @@ from spawnfs.daemon.control import create_view as create_view
 from spawnfs.daemon.control import daemon_status as daemon_status
 from spawnfs.daemon.control import destroy_view as destroy_view
 from spawnfs.daemon.control import list_views as list_views
-from spawnfs.daemon.control import owned_view
 from spawnfs.daemon.control import start_daemon as start_daemon
 from spawnfs.daemon.control import stop_daemon as stop_daemon
+from spawnfs.daemon.control import view as view
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.planning.plan import plan
 from spawnfs.execution.session import Session as Session
@@ -91,13 +91,6 @@ async def run_async(
         if not first.acquire(blocking=False) and not finished.is_set():
             with trio.CancelScope(shield=True):
                 await trio.to_thread.run_sync(finished.wait)
-
-
-@contextlib.contextmanager
-def view(inputs: Inputs, *, execroot: AnyPath = ".", home: AnyPath | None = None) -> Iterator[Path]:
-    """A view that lasts as long as the block, and no longer than this process."""
-    with owned_view(inputs, execroot, home) as path:
-        yield path
 
 
 @contextlib.asynccontextmanager

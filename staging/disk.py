@@ -42,7 +42,7 @@ def is_private(status: os.stat_result) -> bool:
 
 
 def is_link_free(path: str) -> bool:
-    """For a path that once was: False if a command has since put a link on the way."""
+    """For a path that had no link in it: False if a command has since put one on the way."""
     return os.path.realpath(path) == path
 
 
@@ -59,7 +59,7 @@ def below(top: str) -> Iterator[tuple[str, os.stat_result]]:
 
 @contextlib.contextmanager
 def opened_up(path: str, status: os.stat_result) -> Iterator[None]:
-    """Only for a directory or a file that a command made."""
+    """Gives its owner all rights meanwhile. Only for what a command made, never a user's file."""
     closed = status.st_mode & 0o700 != 0o700
     if closed:
         os.chmod(path, status.st_mode | 0o700)

@@ -121,12 +121,12 @@ class View(abc.ABC):
         self.root = self.written
 
     def _undo_umask(self, directory: str, mode: int) -> None:
-        """This process's is the area's, or the layout's if a session's program has changed it."""
+        """`mkdir` applied our umask: the area's, or the layout's if a session changed it since."""
         if mode & (self.area.umask | self.layout.umask):
             os.chmod(directory, mode)
 
     def _prepare_places(self) -> None:
-        """Those for outputs, and those that are read-only."""
+        """Makes the outputs' parents, copies the seeds in, and watches `read_only_dirs`."""
         self._watch = None
         if self.layout.read_only_dirs:
             from spawnfs.staging.read_only import require_directories
@@ -157,7 +157,7 @@ class View(abc.ABC):
 
 
 class ChangingView(View):
-    """One that a worker can stay in. An overlay is none, since its layers must stand still."""
+    """A view whose inputs can change under a worker that stays in it. An overlay's cannot."""
 
     @abc.abstractmethod
     def show(self, layout: Layout) -> None:

@@ -100,7 +100,7 @@ class Backend(abc.ABC):
     enforces: ClassVar[frozenset[str]] = frozenset()
     """What it honours, by the names in `Policy.unenforced`."""
     remedy: ClassVar[str] = ""
-    """For when it is installed but a command cannot run inside it."""
+    """What to tell the user if it is installed, yet a trial command fails in it."""
     weakness: ClassVar[str] = ""
     """What a user loses when `sandboxed` must settle for it."""
     is_a_fallback = False
@@ -114,7 +114,7 @@ class Backend(abc.ABC):
         return self.unmet(policy)
 
     def require_enforcing(self, policy: Policy) -> None:
-        """For one that the user did not name. To run without a restriction is theirs to choose."""
+        """Refuses, say, a blocked network, where `sandboxed` fell back to a backend without it."""
         asked = {"a blocked network": not policy.network, "--sandbox_block_path": policy.blocked}
         for name, is_asked in asked.items():
             if is_asked and name not in self.enforces:

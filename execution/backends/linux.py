@@ -69,7 +69,7 @@ class LinuxSandbox(Backend):
     def _mounts(
         self, invocation: Invocation, view_at: str, tmpdir: str
     ) -> tuple[MountPlan, Standing]:
-        """Most spawns of a run have the same, unless they depend on what is on disk just now."""
+        """Reuses the last spawn's mounts, unless they depend on the disk, as blocked paths do."""
         policy, view = invocation.policy, invocation.view
         key, last = (
             (policy, invocation.execroot, view.area, view.layout.exposure.places),

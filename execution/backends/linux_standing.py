@@ -1,6 +1,7 @@
-"""bubblewrap's part of `linux-sandbox`: the read-only host, /dev, and a staging place.
+"""bubblewrap's part of `linux-sandbox`: the read-only host, /dev, and the mounts' sources.
 
-The staging place holds all else that spawns may be shown, for the launcher to mount from.
+A source is any other host path that spawns may be shown, such as a --sandbox_writable_path. Each
+waits under a number in a hidden directory, from which the launcher mounts it.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""A run's side of one connection to the host."""
+"""A run's side of one connection to the host process."""
 
 import contextlib
 import socket
@@ -30,7 +30,7 @@ class HostClient:
         self._connection.close()
 
     def hang_up(self) -> None:
-        """Cancels the job. `exchange` then raises, once the host has let go of it."""
+        """Cancels the request. `exchange` then raises, once the host process has let go."""
         with contextlib.suppress(OSError):
             self._connection.shutdown(socket.SHUT_WR)
 

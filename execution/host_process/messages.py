@@ -1,4 +1,4 @@
-"""What every job's messages have in common, and where the host listens."""
+"""What all requests to the host process have in common, and where it listens."""
 
 import socket
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ class HostMessage(msgspec.Struct, tag=True):
 
 
 class Heartbeat(HostMessage):
-    """Sent every so often while the host is at work, so that the client can tell a stall."""
+    """Sent every so often while a request is worked on, so that its client can tell a stall."""
 
 
 class Refusal(HostMessage):

@@ -1,4 +1,4 @@
-"""The host's side of one connection."""
+"""The host process's side of one connection."""
 
 import contextlib
 import logging

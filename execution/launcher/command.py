@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Mount(NamedTuple):
-    """One that is as new for each command."""
+    """A mount that each command finds as new, such as `Mount("tmpfs", "/tmp")`."""
 
     kind: "Kind"
     target: str
@@ -44,7 +44,7 @@ class Command(Struct):
     new_session: bool = True
     umask: int = PLAIN_UMASK
     why_unseen: Callable[[str], str | None] = lambda _: None
-    """For a path at which the command found nothing: why, and what to do, if the user has it."""
+    """Why the command lacks a file that the host has: "the sandbox's private /tmp hides …"."""
 
 
 class Exit(Struct):

@@ -71,10 +71,8 @@ class LauncherConnection:
             extra = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)] if rights else []
             while data:
                 try:
-                    data, extra = (
-                        data[self.socket.sendmsg([data], extra, socket.MSG_DONTWAIT) :],
-                        [],
-                    )
+                    sent = self.socket.sendmsg([data], extra, socket.MSG_DONTWAIT)
+                    data, extra = data[sent:], []
                 except BlockingIOError:
                     self._await(select.POLLOUT)
 

@@ -39,7 +39,7 @@ class LauncherPool:
                 self._warmed += 1
 
     def stand_ready(self, *standings: Standing | None) -> None:
-        """Has an unused launcher enter each of them now, so that they do it side by side."""
+        """Has idle launchers build these sandboxes now, side by side, and not at first use."""
         with self._lock:
             unused = [each for each in self._idle if not (each.standing or each.is_guarded)]
             for launcher, standing in zip(unused, filter(None, standings), strict=False):

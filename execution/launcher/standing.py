@@ -10,8 +10,8 @@ class Standing(NamedTuple):
     """Empty for no sandbox, but just the means to mount."""
     network: bool = True
     hermetic: bool = False
-    rests_on: tuple[object, ...] = ()
-    """Whatever else must be the same."""
+    identities: tuple[object, ...] = ()
+    """What else a launcher's commands must agree on, such as each mounted directory's inode."""
 
     def message(self) -> tuple[list[str], bool, bool]:
         return list(self.bubblewrap), self.network, self.hermetic

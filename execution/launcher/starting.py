@@ -2,14 +2,14 @@
 
 import contextlib
 import socket
-import subprocess
+from subprocess import DEVNULL, PIPE, Popen
 from typing import TypeAlias
 
 from spawnfs.base.python import bare_python_command
 from spawnfs.execution.launcher.protocol import encode
 from spawnfs.execution.launcher.standing import Standing
 
-Started: TypeAlias = tuple[socket.socket, subprocess.Popen[bytes], Standing | None]
+Started: TypeAlias = tuple[socket.socket, Popen[bytes], Standing | None]
 _ahead: list[Started] = []
 
 
@@ -30,19 +30,11 @@ def start() -> Started:
 
 def _start_new() -> Started:
     ours, theirs = socket.socketpair()
+    argv = bare_python_command("spawnfs.execution.launcher.program.main")
     try:
         with theirs:
-            return (
-                ours,
-                subprocess.Popen(
-                    bare_python_command("spawnfs.execution.launcher.program.main"),
-                    stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.PIPE,
-                    cwd="/",
-                ),
-                None,
-            )
+            process = Popen(argv, stdin=theirs.fileno(), stdout=DEVNULL, stderr=PIPE, cwd="/")
     except BaseException:
         ours.close()
         raise
+    return ours, process, None

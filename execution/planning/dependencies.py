@@ -22,7 +22,7 @@ _FEW = 2000
 Need: TypeAlias = "int | Join"
 """A spawn, by its index, or several."""
 LateNeeds: TypeAlias = Callable[[Container[Need]], set[Need]]
-"""Given all that is done, what else is needed: a new output may be a link to another."""
+"""What else to wait for, given what is done. Output `a` may turn out to link to output `b`."""
 
 
 class Join(Struct, eq=False):
@@ -33,7 +33,7 @@ class Join(Struct, eq=False):
 
 
 class Reading(Struct):
-    """The outputs on the way to some inputs."""
+    """The outputs that some inputs lead to or through, as `gen/a.h` does through `gen`."""
 
     needs: set[Need] = field(default_factory=set)
     named: dict[int, set[str]] = field(default_factory=dict)
@@ -124,7 +124,7 @@ class Outputs:
         return {index, *(self._holders[each] for each in above)}
 
     def without(self, needs: Iterable[Need], index: int) -> set[Need]:
-        """`needs` for a spawn that must not wait for itself, as when it writes into its tree."""
+        """`needs`, less the spawn `index` itself: it may read `.` and write `./a.o`."""
         found: set[Need] = set()
         opened: set[Need] = {index}
         pending = list(needs)

@@ -1,6 +1,5 @@
 """The client of the Remote Execution API. docs/remote.md is the manual.
 
-`client` runs a spawn, through `uploads`, `execute`, `download` and `modes`. The rest serves the
-other end, in `frontends/reapi`: `pb` and `messages`, `channel` (calls and retries), `blobs`
-(transfer), `merkle` (building trees) and `dropped` (changes that no output keeps).
+`client` runs a spawn, through `uploads`, `execute` and `download`. Our servers use the rest too:
+`channel` for calls and retries, `blobs` for transfers, and `merkle` for trees.
 """

@@ -31,7 +31,7 @@ def cached_result(caller: Caller, action: Digest) -> pb.ActionResult | None:
 
 @contextlib.contextmanager
 def _while_it_answers(caller: Caller) -> Iterator[None]:
-    """Renews this thread's patience for as long as the server lives.
+    """Renews this thread's stall timer for as long as the server lives.
 
     An action may wait in a queue for far longer than its timeout, with no word on its stream.
     """

@@ -38,7 +38,7 @@ class Uploads:
                 ours = {d: wanted.pop(d) for d in list(wanted) if d not in self._under_way}
                 self._under_way.update(ours)
                 if wanted and not ours:
-                    with stalls.excused():  # The job that sends them has patience of its own.
+                    with stalls.excused():  # The job that sends them has a timer of its own.
                         self._changed.wait(0.05)
                     continue
             self._send(transfer, ours)

@@ -64,7 +64,7 @@ class _Race:
                 branch = self.branches[name]
                 cancelled = branch.cancel.is_set()
                 try:
-                    call.timer.spend(cancelled=cancelled)
+                    call.timer.tick(cancelled=cancelled)
                 except StalledError as error:
                     self.branches[name] = branch.abandon(error, cancelled=cancelled)
                     if not cancelled:

@@ -1,9 +1,5 @@
-"""Learning which files a command uses. Every tracer gives the same record.
+"""Learning which files a command uses. Every tracer gives the same record, `accesses`.
 
-accesses    that record
-listening   runs a build tool under the listener, which changes nothing that its commands see
-listener/   that program, in C
-spool       the file in which it leaves each command's accesses
-views       the accesses of a command that ran in a view
-audit       sorts those by what a spawn declares, for --audit and --discover
+`listening` runs a build tool under `listener/`, a C program that notes accesses in a `spool`.
+`views` reads them from a view instead, for replays, and for `audit` and `discovery`.
 """

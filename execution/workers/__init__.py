@@ -1,5 +1,5 @@
-"""Persistent workers, in Bazel's protocol.
+"""Persistent workers, in Bazel's protocol. docs/workers.md is the manual.
 
-A run's `worker` strategy hands each spawn to the host, as a `job`. There `jobs` does it. The host
-owns the pool, and each worker's process and views.
+The `worker` strategy sends each spawn to the host process. There `handler` leases an `instance`
+from the `pool`, shows it the spawn's view, and asks it through its `pipes`.
 """

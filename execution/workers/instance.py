@@ -74,7 +74,7 @@ class WorkerInstance:
     @property
     def usable(self) -> bool:
         pipes = self._pipes
-        # Asked in this order, a pipes that is stopped only to be replaced never counts.
+        # Asked in this order, a process that is stopped only to be replaced never counts.
         failed = pipes is not None and not pipes.usable and pipes is self._pipes
         return not self.spoiled and not failed
 

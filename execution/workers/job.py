@@ -1,4 +1,4 @@
-"""What a run and the host say to each other about one spawn.
+"""What a run and the host process say to each other about one spawn.
 
 run:  Job       host: Lacking
 run:  Supplied  host: Answered, once the worker is done, and while its view holds the outputs
@@ -16,7 +16,7 @@ from spawnfs.staging.outputs.collect import Collected
 
 
 class WorkerKey(Struct, kw_only=True):
-    """How to start a worker. Spawns with equal recipes share workers: this is the worker key."""
+    """How to start a worker. Spawns with equal keys share workers."""
 
     mnemonic: str
     argv: list[str]

@@ -1,4 +1,4 @@
-"""The host's side of a job: from its message, through a worker, to its outputs."""
+"""The host process's side of a spawn: from its message, through a worker, to its outputs."""
 
 import contextlib
 import os
@@ -37,7 +37,7 @@ _RESTING_SECONDS = 10
 
 
 class Jobs:
-    """All that the host keeps for workers. Threads share one."""
+    """All that the host process keeps for workers. Threads share one."""
 
     def __init__(self, home: Home) -> None:
         daemon = ClientPool(home, companion=True)

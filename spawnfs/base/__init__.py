@@ -1,1 +1,4 @@
-"""What every layer needs, and none owns: errors, limits, the home, services, and codecs."""
+"""What every layer needs, and none owns: errors, limits, paths, the home, waiting and codecs.
+
+Nothing here knows of views or spawns.
+"""

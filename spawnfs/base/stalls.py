@@ -1,7 +1,7 @@
 """Bounding waits that have no deadline of their own: on a disk, or on a process that is stopped.
 
 No timeout can be put on `read` or `stat`. So such work runs on a thread that can be left behind,
-while another thread spends its `StallTimer`. Only time in which this process does nothing is spent,
+while another thread ticks its `StallTimer`. Only time in which this process does nothing counts,
 so staging a million links is no wait, however short the spawn's timeout.
 """
 
@@ -38,13 +38,13 @@ class StallTimer:
         self.excuses = 0
 
     def adopt(self) -> None:
-        """Makes this the patience of the calling thread."""
+        """Makes this the timer of the calling thread."""
         _current.set(self)
 
     def renew(self) -> None:
         self._spent = 0
 
-    def spend(self, *, cancelled: bool = False) -> None:
+    def tick(self, *, cancelled: bool = False) -> None:
         """Call at least once a tick. Raises StalledError once it has run out."""
         if cancelled and not self._hurried:  # The work has only to clean up.
             self._hurried, self._spent = True, 0
@@ -57,18 +57,16 @@ class StallTimer:
             raise StalledError(f"gave up after waiting {limit:.0f} s for {self.awaited}")
 
 
-_current: contextvars.ContextVar[StallTimer | None] = contextvars.ContextVar(
-    "patience", default=None
-)
+_current: contextvars.ContextVar[StallTimer | None] = contextvars.ContextVar("timer", default=None)
 
 
 def current() -> StallTimer:
-    """That of the calling thread. If nobody watches this thread, one that is never spent."""
+    """That of the calling thread. If nobody watches this thread, one that never runs out."""
     return _current.get() or StallTimer()
 
 
 class awaiting:
-    """One exchange with another process, which gets all the patience, and `extra` seconds more."""
+    """One exchange with another process, which gets the whole timeout, and `extra` seconds more."""
 
     def __init__(self, whom: str, extra: float = 0) -> None:
         self._timer = timer = current()
@@ -100,7 +98,7 @@ class BackgroundCall(Generic[_T]):
     def __init__(
         self, work: Callable[[], _T], timer: StallTimer, ended: threading.Event | None = None
     ) -> None:
-        """`ended` is set at the end. Several errands may share one."""
+        """`ended` is set at the end. Several calls may share one."""
         self.timer = timer
         self._ended = ended or threading.Event()
         self._results: list[_T] = []
@@ -121,7 +119,7 @@ class BackgroundCall(Generic[_T]):
     def result(self, cancelled: Callable[[], bool] = lambda: False) -> _T:
         """Or StalledError. Unlike a wait on a disk, this one ends at any signal."""
         while not (self.is_done() or self._ended.wait(TICK_SECONDS)):
-            self.timer.spend(cancelled=cancelled())
+            self.timer.tick(cancelled=cancelled())
         if self._errors:
             raise self._errors[0]
         return self._results[0]

@@ -1,4 +1,4 @@
-"""The `spawnfs` command."""
+"""The `spawnfs` command: a module for each subcommand, which `group` lists. Start at `entry`."""
 
 from spawnfs.base.interrupts import die_at_interrupt
 

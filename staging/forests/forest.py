@@ -51,7 +51,7 @@ class PhysicalStager(Stager):
         return summarise
 
     def identify_inputs(self, collector: Collector, listing: Listing) -> None:
-        """Shows `collector` how to know this stager's stand-in for an input, among the outputs."""
+        """Tells `collector` how to know an input that became an output, as by `mv in out`."""
 
     def view(self, layout: Layout, kept: str | None = None) -> "Forest":
         return Forest(self, layout, kept)

@@ -79,10 +79,8 @@ def with_links_rerouted(
     below: dict[str, Listing],
 ) -> Listing:  # fmt: skip
     """Where the view covers a source, a link to the source's own path would lead to itself."""
-    listing, covered = (
-        summarise(prefix, found, below),
-        tuple(f"{p.host_path}/" for p in layout.exposure.places),
-    )
+    listing = summarise(prefix, found, below)
+    covered = tuple(f"{p.host_path}/" for p in layout.exposure.places)
     entries = listing.directories[prefix]
     for name, entry in entries.items():
         if type(entry) is str and entry.startswith(covered):

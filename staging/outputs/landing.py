@@ -259,7 +259,7 @@ class InPlaceLanding(Landing):
 
 
 def _missing_parents(new: str, path: str) -> list[tuple[str, str]]:
-    """Those of `path`, each after the one that the command had in its place."""
+    """The directories that `path` lacks, each paired with its like above `new`, in the view."""
     found = []
     while not status_of(path := os.path.dirname(path)):
         found.append((new := os.path.dirname(new), path))
@@ -267,7 +267,7 @@ def _missing_parents(new: str, path: str) -> list[tuple[str, str]]:
 
 
 def _stamps(top: str) -> dict[str, Stamp]:
-    """Of the files, whose loss would matter. A link at the top stands for what it leads to."""
+    """Of each file and link at or below `top`. If `top` is itself a link, it is followed."""
     found = {}
     for path, status in below(os.path.realpath(top)):
         if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):

@@ -33,7 +33,7 @@ class Foreign(NamedTuple):
 
     path: str
     is_leaf: bool
-    """False for a directory that could be listed. By itself, that is not worth keeping."""
+    """False for a directory that could be listed. Only the files in it are worth keeping."""
 
 
 class Ledger:

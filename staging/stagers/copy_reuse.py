@@ -58,7 +58,7 @@ class _KeptCopies(KeptTree):
         self._stamps: dict[str, dict[str, Stamp]] = {}
         """Of each copy that may be shown again, by prefix and name."""
         self._young: list[tuple[str, str]] = []
-        """Those so new when their command began that a write may have left the stamp as it was."""
+        """Copies made in the clock tick in which their command began. A write may not show."""
         self._with_spent: set[str] = set()
         self._watch = FileWatch()
         self._spawns = 0
@@ -97,7 +97,7 @@ class _KeptCopies(KeptTree):
         ]
 
     def _watch_copies(self, new: Iterable[tuple[str, str]]) -> None:
-        """From the second spawn of a run, as it costs more than one look at each copy does."""
+        """Only from a run's second spawn: a watch costs more than one `stat` of each copy."""
         self._spawns += 1
         if self._spawns > 1 and not self._watch.is_set:
             new = (

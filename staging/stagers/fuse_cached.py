@@ -17,8 +17,8 @@ class _OverlayView(VirtualView):
 
 
 def _lacks_user_attributes(directory: str) -> bool:
-    """A trial command would not show it. The overlay mounts all the same, and fails only when a
-    command renames a directory, with EXDEV."""
+    """Without `user.*` attributes an overlay mounts, and a trial command passes. Only a command
+    that renames a directory fails, with EXDEV."""
     if sys.platform == "linux":
         try:
             # There is none to replace, so this writes nothing, and needs no room.

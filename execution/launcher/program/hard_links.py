@@ -6,16 +6,11 @@ takes them for two files, and empties both. No mount option prevents that. So be
 made, the name `f` is given to the copy afresh, and shows its number too.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 
 from spawnfs.execution.launcher.program import seccomp
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from spawnfs.execution.launcher.program.held_calls import HeldCall
+from spawnfs.execution.launcher.program.held_calls import HeldCall
 
 
 def prepare(call: HeldCall) -> None:

@@ -10,11 +10,8 @@ from __future__ import annotations
 import os
 import sys
 
+from spawnfs.execution.launcher import protocol
 from spawnfs.execution.launcher.program import kernel, mounting
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from spawnfs.execution.launcher.protocol import Mount
 
 
 class Watch:
@@ -58,13 +55,13 @@ class KeptMounts:
     def __init__(self, sources: int, by_number: int) -> None:
         self._sources = sources
         self._by_number = by_number
-        self._groups: dict[str, tuple[list[Mount], Watch]] = {}
-        self._asked: tuple[list[Mount], dict[str, list[Mount]]] = ([], {})
+        self._groups: dict[str, tuple[list[protocol.Mount], Watch]] = {}
+        self._asked: tuple[list[protocol.Mount], dict[str, list[protocol.Mount]]] = ([], {})
         self._views: list[str] = []
         """Where the view is mounted, whole or in part."""
         self._devices = Watch(["/dev"], [])
 
-    def arrange(self, mounts: list[Mount], view_from: int) -> None:
+    def arrange(self, mounts: list[protocol.Mount], view_from: int) -> None:
         """Raises StepError or OSError, after which the sandbox is of no more use."""
         others, view = mounts[:view_from], mounts[view_from:]
         self._views = [view[0][1], *(target for kind, target, _ in view if kind == "rebind")]
@@ -96,7 +93,7 @@ class KeptMounts:
     def _remove(self, top: str) -> bool:
         return self._groups.pop(top)[0][0][0] == "directory" or kernel.detach(os.fsencode(top))
 
-    def _watch(self, group: list[Mount]) -> Watch:
+    def _watch(self, group: list[protocol.Mount]) -> Watch:
         """Over each tmpfs, and each directory that was made in one on the way to another mount."""
         kinds = {target: kind for kind, target, _ in group if kind != "directory"}
         writable = {target for target, kind in kinds.items() if kind in ("tmpfs", "devpts")}
@@ -113,8 +110,8 @@ def _is_within(path: str, directory: str) -> bool:
     return f"{path}/".startswith(f"{directory}/")
 
 
-def _grouped(mounts: list[Mount]) -> dict[str, list[Mount]]:
-    groups: dict[str, list[Mount]] = {}
+def _grouped(mounts: list[protocol.Mount]) -> dict[str, list[protocol.Mount]]:
+    groups: dict[str, list[protocol.Mount]] = {}
     for mount in mounts:
         top = next((each for each in groups if _is_within(mount[1], each)), mount[1])
         groups.setdefault(top, []).append(mount)

@@ -8,11 +8,8 @@ import stat
 import sys
 
 from spawnfs.base.python import original_environment, restore_signals
+from spawnfs.execution.launcher import protocol
 from spawnfs.execution.launcher.program import kernel, seccomp
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from spawnfs.execution.launcher.protocol import Rules
 
 EXECUTE, WRITE, READ, LIST, MOVE, TRUNCATE, CONNECT = 1, 2, 4, 8, 1 << 13, 1 << 14, 1 << 16
 MAKE_AND_REMOVE = 0x1FF0
@@ -39,7 +36,7 @@ def _allow(ruleset: int, descriptor: int, rights: int) -> None:
         kernel.call(_ADD, ruleset, _BENEATH, _words(rights) + bytes(kernel.Int(descriptor)), 0)
 
 
-def restrict(rules: Rules, streams: list[int]) -> None:
+def restrict(rules: protocol.Rules, streams: list[int]) -> None:
     """This thread, and all that it starts."""
     *limited, allowed = rules
     ruleset = kernel.call(_CREATE, _words(*limited), 24, 0)

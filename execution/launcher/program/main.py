@@ -37,7 +37,7 @@ class Launcher:
         os.dup2(1, 0)
         self._namespaces: Namespaces | None = None
         self._listener, self._kinds = -1, 0
-        """For a filter that this process is under itself, and so every command."""
+        """Of the seccomp filter that this process is under, and that each command inherits."""
         # The client decides what Ctrl-C means, and its end is seen on the socket.
         for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
@@ -50,7 +50,7 @@ class Launcher:
             kernel.control(kernel.ADOPT_ORPHANS, 1)
 
     def serve(self) -> None:
-        while self._is_of_use():
+        while self._mounts_are_current():
             message, descriptors = self._receive()
             if message is None:
                 return
@@ -60,7 +60,7 @@ class Launcher:
                 break
         self._send("retired")
 
-    def _is_of_use(self) -> bool:
+    def _mounts_are_current(self) -> bool:
         """Waits for the client, unless the host's mounts change first.
 
         This launcher's copy would then hold on to what was unmounted, and lack what is new.
@@ -119,7 +119,7 @@ class Launcher:
         return not namespaces or (as_new and not spent and namespaces.recover(run["mounts"]))
 
     def _stand(self, bubblewrap: list[str], network: bool, hermetic: bool) -> tuple[object, ...]:
-        """Why it failed, if it did."""
+        """Enters the namespaces. Returns the "failed" message for the client, or () if it could."""
         self._namespaces = (
             StandingSandbox(bubblewrap, network, hermetic) if bubblewrap else Namespaces()
         )

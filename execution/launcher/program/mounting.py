@@ -1,16 +1,13 @@
-"""Making the mounts that a command has to itself."""
+"""Making the mounts that a command has to itself, such as its overlay and its /tmp."""
 
 from __future__ import annotations
 
 import os
 import stat
 
+from spawnfs.execution.launcher import protocol
 from spawnfs.execution.launcher.program import kernel
 from spawnfs.execution.launcher.protocol import StepError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from spawnfs.execution.launcher.protocol import Kind, Mount
 
 _WORK = f"work-{os.urandom(8).hex()}"
 _PLAIN = kernel.NO_SETUID | kernel.NO_DEVICES
@@ -26,7 +23,7 @@ _LAYERS = "lowerdir={},upperdir={},workdir={},userxattr,volatile"
 _OVERLAYS = {"overlay": f"{_LAYERS},xino=on", "audited-overlay": f"{_LAYERS},xino=off"}
 
 
-def mount_all(mounts: list[Mount], by_number: int) -> None:
+def mount_all(mounts: list[protocol.Mount], by_number: int) -> None:
     """Relative sources start at the current directory. `by_number` is /proc/self/fd.
 
     All sources are opened first, since one mount may cover the source of the next. Naming them by
@@ -60,7 +57,7 @@ def mount_all(mounts: list[Mount], by_number: int) -> None:
                 os.close(descriptor)
 
 
-def clear_up(mounts: list[Mount]) -> None:
+def clear_up(mounts: list[protocol.Mount]) -> None:
     """Empties the overlay's work directory, which `volatile` has marked as spent."""
     for work in [f"{paths[-1]}/{_WORK}/work" for kind, _, paths in mounts if kind in _OVERLAYS]:
         if os.path.exists(f"{work}/incompat/volatile/dirty"):
@@ -69,7 +66,7 @@ def clear_up(mounts: list[Mount]) -> None:
                 os.rmdir(work + directory)
 
 
-def _mount(kind: Kind, target: str, sources: list[int]) -> None:
+def _mount(kind: protocol.Kind, target: str, sources: list[int]) -> None:
     if not os.path.exists(target):
         if kind == "bind" and not stat.S_ISDIR(os.fstat(sources[0]).st_mode):
             os.makedirs(os.path.dirname(target), exist_ok=True)

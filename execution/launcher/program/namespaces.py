@@ -7,14 +7,11 @@ import errno
 import os
 import select
 
+from spawnfs.execution.launcher import protocol
 from spawnfs.execution.launcher.program import kernel, mounting, outer_processes
 from spawnfs.execution.launcher.program.bubblewrap import adopt_users, build
 from spawnfs.execution.launcher.program.kept_mounts import KeptMounts
 from spawnfs.execution.launcher.protocol import MOUNT_SOURCES, StepError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from spawnfs.execution.launcher.protocol import Mount, Run
 
 # Root keeps its power over files, users and its own processes, but none over mounts: CHOWN,
 # DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and SETFCAP. Other users lose all at `exec`.
@@ -33,7 +30,7 @@ class Namespaces:
         self.forks = 0
 
     def enter(self) -> None:
-        """This may go on in a new process."""
+        """It may fork, and then returns only in the child."""
         try:
             self.forks += os.geteuid() == 0 and outer_processes.follow_unmounts()
             self._enter()
@@ -71,7 +68,7 @@ class Namespaces:
         """Gets ready for a command. Root's may mount things, so each gets a copy of the mounts."""
         kernel.unshare(kernel.MOUNTS)
 
-    def mount_for(self, run: Run) -> None:
+    def mount_for(self, run: protocol.Run) -> None:
         mounting.mount_all(run["mounts"], self._by_number)
 
     def clear(self) -> bool:
@@ -79,7 +76,7 @@ class Namespaces:
         kernel.join(self._base)
         return True
 
-    def recover(self, mounts: list[Mount]) -> bool:
+    def recover(self, mounts: list[protocol.Mount]) -> bool:
         """After `clear`, gets ready for the next command, if it can."""
         try:
             os.fchdir(self._sources)
@@ -133,7 +130,7 @@ class StandingSandbox(Namespaces):
         self._mounts = KeptMounts(self._sources, _open_by_number())
 
     def _settings_now(self) -> set[object]:
-        """With the serial number of each key, as a user's keyrings belong to the namespace."""
+        """What a command could change in the launcher: its limits, and its user's keys."""
         keys = [line[:8] for each in self._keys for line in kernel.contents(each).splitlines()]
         return {*((each, os.pread(each, 1 << 16, 0)) for each in self._exposed), *keys}
 
@@ -146,14 +143,14 @@ class StandingSandbox(Namespaces):
             kernel.raise_loopback(any_socket.fileno())
             any_socket.close()
 
-    def mount_for(self, run: Run) -> None:
+    def mount_for(self, run: protocol.Run) -> None:
         self._mounts.arrange(run["mounts"], run["view_from"])
         if self._unsealed:  # Only now does the root have all its mount points.
             mounting.seal("/")
             self._unsealed = False
 
     def clear(self) -> bool:
-        """That a command changes /dev or the launcher is too rare to be worth undoing."""
+        """False if the command changed /dev or the launcher, which is too rare to undo."""
         return self._mounts.clear() and self._settings_now() <= self._settings
 
 

@@ -1,10 +1,10 @@
-"""The launcher's own parents, which stay outside the namespaces that it goes on into.
+"""The processes that a launcher leaves behind when it forks to enter a namespace.
 
 A mount namespace starts as a copy of the host's mounts, and each copy keeps its filesystem alive:
 a FUSE server does not end, and a loop device stays busy. Where the host's mounts are shared, as
 under systemd, an unmount reaches the copies by itself. Elsewhere nobody in a user namespace may
-remove one, since it could be hiding something. So root leaves a keeper in a namespace in between,
-which repeats the host's unmounts there, from where they do spread.
+remove one, since it could be hiding something. So root leaves one in a namespace in between.
+It repeats the host's unmounts there, from where they do spread.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
@@ -18,7 +18,7 @@ _DESCRIPTORS = 64
 
 
 def follow_unmounts() -> bool:
-    """Whether this process is now a keeper's child. Only root can make one."""
+    """Forks, leaving a parent that repeats unmounts. False if it may not: only root may."""
     table = os.open(MOUNT_TABLE, os.O_RDONLY)
     try:
         kernel.unshare(kernel.MOUNTS)
@@ -39,12 +39,12 @@ def go_on_as_child(host_table: int | None = None) -> None:
         kernel.control(kernel.DIE_WITH_PARENT, signal.SIGKILL)
         return
     try:
-        _keep(child, [] if host_table is None else [host_table])
+        _outlive(child, [] if host_table is None else [host_table])
     finally:
         os._exit(0)
 
 
-def _keep(child: int, tables: list[int]) -> None:
+def _outlive(child: int, tables: list[int]) -> None:
     # The client must see the end of the socket, and of the pipes, when the child closes them.
     os.closerange(3, min(tables, default=_DESCRIPTORS))
     os.closerange(max(tables, default=_DESCRIPTORS) + 1, _DESCRIPTORS)

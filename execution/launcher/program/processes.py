@@ -9,12 +9,9 @@ import select
 import stat
 import sys
 
+from spawnfs.execution.launcher import protocol
 from spawnfs.execution.launcher.program import kernel, posix_spawn
 from spawnfs.execution.launcher.protocol import StepError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from spawnfs.execution.launcher.protocol import Run
 
 EVERYONE = -1
 """To `kill`. Use it only as the first process of a namespace."""
@@ -41,7 +38,7 @@ class Children:
         return ready + changed
 
 
-def start(run: Run, descriptors: list[int]) -> int:
+def start(run: protocol.Run, descriptors: list[int]) -> int:
     """Starts the command as `execvp` would, but with the command's own PATH."""
     argv, env, wrapper = run["argv"], run["env"], run["wrapper"]
     for descriptor in descriptors:

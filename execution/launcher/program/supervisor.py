@@ -6,19 +6,16 @@ import errno
 import os
 import stat
 
+from spawnfs.execution.launcher import protocol
 from spawnfs.execution.launcher.program import hard_links, held_calls, seccomp
 from spawnfs.execution.launcher.program.held_calls import CHANGES, LINKS, OPENS, HeldCall
 from spawnfs.execution.launcher.program.landlock import WRITE
 from spawnfs.execution.launcher.protocol import LISTED, OVERWRITTEN, READ, WRITTEN
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from spawnfs.execution.launcher.protocol import Run
-
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ESRCH)
 
 
-def kinds_for(run: Run) -> int:
+def kinds_for(run: protocol.Run) -> int:
     """Of the calls that must be held up."""
     return LINKS * run["relinks"] | CHANGES * run["guarded"] | OPENS * bool(run["traced"])
 
@@ -26,7 +23,7 @@ def kinds_for(run: Run) -> int:
 class Supervisor:
     """For one command."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: protocol.Run) -> None:
         self._run = run
         self._tables: dict[int, dict[int, tuple[int, str]]] = {}
         self.opened: dict[str, int] = {}
@@ -49,9 +46,13 @@ class Supervisor:
             elif not self._may_change(*call.find()):
                 refusal = errno.EACCES
         except OSError as error:
-            # The call meets most errors for itself. After any other, its result is in doubt.
-            in_doubt = {CHANGES: error.errno not in _NOT_THERE, LINKS: error.errno == errno.ENOSPC}
-            refusal = error.errno or errno.EIO if in_doubt.get(kind) else 0
+            # A call may go on to meet an error such as ENOENT by itself. A chmod that we could
+            # not check, or a link that we had no room to prepare, must not.
+            is_refused = {
+                CHANGES: error.errno not in _NOT_THERE,
+                LINKS: error.errno == errno.ENOSPC,
+            }
+            refusal = error.errno or errno.EIO if is_refused.get(kind) else 0
         seccomp.answer(listener, key, refusal)
 
     def _may_change(self, path: str, status: os.stat_result) -> bool:

@@ -1,0 +1,1 @@
+"""The Remote Execution API's vocabulary, for both of its ends and the daemon. No I/O here."""

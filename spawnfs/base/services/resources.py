@@ -1,7 +1,7 @@
 """Freeing a service from the limits of whichever client happened to start it.
 
-It sheds what a process may. What only a new process can be rid of, such as a hard limit, it reports
-as its *room*, and a client with more room replaces it when it is idle.
+It resets what a process may, such as a soft `ulimit`. It reports the rest, such as a hard limit,
+and a client that is less limited replaces it when it is idle.
 """
 
 import contextlib

@@ -18,7 +18,7 @@ from spawnfs.base.polling import wait_for
 from spawnfs.base.python import python_command
 from spawnfs.base.services.resources import reset_process, service_environment
 
-_PATIENCE = 60
+_WAIT_SECONDS = 60
 _START_SECONDS = 10
 _LOG_BYTES = 1 << 20
 _LONGEST_ADDRESS = 100
@@ -123,7 +123,7 @@ class Service:
                 start_new_session=True,
             ) as starter:
                 # Standard output closes once the service listens, or when it dies.
-                if not wait_for(starter.stdout, seconds=_PATIENCE):
+                if not wait_for(starter.stdout, seconds=_WAIT_SECONDS):
                     starter.kill()
             connection = self.connect()
             if connection is None:
@@ -140,7 +140,7 @@ class Service:
         self.home.create()
         # Never closed: the lock ends with the process, however that ends.
         lock = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o600)
-        if not _lock_within(lock, _PATIENCE / 2):
+        if not _lock_within(lock, _WAIT_SECONDS / 2):
             sys.exit(f"another {self.name} holds {self._lock_path} and does not answer")
         self._start_log()
         self.withdraw()
@@ -155,7 +155,7 @@ class Service:
 
     def wait_until_gone(self) -> None:
         with contextlib.suppress(FileNotFoundError), open(self._lock_path, "rb") as lock:
-            if not _lock_within(lock.fileno(), _PATIENCE):
+            if not _lock_within(lock.fileno(), _WAIT_SECONDS):
                 raise SpawnfsError(f"the {self.name} did not stop; see {self.log_path}")
 
     def _start_log(self) -> None:

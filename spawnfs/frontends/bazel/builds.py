@@ -1,4 +1,4 @@
-"""The host process's side of `spawnfs bazel`: one endpoint, with an instance name for each build."""
+"""`spawnfs bazel` in the host process: one endpoint, with an instance name for each build."""
 
 import contextlib
 import functools

@@ -1,4 +1,4 @@
-"""What `spawnfs bazel` and the host say to each other."""
+"""What `spawnfs bazel` and the host process say to each other."""
 
 from spawnfs.execution.host_process.messages import HostMessage
 

@@ -61,7 +61,7 @@ class BlobSource(Protocol):
 
     @property
     def socket_path(self) -> str | None:
-        """That of a server which writes files for whoever asks, so the action must not reach it."""
+        """The server's. It writes files for whoever asks, so the action must not reach it."""
 
     def read(self, digest: Digest) -> bytes: ...
     def missing(self, digests: Collection[Digest]) -> Collection[Digest]: ...

@@ -13,10 +13,8 @@ def all_missing(
     read: Callable[[Digest], bytes],
 ) -> set[Digest]:
     """What lies below a missing directory cannot be known, until that has been sent."""
-    level, files = (
-        {checked_digest(action.input_root_digest)},
-        {checked_digest(action.command_digest)},
-    )
+    level = {checked_digest(action.input_root_digest)}
+    files = {checked_digest(action.command_digest)}
     lacking, seen = set[Digest](), set[Digest]()
     while level:
         seen |= level

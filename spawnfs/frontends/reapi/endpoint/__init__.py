@@ -1,7 +1,5 @@
-"""The embedded endpoint: a Remote Execution server for one machine, that runs actions itself.
+"""Our own Remote Execution server for one machine, behind `spawnfs serve` and `spawnfs bazel`.
 
-server      gRPC: methods, threads and limits
-transfers   the calls that move blobs
-execution   the calls that run actions, through `queue`, and cache their `results`
-contents    every blob that is here: in the bounded `store`, or in a `workspace`
+`server` routes each call to `transfers` or `execution`. `contents` has every blob that is here: in
+the bounded `store`, or where it lies in a `workspace`.
 """

@@ -24,7 +24,7 @@ _LONG_LIST = 1000
 
 
 class _Generation:
-    """Parsed trees name each blob's path, here and in the daemon. They last until a blob moves."""
+    """Where each workspace's blob lies, and the trees parsed with that. An edit ends it."""
 
     def __init__(self, store: DiskStore, places: dict[str, str]) -> None:
         self.places: dict[str, str] = {}
@@ -48,7 +48,7 @@ class Contents:
         self._off_limits = frozenset([cache, *off_limits])
         self.store = DiskStore(cache, limit, self._digests, log)
         self._generations = [_Generation(self.store, {})]
-        """The last is the present one. An action may be on its way to the daemon with the other."""
+        """The current one, last, and the one before: an action may still name its places file."""
         self._lock = threading.Lock()
         # Two threads that both make many short system calls spend longer in handing the GIL to and
         # fro than in their work. Taken before any other lock but a tree's.

@@ -13,8 +13,8 @@ from spawnfs.base.reapi.digests import checked_digest, digest_of
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 
 
-def empty_directories_in(result: pb.ActionResult, contents: Contents) -> list[tuple[str, str]]:
-    """Each with the path of its output. `result` must be one that this endpoint has made."""
+def find(result: pb.ActionResult, contents: Contents) -> list[tuple[str, str]]:
+    """Such as `("bazel-out/tree", "a/b")`. `result` must be one that this endpoint has made."""
     found = []
     for output in result.output_directories:
         tree = parse(pb.Tree, contents.read(checked_digest(output.tree_digest)))
@@ -30,7 +30,7 @@ def empty_directories_in(result: pb.ActionResult, contents: Contents) -> list[tu
     return found
 
 
-def make_in_execroot(empty: list[tuple[str, str]], output_base: str) -> None:
+def make(empty: list[tuple[str, str]], output_base: str) -> None:
     """Only inside an output that Bazel has prepared, as it does before it asks for the action."""
     for execroot in glob.glob(f"{glob.escape(output_base)}/execroot/*/bazel-out"):
         for output, path in empty:

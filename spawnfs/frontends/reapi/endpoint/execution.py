@@ -15,11 +15,8 @@ from spawnfs.base.reapi.messages import SHA256, Code, StatusError, seconds_of, t
 from spawnfs.execution.pipeline import InputFaultError
 from spawnfs.execution.remote.blobs import Blobs
 from spawnfs.frontends.reapi.action import ActionSettings, run_action, status_of, timed_out
+from spawnfs.frontends.reapi.endpoint import empty_directories
 from spawnfs.frontends.reapi.endpoint.contents import Contents
-from spawnfs.frontends.reapi.endpoint.empty_directories import (
-    empty_directories_in,
-    make_in_execroot,
-)
 from spawnfs.frontends.reapi.endpoint.instance import CallContext, Instance, Instances
 from spawnfs.frontends.reapi.endpoint.queue import Queue, QueuedAction
 from spawnfs.frontends.reapi.endpoint.results import Results
@@ -151,9 +148,9 @@ class ExecutionService:
         result.execution_metadata.queued.CopyFrom(time_field(operation.queued))
         if ours.status == "ok" and instance.caches_results and not action.do_not_cache:
             self._results.put(name, operation.action, result.SerializeToString())
-        empty = empty_directories_in(result, self._contents) if instance.stands_in else []
+        empty = empty_directories.find(result, self._contents) if instance.stands_in else []
         if empty and (output_base := instance.workspaces[0].output_base(invocation)):
-            make_in_execroot(empty, output_base)
+            empty_directories.make(empty, output_base)
         if len(ours.stdout) + len(ours.stderr) <= _INLINE_BYTES:
             result.stdout_raw, result.stderr_raw = ours.stdout, ours.stderr
         response = pb.ExecuteResponse(result=result)

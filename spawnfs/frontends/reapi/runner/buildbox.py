@@ -125,7 +125,7 @@ def serving(
         private = stack.enter_context(contextlib.closing(Area(home)))
         host_path = f"{private.path}/host.sock"
         sandboxes = stack.enter_context(contextlib.closing(ActionSandboxes(options, warn)))
-        handler = RunnerHandler(sandboxes, front=str(address.where))
+        handler = RunnerHandler(sandboxes, proxy_socket=str(address.where))
         stack.callback(handler.close)
         stack.enter_context(host_server(listen_at(host_path), {RunAction: handler.do}))
         sandbox, behind = sandboxes.get(), stack.enter_context(private_address(home))

@@ -1,7 +1,7 @@
 """`spawnfs-runner`: what a BuildBox engine or worker starts for each action.
 
 Importing gRPC and probing a sandbox take far longer than most actions, so this only hands its
-arguments to the warm host, and waits. `spawnfs serve` starts it with `python -I -S`, and gives it
+arguments to the host process, and waits. `spawnfs serve` starts it with `python -I -S` and
 `--host=SOCKET`. Whatever ends it closes the connection, which cancels the action.
 """
 

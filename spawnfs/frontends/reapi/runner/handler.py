@@ -25,11 +25,11 @@ _ACTION_BYTES = 1 << 20
 
 
 class RunnerHandler:
-    """Threads share one. `front` is the socket of a proxy before the runners' engine."""
+    """Threads share one. `proxy_socket` is where clients reach the engine, if through a proxy."""
 
-    def __init__(self, sandboxes: ActionSandboxes, front: str | None = None) -> None:
+    def __init__(self, sandboxes: ActionSandboxes, proxy_socket: str | None = None) -> None:
         self._sandboxes = sandboxes
-        self._front = front
+        self._proxy_socket = proxy_socket
         self._channels: dict[Endpoint, Channel] = {}
         self._stores: dict[object, RunnerStore] = {}
         self._resources = contextlib.ExitStack()
@@ -86,7 +86,7 @@ class RunnerHandler:
         def work() -> tuple[pb.ActionResult, Result]:
             with store.in_use():
                 return run_action(
-                    sandbox, RunnerBlobs(store, transfer, self._front), action, settings
+                    sandbox, RunnerBlobs(store, transfer, self._proxy_socket), action, settings
                 )
 
         limit = stalls.StallTimer(seconds_of(action.timeout))

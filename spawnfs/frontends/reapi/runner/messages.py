@@ -1,4 +1,4 @@
-"""What a runner and the host say to each other. `runner.py` spells these out without msgspec."""
+"""What a runner and its handler say to each other. `command` spells these out without msgspec."""
 
 from spawnfs.execution.host_process.messages import HostMessage
 

@@ -113,11 +113,11 @@ class RunnerStore:
 class RunnerBlobs:
     """A store, as one action reaches it. This is a `BlobSource`."""
 
-    def __init__(self, store: RunnerStore, transfer: Transfer, front: str | None) -> None:
+    def __init__(self, store: RunnerStore, transfer: Transfer, proxy_socket: str | None) -> None:
         self._store = store
         self._transfer = transfer
         self.directory = store.directory
-        engine = front or transfer.caller.channel.endpoint.socket_path()
+        engine = proxy_socket or transfer.caller.channel.endpoint.socket_path()
         self.socket_path = engine and os.path.realpath(engine)
 
     def read(self, digest: Digest) -> bytes:
