@@ -1,28 +1,25 @@
 """Running one spawn on a server: describe it, look in the cache, upload, execute, download."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from spawnfs.base.errors import InputError, SpawnfsError, describe
 from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.digests import Digest, digest_field, digest_of
-from spawnfs.base.reapi.messages import Code, StatusError, lacks_blobs, seconds_of, time_field, utf8
-from spawnfs.base.umask import PLAIN_UMASK
+from spawnfs.base.reapi.messages import Code, StatusError, lacks_blobs, seconds_of, utf8
 from spawnfs.execution.attempt import Attempt
-from spawnfs.execution.backends.backend import environment
 from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.pipeline import Pipeline
-from spawnfs.execution.remote.blobs import Blobs, Transfer, get_capabilities
+from spawnfs.execution.remote.action import ActionWriter, is_uncachable
+from spawnfs.execution.remote.blobs import Transfer
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
 from spawnfs.execution.remote.download import download_outputs, download_streams, paths_of
 from spawnfs.execution.remote.dropped import dropped_in
 from spawnfs.execution.remote.execute import Execution, cached_result
-from spawnfs.execution.remote.merkle import InputTrees, Node
+from spawnfs.execution.remote.merkle import InputTrees
 from spawnfs.execution.remote.modes import Modes
 from spawnfs.execution.remote.uploads import Uploads
 from spawnfs.execution.runtime import Runtime
-from spawnfs.execution.spawns.spawn import CheckedSpawn
 from spawnfs.staging.area import Area
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.outputs.collect import Collected, Collector
@@ -30,8 +27,6 @@ from spawnfs.staging.outputs.dropped import Dropped
 from spawnfs.staging.outputs.landing import Landing
 from spawnfs.staging.seeds import restore_modes
 from spawnfs.staging.view import View
-
-_ENTER = 'cd "./$0" && unset OLDPWD && exec "$@"'
 
 
 def _pairs(settings: Sequence[str], option: str) -> tuple[tuple[str, str], ...]:
@@ -53,14 +48,6 @@ def _headers(given: Sequence[str]) -> tuple[tuple[str, str], ...]:
     return _pairs(settings, "remote_header")
 
 
-def _sorted_pairs(pairs: Mapping[str, str], what: str) -> list[pb.Pair]:
-    return [pb.Pair(name=utf8(n, what), value=utf8(v, what)) for n, v in sorted(pairs.items())]
-
-
-def _is_uncachable(spawn: CheckedSpawn) -> bool:
-    return "no-cache" in spawn.requirements or "no-remote-cache" in spawn.requirements
-
-
 class RemoteClient:
     """Threads share one."""
 
@@ -74,7 +61,7 @@ class RemoteClient:
         self._properties = dict(given)
         self.trees = InputTrees(self.area.off_limits)
         self.uploads = Uploads()
-        self._capabilities: pb.ServerCapabilities | None = None
+        self._writer: ActionWriter | None = None
         self._channel = Channel(
             Endpoint(
                 options.remote_executor or "",
@@ -98,80 +85,16 @@ class RemoteClient:
         details.update(cache_hit=False, attempts=caller.attempts)
         try:
             _OnTheServer(
-                attempt, self, caller, self._accept_cached and not _is_uncachable(spawn)
+                attempt, self, caller, self._accept_cached and not is_uncachable(spawn)
             ).run()
         except _CacheMissError:
             self.uploads.forget()
             _OnTheServer(attempt, self, caller, use_cache=False).run()
 
-    def connect(self, caller: Caller) -> Transfer:
-        if self._capabilities is None:
-            capabilities = get_capabilities(caller)
-            if not capabilities.execution_capabilities.exec_enabled:
-                raise SpawnfsError(f"{self._channel.endpoint.url} does not execute actions")
-            self._capabilities = capabilities
-        return Transfer(caller, self._capabilities)
-
-    def _platform(self, spawn: CheckedSpawn, umask: int, honoured: Sequence[str]) -> pb.Platform:
-        """A server may ignore a property that it does not know, so it must have named ours."""
-        properties = dict(self._properties)
-        if not self._policy.for_spawn(spawn.requirements).network:
-            if "network" not in honoured:
-                raise SpawnfsError(
-                    f"the spawn's network is blocked, and {self._channel.endpoint.url} does not "
-                    "say that it can do that; require 'no-remote' too, to run it on this machine"
-                )
-            properties["network"] = "off"
-        elif "requires-network" in spawn.requirements and "network" in honoured:
-            properties["network"] = "on"
-        if "umask" in honoured and umask != PLAIN_UMASK:
-            properties["umask"] = f"{umask:03o}"
-        return pb.Platform(properties=_sorted_pairs(properties, "the platform property"))
-
-    @property
-    def takes_modes(self) -> bool:
-        assert self._capabilities is not None
-        return "unix_mode" in self._capabilities.execution_capabilities.supported_node_properties
-
-    @property
-    def keeps_modes(self) -> bool:
-        """Whether a command's outputs get the modes that they would get here."""
-        assert self._capabilities is not None
-        return self.takes_modes and "umask" in self._capabilities.spawnfs_platform_properties
-
-    def describe(self, spawn: CheckedSpawn, root: Node, umask: int) -> tuple[Digest, Blobs]:
-        """The action's digest, and its two messages."""
-        env = environment(spawn.env, lambda: "/tmp")
-        # The API's own working directory would move the outputs' paths too, and may not leave it.
-        enter = ["/bin/sh", "-c", _ENTER, spawn.directory] if spawn.directory else []
-        command = pb.Command(
-            arguments=[utf8(argument, "the argument") for argument in (*enter, *spawn.argv)],
-            environment_variables=_sorted_pairs(env, "the environment's"),
-            output_node_properties=["unix_mode"] if self.takes_modes else [],
-        )
-        files = sorted(utf8(path, "the output") for path in spawn.files)
-        directories = sorted(utf8(path, "the output") for path in spawn.output_dirs)
-        assert self._capabilities is not None
-        version = self._capabilities.high_api_version
-        if (version.major, version.minor) >= (2, 1):
-            command.output_paths.extend(sorted(files + directories))
-        else:
-            command.output_files.extend(files)
-            command.output_directories.extend(directories)
-        action = pb.Action(
-            input_root_digest=digest_field(root.digest), do_not_cache=_is_uncachable(spawn)
-        )
-        # Even an empty field would change the digest, and with it what the cache holds.
-        platform = self._platform(spawn, umask, self._capabilities.spawnfs_platform_properties)
-        if platform.properties:
-            command.platform.CopyFrom(platform)
-            action.platform.CopyFrom(platform)
-        if spawn.timeout:
-            action.timeout.CopyFrom(time_field(spawn.timeout))
-        command_data = command.SerializeToString()
-        action.command_digest.CopyFrom(digest_field(digest_of(command_data)))
-        data = action.SerializeToString()
-        return digest_of(data), {digest_of(each): each for each in (data, command_data)}
+    def writer(self, caller: Caller) -> ActionWriter:
+        """The server is asked what it can do once, by the first spawn that reaches it."""
+        self._writer = self._writer or ActionWriter(caller, self._properties, self._policy)
+        return self._writer
 
 
 class _CacheMissError(Exception):
@@ -213,11 +136,12 @@ class _OnTheServer(Pipeline):
     def stage(self, held: contextlib.ExitStack) -> View:
         client, task = self._client, self.task
         self._landing = Landing(client.area.landings, task.execroot, task.layout)
-        self._transfer = client.connect(self._caller)
+        self._writer = writer = client.writer(self._caller)
+        self._transfer = Transfer(self._caller, writer.capabilities)
         self._root = client.trees.build(
-            task.layout, self.attempt.cancel, with_modes=client.takes_modes
+            task.layout, self.attempt.cancel, with_modes=writer.takes_modes
         )
-        self._action, self._messages = client.describe(task.spawn, self._root, task.layout.umask)
+        self._action, self._messages = writer.describe(task.spawn, self._root, task.layout.umask)
         self._cached = found = (
             cached_result(self._caller, self._action) if self._use_cache else None
         )
@@ -251,7 +175,7 @@ class _OnTheServer(Pipeline):
 
     def _fetch(self, to: str) -> Dropped:
         result = self.attempt.result
-        modes = Modes(self.task.layout.umask, self._client.keeps_modes, self._root.closed)
+        modes = Modes(self.task.layout.umask, self._writer.keeps_modes, self._root.closed)
         try:
             result.stdout, result.stderr = download_streams(self._transfer, self._result)
             download_outputs(self._transfer, self._result, self._declared, to, modes)
@@ -263,7 +187,7 @@ class _OnTheServer(Pipeline):
             raise _CacheMissError if self._cached and lacks_blobs(error) else error from None
 
     def deliver(self, collected: Collected) -> None:
-        edited = () if self._client.keeps_modes else self.task.layout.outputs.edited
+        edited = () if self._writer.keeps_modes else self.task.layout.outputs.edited
         for output in set(edited).intersection(collected.outputs):
             restore_modes(f"{self.task.execroot}/{output}", f"{collected.directory}/{output}")
         self.attempt.land(self._landing, collected)
