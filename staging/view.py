@@ -74,7 +74,7 @@ class View(abc.ABC):
         return ViewReport()
 
     def collect(self) -> Collected:
-        return self.collector().collect(self.layout.outputs, self.layout.output_dirs)
+        return self.collector().collect(self.layout.outputs.files, self.layout.outputs.trees)
 
     def dropped(self) -> Dropped:
         """Call after `check`."""
@@ -95,7 +95,7 @@ class View(abc.ABC):
             self.written,
             roots,
             doomed,
-            link_prefix=self.layout.link_prefix,
+            link_prefix=self.layout.exposure.link_prefix,
             is_upper=self.lower is not None,
         )
 
@@ -108,7 +108,7 @@ class View(abc.ABC):
 
     def _take_sandbox(self) -> None:
         mode = self.layout.mode_of("")
-        if self._kept or self.layout.guard or self.area.keep:
+        if self._kept or self.layout.exposure.host_is_writable or self.area.keep:
             self.sandbox = self._kept or self.new_directory()
             self.written = f"{self.sandbox}/execroot"
             if not self._kept:
@@ -121,12 +121,12 @@ class View(abc.ABC):
         self.root = self.written
 
     def _undo_umask(self, directory: str, mode: int) -> None:
-        """This process's is the area's, or the layout's if a session's program has changed it."""
+        """`mkdir` applied our umask: the area's, or the layout's if a session changed it since."""
         if mode & (self.area.umask | self.layout.umask):
             os.chmod(directory, mode)
 
     def _prepare_places(self) -> None:
-        """Those for outputs, and those that are read-only."""
+        """Makes the outputs' parents, copies the seeds in, and watches `read_only_dirs`."""
         self._watch = None
         if self.layout.read_only_dirs:
             from spawnfs.staging.read_only import require_directories
@@ -134,11 +134,11 @@ class View(abc.ABC):
             require_directories(self.layout, Resolver(self.area.off_limits))
         if self._kept:
             return
-        self._make_directories(self.layout.directories)
-        if self.layout.seeds:
+        self._make_directories(self.layout.outputs.directories)
+        if self.layout.inputs.seeds:
             from spawnfs.staging.seeds import copy_seeds
 
-            copy_seeds(self.layout.seeds, self.written, Resolver(self.area.off_limits))
+            copy_seeds(self.layout.inputs.seeds, self.written, Resolver(self.area.off_limits))
         if self.layout.read_only_dirs:
             self._watch = self._watch_writes()
 
@@ -157,7 +157,7 @@ class View(abc.ABC):
 
 
 class ChangingView(View):
-    """One that a worker can stay in. An overlay is none, since its layers must stand still."""
+    """A view whose inputs can change under a worker that stays in it. An overlay's cannot."""
 
     @abc.abstractmethod
     def show(self, layout: Layout) -> None:

@@ -1,4 +1,4 @@
-"""What a run and the host say to each other about one spawn.
+"""What a run and the host process say to each other about one spawn.
 
 run:  Job       host: Lacking
 run:  Supplied  host: Answered, once the worker is done, and while its view holds the outputs
@@ -11,11 +11,12 @@ from spawnfs.execution.attempt import Span
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.host_process.messages import HostMessage
 from spawnfs.execution.launcher.command import Exit
+from spawnfs.staging.layout import ViewOutputs
 from spawnfs.staging.outputs.collect import Collected
 
 
 class WorkerKey(Struct, kw_only=True):
-    """How to start a worker. Spawns with equal recipes share workers: this is the worker key."""
+    """How to start a worker. Spawns with equal keys share workers."""
 
     mnemonic: str
     argv: list[str]
@@ -50,11 +51,8 @@ class Job(HostMessage, kw_only=True):
     sets: tuple[str, ...]
     own: bytes
     seeds: bytes
-    outputs: list[str]
-    output_dirs: list[str]
-    directories: list[str]
+    outputs: ViewOutputs
     batch: str | None
-    guard: bool
     read_only_dirs: list[str]
 
 

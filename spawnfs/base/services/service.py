@@ -18,7 +18,7 @@ from spawnfs.base.polling import wait_for
 from spawnfs.base.python import python_command
 from spawnfs.base.services.resources import reset_process, service_environment
 
-_PATIENCE = 60
+_WAIT_SECONDS = 60
 _START_SECONDS = 10
 _LOG_BYTES = 1 << 20
 _LONGEST_ADDRESS = 100
@@ -58,18 +58,14 @@ def listen_at(path: str) -> socket.socket:
 
 
 class Service:
-    """`module` is run with the home's root as its first argument, and must call `listen`.
+    """`module` is run with the home's root as its first argument, and must call `listen`."""
 
-    Services of one name and different `version` run side by side, so an upgrade waits for nobody.
-    """
-
-    def __init__(self, home: Home, name: str, module: str, version: int = 1) -> None:
+    def __init__(self, home: Home, name: str, module: str) -> None:
         self.home = home
         self.name = name
         self._module = module
-        stem = name if version == 1 else f"{name}-{version}"
-        self.socket_path = home.path(f"{stem}.sock")
-        self._lock_path = home.path(f"{stem}.lock")
+        self.socket_path = home.path(f"{name}.sock")
+        self._lock_path = home.path(f"{name}.lock")
         self.log_path = home.path(f"{name}.log")
         self._errors_path = home.path(f"{name}.stderr")
         self._turn_path = home.path(f"{name}.starting")
@@ -127,7 +123,7 @@ class Service:
                 start_new_session=True,
             ) as starter:
                 # Standard output closes once the service listens, or when it dies.
-                if not wait_for(starter.stdout, seconds=_PATIENCE):
+                if not wait_for(starter.stdout, seconds=_WAIT_SECONDS):
                     starter.kill()
             connection = self.connect()
             if connection is None:
@@ -144,7 +140,7 @@ class Service:
         self.home.create()
         # Never closed: the lock ends with the process, however that ends.
         lock = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o600)
-        if not _lock_within(lock, _PATIENCE / 2):
+        if not _lock_within(lock, _WAIT_SECONDS / 2):
             sys.exit(f"another {self.name} holds {self._lock_path} and does not answer")
         self._start_log()
         self.withdraw()
@@ -159,7 +155,7 @@ class Service:
 
     def wait_until_gone(self) -> None:
         with contextlib.suppress(FileNotFoundError), open(self._lock_path, "rb") as lock:
-            if not _lock_within(lock.fileno(), _PATIENCE):
+            if not _lock_within(lock.fileno(), _WAIT_SECONDS):
                 raise SpawnfsError(f"the {self.name} did not stop; see {self.log_path}")
 
     def _start_log(self) -> None:

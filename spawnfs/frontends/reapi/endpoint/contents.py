@@ -8,9 +8,10 @@ from typing import BinaryIO
 
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError
-from spawnfs.base.reapi.messages import Code, StatusError, digest_of, missing_blobs
+from spawnfs.base.reapi.digests import Digest, blob_path, digest_of
+from spawnfs.base.reapi.messages import Code, StatusError, missing_blobs
 from spawnfs.daemon.blob_stores import place_records
-from spawnfs.daemon.merkle import Digest, MerkleTrees, blob_path
+from spawnfs.daemon.merkle import MerkleTrees
 from spawnfs.execution.remote.blobs import Blobs, corrupt
 from spawnfs.frontends.reapi.endpoint.store import DiskStore
 from spawnfs.frontends.reapi.endpoint.workspace import Workspace
@@ -23,7 +24,7 @@ _LONG_LIST = 1000
 
 
 class _Generation:
-    """Parsed trees name each blob's path, here and in the daemon. They last until a blob moves."""
+    """Where each workspace's blob lies, and the trees parsed with that. An edit ends it."""
 
     def __init__(self, store: DiskStore, places: dict[str, str]) -> None:
         self.places: dict[str, str] = {}
@@ -47,7 +48,7 @@ class Contents:
         self._off_limits = frozenset([cache, *off_limits])
         self.store = DiskStore(cache, limit, self._digests, log)
         self._generations = [_Generation(self.store, {})]
-        """The last is the present one. An action may be on its way to the daemon with the other."""
+        """The current one, last, and the one before: an action may still name its places file."""
         self._lock = threading.Lock()
         # Two threads that both make many short system calls spend longer in handing the GIL to and
         # fro than in their work. Taken before any other lock but a tree's.
