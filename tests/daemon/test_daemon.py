@@ -185,10 +185,8 @@ def test_it_stops_when_idle_but_not_while_it_has_a_view(alone):
 
 def test_a_second_daemon_leaves_a_live_mount_alone(alone):
     with spawnfs.view({"f": {"content": "x"}}, home=alone.home) as path:
-        script = (
-            "import sys; from spawnfs.daemon import __main__; from spawnfs.base import service; "
-        )
-        script += "service._PATIENCE = 0.2; __main__.main()"
+        script = "from spawnfs.daemon import __main__; from spawnfs.base.services import service; "
+        script += "service._WAIT_SECONDS = 0.2; __main__.main()"
         second = subprocess.run([sys.executable, "-c", script, alone.home], capture_output=True)
         assert b"another daemon holds" in second.stderr
         assert (path / "f").read_text() == "x"

@@ -6,7 +6,7 @@ import pytest
 
 from spawnfs.base.errors import InputError
 from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.messages import digest_of
+from spawnfs.base.reapi.digests import digest_of
 from spawnfs.daemon.merkle import MerkleTrees, blob_path
 from spawnfs.vfs.tree import Content, Hashed, Symlink
 from tests.support.reapi.trees import Blobs

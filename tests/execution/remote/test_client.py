@@ -10,7 +10,7 @@ import pytest
 from spawnfs import Batch
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.reapi import messages, pb
-from spawnfs.base.reapi.messages import digest_field, digest_of
+from spawnfs.base.reapi.digests import digest_field, digest_of
 from spawnfs.execution.remote.blobs import Transfer, get_capabilities
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
 from tests.support.project import sh, snapshot

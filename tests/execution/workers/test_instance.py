@@ -10,7 +10,7 @@ from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.workers.instance import WorkerInstance
 from spawnfs.execution.workers.job import WorkerKey
 from spawnfs.execution.workers.pipes import Pipes
-from spawnfs.staging.layout import arrange
+from spawnfs.staging.arrange import arrange
 from spawnfs.vfs.tree import File
 
 

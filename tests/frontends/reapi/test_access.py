@@ -10,7 +10,8 @@ import threading
 import pytest
 
 from spawnfs.base.reapi import messages, pb
-from spawnfs.base.reapi.messages import Code, digest_of
+from spawnfs.base.reapi.digests import digest_of
+from spawnfs.base.reapi.messages import Code
 from spawnfs.frontends.reapi import peers
 from tests.support.project import eventually, processes_of, sh, sleep_marker
 from tests.support.reapi.raw import Raw, code_of

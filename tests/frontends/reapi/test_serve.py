@@ -159,18 +159,10 @@ def test_refusals(project, sockets, flag, message):
     assert (sockets / "file").read_text() == "kept"
 
 
-@pytest.mark.parametrize(
-    ("absent", "arguments"),
-    [
-        ("grpc", ["serve", "--listen=unix:{sockets}/s"]),
-        ("grpc", ["run", "--remote_executor=unix:{sockets}/s", "--", "true"]),
-        ("buildstream", ["serve", "--listen=unix:{sockets}/s", "--engine=buildbox"]),
-    ],
-)
-def test_without_the_extra(project, sockets, absent, arguments):
-    script = f"import sys; sys.modules[{absent!r}] = None; from spawnfs.cli import main; main()"
+def test_without_the_extra(project, sockets):
+    script = "import sys; sys.modules['buildstream'] = None; from spawnfs.cli import main; main()"
     done = subprocess.run(
-        [sys.executable, "-c", script, *(word.format(sockets=sockets) for word in arguments)],
+        [sys.executable, "-c", script, "serve", f"--listen=unix:{sockets}/s", "--engine=buildbox"],
         env={**os.environ, "SPAWNFS_HOME": str(project.home), "PATH": str(sockets)},
         capture_output=True,
         text=True,

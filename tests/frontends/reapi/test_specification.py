@@ -4,7 +4,8 @@ import pytest
 
 from spawnfs.base import limits
 from spawnfs.base.reapi import messages, pb
-from spawnfs.base.reapi.messages import Code, digest_of, missing_blobs, packed
+from spawnfs.base.reapi.digests import digest_of
+from spawnfs.base.reapi.messages import Code, missing_blobs, packed
 from spawnfs.daemon.merkle import Digest
 from tests.support.reapi.raw import Raw, asked_again
 from tests.support.reapi.trees import Blobs, unique

@@ -20,17 +20,12 @@ from tests.support.routes import LANDINGS, fingerprints, mounted, only, wait_for
 SOURCES = {"src/a.c": "a", "src/lib/b.c": "b", "notes": "n"}
 
 
-def test_a_command_that_never_started_changes_nothing(route):
+def test_a_command_that_never_started_or_failed_at_once_changes_nothing(route):
     route.write(SOURCES)
     before = fingerprints(route.root)
     result = route.run(None, inputs=["."], output_dirs=["src", "new/d"], outputs=["notes", "o/f"])
     assert (result.status, result.exit_code, result.outputs) == ("failed", 127, [])
     assert fingerprints(route.root) == before
-
-
-def test_a_failed_commands_empty_directory_replaces_nothing(route):
-    route.write(SOURCES)
-    before = fingerprints(route.root)
     assert route.run("false", inputs=["src"], output_dirs=["src/lib"]).status == "failed"
     assert fingerprints(route.root) == before
 

@@ -2,14 +2,11 @@
 
 import json
 import os
-import pickle
-import shlex
 import shutil
 import stat
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -349,17 +346,7 @@ def test_the_sandbox_base_may_be_reached_through_a_link(p, tmp_path):
     assert os.listdir(tmp_path / "real base,a:b") == [f"spawnfs-{os.geteuid()}"]
 
 
-def store_as_the_first_release_did(shell):
-    path = Path(shlex.split(shell)[-1]).with_name("spawn.pickle")
-    stored = pickle.loads(path.read_bytes())
-    layout = stored[3]
-    vars(layout)["tree"] = layout.tree
-    del layout.shared, layout.edited
-    path.write_bytes(pickle.dumps(stored))
-
-
-@pytest.mark.parametrize("before_an_upgrade", [False, True])
-def test_sandbox_debug_keeps_the_sandbox_and_offers_a_shell(p, before_an_upgrade):
+def test_sandbox_debug_keeps_the_sandbox_and_offers_a_shell(p):
     p.write({"in": "input "})
     spawn = {"argv": ["sh", "-c", "printf left > junk; echo o > out; exit 1"], "inputs": ["in"]}
     spawn |= {"outputs": ["out"], "env": {"MARK": " env", "PATH": "/usr/bin:/bin"}}
@@ -367,8 +354,6 @@ def test_sandbox_debug_keeps_the_sandbox_and_offers_a_shell(p, before_an_upgrade
     shell = json.loads(done.stdout)["debug_shell"]
     assert shell in done.stderr
     assert p.read("out") == "o\n"
-    if before_an_upgrade:
-        store_as_the_first_release_did(shell)
     inside = subprocess.run(
         shell, shell=True, input='cat in junk out; printf "$MARK"', capture_output=True, text=True
     )

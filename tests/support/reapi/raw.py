@@ -3,7 +3,8 @@
 import contextlib
 
 from spawnfs.base.reapi import messages, pb
-from spawnfs.base.reapi.messages import Code, StatusError, digest_field, digest_of
+from spawnfs.base.reapi.digests import digest_field, digest_of
+from spawnfs.base.reapi.messages import Code, StatusError
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
 from tests.support.reapi.trees import Blobs
 

@@ -13,8 +13,7 @@ import grpc
 import psutil
 
 from spawnfs.base.reapi import messages, pb
-from spawnfs.base.reapi.messages import digest_of
-from spawnfs.daemon.merkle import blob_path
+from spawnfs.base.reapi.digests import blob_path, digest_of
 from spawnfs.frontends.reapi.address import Address
 from spawnfs.frontends.reapi.runner.buildbox import find_engine
 from tests.support.project import eventually

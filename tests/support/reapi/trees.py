@@ -3,7 +3,7 @@
 import uuid
 
 from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.messages import digest_field, digest_of
+from spawnfs.base.reapi.digests import digest_field, digest_of
 
 
 class Blobs(dict):

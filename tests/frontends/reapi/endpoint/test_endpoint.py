@@ -8,7 +8,8 @@ import pytest
 import zstandard
 
 from spawnfs.base.reapi import messages, pb
-from spawnfs.base.reapi.messages import Code, digest_of
+from spawnfs.base.reapi.digests import digest_of
+from spawnfs.base.reapi.messages import Code
 from tests.support.project import eventually, processes_of, sleep_marker
 from tests.support.reapi.raw import Raw, asked_again, code_of, named
 from tests.support.reapi.servers import Served

@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from spawnfs.base.reapi.messages import Code, digest_of
+from spawnfs.base.reapi.digests import digest_of
+from spawnfs.base.reapi.messages import Code
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 from spawnfs.vfs import digests
 from tests.support.host import counts_reads, expect_reads

@@ -7,7 +7,8 @@ import sysconfig
 import pytest
 
 from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.messages import Code, digest_of, seconds_of
+from spawnfs.base.reapi.digests import digest_of
+from spawnfs.base.reapi.messages import Code, seconds_of
 from spawnfs.execution.remote.blobs import Transfer, get_capabilities
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
 from tests.support.project import eventually, processes_of, sh, sleep_marker
