@@ -9,7 +9,10 @@ PYTHON ?= $(shell for p in /usr/bin/python3 python3 python3.13 python3.12 python
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 LOWEST_PYTHON = $(patsubst python==%,%,$(shell $(PYTHON) scripts/floors python))
 
-.PHONY: demo test test-conda test-lowest test-kernels guest-tools lint bench fuzz system-packages
+# Python would compile every test, and all that has been edited, again in each process.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-fast test-conda test-lowest test-kernels guest-tools ruff lint bench fuzz system-packages
 
 demo: .venv/installed
 	scripts/system-packages demo
@@ -17,7 +20,13 @@ demo: .venv/installed
 
 test: lint
 	scripts/system-packages test
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/$(SUITE)
+
+test-fast: ruff
+	scripts/system-packages test
+	$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/pytest -n 3 -q -m 'not slow'
 
 # The tests again, on conda-forge's newest Python, and on the lowest versions that we allow.
 test-conda test-lowest: test-%: .venv-%/installed .venv/installed
@@ -38,9 +47,11 @@ guest-tools: .venv/installed-dev
 	scripts/system-packages test cpio e2fsprogs kmod qemu-system-arm qemu-system-x86 xz-utils
 	$(BIN)/python -m compileall -q $(PACKAGES) tests
 
-lint: .venv/installed-dev
+ruff: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+
+lint: ruff
 	$(BIN)/mypy -p spawnfs
 	$(BIN)/mypy -p spawnfs --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports

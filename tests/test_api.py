@@ -67,6 +67,7 @@ for stager in ("symlink", "symlink-reuse", "hardlink", "copy"):
     assert subprocess.check_output(command, cwd=project.root, text=True).split() == ["ok"] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["wheel", "git"])
 def test_it_works_installed_outside_the_checkout(alone, tmp_path, how):
     def run(*command, **how):

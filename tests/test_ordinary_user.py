@@ -12,8 +12,8 @@ from tests.support.host import CHECKOUT
 from tests.support.narrow_hosts import denying
 
 PARTS = {
-    "conformance": ["tests/staging/stagers/test_conformance.py"],
     "others": ["tests", "--ignore=tests/staging/stagers/test_conformance.py"],
+    "conformance": ["tests/staging/stagers/test_conformance.py"],
 }
 
 pytestmark = pytest.mark.skipif(

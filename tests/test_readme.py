@@ -64,6 +64,7 @@ def test_ninja(typed, project):
     assert "undeclared-input: build/copy reads a.c" in done.stderr
 
 
+@pytest.mark.slow
 def test_bazel(typed):
     with example_workspace(9) as bazel:
         done = typed([BAZEL], enter=bazel.command(), SPAWNFS_HOME=f"{bazel.scratch}/home")
@@ -76,6 +77,7 @@ def test_run(typed, project):
     assert (project.root / "a.o").read_bytes().startswith(b"\x7fELF")
 
 
+@pytest.mark.slow
 def test_the_demo(typed, checkout, tmp_path):
     said = typed(DEMO, checkout, SPAWNFS_DEMO_SCALE="0.002").stdout
     assert re.search(r"undeclared-input: .*\$ touch \w+\.h; .*no work to do", said, re.DOTALL)

@@ -1,5 +1,6 @@
 """An execroot and a home, and the ways to run spawns in them."""
 
+import contextlib
 import functools
 import json
 import os
@@ -47,10 +48,22 @@ def processes_of(marker, patience=0, word=None):
 
     deadline = time.monotonic() + patience
     while True:
-        found = [p for p in psutil.process_iter(["cmdline"]) if matches(p.info["cmdline"] or ())]
+        found = [process for process, words in _candidates(marker) if matches(words)]
         if not found or time.monotonic() >= deadline:
             return found
         time.sleep(0.02)
+
+
+def _candidates(marker):
+    """Processes with their arguments. Tests poll this, and psutil is slow to describe them all."""
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error):
+            if sys.platform == "linux":
+                with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
+                    if os.fsencode(str(marker)) not in file.read():
+                        continue
+            process = psutil.Process(pid)
+            yield process, process.cmdline()
 
 
 def sleep_marker(seconds=600):

@@ -8,6 +8,9 @@ from pathlib import Path
 from spawnfs.bench.bazel.offline import offline_bazel
 from tests.support.host import installable
 
+# The optimising compiler would cost more than these few builds do.
+_SHORT_LIVED_JVM = ["-XX:TieredStopAtLevel=1"]
+
 
 @contextlib.contextmanager
 def example_workspace(major):
@@ -16,6 +19,8 @@ def example_workspace(major):
         with installable():
             bazel = stack.enter_context(offline_bazel(major))
         shutil.copytree(Path(__file__).with_name("workspace"), bazel.workspace, dirs_exist_ok=True)
+        with open(bazel.workspace / ".bazelrc", "a") as rc:
+            rc.writelines(f"startup --host_jvm_args={flag}\n" for flag in _SHORT_LIVED_JVM)
         yield bazel
 
 

@@ -20,7 +20,6 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
 @pytest.mark.root
-@pytest.mark.root
 @as_root
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("stager", STAGERS)

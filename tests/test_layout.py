@@ -1,0 +1,37 @@
+"""`tests/` mirrors the source, and `make test-fast` reaches all of it."""
+
+import subprocess
+import sys
+
+from tests.support.host import CHECKOUT
+
+SOURCE, TESTS = CHECKOUT / "spawnfs", CHECKOUT / "tests"
+SMALL = 6
+"""The most modules that a subpackage can have, and yet leave its tests in its parent's folder."""
+
+
+def folders(root, *patterns):
+    return {str(path.parent.relative_to(root)) for each in patterns for path in root.glob(each)}
+
+
+def packages_that_need_tests():
+    """A package three levels down is tested with its parent."""
+    inner = folders(SOURCE, "*/*/__init__.py")
+    large = {name for name in inner if len(list((SOURCE / name).glob("[!_]*.py"))) > SMALL}
+    return folders(SOURCE, "*/__init__.py") | large
+
+
+def test_each_folder_of_tests_mirrors_a_package():
+    mirrors = folders(TESTS, "**/test_*.py")
+    assert [name for name in mirrors if not (SOURCE / name / "__init__.py").exists()] == []
+
+
+def test_each_package_has_a_fast_test():
+    """In the folder that mirrors it, or in a file that is named after it."""
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "--collect-only", "-qq"]
+    listed = subprocess.check_output([*command, "-m", "not slow"], cwd=CHECKOUT, text=True)
+    files = [line.partition(":")[0] for line in listed.splitlines()]
+    places = [file.replace("/test_", "/").removesuffix(".py") + "/" for file in files]
+    packages = packages_that_need_tests()
+    assert {"vfs", "vfs/cached"} <= packages
+    assert [p for p in packages if not any(at.startswith(f"tests/{p}/") for at in places)] == []
