@@ -7,15 +7,14 @@ import contextlib
 import dataclasses
 import hashlib
 import os
-import re
 import stat
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from spawnfs.base.cancel import Cancel
-from spawnfs.base.errors import InputError
 from spawnfs.base.paths import outermost, with_ancestors
 from spawnfs.checking.graph import Step
+from spawnfs.checking.placement import Placement as Placement
 from spawnfs.checking.project import Project
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
@@ -27,12 +26,10 @@ from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import CheckedSpawn
 from spawnfs.execution.tracing.accesses import Accesses, Paths
 from spawnfs.execution.tracing.views import accesses_in
-from spawnfs.staging.layout import Layout, Place
+from spawnfs.staging.layout import Layout
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.view import View
-from spawnfs.vfs.tree import ABSENT, BASE, Content, Dir, Node, Tree
-
-_IN_TMP = re.compile(r"""(/tmp/[^/\s:;,"'$|&)]+)(/?)""")
+from spawnfs.vfs.tree import ABSENT, BASE, Content, Node, Tree
 
 
 class Written(NamedTuple):
@@ -46,52 +43,6 @@ class Replayed(NamedTuple):
     looked_up: Paths
     """Each name that it asked about and found, whether it read the file or not."""
     made: dict[str, Written]
-
-
-class Placement:
-    """Where a view of a project appears, and what else its commands are given."""
-
-    def __init__(self, project: Project) -> None:
-        if "/" in project.roots:
-            raise InputError("a view cannot cover all of /; build in a directory below it")
-        self._project = project
-        self.top = os.path.commonpath(project.roots).rstrip("/")
-        self.places = [Place(self.view_path(root), root) for root in project.roots]
-        # A replay has no use for a compiler cache, nor a way to a jobserver.
-        self.env = {**project.env, "CCACHE_DISABLE": "1"}
-        self.env.pop("MAKEFLAGS", None)
-
-    def view_path(self, path: str) -> str:
-        return path[len(self.top) + 1 :]
-
-    def tree_of(self, nodes: Iterable[tuple[str, Node]]) -> Dir:
-        """None of the paths may lie in another."""
-        directories: dict[str, Dir] = {"": {}}
-
-        def directory(view_path: str) -> Dir:
-            if view_path not in directories:
-                above, _, name = view_path.rpartition("/")
-                directory(above)[name] = directories[view_path] = {}
-            return directories[view_path]
-
-        for path, node in nodes:
-            if self._project.covers(path) and path not in self._project.roots:
-                above, _, name = self.view_path(path).rpartition("/")
-                directory(above)[name] = node
-        return directories[""]
-
-    def named_in_tmp(self) -> list[str]:
-        """A view's /tmp is private, yet tools and data are kept there too. What the build names is
-        shown, but for what it writes: that would be read-only."""
-        commands = (step.command or "" for step in self._project.graph.commands)
-        text, named, written = "\n".join([*commands, *self.env.values()]), set(), set()
-        for found in _IN_TMP.finditer(text):
-            named.add(found[1])
-            if not found[2] and text.endswith((">", "> ", "-o "), 0, found.start()):
-                written.add(found[1])
-        # A mount in place of a link would lead past the view.
-        shown = (p for p in named - written if os.path.exists(p) and not os.path.islink(p))
-        return sorted(path for path in shown if not self._project.covers(path))
 
 
 class Replayer:

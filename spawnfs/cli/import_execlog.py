@@ -12,9 +12,8 @@ import click
 from spawnfs.base.errors import InputError, quote, within
 from spawnfs.cli.messages import say
 from spawnfs.execution.spawns.spawn_file import parse
-from spawnfs.frontends.execlog.convert import Conversion
+from spawnfs.frontends.execlog.convert import Conversion, read_log
 from spawnfs.frontends.execlog.digests import algorithm, differences
-from spawnfs.frontends.execlog.reading import read_log
 from spawnfs.frontends.execlog.runfiles import output_root
 
 

@@ -11,14 +11,14 @@ import tempfile
 from typing import NamedTuple
 
 from spawnfs.base.errors import InputError, refuse
-from spawnfs.vfs.folder import NOTHING, BackingError, open_folder
+from spawnfs.vfs.folder import NOTHING, BackingError, Folder, open_folder
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Leaf, Version
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import MappedDirectory, Node
 from spawnfs.vfs.mapped.real import NewAttributes, RealFile
 from spawnfs.vfs.mapped.view import Attributes, MappedView, MountState, synthetic
 from spawnfs.vfs.report import ViewReport
-from spawnfs.vfs.tree import Dir
+from spawnfs.vfs.tree import BASE, EMPTY, Dir
 
 # The kernel drops an inode, pages and all, with its last name. Leaving it the names of the last few
 # views keeps their files warm for the next; it asks about a view's root at each use, so they are
@@ -242,3 +242,25 @@ class MappedFilesystem:
             if leaf in root.view.held:
                 root.view.report.fault(error.at(leaf.view_path))
         return refuse(errno.EIO)
+
+
+def remap(directory: MappedDirectory, old: Dir, new: Dir) -> None:
+    """Makes `directory` show `new` in place of `old`. Both must map the same directory on disk.
+
+    Directories that stay keep their inodes, so a process can go on working in one. It waits for
+    the kernel, so the thread that serves requests must not call it.
+    """
+    directory.folder = Folder(new)
+    for name in (old.keys() | new.keys()) - {BASE}:
+        was, now = old.get(name), new.get(name)
+        if was is now:
+            continue
+        child = directory.subdirectories.get(name)
+        # A mapping was put inside what `name` showed, as opposed to over it.
+        stays = isinstance(now, dict) and (was is not None or BASE not in now)
+        if child is not None and isinstance(now, dict) and stays:
+            remap(child, was if isinstance(was, dict) else EMPTY, now)
+        elif was is not None or directory.identity is not None:
+            # Otherwise the name was missing, and the kernel does not cache that.
+            directory.subdirectories.pop(name, None)
+            directory.view.shared.kernel.drop_entry(directory, name)

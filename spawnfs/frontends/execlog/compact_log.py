@@ -10,10 +10,10 @@ from spawnfs.base.errors import InputError, within
 from spawnfs.base.protobufs import parse
 from spawnfs.base.varint import next_message
 from spawnfs.frontends.execlog import pb
-from spawnfs.frontends.execlog.compact_spelling import mend_entries
 from spawnfs.frontends.execlog.model import Artifact, Log, LoggedSpawn, logged_path
 from spawnfs.frontends.execlog.runfiles import repo_mapping_of, runfiles_paths, short_path
 from spawnfs.frontends.execlog.sharing import separate_groups
+from spawnfs.frontends.execlog.spelling import mend_entries
 
 # zstd can expand a byte 30,000 times, so this bounds what one step may produce.
 _CHUNK = 4096

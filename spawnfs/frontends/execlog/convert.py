@@ -1,15 +1,35 @@
 """From a log to a spawn file."""
 
 import collections
+import io
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from spawnfs.base.errors import InputError
 from spawnfs.base.paths import ancestors, is_within_any
+from spawnfs.frontends.execlog.compact_log import read_compact
+from spawnfs.frontends.execlog.json_log import read_json
 from spawnfs.frontends.execlog.library_links import library_link, linking_spawn
 from spawnfs.frontends.execlog.model import Artifact, Log, LoggedSpawn
 from spawnfs.frontends.execlog.runfiles import output_root
 from spawnfs.frontends.execlog.sharing import shared_sets
+
+_ZSTD = b"\x28\xb5\x2f\xfd"
+
+
+def read_log(file: io.BufferedReader, execroot: str) -> Log:
+    start = file.peek(64)[:64]
+    if start.startswith(_ZSTD):
+        return read_compact(file, execroot)
+    if not start:
+        return Log()
+    if start.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] in (b"{", b""):
+        return read_json(file, execroot)
+    raise InputError(
+        "this is not an execution log that spawnfs reads; have Bazel write one with "
+        "--execution_log_compact_file or --execution_log_json_file"
+    )
 
 
 class Conversion:

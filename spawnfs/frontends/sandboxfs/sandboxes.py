@@ -23,8 +23,7 @@ from spawnfs.frontends.sandboxfs.protocol import (
     reply,
 )
 from spawnfs.frontends.sandboxfs.wording import bare
-from spawnfs.vfs.mapped.filesystem import MappedFilesystem
-from spawnfs.vfs.mapped.remapping import remap
+from spawnfs.vfs.mapped.filesystem import MappedFilesystem, remap
 from spawnfs.vfs.mapped.view import MappedView
 from spawnfs.vfs.tree import Dir
 

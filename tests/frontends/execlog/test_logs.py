@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from spawnfs.base.errors import InputError
 from spawnfs.base.varint import delimited
 from spawnfs.frontends.execlog import json_log, pb, sharing
-from spawnfs.frontends.execlog.convert import Conversion
-from spawnfs.frontends.execlog.reading import read_log
+from spawnfs.frontends.execlog.convert import Conversion, read_log
 from spawnfs.frontends.execlog.sharing import shared_sets
 
 NOWHERE = "/nonexistent"
