@@ -72,7 +72,7 @@ class Resolver:
 
     def listing(self, directory: str) -> list[str]:
         if self.watch is not None:
-            self.watch.rely_on_all(directory)
+            self.watch.rely_on(directory)
         return os.listdir(directory or "/")
 
     def resolve(

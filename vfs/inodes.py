@@ -170,6 +170,12 @@ class Blob(Version):
         return data
 
 
+def new_leaf(view_path: str, found: OnDisk | Symlink | Content) -> Leaf:
+    if isinstance(found, OnDisk):
+        return (Blob if type(found.source) is Hashed else Version)(view_path, found)
+    return Inline(view_path, found)
+
+
 class Leaves:
     """Finds the inode that already shows an input, so that its cached pages serve again.
 
@@ -177,10 +183,8 @@ class Leaves:
     link count of 1, and an overlay would copy both up as one file.
     """
 
-    def __init__(
-        self, make: "Callable[[str, OnDisk | Symlink | Content], Leaf] | None" = None
-    ) -> None:
-        self._make = make or new_leaf
+    def __init__(self, make: Callable[[str, OnDisk | Symlink | Content], Leaf] = new_leaf) -> None:
+        self._make = make
         # A WeakValueDictionary would take longer than the `lstat` of a cold file.
         self._known: dict[object, weakref.ref[Leaf]] = {}
         self._sweep_at = _FIRST_SWEEP
@@ -198,12 +202,6 @@ class Leaves:
                     self._known = {key: each for key, each in self._known.items() if each()}
                     self._sweep_at = _FIRST_SWEEP + 2 * len(self._known)
             return leaf
-
-
-def new_leaf(view_path: str, found: OnDisk | Symlink | Content) -> Leaf:
-    if isinstance(found, OnDisk):
-        return (Blob if type(found.source) is Hashed else Version)(view_path, found)
-    return Inline(view_path, found)
 
 
 class InodeTable(dict[int, Inode]):

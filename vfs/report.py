@@ -20,7 +20,9 @@ class ViewReport(Struct):
     """In a view with a scratch, the inputs that were removed, renamed or replaced, if any."""
 
     @classmethod
-    def start(cls, audit: bool) -> "ViewReport":
+    def start(cls, audit: bool, record: bool = False) -> "ViewReport":
+        if record:
+            return cls([], set(), set(), set(), set())
         return cls([], set(), set()) if audit else cls()
 
     @property

@@ -41,16 +41,13 @@ class SetWatch:
         self._is_blind = False
         self._lock = threading.RLock()
 
-    def rely_on(self, directory: str, name: str) -> None:
+    def rely_on(self, directory: str, name: str = _EVERY_NAME) -> None:
         names = self._names.get(directory)
         if names is None and not self._is_blind:
             with self._lock:
                 names = self._begin(directory, name)
         if names is not None and _EVERY_NAME not in names:
             names.add(name)
-
-    def rely_on_all(self, directory: str) -> None:
-        self.rely_on(directory, _EVERY_NAME)
 
     def rely_on_linked(self, path: str) -> bool:
         """A directory hears nothing of a write through another of a file's names. True if it is

@@ -172,9 +172,9 @@ def label(node: Node) -> str:
     return repr(backing_path(node))
 
 
-def directories(tree: Dir, prefix: str = "") -> Iterator[tuple[str, Dir]]:
+def directories(tree: Dir) -> Iterator[tuple[str, Dir]]:
     """Each directory with its prefix ('' or 'a/b/'), parents first."""
-    pending = [(prefix, tree)]
+    pending = [("", tree)]
     while pending:
         prefix, entries = pending.pop()
         yield prefix, entries
@@ -196,9 +196,9 @@ def backing_paths(tree: Dir) -> list[str]:
     return paths
 
 
-def leaves(tree: Dir, prefix: str = "") -> Iterator[tuple[str, Node]]:
+def leaves(tree: Dir) -> Iterator[tuple[str, Node]]:
     """Each input with its view path. A tree input has the path of its directory ('' for root)."""
-    for at, entries in directories(tree, prefix):
+    for at, entries in directories(tree):
         for name, node in entries.items():
             if not isinstance(node, dict):
                 yield (at[:-1] if name == BASE else at + name), node

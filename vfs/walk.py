@@ -1,5 +1,6 @@
 """Walking a whole view. Within a batch, input sets are read again only if they change."""
 
+import functools
 import threading
 import time
 import weakref
@@ -65,13 +66,13 @@ class Summaries(Generic[_T]):
 
     def __init__(self, off_limits: frozenset[str]) -> None:
         self._off_limits = off_limits
-        self._batches: dict[str, _Batch[_T]] = {}
+        self._cache_of = functools.lru_cache(_BATCHES)(lambda _batch: _Batch[_T]())
         self._lock = threading.Lock()
 
     def forget(self) -> None:
         """With their watches."""
         with self._lock:
-            self._batches.clear()
+            self._cache_of.cache_clear()
 
     def of(
         self, layers: Sequence[Dir], batch: str | None, summarise: Summarise[_T],
@@ -82,10 +83,7 @@ class Summaries(Generic[_T]):
         resolver = Resolver(self._off_limits)
         if batch is not None:
             with self._lock:
-                known = self._batches.pop(batch) if batch in self._batches else _Batch()
-                self._batches[batch] = known
-                if len(self._batches) > _BATCHES:
-                    del self._batches[next(iter(self._batches))]
+                known = self._cache_of(batch)
                 parts, resolver = known.fresh_parts(), Resolver(self._off_limits, known.watch)
 
         # One function, as a view is too deep for two frames at each level.

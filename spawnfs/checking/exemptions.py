@@ -70,6 +70,9 @@ class Exemptions:
         """Whether it lies in a directory that a tool keeps, and itself brings up to date."""
         return bool(self._stores) and is_within_any(path, self._stores)
 
+    def allows_any_write(self, path: str) -> bool:
+        return self.is_private(path) or self.is_stored(path)
+
     def keeps_a_store(self, step: Step) -> bool:
         accesses = self._runs[step]
         return any(map(self.is_stored, accesses.written | (accesses.locked or set())))

@@ -2,11 +2,15 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from typing import TypeVar
 
 from msgspec import Struct
 
 from spawnfs.base.paths import with_ancestors
 from spawnfs.execution.tracing.accesses import NONE, Paths
+
+_K = TypeVar("_K")
+_V = TypeVar("_V")
 
 
 class Step(Struct, eq=False):
@@ -74,9 +78,7 @@ class BuildGraph:
         """The directories with a file of the graph in or below them."""
         self.generated = {path: step for path, step in made.items() if path not in self.holders}
         """The outputs, less those that are directories with other files of the graph in them."""
-        self._by_command: dict[str | None, list[Step]] = {}
-        for step in self.commands:
-            self._by_command.setdefault(step.command, []).append(step)
+        self._by_command = grouped((step.command, step) for step in self.commands)
         self._numbers: dict[Step, int] = {}
         self._before: dict[Step, int] = {}
         self._causes: dict[Step, int] = {}
@@ -113,11 +115,7 @@ class BuildGraph:
 
     @functools.cached_property
     def _waiters(self) -> dict[Step, list[Step]]:
-        waiters: dict[Step, list[Step]] = {}
-        for step in self.steps:
-            for earlier in (*step.needs, *step.order_only):
-                waiters.setdefault(earlier, []).append(step)
-        return waiters
+        return grouped((e, step) for step in self.steps for e in (*step.needs, *step.order_only))
 
     def _bit(self, step: Step) -> int:
         return 1 << self._numbers.setdefault(step, len(self._numbers))
@@ -147,3 +145,10 @@ def reached(starts: Iterable[Step], neighbours: Callable[[Step], Iterable[Step]]
         pending += new
         found |= new
     return found
+
+
+def grouped(pairs: Iterable[tuple[_K, _V]]) -> dict[_K, list[_V]]:
+    groups: dict[_K, list[_V]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups

@@ -13,7 +13,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from spawnfs.checking.exemptions import HEADERS
-from spawnfs.checking.graph import Step
+from spawnfs.checking.graph import Step, grouped
 from spawnfs.checking.project import Project
 from spawnfs.checking.suspects import came_after
 from spawnfs.execution.tracing.accesses import Accesses
@@ -51,7 +51,4 @@ class Headers:
 
     @functools.cached_property
     def _namesakes(self) -> dict[str, list[str]]:
-        by_name: dict[str, list[str]] = {}
-        for path in self._made:
-            by_name.setdefault(path.rpartition("/")[2], []).append(path)
-        return by_name
+        return grouped((path.rpartition("/")[2], path) for path in self._made)

@@ -130,7 +130,7 @@ class _Judge:
                     yield Finding("undeclared-input", step.id, path)
 
     def _leftovers(self, conflicting: Set[tuple[str, str]]) -> Iterator[Finding]:
-        exempt, leavers = self._exempt, self._makers.leavers
+        project, exempt, leavers = self._project, self._exempt, self._makers.leavers
         read_by_others = {
             path
             for step, accesses in self._runs.items()
@@ -138,9 +138,7 @@ class _Judge:
             if path in leavers
         }
         for path, steps in leavers.items():
-            if not self._project.covers(path) or self._graph.maker(path):
-                continue
-            if exempt.is_private(path) or exempt.is_stored(path):
+            if not project.covers(path) or self._graph.maker(path) or exempt.allows_any_write(path):
                 continue
             for step in steps:
                 if (
@@ -153,14 +151,10 @@ class _Judge:
                     yield Finding("undeclared-output", step.id, path, other)
 
     def _conflicts(self) -> Iterator[Finding]:
-        graph, exempt = self._graph, self._exempt
+        graph = self._graph
         for path, writers in self._makers.writers.items():
             declarer = [graph.generated[path]] if path in graph.generated else []
-            if (
-                len(writers) + len(declarer) < 2
-                or exempt.is_private(path)
-                or exempt.is_stored(path)
-            ):
+            if len(writers) + len(declarer) < 2 or self._exempt.allows_any_write(path):
                 continue
             if not (self._project.covers(path) or is_temporary(path)):
                 continue

@@ -4,6 +4,7 @@ import abc
 import fnmatch
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
 
 from spawnfs.base.paths import is_within
 from spawnfs.checking.graph import BuildGraph, Step
@@ -22,31 +23,30 @@ class Globs:
         return bool(self._match(path))
 
 
+@dataclass(eq=False)
 class Project(abc.ABC):
     """A build directory and its sources, once a build has ended."""
 
-    def __init__(
-        self, graph: BuildGraph, directory: str, roots: Sequence[str], *, is_in_source: bool,
-        env: Mapping[str, str], ignored: Globs, toolchain: Collection[str] = (),
-    ) -> None:  # fmt: skip
-        self.graph = graph
-        self.directory = directory
-        """Where commands start."""
-        self.roots = roots
-        """The directories whose files count. None lies in another."""
-        self.env = env
-        self.ignored = ignored
-        self.toolchain = toolchain
-        """The programs and directories that the build was configured to compile with."""
-        self._is_in_source = is_in_source
-        self._prefixes = tuple(f"{root}/" for root in roots)
+    graph: BuildGraph
+    directory: str
+    """Where commands start."""
+    roots: Sequence[str]
+    """The directories whose files count. None lies in another."""
+    is_in_source: bool
+    env: Mapping[str, str]
+    ignored: Globs
+    toolchain: Collection[str] = ()
+    """The programs and directories that the build was configured to compile with."""
+
+    def __post_init__(self) -> None:
+        self._prefixes = tuple(f"{root}/" for root in self.roots)
 
     def covers(self, path: str) -> bool:
         return path.startswith(self._prefixes) or path in self.roots
 
     def may_be_a_source(self, path: str) -> bool:
         """False where all files are the build's own."""
-        return self._is_in_source or not is_within(path, self.directory)
+        return self.is_in_source or not is_within(path, self.directory)
 
     @abc.abstractmethod
     def is_bookkeeping(self, path: str) -> bool:

@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError, describe
@@ -20,11 +20,9 @@ from spawnfs.checking.project import Project
 from spawnfs.checking.replay import Replayed, Replayer
 from spawnfs.checking.suspects import Suspects
 from spawnfs.execution.runtime import Runtime
+from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.tracing.accesses import Paths
 from spawnfs.vfs.tree import Content
-
-if TYPE_CHECKING:
-    from spawnfs.execution.spawns.options import Options
 
 Measure: TypeAlias = Callable[[Replayed], object]
 
@@ -54,10 +52,14 @@ def _passes(run: Replayed) -> object:
     return run.result.status == "ok"
 
 
-def _require_success(run: Replayed) -> Replayed:
+def _in_time(run: Replayed) -> Replayed:
     if run.result.status == "timeout":
         raise NoEvidenceError("its replay took too long")
-    if run.result.status != "ok":
+    return run
+
+
+def _require_success(run: Replayed) -> Replayed:
+    if not _passes(_in_time(run)):
         said = os.fsdecode(run.result.stderr.strip() or run.result.stdout.strip())
         last_line = said.rpartition("\n")[2][:200] or f"exit code {run.result.exit_code}"
         raise NoEvidenceError(
@@ -69,7 +71,7 @@ def _require_success(run: Replayed) -> Replayed:
 class Prover:
     """Raises UnavailableError if this host allows no views."""
 
-    def __init__(self, project: Project, options: "Options", warn: Callable[[str], None]) -> None:
+    def __init__(self, project: Project, options: Options, warn: Callable[[str], None]) -> None:
         self._project, self._cancel = project, Cancel()
         with contextlib.ExitStack() as held:
             self._runtime = held.enter_context(Runtime(options, warn))
@@ -107,9 +109,8 @@ class Prover:
     def observe(self, step: Step, suspects: Suspects) -> Replayed:
         """Its run with every output that it could meet in a clean build."""
         hidden = suspects.not_yet_made(step)
-        if step not in self._first or not hidden <= self._first[step][0] | set(
-            self._first[step][1].accesses.created
-        ):
+        first = self._first.get(step)
+        if first is None or not hidden <= first[0] | first[1].accesses.created:
             self._first[step] = hidden, self._run(step, hidden)
         return _require_success(self._first[step][1])
 
@@ -118,7 +119,7 @@ class Prover:
         full = self.observe(step, suspects)
         hidden, _ = self._first.pop(step)
         trial = _Trial(step, suspects, hidden, full, lambda more: self._run(step, [*hidden, *more]))
-        if not trial.differs_without_any(_exactly):
+        if not trial.differs_without_any():
             return trial.opened
         again = self._run(step, hidden)
         for measure in (_exactly, _roughly):
@@ -138,8 +139,7 @@ class Prover:
             return self._replayer.run(step, [*hidden, *more], shown, _AFTER_A_FAILURE_SECONDS)
 
         trial = _Trial(step, suspects, hidden, full := run(()), run, shown)
-        if full.result.status == "timeout":
-            _require_success(full)
+        _in_time(full)
         return trial.opened or (trial.culprits(_passes) if _passes(full) else frozenset())
 
     def writes(self, step: Step, suspects: Suspects, paths: Collection[str]) -> Paths:
@@ -180,12 +180,10 @@ class _Trial:
             return False
         if (key := tuple(paths)) not in self._runs:
             self._runs[key] = self._run(paths)
-        if self._runs[key].result.status == "timeout":
-            _require_success(self._runs[key])
-        return measure(self._runs[key]) != measure(self._full)
+        return measure(_in_time(self._runs[key])) != measure(self._full)
 
-    def differs_without_any(self, measure: Measure) -> bool:
-        return self._differs(self._files + self._holders, measure)
+    def differs_without_any(self) -> bool:
+        return self._differs(self._files + self._holders, _exactly)
 
     def culprits(self, measure: Measure) -> Paths:
         """A directory is named only if no file explains the difference."""

@@ -85,6 +85,7 @@ class RecordFile:
             self._lose(f"cannot be read ({describe(error)})")
         except _DAMAGE:
             self._lose("are damaged")
+        self.last = self._contents.last
 
     def _lose(self, why: str) -> None:
         self._warn(f"the records in {self._path} {why}, so earlier builds count as unchecked")
@@ -98,10 +99,6 @@ class RecordFile:
         else:
             packed = body.partition(b"\0")[2]
             self._contents = msgspec.convert(msgpack.unpackb(packed, **_BYTES), _Contents)
-
-    @property
-    def last(self) -> LastVerdict | None:
-        return self._contents.last
 
     def records(self) -> dict[str, StepRecord]:
         """By the step's id."""

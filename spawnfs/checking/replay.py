@@ -5,7 +5,6 @@ The network is blocked, the host is read-only, and the user's sockets are out of
 
 import contextlib
 import dataclasses
-import hashlib
 import os
 import stat
 from collections.abc import Collection, Iterator, Mapping
@@ -29,12 +28,13 @@ from spawnfs.execution.tracing.views import accesses_in
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.view import View
+from spawnfs.vfs.digests import sha256_at
 from spawnfs.vfs.tree import ABSENT, BASE, Content, Node, Tree
 
 
 class Written(NamedTuple):
     size: int
-    digest: bytes
+    digest: str
 
 
 class Replayed(NamedTuple):
@@ -93,11 +93,10 @@ class Replayer:
 def _written(path: str) -> Written:
     status = os.lstat(path)
     if stat.S_ISLNK(status.st_mode):
-        return Written(status.st_size, os.fsencode(os.readlink(path)))
+        return Written(status.st_size, os.readlink(path))
     if not (stat.S_ISREG(status.st_mode) and status.st_mode & stat.S_IRUSR):
-        return Written(status.st_size, b"")
-    with open(path, "rb") as file:
-        return Written(status.st_size, hashlib.file_digest(file, "sha256").digest())
+        return Written(status.st_size, "")
+    return Written(status.st_size, sha256_at(path)[0])
 
 
 class _InItsView(Pipeline):

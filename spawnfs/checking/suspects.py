@@ -30,6 +30,7 @@ class Suspects:
         self._runs = runs
         self._makers = Makers(project, runs)
         self._summary = functools.cache(self._summarise)
+        self._configured_ns = functools.cache(project.configured_ns)
 
     @functools.cached_property
     def _made(self) -> list[str]:
@@ -81,13 +82,9 @@ class Suspects:
         for path in self._graph.holders.intersection(paths):
             theirs = (each for each in self._below.get(path, ()) if each not in own)
             if self._project.covers(path) and all(self._makers.unordered(step, p) for p in theirs):
-                is_new = not os.path.lexists(path) or (_birth(path) or 0) >= self._configured
+                is_new = not os.path.lexists(path) or (_birth(path) or 0) >= self._configured_ns()
                 if is_new and self._makers.unordered_within(step, path):
                     yield path
-
-    @functools.cached_property
-    def _configured(self) -> int:
-        return self._project.configured_ns()
 
     def not_yet_made(self, step: Step) -> set[str]:
         """What a clean build lacks when the step begins: its own files, and later steps'."""

@@ -68,7 +68,7 @@ class SlotPool:
             self._notify(slot.retarget(root, resolver, since, audit=audit))
             self._trim_reserves(slot)
             # Only now, since some kernels look a name up in order to invalidate it.
-            slot.report = slot.new_report(audit)
+            slot.report = ViewReport.start(audit, record)
         except BaseException:
             self.release(slot, reuse=False)
             raise

@@ -13,7 +13,6 @@ from spawnfs.vfs.cached.directory import SlotDirectory
 from spawnfs.vfs.cached.slot import Slot
 from spawnfs.vfs.folder import OnDisk
 from spawnfs.vfs.inodes import Inline, Leaf, Leaves, Version
-from spawnfs.vfs.report import ViewReport
 from spawnfs.vfs.tree import Content, Symlink
 
 
@@ -42,9 +41,6 @@ class RecordingSlot(Slot):
         leaf = RecordedFile(view_path, found)
         leaf.slot = self
         return leaf
-
-    def new_report(self, audit: bool) -> ViewReport:
-        return ViewReport([], set(), set(), set(), set())
 
     def _date(self, directory: SlotDirectory) -> None:
         directory.mtime_ns = 0

@@ -39,9 +39,6 @@ class Slot:
         # waits for a disk; it starts again if the slot was retargeted meanwhile.
         self._lock = threading.Lock()
 
-    def new_report(self, audit: bool) -> ViewReport:
-        return ViewReport.start(audit)
-
     def _date(self, directory: SlotDirectory) -> None:
         directory.mtime_ns = time.time_ns()
 

@@ -159,10 +159,6 @@ class MappedDirectory(Real):
         if self.claim is not None:
             self.view.numbers.retire(self.claim.key)
 
-    def touch(self) -> None:
-        """Tells programs that cache a listing by its mtime to list again."""
-        os.utime(self.locate())
-
     def hide(self, name: str) -> None:
         """The input at `name` has gone, or has become the command's own file."""
         self.hidden.add(name)

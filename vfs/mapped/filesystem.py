@@ -24,6 +24,7 @@ from spawnfs.vfs.tree import BASE, EMPTY, Dir
 # views keeps their files warm for the next; it asks about a view's root at each use, so they are
 # out of reach all the same.
 _LINGERING_VIEWS = 4
+STATFS = ("bsize", "frsize", "blocks", "bfree", "bavail", "files", "ffree", "favail", "namemax")
 
 
 class Handle(NamedTuple):
@@ -80,7 +81,7 @@ class MappedFilesystem:
         )
         # What can fail comes first, so that a refusal leaves the view as it was.
         folder = open_folder(tree, new.resolver())
-        root.touch()
+        os.utime(root.locate())  # For programs that cache a listing by its mtime.
         root.view, root.folder = new, folder
         for each in (root.hidden, root.borrowed, root.unshared, root.subdirectories):
             each.clear()
@@ -135,8 +136,7 @@ class MappedFilesystem:
     def change(self, node: Node, change: NewAttributes, handle: Handle | None = None) -> None:
         if isinstance(node, Leaf):
             raise self._read_only(node)
-        usable = handle is not None and node.writable
-        node.change(change, handle.descriptor if handle and usable else None)
+        node.change(change, handle.descriptor if handle and node.writable else None)
 
     @staticmethod
     def readlink(node: Node) -> bytes:

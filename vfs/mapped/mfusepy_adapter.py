@@ -22,7 +22,7 @@ from spawnfs.vfs import mounting
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import MappedDirectory, Node
-from spawnfs.vfs.mapped.filesystem import Handle, MappedFilesystem
+from spawnfs.vfs.mapped.filesystem import STATFS, Handle, MappedFilesystem
 from spawnfs.vfs.mapped.real import NewAttributes
 from spawnfs.vfs.serving_threads import STALL_SECONDS
 
@@ -31,7 +31,6 @@ _HELD = 200_000
 _POLL_SECONDS, _MOUNTING_SECONDS = 0.01, 20
 # What `utimens` gets in place of a time: the kernel's UTIME_NOW and UTIME_OMIT, as nanoseconds.
 _NOW, _OMIT = ((1 << 30) - 1, (1 << 30) - 2) if sys.platform == "linux" else (-1, -2)
-_STATFS = ("bsize", "frsize", "blocks", "bfree", "bavail", "files", "ffree", "favail", "namemax")
 
 
 class _Operations:
@@ -74,16 +73,14 @@ class _Operations:
 
     def _node(self, path: str) -> Node:
         self.fs.requests["lookup"] += 1
-        node: Node | None = self.fs.root
+        node: Node = self.fs.root
         for name in filter(None, path.split("/")):
             if not isinstance(node, MappedDirectory):
                 raise refuse(errno.ENOTDIR)
-            node = self.fs.lookup(node, name)
-            if node is None:
-                break
-            self._hold(node)
-        if node is None:
-            raise refuse(errno.ENOENT)
+            found = self.fs.lookup(node, name)
+            if found is None:
+                raise refuse(errno.ENOENT)
+            node = self._hold(found)
         return node
 
     def _place(self, path: str) -> tuple[MappedDirectory, str]:
@@ -210,7 +207,7 @@ class _Operations:
 
     def statfs(self, path: str) -> dict[str, int]:
         status = self.fs.statfs()
-        return {f"f_{name}": getattr(status, f"f_{name}") for name in _STATFS}
+        return {f"f_{name}": getattr(status, f"f_{name}") for name in STATFS}
 
 
 def own_options(platform: str) -> list[str]:

@@ -15,7 +15,7 @@ from spawnfs.base.errors import SpawnfsError, refuse
 from spawnfs.vfs.inodes import InodeTable, Leaf
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import MappedDirectory, Node
-from spawnfs.vfs.mapped.filesystem import Handle, MappedFilesystem
+from spawnfs.vfs.mapped.filesystem import STATFS, Handle, MappedFilesystem
 from spawnfs.vfs.mapped.pyfuse3_loop import outside
 from spawnfs.vfs.mapped.real import NewAttributes
 from spawnfs.vfs.mapped.view import FOREVER
@@ -272,7 +272,7 @@ class Pyfuse3Operations(pyfuse3.Operations):
     @_request
     def statfs(self, ctx: RequestContext) -> pyfuse3.StatvfsData:
         status, data = self.fs.statfs(), pyfuse3.StatvfsData()
-        for name in "bsize frsize blocks bfree bavail files ffree favail namemax".split():  # noqa: SIM905
+        for name in STATFS:
             setattr(data, f"f_{name}", getattr(status, f"f_{name}"))
         return data
 

@@ -15,12 +15,13 @@ from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import pyfuse3_loop
 from spawnfs.vfs.mapped.filesystem import MappedFilesystem
 from spawnfs.vfs.mapped.pyfuse3_adapter import Pyfuse3Operations
+from spawnfs.vfs.mapped.view import KernelCache
 from spawnfs.vfs.serving_threads import ServingThreads
 
 _CLOSING_SECONDS = 5
 
 
-class Pyfuse3Mount:
+class Pyfuse3Mount(KernelCache):
     invalidates = True
     _latest: threading.Thread | None = None
     """pyfuse3 has one session for each process, and this thread closes it."""
@@ -47,7 +48,7 @@ class Pyfuse3Mount:
         pyfuse3.init(self._operations, f"/dev/fd/{device}", {"allow_root"} & set(options))
         fs.shared.kernel = self
         self._threads = ServingThreads(device, pyfuse3_loop.serve)
-        self.thread = threading.Thread(target=self._serve, name="fuse-crew", daemon=True)
+        self.thread = threading.Thread(target=self._serve, name="fuse-serve", daemon=True)
         Pyfuse3Mount._latest = self.thread
         self.thread.start()
         threading.Thread(target=self._notify_later, name="fuse-notify", daemon=True).start()

@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.inodes import Inode, Leaves
@@ -41,10 +41,11 @@ def synthetic(mode: int, size: int, mtime_ns: int) -> Attributes:
     return Attributes(mode, 1, *_OWNER, 0, size, (size + 511) >> 9, mtime_ns, mtime_ns, mtime_ns)
 
 
-class KernelCache(Protocol):
-    """How nodes reach the kernel's caches, where the binding allows it."""
+class KernelCache:
+    """How nodes reach the kernel's caches. This base does nothing, which suits mfusepy."""
 
-    def drop_attributes(self, inode: Inode) -> None: ...
+    def drop_attributes(self, inode: Inode) -> None:
+        """The next `stat` asks us again."""
 
     def drop_pages_soon(self, inode: Inode) -> None:
         """Not at once: a page may be locked by a read that waits behind this request."""
@@ -56,26 +57,8 @@ class KernelCache(Protocol):
         """Finishes before it returns, so it would deadlock inside a request."""
 
 
-class Uncached:
-    """For a binding that lets the kernel cache nothing."""
-
-    def drop_attributes(self, inode: Inode) -> None:
-        pass
-
-    def drop_pages_soon(self, inode: Inode) -> None:
-        pass
-
-    def drop_entry_soon(self, parent: Inode, name: str) -> None:
-        pass
-
-    def drop_entry(self, parent: Inode, name: str) -> None:
-        pass
-
-
 class Twins(weakref.WeakSet[Inode]):
     """The inodes that show one file or directory on disk. Each member keeps the set alive."""
-
-    __hash__ = object.__hash__  # type: ignore[assignment]
 
     def members(self) -> list[Inode]:
         while True:
@@ -89,7 +72,7 @@ class MountState:
     """What all the views of one mount have in common."""
 
     off_limits: frozenset[str]
-    kernel: KernelCache = field(default_factory=Uncached)
+    kernel: KernelCache = field(default_factory=KernelCache)
     leaves: Leaves = field(default_factory=Leaves)
     on_disk: weakref.WeakValueDictionary[tuple[int, int, int], Twins] = field(
         default_factory=weakref.WeakValueDictionary

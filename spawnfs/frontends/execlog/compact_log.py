@@ -13,7 +13,7 @@ from spawnfs.frontends.execlog import pb
 from spawnfs.frontends.execlog.model import Artifact, Log, LoggedSpawn, logged_path
 from spawnfs.frontends.execlog.runfiles import repo_mapping_of, runfiles_paths, short_path
 from spawnfs.frontends.execlog.sharing import separate_groups
-from spawnfs.frontends.execlog.spelling import mend_entries
+from spawnfs.frontends.execlog.spelling import mended_entries
 
 # zstd can expand a byte 30,000 times, so this bounds what one step may produce.
 _CHUNK = 4096
@@ -38,10 +38,11 @@ class _Set(NamedTuple):
 
 
 def read_compact(file: BinaryIO, execroot: str) -> Log:
-    reader = _CompactReader()
-    for number, body in enumerate(mend_entries(list(_bodies(file)), execroot), 1):
+    reader, bodies = _CompactReader(), list(_bodies(file))
+    mended = mended_entries(bodies, execroot)
+    for number, body in enumerate(bodies, 1):
         with within(f"entry {number}"):
-            reader.add(parse(pb.Entry, body))
+            reader.add(mended.get(number) or parse(pb.Entry, body))
     separate_groups(reader.log)
     return reader.log
 

@@ -1,5 +1,6 @@
 """From a log to a spawn file."""
 
+import codecs
 import collections
 import io
 import os
@@ -7,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from spawnfs.base.errors import InputError
-from spawnfs.base.paths import ancestors, is_within_any
+from spawnfs.base.paths import Locator, ancestors, is_within_any
 from spawnfs.frontends.execlog.compact_log import read_compact
 from spawnfs.frontends.execlog.json_log import read_json
 from spawnfs.frontends.execlog.library_links import library_link, linking_spawn
@@ -24,7 +25,7 @@ def read_log(file: io.BufferedReader, execroot: str) -> Log:
         return read_compact(file, execroot)
     if not start:
         return Log()
-    if start.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] in (b"{", b""):
+    if start.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"{", b""):
         return read_json(file, execroot)
     raise InputError(
         "this is not an execution log that spawnfs reads; have Bazel write one with "
@@ -42,7 +43,7 @@ class Conversion:
         self.log = log
         self.spawns = spawns
         self.execroot = os.path.realpath(execroot)
-        self._real_directories: dict[str, str] = {}
+        self._real = Locator(self.execroot)
         # A retried action is logged twice, and a batch allows one maker for each output.
         self._makers = {
             path: spawn for spawn in spawns for path in (*spawn.outputs, *spawn.output_dirs)
@@ -83,12 +84,6 @@ class Conversion:
                     source = self.log.links[above] + source[len(above) :]
                     break
         return source
-
-    def _real(self, path: str) -> str:
-        parent, _, name = path.rpartition("/")
-        if parent not in self._real_directories:
-            self._real_directories[parent] = os.path.realpath(f"{self.execroot}/{parent}")
-        return f"{self._real_directories[parent]}/{name}"
 
     def _source(self, entry: Artifact) -> object:
         if entry.kind == "link":

@@ -43,19 +43,18 @@ def are_latin1(texts: Collection[str], execroot: str | None = None) -> bool:
     return all(mended(text) != text for text in odd)
 
 
-def mend_entries(bodies: Sequence[bytes], execroot: str) -> list[bytes]:
-    """The serialized entries with their text spelled rightly."""
+def mended_entries(bodies: Sequence[bytes], execroot: str) -> dict[int, pb.Entry]:
+    """Those of a compact log's entries that go beyond ASCII, spelled rightly, by place from 1."""
     odd: dict[int, pb.Entry] = {}
-    for at, body in enumerate(bodies):
+    for number, body in enumerate(bodies, 1):
         if _BEYOND_ASCII.search(body):
-            with within(f"entry {at + 1}"):
-                odd[at] = parse(pb.Entry, body)
-    result = list(bodies)
-    if are_latin1({text for entry in odd.values() for text in _texts(entry)}, execroot):
-        for at, entry in odd.items():
+            with within(f"entry {number}"):
+                odd[number] = parse(pb.Entry, body)
+    values = (value for entry in odd.values() for _, _, value in _fields(entry))
+    if are_latin1({t for v in values for t in ([v] if isinstance(v, str) else v)}, execroot):
+        for entry in odd.values():
             _mend(entry)
-            result[at] = entry.SerializeToString()
-    return result
+    return odd
 
 
 def _fields(message: Any) -> Iterator[tuple[Any, str, Any]]:
@@ -66,11 +65,6 @@ def _fields(message: Any) -> Iterator[tuple[Any, str, Any]]:
         elif field.type == field.TYPE_MESSAGE:
             for child in [value] if hasattr(value, "ListFields") else value:
                 yield from _fields(child)
-
-
-def _texts(entry: pb.Entry) -> Iterator[str]:
-    for _, _, value in _fields(entry):
-        yield from [value] if isinstance(value, str) else value
 
 
 def _mend(entry: pb.Entry) -> None:

@@ -91,14 +91,10 @@ class Generator:
             found += (path for value in values for path in value.split(";"))
         return {os.path.realpath(path) for path in set(found) if path.startswith("/")}
 
-    @functools.cached_property
-    def _bookkeeping(self) -> re.Pattern[str]:
-        return re.compile(_BOOKKEEPING)
-
     def keeps(self, path: str) -> bool:
         """Whether the file is one of its own, or of Ninja's."""
         start = len(self._build) if path.startswith(self._build) else 0
-        return bool(self._bookkeeping.search(path, start))
+        return bool(re.compile(_BOOKKEEPING).search(path, start))
 
     def is_a_custom_target(self, output: str, command: str) -> bool:
         """Whether a user wrote Meson's `custom_target()` for it. Its modules make such targets too,

@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
 from spawnfs.base.paths import Locator
-from spawnfs.checking.graph import BuildGraph, Step, reached
+from spawnfs.checking.graph import BuildGraph, Step, grouped, reached
 from spawnfs.frontends.ninja import logs, syntax
 from spawnfs.frontends.ninja.manifest import Manifest
 
@@ -77,13 +77,9 @@ class NinjaGraph(BuildGraph):
             if not edge.is_phony:
                 step.command = edge.get("command")
                 twins.setdefault(step.command, []).append(step)
-                depfile, rspfile, pool = (
-                    edge.path("depfile"),
-                    edge.path("rspfile"),
-                    edge.get("pool"),
-                )
+                depfile, rspfile = edge.path("depfile"), edge.path("rspfile")
                 step.has_depfile = bool(depfile or edge.get("deps"))
-                step.pool = pool if self.manifest.pools.get(pool) == 1 else ""
+                step.pool = pool if self.manifest.pools.get(pool := edge.get("pool")) == 1 else ""
                 if depfile or rspfile:
                     step.own = frozenset(map(self.path, filter(None, (depfile, rspfile))))
         for same in twins.values():
@@ -104,10 +100,8 @@ class NinjaGraph(BuildGraph):
     def _find_those_that_always_run(self) -> None:
         """Ninja finds an edge out of date if an output is missing, as a version stamp's is. That
         passes on to all that need it, unless it has `restat`."""
-        missing, needers = [], dict[Step, list[Step]]()
+        missing, needers = [], grouped((need, step) for step in self.edges for need in step.needs)
         for step, edge in self.edges.items():
-            for need in step.needs:
-                needers.setdefault(need, []).append(step)
             if not (edge.is_phony and (edge.inputs or edge.order_only)):
                 exist = [os.access(path, os.F_OK) for path in step.outputs]
                 step.is_chore = not (exist[0] or edge.is_phony)

@@ -46,10 +46,8 @@ class Deps:
         words = memoryview(data)[: len(data) // 4 * 4].cast("I")
         self.spellings: list[str] = []
         lists: dict[int, memoryview] = {}
-        at = _DEPS_HEADER // 4
-        while at < len(words) and at + 1 < (end := at + 1 + words[at] % _IS_LIST // 4) <= len(
-            words
-        ):
+        at, count = _DEPS_HEADER // 4, len(words)
+        while at < count and at + 1 < (end := at + 1 + words[at] % _IS_LIST // 4) <= count:
             if words[at] & _IS_LIST:
                 lists[words[at + 1]] = words[at + 4 : end]  # A time takes two words.
             else:

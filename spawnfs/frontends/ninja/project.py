@@ -56,15 +56,13 @@ class NinjaProject(Project):
         return any(self.covers(top) or not self.covers(path) for top in tops)
 
     def is_opaque(self, step: Step, accesses: Accesses) -> bool:
-        if self.generator.name != "cmake" or (step.has_depfile and self._is_a_compile(step)):
+        is_a_compile = step.has_depfile and "_COMPILER_" in self.graph.edges[step].line.rule
+        if self.generator.name != "cmake" or is_a_compile:
             return False
         return step in self._other_builds or any(
             path.endswith(_ORDERS) or ("/AutoRcc_" in path and _RESOURCE_ORDERS.search(path))
             for path in accesses.read
         )
-
-    def _is_a_compile(self, step: Step) -> bool:
-        return "_COMPILER_" in self.graph.edges[step].line.rule
 
     @functools.cached_property
     def _other_builds(self) -> set[Step]:

@@ -118,6 +118,7 @@ def command(
     mappings: tuple[str, ...],
     ttl: str,
     reconfig_threads: str,
+    cpu_profile: str | None,
     **options: Any,
 ) -> None:
     """Mounts a filesystem of mappings at MOUNT_POINT, and adds and removes sandboxes on request.
@@ -130,32 +131,24 @@ def command(
         return
     if allow not in ("self", "root", "other"):
         raise click.UsageError(f"--allow: {bare(allow)} must be one of other, root, or self")
-    static, seconds = list(map(_mapping, mappings)), _seconds(ttl)
+    parsed, seconds = list(map(_mapping, mappings)), _seconds(ttl)
     _check_threads(reconfig_threads)
     if len(arguments) != 1:
         raise click.UsageError("invalid number of arguments: give exactly one MOUNT_POINT")
-    _run(arguments[0], static, allow=allow, ttl=seconds, **options)
 
-
-def _run(
-    mount_point: str,
-    mappings: list[tuple[str, str, bool]],
-    cpu_profile: str | None,
-    **options: Any,
-) -> None:
     from spawnfs.frontends.sandboxfs.protocol import Mapping
     from spawnfs.frontends.sandboxfs.serving import serve
 
     fill_closed_streams()
     _start_logging()
-    static = [Mapping(path, target, writable=writable) for path, target, writable in mappings]
+    static = [Mapping(path, target, writable=writable) for path, target, writable in parsed]
     try:
         with contextlib.ExitStack() as stack:
             if cpu_profile is not None:
                 from spawnfs.frontends.sandboxfs import profiling
 
                 stack.enter_context(profiling.cpu_profile(cpu_profile))
-            serve(mount_point, static, **options)
+            serve(arguments[0], static, allow=allow, ttl=seconds, **options)
     except (SpawnfsError, OSError) as error:
         click.echo(f"sandboxfs: {describe(error)}", err=True)
         sys.exit(1)

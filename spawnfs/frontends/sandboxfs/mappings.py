@@ -101,7 +101,7 @@ def build_tree(
             raise InputError(
                 f"Cannot map '/{bare(path)} -> {bare(target)} ({access})': {error}"
             ) from None
-    return builder.result()
+    return {} if builder.root is None else builder.root
 
 
 def _tidy(path: str) -> str:
@@ -153,11 +153,8 @@ class _Builder:
 
     def __init__(self, resolver: Resolver, onto: Dir | Target | None) -> None:
         self._resolver = resolver
-        self._root = self._onto = onto
+        self.root = self._onto = onto
         self._directories: dict[str, Dir] = {}
-
-    def result(self) -> Dir | Target:
-        return {} if self._root is None else self._root
 
     def add(self, path: str, source: Target) -> None:
         if not path:
@@ -173,15 +170,15 @@ class _Builder:
         entries[name] = source
 
     def _add_root(self, source: Target) -> None:
-        if self._root is not self._onto:
+        if self.root is not self._onto:
             raise InputError("Root can be mapped at most once, so list it first")
-        if self._root is not None:
+        if self.root is not None:
             raise InputError("the sandbox exists: Already mapped")
         tree = self._as_tree(source)
         if tree is None:
-            self._root = source
+            self.root = source
         else:
-            self._root = self._directories[""] = {BASE: tree}
+            self.root = self._directories[""] = {BASE: tree}
 
     def _directory(self, path: str) -> Dir:
         entries = self._directories.get(path)
@@ -191,7 +188,7 @@ class _Builder:
                 parent = self._directory(above)
                 entries = parent[name] = self._opened(path, parent.get(name))
             else:
-                entries = self._root = self._opened(path, self._root)
+                entries = self.root = self._opened(path, self.root)
             self._directories[path] = entries
         return entries
 

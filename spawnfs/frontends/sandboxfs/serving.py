@@ -93,7 +93,7 @@ def _converse(sandboxes: Sandboxes, requests: Stream, replies: Stream) -> None:
     requests.connect()
     replies.connect()
     try:
-        source, sink = requests.wait(), replies.wait()
+        source, sink = requests.descriptor.result(), replies.descriptor.result()
         try:
             for reply in sandboxes.replies(source):
                 write_all(sink, reply)

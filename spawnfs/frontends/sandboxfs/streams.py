@@ -2,10 +2,10 @@
 
 import errno
 import os
-import queue
 import select
 import stat
 import threading
+from concurrent.futures import Future
 
 from spawnfs.base.errors import InputError, refuse
 from spawnfs.frontends.sandboxfs.wording import bare
@@ -21,7 +21,8 @@ class Stream:
     def __init__(self, path: str, *, output: bool) -> None:
         self._path = path
         self._flags = os.O_WRONLY | os.O_CREAT if output else os.O_RDONLY
-        self._opened: queue.SimpleQueue[int | OSError] = queue.SimpleQueue()
+        self.descriptor: Future[int] = Future()
+        """For the caller to close. A FIFO's comes only after `connect`."""
         self._output_file: int | None = None
         self._is_fifo = (
             path != "-" and os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode)
@@ -45,7 +46,7 @@ class Stream:
             raise refuse(errno.EISDIR)
         if named and output and stat.S_ISREG(mode):
             self._output_file = descriptor
-        self._opened.put(descriptor)
+        self.descriptor.set_result(descriptor)
 
     def empty(self) -> None:
         """Not on opening: a second start by mistake must not wipe the replies of the first."""
@@ -56,18 +57,11 @@ class Stream:
         if self._is_fifo:
             threading.Thread(target=self._open_fifo, name="fifo", daemon=True).start()
 
-    def wait(self) -> int:
-        """The descriptor, for the caller to close."""
-        opened = self._opened.get()
-        if isinstance(opened, OSError):
-            raise opened
-        return opened
-
     def _open_fifo(self) -> None:
         try:
-            self._opened.put(os.open(self._path, self._flags & os.O_ACCMODE))
+            self.descriptor.set_result(os.open(self._path, self._flags & os.O_ACCMODE))
         except OSError as error:
-            self._opened.put(error)
+            self.descriptor.set_exception(error)
 
 
 def write_all(descriptor: int, data: bytes) -> None:
