@@ -4,13 +4,15 @@ The listener does not hear `stat`, nor which names a listing held. So a step tha
 or fails, may have wanted any output that nothing orders it after. Only a replay can tell.
 """
 
+import contextlib
+import filecmp
 import functools
 import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Set
 
-from spawnfs.base.paths import Locator, ancestors, by_directory
+from spawnfs.base.paths import Locator, ancestors, by_directory, is_within
 from spawnfs.checking.exemptions import Exemptions
 from spawnfs.checking.graph import Step
 from spawnfs.checking.makers import Makers
@@ -58,7 +60,13 @@ class Suspects:
         makers, exempt = self._makers, self._exempt
         return (p for p in paths if makers.unordered(step, p) and not exempt.is_private(p))
 
-    def in_listings(self, step: Step, accesses: Accesses) -> Iterator[str]:
+    def unawaited(self, step: Step, accesses: Accesses) -> str | None:
+        """An output that the step may have wanted when it listed a directory, and did not open."""
+        if not (accesses.listed or accesses.searched) or self._project.is_opaque(step, accesses):
+            return None
+        return next((p for p in self._in_listings(step, accesses) if p not in accesses.read), None)
+
+    def _in_listings(self, step: Step, accesses: Accesses) -> Iterator[str]:
         """Those that the step's listings may have held, or would hold now."""
         if step.is_chore and not accesses.written:
             return  # It made nothing that could differ.
@@ -116,6 +124,16 @@ class Suspects:
 
         unheard = () if record.accesses.is_complete else filter(may_be_a_header, late)
         return list({*unheard, *(path for path in late if not new.isdisjoint(ancestors(path)))})
+
+    def looks_like_a_copy(self, path: str, record: StepRecord) -> bool:
+        """Whether a file in the build directory has the bytes of another that the step read."""
+        if not is_within(path, self._project.directory) or self._graph.maker(path):
+            return False
+        with contextlib.suppress(OSError):
+            if path not in record.not_copies and os.path.getsize(path):
+                others = filter(os.path.isfile, record.accesses.read - {path})
+                return any(filecmp.cmp(path, each, shallow=False) for each in others)
+        return False
 
     def named(self, step: Step) -> set[str]:
         """The files and directories of the graph that are words of the step's command."""

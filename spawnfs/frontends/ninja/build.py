@@ -11,19 +11,13 @@ from typing import TYPE_CHECKING
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.home import Home
 from spawnfs.execution.spawns.options import Options
-from spawnfs.execution.tracing.listening import (
-    LISTENER,
-    CannotListenError,
-    Listening,
-    Tool,
-    Treatment,
-)
+from spawnfs.execution.tracing.listening import LISTENER, CannotListenError, Listening, Tool
 from spawnfs.frontends.ninja.request import NinjaRequest
 from spawnfs.frontends.ninja.roots import territory
 
 if TYPE_CHECKING:
     from spawnfs.checking.verdict import Verdict
-    from spawnfs.frontends.ninja.after_build import AfterBuild
+    from spawnfs.frontends.ninja.during_build import DuringBuild
 
 
 class NinjaBuild:
@@ -47,37 +41,37 @@ class NinjaBuild:
             self._writable = [*policy.writable, *policy.tmpfs]
 
     @functools.cached_property
-    def _after_build(self) -> "AfterBuild":
-        from spawnfs.frontends.ninja.after_build import AfterBuild
+    def _during(self) -> "DuringBuild":
+        import spawnfs.frontends.ninja.after_build  # noqa: F401
+        from spawnfs.frontends.ninja.during_build import DuringBuild
 
-        return AfterBuild(self._request, self._options, self._say)
+        return DuringBuild(self._request, self._options)
 
     def run(self, *, may_step_aside: bool) -> "tuple[int, Verdict | None]":
         """Ninja's exit code, as a shell gives it. If another spawnfs listens, no verdict."""
-        request, tool = self._request, Tool()
+        request, tool, has_no_listener, steps_aside = self._request, Tool(), False, False
         with Listening(
-            Home(), request.ninjas_env, self._treat, kept=self._kept,
+            Home(), request.ninjas_env,
+            lambda command: self._during.treatment(command, self._wrapper), kept=self._kept,
             writable=[request.directory, *self._writable] if request.confines else None,
             asks_all=bool(request.confines or request.unwatched or self._wrapper),
         ) as listening:  # fmt: skip
-            spool, has_no_listener = listening.spool, False
             try:
-                code = listening.run(
-                    tool, request.argv, lambda: self._after_build.prepare(listening)
-                )
+                code = listening.run(tool, request.argv, lambda: self._during.prepare(listening))
             except CannotListenError as error:
                 has_no_listener, steps_aside = True, may_step_aside and error.is_nested
                 code = self._run_plainly(tool, error, quietly=steps_aside)
-                if steps_aside:
-                    return _shell_code(code), None
-            code = _shell_code(code) or (tool.interrupted_by and 128 + tool.interrupted_by)
-            was_interrupted = bool(tool.interrupted_by)
-            return code, self._after_build.verdict(
-                spool,
-                has_failed=bool(code),
-                was_interrupted=was_interrupted,
-                has_no_listener=has_no_listener,
-            )
+            from spawnfs.execution.launcher.command import shell_code
+
+            if steps_aside:
+                return shell_code(code), None
+            from spawnfs.frontends.ninja.after_build import verdict_on
+
+            code = shell_code(code) or (tool.interrupted_by and 128 + tool.interrupted_by)
+            return code, verdict_on(
+                self._during, listening.spool, self._options, self._say, has_failed=bool(code),
+                was_interrupted=bool(tool.interrupted_by), has_no_listener=has_no_listener,
+            )  # fmt: skip
 
     def _run_plainly(self, tool: Tool, error: CannotListenError, *, quietly: bool) -> int:
         why = "another spawnfs already listens" if error.is_nested else error.reason
@@ -87,17 +81,3 @@ class NinjaBuild:
             self._say(f"{why}, so Ninja runs unwatched, and its commands are then replayed")
         argv = [*self._wrapper, *self._request.argv]
         return tool.run(argv, self._request.ninjas_env, lambda: None)
-
-    def _treat(self, command: str) -> Treatment:
-        role = self._after_build.role_of(command)
-        if role == "configures":
-            return Treatment(is_watched=False)
-        if role == "apart":
-            return Treatment(is_watched=self._request.confines)
-        return Treatment(role != "unwatched" or self._request.confines, self._wrapper)
-
-
-def _shell_code(code: int) -> int:
-    from spawnfs.execution.launcher.command import shell_code
-
-    return shell_code(code)
