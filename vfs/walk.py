@@ -30,7 +30,7 @@ def walk(tree: Dir, resolver: Resolver) -> Iterator[tuple[str, Found]]:
                 pending.append((f"{prefix}{name}/", found))
 
 
-class _Part(Struct, Generic[_T]):
+class _SetDirectory(Struct, Generic[_T]):
     """A directory that input sets alone fill."""
 
     folder: Folder
@@ -40,19 +40,19 @@ class _Part(Struct, Generic[_T]):
     """Or jobs that start together would each read the sets that they share."""
 
 
-_Parts: TypeAlias = dict[tuple[str, int, str | None], _Part[_T]]
+_SetDirectories: TypeAlias = dict[tuple[str, int, str | None], _SetDirectory[_T]]
 
 
-class _Batch(Generic[_T]):
+class _BatchCache(Generic[_T]):
     def __init__(self) -> None:
         from spawnfs.vfs.set_watch import SetWatch
 
         self.watch = SetWatch()
         weakref.finalize(self, self.watch.reset).atexit = False
         self._began = self._read_since = time.monotonic_ns()
-        self._parts: _Parts[_T] = {}
+        self._parts: _SetDirectories[_T] = {}
 
-    def fresh_parts(self) -> _Parts[_T]:
+    def fresh(self) -> _SetDirectories[_T]:
         if (since := self.watch.fresh_since(self._began)) > self._read_since:
             self._parts, self._read_since = {}, since
         return self._parts
@@ -66,7 +66,7 @@ class Summaries(Generic[_T]):
 
     def __init__(self, off_limits: frozenset[str]) -> None:
         self._off_limits = off_limits
-        self._cache_of = functools.lru_cache(_BATCHES)(lambda _batch: _Batch[_T]())
+        self._cache_of = functools.lru_cache(_BATCHES)(lambda _batch: _BatchCache[_T]())
         self._lock = threading.Lock()
 
     def forget(self) -> None:
@@ -79,18 +79,18 @@ class Summaries(Generic[_T]):
         check: Callable[[], None] = lambda: None,
     ) -> _T:  # fmt: skip
         """The first of `layers` to have a name says what it is. `check` may raise, to stop this."""
-        parts: _Parts[_T] = {}
+        parts: _SetDirectories[_T] = {}
         resolver = Resolver(self._off_limits)
         if batch is not None:
             with self._lock:
                 known = self._cache_of(batch)
-                parts, resolver = known.fresh_parts(), Resolver(self._off_limits, known.watch)
+                parts, resolver = known.fresh(), Resolver(self._off_limits, known.watch)
 
         # One function, as a view is too deep for two frames at each level.
         def visit(prefix: str, folders: list[Folder]) -> _T:
             check()
             top = folders[0]
-            part: _Part[_T] = _Part(top)
+            part: _SetDirectory[_T] = _SetDirectory(top)
             if len(folders) == 1 and top.is_shared and batch is not None:
                 part = parts.setdefault((prefix, id(top.entries), top.disk), part)
             while not part.turn.acquire(timeout=0.05):

@@ -37,7 +37,7 @@ def _findings(evidence: Evidence) -> set[Finding]:
         else each.accesses
         for step, each in evidence.known.items()
     }
-    return judge(evidence.project, runs, evidence.built.failed, evidence.stores)
+    return judge(evidence.project, runs, evidence.built.failed, evidence.tool_dirs)
 
 
 def _why_unchecked(evidence: Evidence, step: Step) -> str:

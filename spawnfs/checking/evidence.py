@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from spawnfs.base.errors import SpawnfsError, UnavailableError, describe
 from spawnfs.checking import intake
-from spawnfs.checking.exemptions import Exemptions, find_stores, is_a_clue
+from spawnfs.checking.exemptions import Exemptions, find_tool_dirs, is_git_or_ccache
 from spawnfs.checking.graph import Step
 from spawnfs.checking.project import Project
 from spawnfs.checking.records import StepRecord
@@ -70,10 +70,10 @@ class Evidence:
         known = intake.current(project, self.records)
         known.update((step, self.records[step.id]) for step in built.failed)
         # What a utility such as `coverage` did in another build is no part of this one.
-        self.known = {s: each for s, each in known.items() if s in built.wanted or not s.is_chore}
+        self.known = {s: each for s, each in known.items() if s in built.wanted or not s.is_utility}
         runs = {step: record.accesses for step, record in self.known.items()}
-        self.stores = find_stores(project, runs.values())
-        self.suspects = Suspects(project, runs, Exemptions(project, runs, self.stores))
+        self.tool_dirs = find_tool_dirs(project, runs.values())
+        self.suspects = Suspects(project, runs, Exemptions(project, runs, self.tool_dirs))
 
     @functools.cached_property
     def _prover(self) -> "Prover | None":
@@ -124,7 +124,7 @@ class Evidence:
     def _observe(self, prover: "Prover", step: Step) -> None:
         seen = prover.observe(step, self.suspects).accesses
         # A view cannot tell a failed open from a mere look, and only the first is a need.
-        seen = replace(seen, missed=frozenset(filter(is_a_clue, seen.missed)))
+        seen = replace(seen, missed=frozenset(filter(is_git_or_ccache, seen.missed)))
         self._keep(step, intake.trimmed(self.project, step, seen, made=None))
 
     def settle_unheard(self) -> set[Step]:
@@ -168,7 +168,7 @@ class Evidence:
         }
 
         def prove(prover: "Prover", step: Step) -> None:
-            self.known[step].needs = prover.lacked(step, self.suspects, late[step])
+            self.known[step].needs = prover.missing_at_failure(step, self.suspects, late[step])
 
         for step in self._replay(late, prove):
             self.known[step].needs = frozenset(self.suspects.named(step).intersection(late[step]))

@@ -11,7 +11,7 @@ from spawnfs.checking.project import Project
 from spawnfs.execution.tracing.accesses import Accesses
 
 _TOOLS_STATE = re.compile(r"/(\.git|\.hg|\.svn|__pycache__|node_modules)(/|$)")
-_STORE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")
+_TOOL_DIR_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")
 # Depfiles and response files, split debug information, and coverage notes and counts.
 SIDE_FILES = (".d", ".rsp", ".dwo", ".dwp", ".gcno", ".gcda", ".profraw")
 _OBJECTS = (".o", ".obj", ".lo", ".bc", ".gch", ".pch", ".pcm", ".ddi", ".rlib")
@@ -24,12 +24,12 @@ def is_temporary(path: str) -> bool:
     return path.startswith(_TEMPORARY)
 
 
-def is_a_clue(path: str) -> bool:
+def is_git_or_ccache(path: str) -> bool:
     """Whether a step's use of the file matters even if it lies outside the project."""
     return "/.git/" in path or path.endswith("/ccache")
 
 
-def find_stores(project: Project, runs: Iterable[Accesses]) -> set[str]:
+def find_tool_dirs(project: Project, runs: Iterable[Accesses]) -> set[str]:
     """The directories in use that a tool has marked as its own, such as cargo's `target` or a
     virtual environment. This is the one thing that judging needs from the disk."""
     paths = (
@@ -39,7 +39,7 @@ def find_stores(project: Project, runs: Iterable[Accesses]) -> set[str]:
         directory
         for directory in with_ancestors({path.rpartition("/")[0] for path in paths})
         if not _is_too_wide(project, directory)
-        and any(os.path.lexists(f"{directory}/{mark}") for mark in _STORE_MARKS)
+        and any(os.path.lexists(f"{directory}/{mark}") for mark in _TOOL_DIR_MARKS)
     }
 
 
@@ -49,14 +49,14 @@ def _is_too_wide(project: Project, directory: str) -> bool:
 
 
 class Exemptions:
-    def __init__(self, project: Project, runs: Mapping[Step, Accesses], stores: Set[str]) -> None:
+    def __init__(self, project: Project, runs: Mapping[Step, Accesses], marked: Set[str]) -> None:
         self._project, self._runs = project, runs
         locks = {path for each in runs.values() for path in each.locked or ()}
-        self._stores = {*stores, *filter(None, map(self._store_of, locks))}
-        self.is_private = functools.cache(self._is_private)
-        self._home_of = functools.cache(self._toolchain_home)
+        self._tool_dirs = {*marked, *filter(None, map(self._tool_dir_of, locks))}
+        self.is_exempt = functools.cache(self._is_exempt)
+        self._toolchain_of = functools.cache(self._find_toolchain)
 
-    def _is_private(self, path: str) -> bool:
+    def _is_exempt(self, path: str) -> bool:
         """Whether no use of the file is a finding."""
         project = self._project
         root = next((each for each in project.roots if is_within(path, each)), "")
@@ -66,22 +66,25 @@ class Exemptions:
             or path in project.ignored
         )
 
-    def is_stored(self, path: str) -> bool:
+    def in_a_tool_dir(self, path: str) -> bool:
         """Whether it lies in a directory that a tool keeps, and itself brings up to date."""
-        return bool(self._stores) and is_within_any(path, self._stores)
+        return bool(self._tool_dirs) and is_within_any(path, self._tool_dirs)
 
     def allows_any_write(self, path: str) -> bool:
-        return self.is_private(path) or self.is_stored(path)
+        return self.is_exempt(path) or self.in_a_tool_dir(path)
 
-    def keeps_a_store(self, step: Step) -> bool:
+    def shares_a_tool_dir(self, step: Step, path: str) -> bool:
+        """Whether the step's tool manages the file, as when two runs of cargo use one `target`."""
+        if not self.in_a_tool_dir(path) or self._project.graph.maker(path):
+            return False
         accesses = self._runs[step]
-        return any(map(self.is_stored, accesses.written | (accesses.locked or set())))
+        return any(map(self.in_a_tool_dir, accesses.written | (accesses.locked or set())))
 
-    def _store_of(self, lock: str) -> str | None:
+    def _tool_dir_of(self, lock: str) -> str | None:
         """A tool that keeps a lock file in a directory of the build keeps that directory, and those
         around it that hold nothing else of the build's: cargo locks `target/debug/.cargo-lock`."""
         graph, store = self._project.graph, None
-        if lock.endswith(SIDE_FILES) or lock in graph.holders or graph.maker(lock):
+        if lock.endswith(SIDE_FILES) or lock in graph.dirs or graph.maker(lock):
             return None
         for directory in reversed(ancestors(lock)):
             files = self._graph_files.get(directory, ())
@@ -114,14 +117,14 @@ class Exemptions:
         """Less what the step's compiler reads for itself. A toolchain kept in the project is no
         more an input than one in /usr."""
         all_read = self._runs[step].read
-        homes = {home for path in all_read for home in self._home_of(path)}
+        homes = {home for path in all_read for home in self._toolchain_of(path)}
         kept = {path for path in read if not (homes and is_within_any(path, homes))}
         if step.has_depfile and any(path.endswith("/ccache") for path in all_read):
             # ccache also reads the headers that earlier versions of the same compile included.
             kept = {p for p in kept if not p.endswith(HEADERS) or self._project.graph.maker(p)}
         return kept
 
-    def _toolchain_home(self, path: str) -> list[str]:
+    def _find_toolchain(self, path: str) -> list[str]:
         """Where the files of a compiler are, if `path` is one."""
         project = self._project
         stated = project.toolchain

@@ -33,11 +33,11 @@ class Step(Struct, eq=False):
     pool: str = ""
     """No two steps with the same one run at once."""
     always_runs: bool = False
-    is_chore: bool = False
+    is_utility: bool = False
     """Whether its outputs are names for no file, as with `format` or `install`."""
 
 
-class Steps:
+class StepSet:
     """A set of one graph's steps, as bits: each of 30,000 steps may come after all the rest."""
 
     __slots__ = ("_bits", "_numbers")
@@ -56,10 +56,10 @@ class Steps:
     def __len__(self) -> int:
         return self._bits.bit_count()
 
-    def __or__(self, other: "Steps") -> "Steps":
-        return Steps(self._numbers, self._bits | other._bits)
+    def __or__(self, other: "StepSet") -> "StepSet":
+        return StepSet(self._numbers, self._bits | other._bits)
 
-    def meets(self, other: "Steps") -> bool:
+    def intersects(self, other: "StepSet") -> bool:
         return bool(self._bits & other._bits)
 
 
@@ -74,9 +74,9 @@ class BuildGraph:
         made = {path: step for step in reversed(self.commands) for path in step.outputs}
         self.sources = {path for step in self.commands for path in step.inputs} - made.keys()
         """Or what configuring wrote: the declared inputs that no step makes."""
-        self.holders = with_ancestors({p.rpartition("/")[0] for p in (*made, *self.sources)})
+        self.dirs = with_ancestors({p.rpartition("/")[0] for p in (*made, *self.sources)})
         """The directories with a file of the graph in or below them."""
-        self.generated = {path: step for path, step in made.items() if path not in self.holders}
+        self.generated = {path: step for path, step in made.items() if path not in self.dirs}
         """The outputs, less those that are directories with other files of the graph in them."""
         self._by_command = grouped((step.command, step) for step in self.commands)
         self._numbers: dict[Step, int] = {}
@@ -86,7 +86,7 @@ class BuildGraph:
     def maker(self, path: str) -> Step | None:
         """The step that declares the file as an output, or a directory that holds it."""
         while path not in self.generated:
-            if not path or path in self.holders:
+            if not path or path in self.dirs:
                 return None
             path = path.rpartition("/")[0]
         return self.generated[path]
@@ -95,23 +95,23 @@ class BuildGraph:
         """A build tool does not say which step a command is for, and several may have the same."""
         return self._by_command.get(command, ())
 
-    def just(self, step: Step) -> Steps:
-        return Steps(self._numbers, self._bit(step))
+    def only(self, step: Step) -> StepSet:
+        return StepSet(self._numbers, self._bit(step))
 
-    def before(self, step: Step) -> Steps:
+    def before(self, step: Step) -> StepSet:
         """All that it waits for, however indirectly."""
-        return self._reached(step, self._before, lambda each: (*each.needs, *each.order_only))
+        return self._closure(step, self._before, lambda each: (*each.needs, *each.order_only))
 
-    def causes(self, step: Step) -> Steps:
+    def causes(self, step: Step) -> StepSet:
         """All whose running makes it run too."""
-        return self._reached(step, self._causes, lambda each: each.needs)
+        return self._closure(step, self._causes, lambda each: each.needs)
 
     def are_ordered(self, one: Step, other: Step) -> bool:
         return one is other or one in self.before(other) or other in self.before(one)
 
     def after(self, step: Step) -> set[Step]:
         """All that waits for it."""
-        return reached([step], lambda each: self._waiters.get(each, ())) - {step}
+        return reachable([step], lambda each: self._waiters.get(each, ())) - {step}
 
     @functools.cached_property
     def _waiters(self) -> dict[Step, list[Step]]:
@@ -120,9 +120,9 @@ class BuildGraph:
     def _bit(self, step: Step) -> int:
         return 1 << self._numbers.setdefault(step, len(self._numbers))
 
-    def _reached(
+    def _closure(
         self, start: Step, known: dict[Step, int], earlier: Callable[[Step], Sequence[Step]]
-    ) -> Steps:
+    ) -> StepSet:
         """Without recursion, as a chain may be long. A cycle is the build tool's to refuse."""
         pending = [] if start in known else [(start, False)]
         while pending:
@@ -133,10 +133,10 @@ class BuildGraph:
             elif step not in known:
                 known[step] = 0
                 pending += [(step, True), *((each, False) for each in earlier(step))]
-        return Steps(self._numbers, known[start])
+        return StepSet(self._numbers, known[start])
 
 
-def reached(starts: Iterable[Step], neighbours: Callable[[Step], Iterable[Step]]) -> set[Step]:
+def reachable(starts: Iterable[Step], neighbours: Callable[[Step], Iterable[Step]]) -> set[Step]:
     """With `starts` themselves."""
     found = set(starts)
     pending = list(found)

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from spawnfs.checking.exemptions import HEADERS
 from spawnfs.checking.graph import Step, grouped
 from spawnfs.checking.project import Project
-from spawnfs.checking.suspects import came_after
+from spawnfs.checking.suspects import changed_since
 from spawnfs.execution.tracing.accesses import Accesses
 from spawnfs.execution.tracing.spool import HeardCommand
 
@@ -44,11 +44,11 @@ class Headers:
         found = self._project.in_depfile(step)
         # The search may have passed the place of a namesake that came later. That counts as a
         # listing of its directory, which a replay then looks into.
-        names = self._namesakes.keys() & map(self._name, found)
-        others = {path for name in names for path in self._namesakes[name]} - found
-        listed = {path.rpartition("/")[0] for path in others if came_after(path, heard.began_ns)}
+        names = self._made_by_name.keys() & map(self._name, found)
+        others = {path for name in names for path in self._made_by_name[name]} - found
+        listed = {path.rpartition("/")[0] for path in others if changed_since(path, heard.began_ns)}
         return replace(accesses, read=accesses.read | found, listed=accesses.listed | listed)
 
     @functools.cached_property
-    def _namesakes(self) -> dict[str, list[str]]:
+    def _made_by_name(self) -> dict[str, list[str]]:
         return grouped((path.rpartition("/")[2], path) for path in self._made)

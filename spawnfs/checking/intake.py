@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Iterable, Mapping
 from msgspec.structs import replace
 
 from spawnfs.base.paths import Locator, is_within_any
-from spawnfs.checking.exemptions import is_a_clue, is_temporary
+from spawnfs.checking.exemptions import is_git_or_ccache, is_temporary
 from spawnfs.checking.graph import Step
 from spawnfs.checking.headers import Headers
 from spawnfs.checking.project import Project
@@ -17,7 +17,7 @@ from spawnfs.execution.tracing.spool import HeardCommand
 from spawnfs.staging.disk import status_of
 
 
-def take_in(
+def update_records(
     project: Project, spool: Iterable[HeardCommand], records: dict[str, StepRecord]
 ) -> set[Step]:
     """Updates `records`, and returns the steps that failed."""
@@ -25,7 +25,7 @@ def take_in(
     written = {path for heard in spool for path in heard.paths("written")}
     written.update(*(record.accesses.written for record in records.values()))
     made = written | graph.generated.keys()
-    names = {"packed-refs", *(path[path.rfind("/") + 1 :] for path in made | graph.holders)}
+    names = {"packed-refs", *(path[path.rfind("/") + 1 :] for path in made | graph.dirs)}
     runs: dict[str, list[tuple[HeardCommand, Accesses]]] = {}
     headers = Headers(project, made)
     for heard in spool:
@@ -73,9 +73,11 @@ def trimmed(
     missed = accesses.missed - accesses.written
     return replace(
         accesses,
-        read=read.union(filter(is_a_clue, accesses.read)),
-        missed=frozenset(p for p in missed if (made and p in made and covers(p)) or is_a_clue(p)),
-        listed=inside(accesses.listed | (missed & graph.holders)),
+        read=read.union(filter(is_git_or_ccache, accesses.read)),
+        missed=frozenset(
+            p for p in missed if (made and p in made and covers(p)) or is_git_or_ccache(p)
+        ),
+        listed=inside(accesses.listed | (missed & graph.dirs)),
         searched=inside(accesses.searched),
         followed=inside(accesses.followed),
         written=shared(accesses.written),

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Set
 
 from spawnfs.checking.exemptions import Exemptions, is_temporary
-from spawnfs.checking.graph import Step, Steps
+from spawnfs.checking.graph import Step, StepSet
 from spawnfs.checking.makers import Makers
 from spawnfs.checking.project import Project
 from spawnfs.checking.verdict import Finding
@@ -16,26 +16,30 @@ from spawnfs.execution.tracing.accesses import NONE, Accesses
 _COMPILED_PYTHON = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
 _GIT_HEAD = re.compile(r"(.*/\.git)(/(worktrees|modules)/.+?)?(?<!/logs)/HEAD")
 # Each writer of a file is compared with this many of its neighbours in the build's order.
-_RIVALS = 16
+_NEIGHBOURS = 16
 
 
 def judge(
     project: Project,
     runs: Mapping[Step, Accesses],
     failed: Set[Step] = frozenset(),
-    stores: Set[str] = NONE,
+    tool_dirs: Set[str] = NONE,
 ) -> set[Finding]:
     """A step in `failed` may have stopped anywhere, so it is judged only for losing a race."""
-    return set(_Judge(project, runs, failed, stores).findings())
+    return set(_Judge(project, runs, failed, tool_dirs).findings())
 
 
 class _Judge:
     def __init__(
-        self, project: Project, runs: Mapping[Step, Accesses], failed: Set[Step], stores: Set[str]
+        self,
+        project: Project,
+        runs: Mapping[Step, Accesses],
+        failed: Set[Step],
+        tool_dirs: Set[str],
     ) -> None:
         self._project, self._graph, self._runs, self._failed = project, project.graph, runs, failed
         self._makers = Makers(project, runs)
-        self._exempt = Exemptions(project, runs, stores)
+        self._exempt = Exemptions(project, runs, tool_dirs)
         self._judged = {
             step: accesses
             for step, accesses in runs.items()
@@ -45,16 +49,16 @@ class _Judge:
     def findings(self) -> Iterator[Finding]:
         conflicts = list(self._conflicts())
         yield from conflicts
-        yield from self._leftovers({(each.output, each.path) for each in conflicts})
+        yield from self._undeclared_outputs({(each.output, each.path) for each in conflicts})
         unexplained = {}
         for step, accesses in self._judged.items():
             used = self._used(step, accesses.read)
             for path in used | self._used(step, accesses.missed | accesses.followed):
                 if maker := self._makers.unordered(step, path):
                     used.discard(path)
-                    if not self._shares_a_store(step, path):
+                    if not self._exempt.shares_a_tool_dir(step, path):
                         yield Finding("unordered-input", step.id, path, maker.id)
-            for path in accesses.missed & self._graph.holders:
+            for path in accesses.missed & self._graph.dirs:
                 if maker := self._makers.unordered_within(step, path):
                     yield Finding("unordered-input", step.id, path, maker.id)
             if not (step.always_runs or step in self._failed):
@@ -70,11 +74,7 @@ class _Judge:
             for path in paths
         }
         found.difference_update(self._runs[step].written, step.outputs, step.own)
-        return {p for p in found if self._project.covers(p) and not self._exempt.is_private(p)}
-
-    def _shares_a_store(self, step: Step, path: str) -> bool:
-        exempt = self._exempt
-        return exempt.is_stored(path) and not self._graph.maker(path) and exempt.keeps_a_store(step)
+        return {p for p in found if self._project.covers(p) and not self._exempt.is_exempt(p)}
 
     def _revisions(self, accesses: Accesses) -> Iterator[str]:
         """The HEAD of each repository in which the step asked git for a revision. Git reads HEAD
@@ -98,11 +98,11 @@ class _Judge:
 
         def is_explained(path: str) -> bool:
             if not (makers := self._makers.of(path)):
-                return self._exempt.is_stored(path)
+                return self._exempt.in_a_tool_dir(path)
             return (
                 any(each is step or each in causes for each in makers)
                 or all(step in self._graph.before(each) for each in makers)
-                or self._shares_a_store(step, path)
+                or self._exempt.shares_a_tool_dir(step, path)
             )
 
         return self._exempt.without_tools(step, {path for path in read if not is_explained(path)})
@@ -111,33 +111,33 @@ class _Judge:
         """A file is in order too if any of the step's causes declares it: a change to it reaches
         the step through that one."""
         graph, wanted = self._graph, set().union(*unexplained.values())
-        causes = {step: graph.causes(step) | graph.just(step) for step in unexplained}
-        all_causes = Steps({})
+        causes = {step: graph.causes(step) | graph.only(step) for step in unexplained}
+        all_causes = StepSet({})
         for each in causes.values():
             all_causes = each | all_causes
         heads = [path for path in wanted if _GIT_HEAD.fullmatch(path)]
-        declarers: dict[str, Steps] = {}
+        declarers: dict[str, StepSet] = {}
         for cause in all_causes:
             recorded = graph.recorded_inputs(cause) if cause.has_depfile else ()
             declared = {*cause.inputs, *cause.outputs, *recorded}
             # HEAD does not change at a commit. The branch, the index and the log do.
             moving = {h for h in heads for p in declared if p != h and p.startswith(h[:-4])}
             for path in (declared & wanted).difference(heads) | moving:
-                declarers[path] = graph.just(cause) | declarers.get(path, Steps({}))
+                declarers[path] = graph.only(cause) | declarers.get(path, StepSet({}))
         for step, read in unexplained.items():
             for path in read:
-                if not (path in declarers and causes[step].meets(declarers[path])):
+                if not (path in declarers and causes[step].intersects(declarers[path])):
                     yield Finding("undeclared-input", step.id, path)
 
-    def _leftovers(self, conflicting: Set[tuple[str, str]]) -> Iterator[Finding]:
-        project, exempt, leavers = self._project, self._exempt, self._makers.leavers
+    def _undeclared_outputs(self, conflicting: Set[tuple[str, str]]) -> Iterator[Finding]:
+        project, exempt, leftovers = self._project, self._exempt, self._makers.leftovers
         read_by_others = {
             path
             for step, accesses in self._runs.items()
             for path in accesses.read - accesses.written
-            if path in leavers
+            if path in leftovers
         }
-        for path, steps in leavers.items():
+        for path, steps in leftovers.items():
             if not project.covers(path) or self._graph.maker(path) or exempt.allows_any_write(path):
                 continue
             for step in steps:
@@ -160,7 +160,7 @@ class _Judge:
                 continue
             in_order = sorted(writers, key=lambda each: len(graph.before(each)))
             for at, step in enumerate(in_order):
-                rivals = [*declarer, *in_order[max(0, at - _RIVALS) : at + _RIVALS]]
+                rivals = [*declarer, *in_order[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS]]
                 rival = next((each for each in rivals if self._may_meet(step, each, path)), None)
                 if rival and step in self._judged:
                     yield Finding("conflicting-output", step.id, path, rival.id)

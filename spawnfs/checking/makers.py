@@ -16,7 +16,7 @@ class Makers:
         self._project, self._graph = project, project.graph
         self.writers: dict[str, list[Step]] = {}
         """By each file that steps write without declaring it, those steps."""
-        self.leavers: dict[str, list[Step]] = {}
+        self.leftovers: dict[str, list[Step]] = {}
         """Of those, the files that were left behind and that no step declares."""
         for step, accesses in runs.items():
             for path in accesses.written.difference(step.outputs, step.own):
@@ -24,12 +24,12 @@ class Makers:
                     continue
                 self.writers.setdefault(path, []).append(step)
                 if path not in accesses.removed and path not in self._graph.generated:
-                    self.leavers.setdefault(path, []).append(step)
+                    self.leftovers.setdefault(path, []).append(step)
 
     def _is_an_edit(self, step: Step, accesses: Accesses, path: str) -> bool:
         """A chore such as `format` edits sources as a user does, and is not their maker."""
         return (
-            step.is_chore
+            step.is_utility
             and path not in accesses.created
             and path not in accesses.removed
             and self._project.may_be_a_source(path)
@@ -41,9 +41,9 @@ class Makers:
         while path:
             if maker := graph.generated.get(path):
                 return (maker,)
-            if leavers := self.leavers.get(path):
-                return leavers
-            if path in graph.holders:
+            if leftovers := self.leftovers.get(path):
+                return leftovers
+            if path in graph.dirs:
                 break
             path = path.rpartition("/")[0]
         return ()

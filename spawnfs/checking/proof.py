@@ -118,18 +118,20 @@ class Prover:
         """The outputs that it does not wait for, and whose absence would change its result."""
         full = self.observe(step, suspects)
         hidden, _ = self._first.pop(step)
-        trial = _Trial(step, suspects, hidden, full, lambda more: self._run(step, [*hidden, *more]))
-        if not trial.differs_without_any():
-            return trial.opened
+        search = _Bisection(
+            step, suspects, hidden, full, lambda more: self._run(step, [*hidden, *more])
+        )
+        if not search.differs_without_any():
+            return search.opened
         again = self._run(step, hidden)
         for measure in (_exactly, _roughly):
-            if measure(again) == measure(full) and (found := trial.culprits(measure)):
-                return trial.opened | found
-        if trial.opened:
-            return trial.opened
+            if measure(again) == measure(full) and (found := search.culprits(measure)):
+                return search.opened | found
+        if search.opened:
+            return search.opened
         raise NoEvidenceError("what it makes differs from one replay to the next")
 
-    def lacked(self, step: Step, suspects: Suspects, late: Collection[str]) -> Paths:
+    def missing_at_failure(self, step: Step, suspects: Suspects, late: Collection[str]) -> Paths:
         """For a step that failed: which of the outputs that came `late` it wanted. Those that are
         still unbuilt get a stand-in."""
         hidden = suspects.not_yet_made(step)
@@ -138,9 +140,9 @@ class Prover:
         def run(more: Collection[str]) -> Replayed:
             return self._replayer.run(step, [*hidden, *more], shown, _AFTER_A_FAILURE_SECONDS)
 
-        trial = _Trial(step, suspects, hidden, full := run(()), run, shown)
+        search = _Bisection(step, suspects, hidden, full := run(()), run, shown)
         _in_time(full)
-        return trial.opened or (trial.culprits(_passes) if _passes(full) else frozenset())
+        return search.opened or (search.culprits(_passes) if _passes(full) else frozenset())
 
     def writes(self, step: Step, suspects: Suspects, paths: Collection[str]) -> Paths:
         """Which of `paths`, all of which it reads, the step makes if they are missing."""
@@ -153,7 +155,7 @@ class Prover:
         return found
 
 
-class _Trial:
+class _Bisection:
     """The suspects that one replay came upon, and the step's results without some of them."""
 
     def __init__(
@@ -170,9 +172,9 @@ class _Trial:
         files = set(suspects.unordered(step, seen))
         self.opened = full.accesses.read & files
         self._files = sorted(files - self.opened)
-        holders = suspects.mere_holders(step, seen, hidden)
-        self._holders = sorted(
-            each for each in holders if not any(p.startswith(f"{each}/") for p in self.opened)
+        directories = suspects.output_only_dirs(step, seen, hidden)
+        self._directories = sorted(
+            each for each in directories if not any(p.startswith(f"{each}/") for p in self.opened)
         )
 
     def _differs(self, paths: list[str], measure: Measure) -> bool:
@@ -183,11 +185,11 @@ class _Trial:
         return measure(_in_time(self._runs[key])) != measure(self._full)
 
     def differs_without_any(self) -> bool:
-        return self._differs(self._files + self._holders, _exactly)
+        return self._differs(self._files + self._directories, _exactly)
 
     def culprits(self, measure: Measure) -> Paths:
         """A directory is named only if no file explains the difference."""
-        for group in (self._files, self._holders):
+        for group in (self._files, self._directories):
             if found := frozenset(islice(self._halve(group, measure), _MOST_NEEDS)):
                 return found if self._confirms(found, measure) else frozenset()
         return frozenset()
@@ -196,7 +198,7 @@ class _Trial:
         """Whether the result follows their presence time after time."""
         # Where any one of several will do, only one has been named.
         named = sorted(culprits)
-        absent = named if self._differs(named, measure) else self._files + self._holders
+        absent = named if self._differs(named, measure) else self._files + self._directories
         usual = measure(self._full)
         return all(
             measure(self._run(())) == usual != measure(self._run(absent))

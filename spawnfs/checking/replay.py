@@ -83,7 +83,7 @@ class Replayer:
         layout = self.backend.placed(layout, around.places, self.policy)
         spawn = CheckedSpawn(["/bin/sh", "-c", step.command or ""], env=around.env, timeout=timeout)
         attempt = Attempt.first(Task(step.id, spawn, layout, top or "/"), self._cancel)
-        with _InItsView(attempt, self).checked() as (view, report):
+        with _ReplayPipeline(attempt, self).checked() as (view, report):
             accesses = accesses_in(view, report, top)
             made = {p: _written(f"{view.written}/{around.view_path(p)}") for p in accesses.written}
             looked_up = frozenset(f"{top}/{each}" for each in report.found or ())
@@ -99,7 +99,7 @@ def _written(path: str) -> Written:
     return Written(status.st_size, sha256_at(path)[0])
 
 
-class _InItsView(Pipeline):
+class _ReplayPipeline(Pipeline):
     def __init__(self, attempt: Attempt, replayer: Replayer) -> None:
         super().__init__(attempt)
         self._replayer = replayer

@@ -23,7 +23,7 @@ from spawnfs.staging.disk import status_of
 
 _MODULE = re.compile(r"(.*)/(\w+/__init__\.py|\w+\.py|(?!lib)\w+(\.[\w-]+)?\.so)")
 _WORD = re.compile(r"""(?:^-\w)?([^\s"'=;|&<>(),]+)""")
-_HERE, _BIRTH, _BIRTH_AT = -100, 0x800, 80
+_AT_FDCWD, _BTIME, _BTIME_OFFSET = -100, 0x800, 80
 
 
 class Suspects:
@@ -36,9 +36,9 @@ class Suspects:
 
     @functools.cached_property
     def _made(self) -> list[str]:
-        exempt, leftovers = self._exempt, self._makers.leavers
-        made = [*self._graph.generated, *(p for p in leftovers if not exempt.is_stored(p))]
-        return [path for path in made if self._project.covers(path) and not exempt.is_private(path)]
+        exempt, leftovers = self._exempt, self._makers.leftovers
+        made = [*self._graph.generated, *(p for p in leftovers if not exempt.in_a_tool_dir(p))]
+        return [path for path in made if self._project.covers(path) and not exempt.is_exempt(path)]
 
     @functools.cached_property
     def _below(self) -> dict[str, list[str]]:
@@ -58,7 +58,7 @@ class Suspects:
 
     def unordered(self, step: Step, paths: Iterable[str]) -> Iterator[str]:
         makers, exempt = self._makers, self._exempt
-        return (p for p in paths if makers.unordered(step, p) and not exempt.is_private(p))
+        return (p for p in paths if makers.unordered(step, p) and not exempt.is_exempt(p))
 
     def unawaited(self, step: Step, accesses: Accesses) -> str | None:
         """An output that the step may have wanted when it listed a directory, and did not open."""
@@ -68,7 +68,7 @@ class Suspects:
 
     def _in_listings(self, step: Step, accesses: Accesses) -> Iterator[str]:
         """Those that the step's listings may have held, or would hold now."""
-        if step.is_chore and not accesses.written:
+        if step.is_utility and not accesses.written:
             return  # It made nothing that could differ.
         for directory in accesses.listed:
             below = self.unordered(step, self._below.get(directory, ()))
@@ -85,13 +85,13 @@ class Suspects:
         built = filter(os.path.lexists, self._below.get(directory, ()))
         return sum(zlib.crc32(os.fsencode(path)) for path in built)
 
-    def mere_holders(self, step: Step, paths: Iterable[str], own: Set[str]) -> Iterator[str]:
+    def output_only_dirs(self, step: Step, paths: Iterable[str], own: Set[str]) -> Iterator[str]:
         """The directories that the build has made just for such outputs, and for `own` files."""
-        for path in self._graph.holders.intersection(paths):
+        for path in self._graph.dirs.intersection(paths):
             theirs = (each for each in self._below.get(path, ()) if each not in own)
             if self._project.covers(path) and all(self._makers.unordered(step, p) for p in theirs):
-                is_new = not os.path.lexists(path) or (_birth(path) or 0) >= self._configured_ns()
-                if is_new and self._makers.unordered_within(step, path):
+                is_old = os.path.lexists(path) and (_birth_ns(path) or 0) < self._configured_ns()
+                if not is_old and self._makers.unordered_within(step, path):
                     yield path
 
     def not_yet_made(self, step: Step) -> set[str]:
@@ -100,23 +100,23 @@ class Suspects:
         for each in (step, *graph.after(step)):
             found.update(path for path in each.outputs if graph.generated.get(path) is each)
             accesses = self._runs.get(each, Accesses())
-            for path in accesses.created - accesses.removed - graph.holders:
+            for path in accesses.created - accesses.removed - graph.dirs:
                 makers = (self._makers.of(held) for held in self._below.get(path, [path]))
                 is_its_own = all(each in those or not those for those in makers)
-                if is_its_own and not exempt.is_stored(f"{path}/"):
+                if is_its_own and not exempt.in_a_tool_dir(f"{path}/"):
                     found.add(path)
         return found
 
     def late(self, step: Step, record: StepRecord) -> list[str]:
         """Those that were not built when a step began, or were built again since."""
         graph = self._graph
-        late = [p for p in self.unordered(step, self._made) if came_after(p, record.began_ns)]
+        late = [p for p in self.unordered(step, self._made) if changed_since(p, record.began_ns)]
         if not step.has_depfile:
             return late
         # A compiler opens each header that it wants, which the listener hears. But it passes over
         # an include directory that does not exist.
         named = self.named(step)
-        new = {d for d in named if (_birth(d) or record.began_ns) >= record.began_ns}
+        new = {d for d in named if (_birth_ns(d) or record.began_ns) >= record.began_ns}
 
         def may_be_a_header(path: str) -> bool:
             maker = graph.maker(path)
@@ -139,22 +139,22 @@ class Suspects:
         """The files and directories of the graph that are words of the step's command."""
         words = (_WORD.findall(each) for each in (step.command or "").split())
         paths = set(map(Locator(self._project.directory), (w for each in words for w in each)))
-        return {path for path in paths if path in self._graph.holders or self._graph.maker(path)}
+        return {path for path in paths if path in self._graph.dirs or self._graph.maker(path)}
 
 
-def came_after(path: str, moment_ns: int) -> bool:
+def changed_since(path: str, moment_ns: int) -> bool:
     """Whether the file has changed since, or is yet to come."""
     now = status_of(path)
     return now is None or now.st_ctime_ns >= moment_ns
 
 
-def _birth(path: str) -> int | None:
+def _birth_ns(path: str) -> int | None:
     """When it was made, if its filesystem says. Python has no call for this on Linux."""
     import ctypes
     import struct
 
     status = ctypes.create_string_buffer(256)
-    if ctypes.CDLL(None).statx(_HERE, os.fsencode(path), 0, _BIRTH, status):
+    if ctypes.CDLL(None).statx(_AT_FDCWD, os.fsencode(path), 0, _BTIME, status):
         return None
-    seconds, nanoseconds = struct.unpack_from("qI", status, _BIRTH_AT)
-    return seconds * 10**9 + nanoseconds if struct.unpack_from("I", status)[0] & _BIRTH else None
+    seconds, nanoseconds = struct.unpack_from("qI", status, _BTIME_OFFSET)
+    return seconds * 10**9 + nanoseconds if struct.unpack_from("I", status)[0] & _BTIME else None

@@ -11,7 +11,7 @@ from spawnfs.base.errors import InputError, UnavailableError
 from spawnfs.base.python import original_environment, restore_signals
 from spawnfs.cli import flags
 from spawnfs.cli.messages import say
-from spawnfs.frontends.ninja.build import NinjaBuild
+from spawnfs.frontends.ninja.build import WatchedBuild
 from spawnfs.frontends.ninja.request import NinjaRequest
 
 _PASSED_ON = ("-C", "-f", "-j", "-k", "-l", "-d", "-w")
@@ -77,12 +77,12 @@ def command(
         unwatched=unwatched, confines=confine, proves=prove,
     )  # fmt: skip
     wants_a_verdict = bool(check or report or prove)
-    if request.is_an_echo:
-        _become(request, ctx.meta["tool"])
+    if request.is_reentered:
+        _exec_ninja(request, ctx.meta["tool"])
     if ctx.meta["tool"] or "-n" in words or "--version" in words:
         if wants_a_verdict:
             raise InputError("-n and -t run no command, so there is nothing to check or report")
-        _become(request, ctx.meta["tool"])
+        _exec_ninja(request, ctx.meta["tool"])
     if sys.platform != "linux":
         raise UnavailableError("`spawnfs ninja` needs Linux", "use plain ninja")
     if report:
@@ -90,7 +90,7 @@ def command(
 
     jobs = ("", *values["-j"])[-1]
     options = flags.to_options({**given, "jobs": int(jobs) or None if jobs.isdecimal() else None})
-    code, verdict = NinjaBuild(request, options, say).run(may_step_aside=not wants_a_verdict)
+    code, verdict = WatchedBuild(request, options, say).run(may_step_aside=not wants_a_verdict)
     if verdict is None:
         return code
 
@@ -104,6 +104,6 @@ def command(
     return code or int(check and not verdict.is_clean)
 
 
-def _become(request: NinjaRequest, tool: Sequence[str]) -> NoReturn:
+def _exec_ninja(request: NinjaRequest, tool: Sequence[str]) -> NoReturn:
     restore_signals()
     os.execve(request.ninja, [*request.argv, *tool], request.ninjas_env)

@@ -45,7 +45,7 @@ class SlotPool:
         """By id, each request that is being answered: when it began, and what it is about."""
         self._busy: set[Slot] = set()
         self._idle: list[Slot] = []
-        self._doomed: list[Slot] = []
+        self._to_drop: list[Slot] = []
         # Taken before a slot's lock, and never by a request.
         self._lock = threading.Lock()
 
@@ -85,12 +85,12 @@ class SlotPool:
         report = slot.report
         with self._lock:
             self._busy.discard(slot)
-            (self._idle if reuse else self._doomed).append(slot)
+            (self._idle if reuse else self._to_drop).append(slot)
             if len(self._idle) > _MAX_IDLE:
-                self._doomed.append(self._idle.pop(0))
-            dropped = self._not_stuck(self._doomed)
+                self._to_drop.append(self._idle.pop(0))
+            dropped = self._not_stuck(self._to_drop)
             for each in dropped:
-                self._doomed.remove(each)
+                self._to_drop.remove(each)
                 del self.named[each.name]
         for each in dropped:
             self._notify(each.empty())

@@ -19,7 +19,7 @@ from spawnfs.vfs.folder import (
     open_folder,
 )
 from spawnfs.vfs.inodes import Leaf, new_leaf
-from spawnfs.vfs.mapped.real import NewAttributes, Real, RealFile, identity, twins_of
+from spawnfs.vfs.mapped.real import NewAttributes, RealFile, RealNode, aliases_of, identity
 from spawnfs.vfs.mapped.view import Attributes, MappedView, synthetic
 from spawnfs.vfs.tree import BASE, Content, Dir, File, Symlink, Tree
 from spawnfs.vfs.tree import Node as TreeNode
@@ -27,7 +27,7 @@ from spawnfs.vfs.tree import Node as TreeNode
 Node: TypeAlias = "MappedDirectory | RealFile | Leaf"
 
 
-class MappedDirectory(Real):
+class MappedDirectory(RealNode):
     """Declared entries (`folder`) come first, then those of the real directory, if there is one.
 
     The real directory is `anchor`, or else the one of this name in the parent's. In a private view
@@ -46,14 +46,14 @@ class MappedDirectory(Real):
         self.identity: tuple[int, int, int] | None = None
         """That of the real directory, or None if there is none."""
         self.hidden: set[str] = set()
-        self.borrowed: set[str] = set()
+        self.shared_names: set[str] = set()
         """In a private view, the names that the kernel may know by an inode that views share."""
         self.unshared: dict[str, Leaf | None] = {}
         self.subdirectories: weakref.WeakValueDictionary[str, MappedDirectory] = (
             weakref.WeakValueDictionary()
         )
         self._mtime_ns = time.time_ns()
-        self._remains: Attributes | None = None
+        self._last_attributes: Attributes | None = None
         """Once it is removed, its attributes: a process may still have it open, or be in it."""
         if view.private:
             view.held.add(self)
@@ -84,8 +84,8 @@ class MappedDirectory(Real):
 
     def attach(self, status: os.stat_result) -> None:
         self.identity = identity(status)
-        self.twins = twins_of(self.view, status)
-        self.twins.add(self)
+        self.aliases = aliases_of(self.view, status)
+        self.aliases.add(self)
 
     def _passes_through(self, node: "TreeNode | None") -> bool:
         if isinstance(node, File | Tree):
@@ -123,8 +123,8 @@ class MappedDirectory(Real):
         return self.locate()
 
     def attributes(self) -> os.stat_result | Attributes:
-        if self._remains is not None:
-            return self._remains
+        if self._last_attributes is not None:
+            return self._last_attributes
         if self.identity is not None and self.view.alive:
             try:
                 return os.lstat(self.locate())
@@ -135,14 +135,14 @@ class MappedDirectory(Real):
         return synthetic(stat.S_IFDIR | mode, 4096, self._mtime_ns)
 
     def change(self, change: NewAttributes, descriptor: int | None = None) -> None:
-        if self._remains is None:
+        if self._last_attributes is None:
             super().change(change, descriptor)
         else:
-            self._remains = change.applied_to(self._remains)
+            self._last_attributes = change.applied_to(self._last_attributes)
 
     def removed(self, status: os.stat_result | None) -> None:
         """`status` is from just before, if the directory was on disk."""
-        self._remains = Attributes.of(status or self.attributes())._replace(st_nlink=0)
+        self._last_attributes = Attributes.of(status or self.attributes())._replace(st_nlink=0)
         self._leave()
         self.parent, self.identity, self.folder = None, None, NOTHING
 
@@ -223,16 +223,16 @@ class MappedDirectory(Real):
         else:
             leaf = self.view.shared.leaves.get(self.prefix + name, found)
             if self.view.private:
-                self.borrowed.add(name)
+                self.shared_names.add(name)
         if self.view.private:
             self.view.held.add(leaf)
         return leaf
 
     def unshare(self, name: str) -> bool:
         """Gives the input at `name` an inode of its own. False if it has no shared one."""
-        if name not in self.borrowed:
+        if name not in self.shared_names:
             return False
-        self.borrowed.remove(name)
+        self.shared_names.remove(name)
         self.unshared[name] = None
         return True
 
@@ -303,12 +303,12 @@ class MappedDirectory(Real):
             return 0  # The name outlives the view, to keep its files warm.
         if self.view.report.auditing:
             return 0
-        if any(isinstance(twin, Real) and twin.writable for twin in self.others()):
+        if any(isinstance(alias, RealNode) and alias.writable for alias in self.other_aliases()):
             return 0  # A rename through the other mapping cannot wait for this name to be dropped.
         return self.view.ttl
 
     def entry_changed(self, name: str) -> None:
         """Keeps the other mappings of the same directory coherent."""
         self.changed()
-        for twin in self.others():
-            self.view.shared.kernel.drop_entry_soon(twin, name)
+        for alias in self.other_aliases():
+            self.view.shared.kernel.drop_entry_soon(alias, name)

@@ -34,7 +34,7 @@ class Handle(NamedTuple):
     keep_cache: bool = True
 
 
-class Root(MappedDirectory):
+class MountRoot(MappedDirectory):
     """The mount point: any static mappings, and beside them the views."""
 
     def __init__(self, view: MappedView) -> None:
@@ -57,7 +57,7 @@ class MappedFilesystem:
 
     def __init__(self, off_limits: frozenset[str], *, ttl: float = 0, xattrs: bool = False) -> None:
         self.shared = MountState(off_limits)
-        self.root = Root(MappedView(self.shared, ttl, verbatim=True))
+        self.root = MountRoot(MappedView(self.shared, ttl, verbatim=True))
         self.xattrs = xattrs
         self.requests: collections.Counter[str] = collections.Counter()
         self._lingering: collections.deque[str] = collections.deque()
@@ -83,7 +83,7 @@ class MappedFilesystem:
         folder = open_folder(tree, new.resolver())
         os.utime(root.locate())  # For programs that cache a listing by its mtime.
         root.view, root.folder = new, folder
-        for each in (root.hidden, root.borrowed, root.unshared, root.subdirectories):
+        for each in (root.hidden, root.shared_names, root.unshared, root.subdirectories):
             each.clear()
         self._retire(old)
         for entry in old.top_names.copy():

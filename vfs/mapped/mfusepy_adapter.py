@@ -33,7 +33,7 @@ _POLL_SECONDS, _MOUNTING_SECONDS = 0.01, 20
 _NOW, _OMIT = ((1 << 30) - 1, (1 << 30) - 2) if sys.platform == "linux" else (-1, -2)
 
 
-class _Operations:
+class _MfusepyOperations:
     use_ns = True
     flag_utime_omit_ok = True  # Or libfuse 2 ignores a request that sets only one of the times.
 
@@ -45,7 +45,7 @@ class _Operations:
         self._numbers = itertools.count(1)
         self._files: dict[int, Handle] = {}
         self._turn = threading.Lock()
-        for name, value in vars(_Operations).items():
+        for name, value in vars(_MfusepyOperations).items():
             if callable(value) and not name.startswith("_"):
                 setattr(self, name, self._in_turn(getattr(self, name)))
 
@@ -230,7 +230,7 @@ class MfusepyMount:
     def __init__(self, path: str, fs: MappedFilesystem, options: Iterable[str] = ()) -> None:
         self.path = path
         self.fs = fs
-        self._operations = _Operations(fs)
+        self._operations = _MfusepyOperations(fs)
         settings: dict[str, Any] = {"entry_timeout": 0, "attr_timeout": 0, "negative_timeout": 0}
         for option in (*own_options(sys.platform), *options):
             name, _, value = option.partition("=")

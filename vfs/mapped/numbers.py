@@ -27,8 +27,8 @@ class Claim:
 Claims: TypeAlias = weakref.WeakValueDictionary[Hashable, Claim]
 
 
-class Numbers:
-    """Those that one view has shown. Each lasts until the last view that showed it ends."""
+class InodeNumbers:
+    """The numbers that one view has shown. Each lasts until the last view that showed it ends."""
 
     def __init__(self, of_mount: Claims) -> None:
         self._of_mount = of_mount

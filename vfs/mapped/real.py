@@ -12,10 +12,10 @@ from spawnfs.base.errors import refuse
 from spawnfs.vfs.freshness import Stamp, is_settled, stamp
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped.numbers import Claim
-from spawnfs.vfs.mapped.view import Attributes, MappedView, Twins
+from spawnfs.vfs.mapped.view import Aliases, Attributes, MappedView
 
 
-class Holder(Protocol):
+class Parent(Protocol):
     """A directory of a view."""
 
     view: MappedView
@@ -45,23 +45,23 @@ def identity(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_dev, status.st_ino, stat.S_IFMT(status.st_mode)
 
 
-def twins_of(view: MappedView, status: os.stat_result) -> Twins:
+def aliases_of(view: MappedView, status: os.stat_result) -> Aliases:
     if view.private and stat.S_ISDIR(status.st_mode):
-        return Twins()
+        return Aliases()
     # A scratch file is kept apart: once collected, it may turn up in a view with other rules.
     device, number, kind = identity(status)
     key = (device, number, id(view) if view.private else kind)
-    return view.shared.on_disk.setdefault(key, Twins())
+    return view.shared.on_disk.setdefault(key, Aliases())
 
 
-class Real(Inode):
+class RealNode(Inode):
     """What files and directories on disk have in common."""
 
     def __init__(self, view: MappedView, writable: bool) -> None:
         super().__init__()
         self.view = view
         self.writable = writable
-        self.twins: Twins | None = None
+        self.aliases: Aliases | None = None
         self.claim: Claim | None = None
 
     def attributes(self) -> os.stat_result | Attributes:
@@ -76,15 +76,15 @@ class Real(Inode):
             raise refuse(errno.EPERM)
         return self.locate()
 
-    def others(self) -> list[Inode]:
-        if self.twins is None or len(self.twins) < 2:
+    def other_aliases(self) -> list[Inode]:
+        if self.aliases is None or len(self.aliases) < 2:
             return []
-        return [twin for twin in self.twins.members() if twin is not self]
+        return [alias for alias in self.aliases.members() if alias is not self]
 
     def changed(self) -> None:
         """Keeps the other mappings of the same file coherent."""
-        for twin in self.others():
-            self.view.shared.kernel.drop_attributes(twin)
+        for alias in self.other_aliases():
+            self.view.shared.kernel.drop_attributes(alias)
 
     def change(self, change: NewAttributes, descriptor: int | None = None) -> None:
         target = self.locate_to_change() if descriptor is None else descriptor
@@ -108,7 +108,7 @@ class Real(Inode):
         self.changed()
 
 
-class RealFile(Real):
+class RealFile(RealNode):
     """Anything on disk but a directory. Its hard links are one node.
 
     It remembers where it was seen instead of holding a descriptor, which would cost one for each
@@ -118,11 +118,11 @@ class RealFile(Real):
     def __init__(self, view: MappedView, writable: bool, status: os.stat_result) -> None:
         super().__init__(view, writable)
         self.identity = identity(status)
-        self.places: dict[tuple[Holder | None, str], None] = {}
+        self.places: dict[tuple[Parent | None, str], None] = {}
         self.descriptors: set[int] = set()
         self.writers: set[int] = set()
         # Held to use a descriptor that another handle owns: closed, its number may be reused.
-        self._borrowing = threading.RLock()
+        self._descriptors_lock = threading.RLock()
         # The versions that the kernel's pages and its attributes come from.
         self._cached: Stamp | None = None
         self._reported: Stamp | None = None
@@ -134,22 +134,21 @@ class RealFile(Real):
         cls,
         view: MappedView,
         writable: bool,
-        place: tuple[Holder | None, str],
+        place: tuple[Parent | None, str],
         status: os.stat_result,
     ) -> "RealFile":
-        twins = twins_of(view, status)
+        aliases = aliases_of(view, status)
         key = (identity(status), writable, view.ttl)
-        for twin in twins.members():
-            if isinstance(twin, RealFile) and (twin.identity, twin.writable, twin.view.ttl) == key:
-                node = twin
+        for node in aliases.members():
+            if isinstance(node, RealFile) and (node.identity, node.writable, node.view.ttl) == key:
                 if node.claim is not None and node.view is not view:
                     view.numbers.keep(node.claim)
                 break
         else:
             node = cls(view, writable, status)
             node.claim = view.numbers.restore(node._key(writable), node)
-            node.twins = twins
-            twins.add(node)
+            node.aliases = aliases
+            aliases.add(node)
         if place not in node.places:
             if node.places:
                 node.places = {
@@ -162,15 +161,15 @@ class RealFile(Real):
         return self.identity, writable, id(self.view) if self.view.private else self.view.ttl
 
     def change(self, change: NewAttributes, descriptor: int | None = None) -> None:
-        with self._borrowing:
+        with self._descriptors_lock:
             super().change(change, descriptor)
 
     def changed(self) -> None:
         super().changed()
         # The kernel drops pages by itself on seeing a new mtime, but a coarse clock may show none.
-        for twin in self.others():
-            if isinstance(twin, RealFile) and twin.descriptors:
-                self.view.shared.kernel.drop_pages_soon(twin)
+        for alias in self.other_aliases():
+            if isinstance(alias, RealFile) and alias.descriptors:
+                self.view.shared.kernel.drop_pages_soon(alias)
 
     def _found(self) -> tuple[str, os.stat_result] | None:
         for directory, name in tuple(self.places):
@@ -193,7 +192,7 @@ class RealFile(Real):
         raise refuse(errno.ESTALE)
 
     def attributes(self) -> os.stat_result | Attributes:
-        with self._borrowing:
+        with self._descriptors_lock:
             if self.descriptors:
                 status = os.fstat(next(iter(self.descriptors)))
             elif found := self._found():
@@ -207,7 +206,7 @@ class RealFile(Real):
             return Attributes.of(status)._replace(st_ctime_ns=self._unlinked_at[1])
         return status
 
-    def unlinked(self, place: tuple[Holder, str], status: os.stat_result) -> None:
+    def unlinked(self, place: tuple[Parent, str], status: os.stat_result) -> None:
         """`status` is from just before."""
         self.places.pop(place, None)
         self.changed()
@@ -215,17 +214,17 @@ class RealFile(Real):
             return
         for writable in (False, True):
             place[0].view.numbers.retire(self._key(writable))
-        with self._borrowing:
+        with self._descriptors_lock:
             if self.descriptors and self.view.verbatim:
                 self._unlinked_at = self.attributes().st_ctime_ns, status.st_ctime_ns
-            if not self.descriptors and self.twins is not None:
+            if not self.descriptors and self.aliases is not None:
                 # The disk may give this inode number to the very next file.
-                self.twins.clear()
+                self.aliases.clear()
 
     def open(self, flags: int) -> tuple[int, bool]:
         """A descriptor, and whether the pages that the kernel holds are still good."""
         writes = flags & (os.O_ACCMODE | os.O_TRUNC) != os.O_RDONLY
-        with self._borrowing:
+        with self._descriptors_lock:
             target = self.locate_to_change() if writes else self.locate()
             if isinstance(target, int):
                 descriptor = os.open(f"/dev/fd/{target}", open_flags(flags))
@@ -250,14 +249,14 @@ class RealFile(Real):
             self.writers.add(descriptor)
 
     def close(self, descriptor: int) -> None:
-        with self._borrowing:
+        with self._descriptors_lock:
             self.descriptors.discard(descriptor)
             self.writers.discard(descriptor)
         try:
             # With a name left that we have not seen, it must be found again as the same node.
             unused = not self.places and not self.descriptors
-            if unused and self.twins is not None and not os.fstat(descriptor).st_nlink:
-                self.twins.discard(self)
+            if unused and self.aliases is not None and not os.fstat(descriptor).st_nlink:
+                self.aliases.discard(self)
         finally:
             os.close(descriptor)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.inodes import Inode, Leaves
-from spawnfs.vfs.mapped.numbers import Claims, Numbers
+from spawnfs.vfs.mapped.numbers import Claims, InodeNumbers
 from spawnfs.vfs.report import ViewReport
 
 FOREVER = 1e8
@@ -57,7 +57,7 @@ class KernelCache:
         """Finishes before it returns, so it would deadlock inside a request."""
 
 
-class Twins(weakref.WeakSet[Inode]):
+class Aliases(weakref.WeakSet[Inode]):
     """The inodes that show one file or directory on disk. Each member keeps the set alive."""
 
     def members(self) -> list[Inode]:
@@ -74,7 +74,7 @@ class MountState:
     off_limits: frozenset[str]
     kernel: KernelCache = field(default_factory=KernelCache)
     leaves: Leaves = field(default_factory=Leaves)
-    on_disk: weakref.WeakValueDictionary[tuple[int, int, int], Twins] = field(
+    on_disk: weakref.WeakValueDictionary[tuple[int, int, int], Aliases] = field(
         default_factory=weakref.WeakValueDictionary
     )
     claims: Claims = field(default_factory=weakref.WeakValueDictionary)
@@ -100,10 +100,10 @@ class MappedView:
     top_names: set[str] = field(default_factory=set)
     """In a private view, the names in its root that the kernel may have cached."""
     resolver: Callable[[], Resolver] = field(init=False)
-    numbers: Numbers = field(init=False)
+    numbers: InodeNumbers = field(init=False)
 
     def __post_init__(self) -> None:
-        self.numbers = Numbers(self.shared.claims)
+        self.numbers = InodeNumbers(self.shared.claims)
         off_limits = self.shared.off_limits
         one = Resolver(off_limits)
         self.resolver = (lambda: one) if self.private else (lambda: Resolver(off_limits))

@@ -21,7 +21,7 @@ _OLD = "this compact log is in an early form of the format; use Bazel 7.7 or lat
 _T = TypeVar("_T")
 
 
-class _Artifact(NamedTuple):
+class _Subtree(NamedTuple):
     path: str
     entries: Sequence[Artifact]
     is_directory: bool = False
@@ -30,8 +30,8 @@ class _Artifact(NamedTuple):
         return (each._replace(path=to + each.path[len(self.path) :]) for each in self.entries)
 
 
-class _Set(NamedTuple):
-    members: Sequence[tuple[str, _Artifact]]
+class _NestedSet(NamedTuple):
+    members: Sequence[tuple[str, _Subtree]]
     """Each with its name in a runfiles tree, where the set gives one."""
     children: Sequence[int]
     group: int = -1
@@ -94,8 +94,8 @@ class _CompactReader:
     def __init__(self) -> None:
         self.log = Log()
         self._workspace = "_main"
-        self._artifacts: dict[int, _Artifact] = {}
-        self._sets: dict[int, _Set] = {0: _Set((), ())}
+        self._artifacts: dict[int, _Subtree] = {}
+        self._sets: dict[int, _NestedSet] = {0: _NestedSet((), ())}
 
     def add(self, entry: pb.Entry) -> None:
         if entry.HasField("invocation"):
@@ -118,17 +118,17 @@ class _CompactReader:
         elif artifact := self._artifact(entry):
             self._artifacts[entry.id] = artifact
 
-    def _artifact(self, entry: pb.Entry) -> _Artifact | None:
+    def _artifact(self, entry: pb.Entry) -> _Subtree | None:
         if entry.HasField("file"):
             file = _file(entry.file.path, entry.file.digest)
-            return _Artifact(file.path, [file])
+            return _Subtree(file.path, [file])
         if entry.HasField("link"):
             path = logged_path(entry.link.path)
-            return _Artifact(path, [Artifact(path, "link", entry.link.target_path)])
+            return _Subtree(path, [Artifact(path, "link", entry.link.target_path)])
         if entry.HasField("directory"):
             path = logged_path(entry.directory.path)
             files = [_file(f"{path}/{each.path}", each.digest) for each in entry.directory.files]
-            return _Artifact(path, files or [Artifact(path, "empty-directory", path)], True)
+            return _Subtree(path, files or [Artifact(path, "empty-directory", path)], True)
         return self._runfiles(entry.runfiles) if entry.HasField("runfiles") else None
 
     def _add_set(self, number: int, ids: list[tuple[str, int]], children: Sequence[int]) -> None:
@@ -137,10 +137,10 @@ class _CompactReader:
         for child in children:
             _earlier(self._sets, child)
         members = [(name, _earlier(self._artifacts, each)) for name, each in ids]
-        self._sets[number] = _Set(members, list(children), len(self.log.groups))
+        self._sets[number] = _NestedSet(members, list(children), len(self.log.groups))
         self.log.groups.append([entry for _, artifact in members for entry in artifact.entries])
 
-    def _reach(self, top: int) -> Iterator[_Set]:
+    def _sets_below(self, top: int) -> Iterator[_NestedSet]:
         """Each set at or below `top` once, children first, which is the order of precedence."""
         seen, path = {top}, [(top, iter(_earlier(self._sets, top).children))]
         while path:
@@ -153,19 +153,19 @@ class _CompactReader:
                 seen.add(child)
                 path.append((child, iter(self._sets[child].children)))
 
-    def _members(self, top: int) -> Iterator[tuple[str, _Artifact]]:
-        return (member for each in self._reach(top) for member in each.members)
+    def _members(self, top: int) -> Iterator[tuple[str, _Subtree]]:
+        return (member for each in self._sets_below(top) for member in each.members)
 
-    def _runfiles(self, tree: pb.Runfiles) -> _Artifact:
+    def _runfiles(self, tree: pb.Runfiles) -> _Subtree:
         """Where two things claim one path, the later in this function wins, as in Bazel."""
         root, workspace = logged_path(tree.path), self._workspace
-        placed: dict[str, _Artifact] = {}
+        placed: dict[str, _Subtree] = {}
 
-        def place(short: str, artifact: _Artifact) -> None:
+        def place(short: str, artifact: _Subtree) -> None:
             for name in runfiles_paths(short, workspace, tree.legacy_external_runfiles):
                 placed[name] = artifact
 
-        empty = _Artifact("", [Artifact("", "empty-file")])
+        empty = _Subtree("", [Artifact("", "empty-file")])
         for name, artifact in self._members(tree.symlinks_id):
             place(name, artifact)
         for _, artifact in self._members(tree.input_set_id):
@@ -176,7 +176,7 @@ class _CompactReader:
         placed.update(self._members(tree.root_symlinks_id))
         if tree.HasField("repo_mapping_manifest"):
             mapping = _file(repo_mapping_of(root), tree.repo_mapping_manifest.digest)
-            placed["_repo_mapping"] = _Artifact(mapping.path, [mapping])
+            placed["_repo_mapping"] = _Subtree(mapping.path, [mapping])
         has_workspace = any(name.startswith(f"{workspace}/") for name in placed)
         if not has_workspace and not tree.legacy_external_runfiles:
             place(".runfile", empty)
@@ -185,7 +185,7 @@ class _CompactReader:
             for name, artifact in placed.items()
             for entry in artifact.moved(logged_path(f"{root}/{name}"))
         ]
-        return _Artifact(root, entries, True)
+        return _Subtree(root, entries, True)
 
     def _spawn(self, logged: pb.Spawn) -> LoggedSpawn:
         tools = self._members(logged.tool_set_id if "worker" in logged.runner else 0)
@@ -197,7 +197,7 @@ class _CompactReader:
             timeout_millis=logged.timeout_millis,
             remotable=logged.remotable,
             failed=bool(logged.status or logged.exit_code),
-            inputs=[each.group for each in self._reach(logged.input_set_id) if each.members],
+            inputs=[each.group for each in self._sets_below(logged.input_set_id) if each.members],
             tools=[artifact.path for _, artifact in tools],
         )
         for output in logged.outputs:

@@ -10,8 +10,8 @@ from spawnfs.execution.tracing.accesses import Accesses
 from spawnfs.frontends.ninja.generators import Generator, Name
 from spawnfs.frontends.ninja.graph import NinjaGraph
 
-Work: TypeAlias = Literal["custom", "compile", "link", "archive", "module"]
-Need: TypeAlias = Literal["source", "generated", "header", "output", "revision"]
+StepKind: TypeAlias = Literal["custom", "compile", "link", "archive", "module"]
+Remedy: TypeAlias = Literal["source", "generated", "header", "output", "revision"]
 """To depend on a source, or on a generated file; only to wait for a header that a depfile lists; to
 declare an output; and to follow a repository's revision."""
 
@@ -23,7 +23,7 @@ _REWRITE = (
     "command, and has no argument for that"
 )
 # For each, the advice for any kind of work, and then that for particular kinds.
-_ADVICE: dict[Name, dict[Need, tuple[str, dict[Work, str]]]] = {
+_ADVICE: dict[Name, dict[Remedy, tuple[str, dict[StepKind, str]]]] = {
     "cmake": {
         "source": (
             "add {it} to the custom command's DEPENDS",
@@ -102,17 +102,17 @@ class Adviser:
             return self._for_an_output(finding, step, accesses)
         graph, path = self._graph, finding.path
         if path.endswith("/HEAD") and "/.git/" in path:
-            return self._worded(step, "revision")
+            return self._advice(step, "revision")
         if finding.kind == "undeclared-input":
-            advice = self._worded(step, "generated" if graph.maker(path) else "source")
+            advice = self._advice(step, "generated" if graph.maker(path) else "source")
             if graph.maker(path) and path in map(graph.path, graph.depfile_spellings(step)):
                 return f"{advice}: its depfile has another spelling, which Ninja takes for a source"
             return advice
-        if path in graph.holders:
+        if path in graph.dirs:
             return "have the command make the directory itself, as `mkdir -p` does"
         is_listed = path not in accesses.read or path in graph.recorded_inputs(step)
-        is_a_header = step.has_depfile and is_listed and self._work(step) == "compile"
-        advice = self._worded(step, "header" if is_a_header else "generated")
+        is_a_header = step.has_depfile and is_listed and self._kind_of(step) == "compile"
+        advice = self._advice(step, "header" if is_a_header else "generated")
         if graph.maker(path) is None:
             return f"declare {{it}} as an output of the command that makes {{it}}, and {advice}"
         return advice
@@ -129,14 +129,14 @@ class Adviser:
             return "have the command write in the build directory, since a source is no output"
         if finding.other:  # Ninja refuses a file that two edges declare.
             return "have each command use a name of its own for {it}, and declare that"
-        return self._worded(step, "output")
+        return self._advice(step, "output")
 
-    def _worded(self, step: Step, need: Need) -> str:
+    def _advice(self, step: Step, need: Remedy) -> str:
         by_need = _ADVICE[self._generator.name]
         usual, particular = by_need.get(need, by_need["source"])
-        return particular.get(self._work(step), usual)
+        return particular.get(self._kind_of(step), usual)
 
-    def _work(self, step: Step) -> Work:
+    def _kind_of(self, step: Step) -> StepKind:
         rule, generator = self._graph.edges[step].line.rule, self._generator
         if not rule.startswith("CUSTOM_COMMAND"):
             if "_LINKER" not in rule and (step.has_depfile or "_COMPILER" in rule):

@@ -48,7 +48,7 @@ def verdict_on(
     situation = situation_of([*graph.manifest.files, graph.log_path, graph.deps_path])
     ids = {step.id for step in graph.commands}
     records = {name: each for name, each in stored.records().items() if name in ids}
-    failed = intake.take_in(project, spool, records)
+    failed = intake.update_records(project, spool, records)
     wanted = graph.wanted_for(request.targets) | failed
     asked_about = {step for each in during.asked_about for step in graph.with_command(each)}
     left_out = {

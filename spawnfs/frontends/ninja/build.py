@@ -13,20 +13,20 @@ from spawnfs.base.home import Home
 from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.tracing.listening import LISTENER, CannotListenError, Listening, Tool
 from spawnfs.frontends.ninja.request import NinjaRequest
-from spawnfs.frontends.ninja.roots import territory
+from spawnfs.frontends.ninja.roots import widest_project_dir
 
 if TYPE_CHECKING:
     from spawnfs.checking.verdict import Verdict
     from spawnfs.frontends.ninja.during_build import DuringBuild
 
 
-class NinjaBuild:
+class WatchedBuild:
     def __init__(self, request: NinjaRequest, options: Options, say: Callable[[str], None]) -> None:
         self._request, self._options, self._say = request, options, say
         self._wrapper: Sequence[str] = ()
         self._writable: Sequence[str] = ()
         known = filter(None, (request.directory, request.generator.source, *request.source_dirs))
-        self._kept = [territory(each) or each for each in known]
+        self._kept = [widest_project_dir(each) or each for each in known]
         given = (
             options.sandbox_writable_path, options.sandbox_block_path, options.sandbox_tmpfs_path,
             options.sandbox_add_mount_pair, not options.sandbox_default_allow_network,

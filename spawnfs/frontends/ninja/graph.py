@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
 from spawnfs.base.paths import Locator
-from spawnfs.checking.graph import BuildGraph, Step, grouped, reached
+from spawnfs.checking.graph import BuildGraph, Step, grouped, reachable
 from spawnfs.frontends.ninja import logs, syntax
 from spawnfs.frontends.ninja.manifest import Manifest
 
@@ -69,20 +69,20 @@ class NinjaGraph(BuildGraph):
         return list(filter(None, map(self.by_spelling.get, spellings)))
 
     def _describe_steps(self) -> None:
-        twins: dict[str, list[Step]] = {}
+        by_command: dict[str, list[Step]] = {}
         for step, edge in self.edges.items():
             step.inputs = [path for each in edge.inputs for path in self.with_target(each)]
             step.outputs = list(map(self.path, edge.outputs))
             step.needs, step.order_only = map(self.makers_of, (edge.inputs, edge.order_only))
             if not edge.is_phony:
                 step.command = edge.get("command")
-                twins.setdefault(step.command, []).append(step)
+                by_command.setdefault(step.command, []).append(step)
                 depfile, rspfile = edge.path("depfile"), edge.path("rspfile")
                 step.has_depfile = bool(depfile or edge.get("deps"))
                 step.pool = pool if self.manifest.pools.get(pool := edge.get("pool")) == 1 else ""
                 if depfile or rspfile:
                     step.own = frozenset(map(self.path, filter(None, (depfile, rspfile))))
-        for same in twins.values():
+        for same in by_command.values():
             if len(same) > 1:  # Each makes what all do.
                 own = frozenset(path for step in same for path in (*step.own, *step.outputs))
                 for step in same:
@@ -93,7 +93,7 @@ class NinjaGraph(BuildGraph):
             if step.command is None and len(step.needs) == 1 and os.path.isfile(step.id):
                 step.needs[0].outputs = [*step.needs[0].outputs, *step.outputs]
         if self.regenerator:  # Ninja brings the manifest up to date before all else.
-            first = reached([self.regenerator], lambda each: (*each.needs, *each.order_only))
+            first = reachable([self.regenerator], lambda each: (*each.needs, *each.order_only))
             for step in self.edges.keys() - first:
                 step.order_only = [*step.order_only, self.regenerator]
 
@@ -104,13 +104,13 @@ class NinjaGraph(BuildGraph):
         for step, edge in self.edges.items():
             if not (edge.is_phony and (edge.inputs or edge.order_only)):
                 exist = [os.access(path, os.F_OK) for path in step.outputs]
-                step.is_chore = not (exist[0] or edge.is_phony)
+                step.is_utility = not (exist[0] or edge.is_phony)
                 missing += [step] * (not all(exist))
 
         def reached_by(step: Step) -> Sequence[Step]:
             return () if self.edges[step].get("restat") else needers.get(step, ())
 
-        for step in reached(missing, reached_by):
+        for step in reachable(missing, reached_by):
             step.always_runs = True
 
     def wanted_for(self, targets: Sequence[str]) -> set[Step]:
@@ -123,7 +123,7 @@ class NinjaGraph(BuildGraph):
             validations = self.makers_of(self.edges[step].line.validations)
             return [*step.needs, *step.order_only, *validations]
 
-        return reached((step for target in named for step in self._named(target)), earlier)
+        return reachable((step for target in named for step in self._named(target)), earlier)
 
     def _named(self, target: str) -> Iterator[Step]:
         """`x.c^` stands for the first edge that has `x.c` as an input."""

@@ -21,8 +21,8 @@ from spawnfs.staging.disk import status_of
 _USES_OUT = re.compile(r"\$\{?out\b")
 _C_COMPILE = re.compile(r"(C|CXX)_COMPILER__|(c|cpp)_COMPILER")
 # What CMake tells its own commands: Qt's code generators, and the scanner of modules.
-_ORDERS = ("/AutogenInfo.json", "DependInfo.json")
-_RESOURCE_ORDERS = re.compile(r"_autogen\.dir/AutoRcc_[^/]*Info\.json$")
+_CMAKE_INFO = ("/AutogenInfo.json", "DependInfo.json")
+_RCC_INFO = re.compile(r"_autogen\.dir/AutoRcc_[^/]*Info\.json$")
 
 
 class NinjaProject(Project):
@@ -48,9 +48,11 @@ class NinjaProject(Project):
         )  # fmt: skip
 
     def is_bookkeeping(self, path: str) -> bool:
-        return path in self.graph.manifest.files or self.generator.keeps(path) or self._is_own(path)
+        return (
+            path in self.graph.manifest.files or self.generator.keeps(path) or self._in_tmpfs(path)
+        )
 
-    def _is_own(self, path: str) -> bool:
+    def _in_tmpfs(self, path: str) -> bool:
         """Whether each command has its own file there, and none is on disk."""
         tops = [top for top in self._private if is_within(path, top)]
         return any(self.covers(top) or not self.covers(path) for top in tops)
@@ -60,7 +62,7 @@ class NinjaProject(Project):
         if self.generator.name != "cmake" or is_a_compile:
             return False
         return step in self._other_builds or any(
-            path.endswith(_ORDERS) or ("/AutoRcc_" in path and _RESOURCE_ORDERS.search(path))
+            path.endswith(_CMAKE_INFO) or ("/AutoRcc_" in path and _RCC_INFO.search(path))
             for path in accesses.read
         )
 

@@ -35,7 +35,7 @@ class NinjaRequest:
         return Generator(self.directory)
 
     @property
-    def is_an_echo(self) -> bool:
+    def is_reentered(self) -> bool:
         """Whether the Ninja of an outer spawnfs is a script that has called this one."""
         return _TRIED in self.env
 
@@ -44,7 +44,7 @@ class NinjaRequest:
         """The one that the directory was configured with, if it is still there: two versions may
         not read each other's logs, and then each rebuilds everything."""
         tried, search = self.env.get(_TRIED, "").split(os.pathsep), self.env.get("PATH")
-        places = os.get_exec_path(self.env) if self.is_an_echo else [search]
+        places = os.get_exec_path(self.env) if self.is_reentered else [search]
         for name in filter(None, (self.generator.ninja(), "ninja", "ninja-build")):
             for place in places:
                 if (program := find_program(name, place)) and program not in tried:

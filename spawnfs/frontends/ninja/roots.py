@@ -11,7 +11,7 @@ from spawnfs.execution.tracing.listening import SYSTEM
 if TYPE_CHECKING:
     from spawnfs.frontends.ninja.graph import NinjaGraph
 
-_HOLD_MANY_THINGS = (
+_NEVER_A_PROJECT = (
     "/dev/shm", "/home", "/media", "/mnt", "/srv", "/tmp", "/usr/local", "/var/tmp",
 )  # fmt: skip
 _REPOSITORY_MARKS = (".git", ".hg")
@@ -19,12 +19,12 @@ _REPOSITORY_MARKS = (".git", ".hg")
 
 @functools.cache
 def _too_wide() -> set[str]:
-    named = [*_HOLD_MANY_THINGS, *SYSTEM, os.path.expanduser("~")]
+    named = [*_NEVER_A_PROJECT, *SYSTEM, os.path.expanduser("~")]
     real = [os.path.realpath(each) for each in named]
     return {"", "/", *real, *(above for each in real for above in ancestors(each))}
 
 
-def territory(path: str) -> str:
+def widest_project_dir(path: str) -> str:
     """The widest directory around it that could be one project, or ''."""
     return next((each for each in (*ancestors(path), path) if each not in _too_wide()), "")
 
@@ -48,12 +48,12 @@ def _repository(directory: str) -> str:
     return next(marked, directory)
 
 
-def _gathered(directories: Iterable[str], own: str) -> list[str]:
+def _common_parents(directories: Iterable[str], own: str) -> list[str]:
     """The directory that neighbours have in common, for each group that could be one project."""
-    groups = {territory(own): [own]}
+    groups = {widest_project_dir(own): [own]}
     for each in directories:
-        if territory(each) in groups or not _is_the_systems(each):
-            groups.setdefault(territory(each), []).append(each)
+        if widest_project_dir(each) in groups or not _is_the_systems(each):
+            groups.setdefault(widest_project_dir(each), []).append(each)
     return [os.path.commonpath(group) for name, group in groups.items() if name]
 
 
@@ -62,11 +62,11 @@ def _source_dirs(graph: "NinjaGraph", build: str, stated: str | None) -> list[st
         compiles = (edge for edge in graph.edges.values() if "depfile" in edge.rule)
         paths = {graph.path(spelling) for edge in compiles for spelling in edge.line.inputs}
         found = {os.path.dirname(path) for path in paths if not is_within(path, build)}
-        return [stated, *_gathered(found, stated)]
+        return [stated, *_common_parents(found, stated)]
     found = {path.rpartition("/")[0] for path in graph.sources}
     if any("../" in (step.command or "") for step in graph.commands):
         found.add(os.path.dirname(build))
-    return _gathered(found, build)
+    return _common_parents(found, build)
 
 
 def _output_dirs(graph: "NinjaGraph", build: str) -> list[str]:

@@ -60,7 +60,7 @@ def _check_threads(text: str) -> None:
         )
 
 
-class _Command(click.Command):
+class _SandboxfsCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
             return super().parse_args(ctx, args)
@@ -71,7 +71,7 @@ class _Command(click.Command):
             raise click.UsageError(said, ctx) from None
 
 
-@click.command("sandboxfs", cls=_Command)
+@click.command("sandboxfs", cls=_SandboxfsCommand)
 @click.option(
     "--allow",
     metavar="self|root|other",

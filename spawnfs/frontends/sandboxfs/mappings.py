@@ -90,7 +90,7 @@ def build_tree(
         targets = [host_path(target, "/") for target in targets]
     resolver = Resolver(off_limits)
     unusable = _unusable(targets, resolver)
-    builder = _Builder(resolver, onto)
+    builder = _MappingTreeBuilder(resolver, onto)
     for path, target, mapping in zip(paths, targets, mappings, strict=True):
         try:
             builder.add(path, File(target, writable=True) if mapping.writable else target)
@@ -145,7 +145,7 @@ def _unusable(targets: list[str], resolver: Resolver) -> dict[str, str]:
     return causes
 
 
-class _Builder:
+class _MappingTreeBuilder:
     """Mappings apply in order: a later one may go inside an earlier one, but never over it.
 
     It copies each directory of `onto` that it adds to, so a refusal leaves that tree as it was.

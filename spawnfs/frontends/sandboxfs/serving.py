@@ -47,7 +47,7 @@ def serve(
     try:
         sandboxes = Sandboxes(mount_point, mappings, ttl=ttl, xattrs=xattrs)
         _prepare(given, mount_point)
-        replies.empty()
+        replies.truncate()
         _log.info("Mounting file system onto %s", quoted(given))
         mount = mount_mapped(mount_point, sandboxes.fs, _ACCESS[allow])
     except (SpawnfsError, OSError) as error:
@@ -60,7 +60,7 @@ def serve(
 
     device = os.stat(mount_point).st_dev
     threading.Thread(target=watch, name="watch", daemon=True).start()
-    threading.Thread(target=_converse, args=(sandboxes, requests, replies), daemon=True).start()
+    threading.Thread(target=_relay, args=(sandboxes, requests, replies), daemon=True).start()
     while (caught := os.read(events, 1)[0]) not in (0, *_SIGNALS):
         pass
     if caught:
@@ -89,7 +89,7 @@ def _prepare(given: str, path: str) -> None:
             raise InputError("another process is serving it")
 
 
-def _converse(sandboxes: Sandboxes, requests: Stream, replies: Stream) -> None:
+def _relay(sandboxes: Sandboxes, requests: Stream, replies: Stream) -> None:
     requests.connect()
     replies.connect()
     try:

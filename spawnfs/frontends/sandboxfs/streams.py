@@ -48,7 +48,7 @@ class Stream:
             self._output_file = descriptor
         self.descriptor.set_result(descriptor)
 
-    def empty(self) -> None:
+    def truncate(self) -> None:
         """Not on opening: a second start by mistake must not wipe the replies of the first."""
         if self._output_file is not None:
             os.ftruncate(self._output_file, 0)

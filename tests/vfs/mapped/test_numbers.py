@@ -6,7 +6,7 @@ import pytest
 
 from spawnfs.base import limits
 from spawnfs.vfs.inodes import Inode
-from spawnfs.vfs.mapped.numbers import Claims, Numbers
+from spawnfs.vfs.mapped.numbers import Claims, InodeNumbers
 from spawnfs.vfs.tree import BASE, Tree
 from tests.support.project import eventually
 
@@ -69,7 +69,7 @@ def test_a_name_that_is_made_again_gets_a_new_number(mount, view):
 def test_the_numbers_kept_are_bounded_and_end_with_their_view(monkeypatch):
     monkeypatch.setattr(limits, "INODE_NUMBERS", 16)
     claims = Claims()
-    kept = Numbers(claims)
+    kept = InodeNumbers(claims)
     given = [kept.restore(key, Inode()).number for key in range(100)]
     assert len(claims) <= 16
     assert kept.restore(99, Inode()).number == given[99]
