@@ -37,7 +37,7 @@ class _SetDirectory(Struct, Generic[_T]):
     """Keeps the id of its entries from being reused."""
     summary: _T | None = None
     turn: threading.Lock = field(default_factory=threading.Lock)
-    """Or jobs that start together would each read the sets that they share."""
+    """Held to make the summary, or jobs that start together would each read the same set."""
 
 
 _SetDirectories: TypeAlias = dict[tuple[str, int, str | None], _SetDirectory[_T]]
@@ -70,7 +70,7 @@ class Summaries(Generic[_T]):
         self._lock = threading.Lock()
 
     def forget(self) -> None:
-        """With their watches."""
+        """Drops all that is kept of input sets, and the inotify watches on them."""
         with self._lock:
             self._cache_of.cache_clear()
 

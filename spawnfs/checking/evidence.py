@@ -34,7 +34,7 @@ class BuildOutcome(Struct, kw_only=True):
     """The steps that its targets need, whether they ran or not."""
     failed: Set[Step]
     unheard: Set[Step]
-    """Those that may have run in it with no listener."""
+    """The steps that may have run with no listener."""
     left_out: Set[Step]
     was_interrupted: bool
 
@@ -90,7 +90,7 @@ class Evidence:
         return prover
 
     def _replay(self, steps: Collection[Step], work: Callable[["Prover", Step], None]) -> set[Step]:
-        """Returns those for which there is no result."""
+        """Calls `work` for each step, and returns the steps whose replay gave no result."""
         if not steps:
             return set()
         if self._no_views or not (prover := self._prover):
@@ -175,8 +175,8 @@ class Evidence:
         return any(self.known[step].needs for step in late)
 
     def settle_copies(self, findings: Set[Finding]) -> bool:
-        """A copy-if-different only reads a destination that is up to date, which is then an output,
-        and no input. True if there is any such."""
+        """`cmake -E copy_if_different a b` only reads `b` when that is up to date, so an output
+        passes for an input. This finds such files, and marks them as written. True if any were."""
         alike: dict[Step, set[str]] = {}
         for each in findings:
             step = self.by_id.get(each.output) if each.kind == "undeclared-input" else None

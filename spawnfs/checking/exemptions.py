@@ -17,6 +17,7 @@ SIDE_FILES = (".d", ".rsp", ".dwo", ".dwp", ".gcno", ".gcda", ".profraw")
 _OBJECTS = (".o", ".obj", ".lo", ".bc", ".gch", ".pch", ".pcm", ".ddi", ".rlib")
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inl", ".inc", ".ipp", ".tcc", ".def", ".moc")
 _COMPILER = re.compile(r"[/-](cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran|nvcc|rustc)(-[\d.]+)?$")
+_CCACHE = "/ccache"
 _TEMPORARY = ("/tmp/", "/var/tmp/", "/dev/shm/")
 
 
@@ -25,8 +26,8 @@ def is_temporary(path: str) -> bool:
 
 
 def is_git_or_ccache(path: str) -> bool:
-    """Whether a step's use of the file matters even if it lies outside the project."""
-    return "/.git/" in path or path.endswith("/ccache")
+    """These two matter even outside the project: they show which tools a step ran."""
+    return "/.git/" in path or path.endswith(_CCACHE)
 
 
 def find_tool_dirs(project: Project, runs: Iterable[Accesses]) -> set[str]:
@@ -44,6 +45,7 @@ def find_tool_dirs(project: Project, runs: Iterable[Accesses]) -> set[str]:
 
 
 def _is_too_wide(project: Project, directory: str) -> bool:
+    """A tool's own directory lies below one of the roots, and does not hold the build directory."""
     is_below_a_root = project.covers(directory.rpartition("/")[0])
     return not is_below_a_root or is_within(project.directory, directory)
 
@@ -81,8 +83,8 @@ class Exemptions:
         return any(map(self.in_a_tool_dir, accesses.written | (accesses.locked or set())))
 
     def _tool_dir_of(self, lock: str) -> str | None:
-        """A tool that keeps a lock file in a directory of the build keeps that directory, and those
-        around it that hold nothing else of the build's: cargo locks `target/debug/.cargo-lock`."""
+        """The directory that a lock file marks as a tool's: `target`, for cargo's lock in
+        `target/debug`. It is the widest with no source, and no more outputs than the lock's own."""
         graph, store = self._project.graph, None
         if lock.endswith(SIDE_FILES) or lock in graph.dirs or graph.maker(lock):
             return None
@@ -114,12 +116,12 @@ class Exemptions:
         return path.startswith(stems) or path in accesses.reread
 
     def without_tools(self, step: Step, read: Set[str]) -> set[str]:
-        """Less what the step's compiler reads for itself. A toolchain kept in the project is no
-        more an input than one in /usr."""
+        """`read`, without what the step's compiler reads for itself, such as `sdk/lib/specs`. A
+        toolchain that is kept in the project is no more an input than one in /usr."""
         all_read = self._runs[step].read
         homes = {home for path in all_read for home in self._toolchain_of(path)}
         kept = {path for path in read if not (homes and is_within_any(path, homes))}
-        if step.has_depfile and any(path.endswith("/ccache") for path in all_read):
+        if step.has_depfile and any(path.endswith(_CCACHE) for path in all_read):
             # ccache also reads the headers that earlier versions of the same compile included.
             kept = {p for p in kept if not p.endswith(HEADERS) or self._project.graph.maker(p)}
         return kept

@@ -19,7 +19,7 @@ class Step(Struct, eq=False):
     id: str
     """Its first output."""
     command: str | None = None
-    """For a shell. A step without one only gathers others under a name."""
+    """A shell command. A step without one only gives others a name, as Ninja's `phony` does."""
     inputs: Collection[str] = ()
     """The files whose change makes it run again. With a link comes the file that it leads to."""
     outputs: Collection[str] = ()
@@ -34,7 +34,7 @@ class Step(Struct, eq=False):
     """No two steps with the same one run at once."""
     always_runs: bool = False
     is_utility: bool = False
-    """Whether its outputs are names for no file, as with `format` or `install`."""
+    """Whether its outputs name no file, as with the targets `format` and `install`."""
 
 
 class StepSet:
@@ -73,7 +73,7 @@ class BuildGraph:
         """The further inputs that the build tool has learnt of from a step's depfile."""
         made = {path: step for step in reversed(self.commands) for path in step.outputs}
         self.sources = {path for step in self.commands for path in step.inputs} - made.keys()
-        """Or what configuring wrote: the declared inputs that no step makes."""
+        """The declared inputs that no step makes. They include what configuring wrote."""
         self.dirs = with_ancestors({p.rpartition("/")[0] for p in (*made, *self.sources)})
         """The directories with a file of the graph in or below them."""
         self.generated = {path: step for path, step in made.items() if path not in self.dirs}
@@ -123,7 +123,7 @@ class BuildGraph:
     def _closure(
         self, start: Step, known: dict[Step, int], earlier: Callable[[Step], Sequence[Step]]
     ) -> StepSet:
-        """Without recursion, as a chain may be long. A cycle is the build tool's to refuse."""
+        """All that `earlier` leads to. It does not recurse, as a chain of steps may be long."""
         pending = [] if start in known else [(start, False)]
         while pending:
             step, is_ready = pending.pop()
@@ -137,7 +137,7 @@ class BuildGraph:
 
 
 def reachable(starts: Iterable[Step], neighbours: Callable[[Step], Iterable[Step]]) -> set[Step]:
-    """With `starts` themselves."""
+    """All that `neighbours` leads to from `starts`, and those themselves."""
     found = set(starts)
     pending = list(found)
     while pending:

@@ -31,6 +31,7 @@ class Headers:
         self._is_off = any(p.endswith(".gch") and not s.has_depfile for p, s in generated)
 
     def may_pass(self, step: Step) -> bool:
+        """Whether the listener may let this step open headers unheard."""
         return (
             not self._is_off
             and self._project.lists_all_headers(step)
@@ -38,12 +39,12 @@ class Headers:
         )
 
     def restored(self, step: Step, accesses: Accesses, heard: HeardCommand) -> Accesses:
-        """With what the listener let pass, as far as a judge needs it."""
+        """`accesses`, with the unheard headers put back from the depfile."""
         if heard.has_failed or not self.may_pass(step):  # The build files may have changed since.
             return replace(accesses, is_complete=False)
         found = self._project.in_depfile(step)
-        # The search may have passed the place of a namesake that came later. That counts as a
-        # listing of its directory, which a replay then looks into.
+        # gcc may have found `system/config.h` only because `build/config.h` was not yet made. That
+        # counts as a listing of `build`, which a replay then looks into.
         names = self._made_by_name.keys() & map(self._name, found)
         others = {path for name in names for path in self._made_by_name[name]} - found
         listed = {path.rpartition("/")[0] for path in others if changed_since(path, heard.began_ns)}

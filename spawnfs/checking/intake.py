@@ -54,7 +54,7 @@ def update_records(
 def trimmed(
     project: Project, step: Step, accesses: Accesses, made: Container[str] | None
 ) -> Accesses:
-    """Without what lies outside the project, nor the sources that the step's depfile names.
+    """`accesses`, without what lies outside the project, and the sources that a depfile names.
 
     `made` has all that any step writes, if that is known yet.
     """
@@ -124,7 +124,7 @@ def _was_made_unheard(project: Project, step: Step, record: StepRecord) -> bool:
     now = status_of(step.id)
     if now is None or now.st_mtime_ns < record.began_ns or os.path.isdir(step.id):
         return False
-    # Or it came into place with its directory, or is written through a link.
+    # The step may have written it through a link, or moved in a directory that held it.
     return not is_within_any(os.path.realpath(step.id), record.accesses.written)
 
 

@@ -68,7 +68,7 @@ class _Judge:
         yield from self._undeclared_inputs(unexplained)
 
     def _used(self, step: Step, paths: Set[str]) -> set[str]:
-        """Those of the project's files that are not the step's own. Byte-code counts as source."""
+        """The project's files among `paths`, but for the step's own. `m.pyc` counts as `m.py`."""
         found = {
             _COMPILED_PYTHON.sub(r"/\1.py", path) if path.endswith("pyc") else path
             for path in paths
@@ -77,13 +77,13 @@ class _Judge:
         return {p for p in found if self._project.covers(p) and not self._exempt.is_exempt(p)}
 
     def _revisions(self, accesses: Accesses) -> Iterator[str]:
-        """The HEAD of each repository in which the step asked git for a revision. Git reads HEAD
-        for any question, and branches and tags only for such a one."""
+        """The HEAD of each repository in which the step asked for a revision, as `git describe`
+        does. Every git command reads HEAD, so the sign is that it read a branch or a tag too."""
         for head in filter(None, map(_GIT_HEAD.fullmatch, accesses.read)):
             refs = re.compile(rf"{re.escape(head[1])}/(.*/)?(refs/|packed-refs$)").match
             asked = any(map(refs, accesses.read | accesses.missed))
             changed = any(map(refs, accesses.written))
-            # cargo asks which files are tracked, to keep its own store up to date.
+            # cargo asks which files are tracked, to keep its own directory up to date.
             is_exempt = changed or accesses.locked or head[0] in self._project.ignored
             if asked and not is_exempt and (self._project.covers(head[0]) or head[3]):
                 yield head[0]
@@ -108,8 +108,8 @@ class _Judge:
         return self._exempt.without_tools(step, {path for path in read if not is_explained(path)})
 
     def _undeclared_inputs(self, unexplained: Mapping[Step, set[str]]) -> Iterator[Finding]:
-        """A file is in order too if any of the step's causes declares it: a change to it reaches
-        the step through that one."""
+        """A step need not declare a file that one of its causes declares. A link may read `a.c`
+        if it depends on `a.o`: an edit to `a.c` rebuilds `a.o`, and so runs the link again."""
         graph, wanted = self._graph, set().union(*unexplained.values())
         causes = {step: graph.causes(step) | graph.only(step) for step in unexplained}
         all_causes = StepSet({})
@@ -120,7 +120,7 @@ class _Judge:
         for cause in all_causes:
             recorded = graph.recorded_inputs(cause) if cause.has_depfile else ()
             declared = {*cause.inputs, *cause.outputs, *recorded}
-            # HEAD does not change at a commit. The branch, the index and the log do.
+            # A commit leaves HEAD as it is, so a step must declare another file, such as logs/HEAD.
             moving = {h for h in heads for p in declared if p != h and p.startswith(h[:-4])}
             for path in (declared & wanted).difference(heads) | moving:
                 declarers[path] = graph.only(cause) | declarers.get(path, StepSet({}))
@@ -166,6 +166,7 @@ class _Judge:
                     yield Finding("conflicting-output", step.id, path, rival.id)
 
     def _may_meet(self, step: Step, other: Step, path: str) -> bool:
+        """Whether both may write the file at once: no order, pool or lock keeps them apart."""
         if step.command == other.command or (step.pool and step.pool == other.pool):
             return False
         ours, theirs = self._runs[step], self._runs.get(other, Accesses())

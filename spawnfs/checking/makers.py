@@ -17,7 +17,7 @@ class Makers:
         self.writers: dict[str, list[Step]] = {}
         """By each file that steps write without declaring it, those steps."""
         self.leftovers: dict[str, list[Step]] = {}
-        """Of those, the files that were left behind and that no step declares."""
+        """The same, for just the files that are left behind and that no step declares."""
         for step, accesses in runs.items():
             for path in accesses.written.difference(step.outputs, step.own):
                 if self._is_an_edit(step, accesses, path):
@@ -27,7 +27,7 @@ class Makers:
                     self.leftovers.setdefault(path, []).append(step)
 
     def _is_an_edit(self, step: Step, accesses: Accesses, path: str) -> bool:
-        """A chore such as `format` edits sources as a user does, and is not their maker."""
+        """A utility such as `format` edits sources as a user does, and is not their maker."""
         return (
             step.is_utility
             and path not in accesses.created
@@ -36,7 +36,7 @@ class Makers:
         )
 
     def of(self, path: str) -> Sequence[Step]:
-        """Of the file, or of a directory that came into place with it."""
+        """The steps that make the file, or a directory that holds it, as an unpacked archive."""
         graph = self._graph
         while path:
             if maker := graph.generated.get(path):
@@ -49,11 +49,11 @@ class Makers:
         return ()
 
     def unordered(self, step: Step, path: str) -> Step | None:
-        """Its maker, unless that comes before `step`; or after, when `step` can never need it."""
+        """The file's maker, if it may run at the same time as `step`."""
         return self._unless_ordered(step, self.of(path))
 
     def unordered_within(self, step: Step, directory: str) -> Step | None:
-        """Likewise, a step whose output brings the directory into being."""
+        """A step that makes a file in `directory`, if none that does is ordered with `step`."""
         outputs = self._outputs_below.get(directory, ())
         return self._unless_ordered(step, [self._graph.generated[path] for path in outputs])
 

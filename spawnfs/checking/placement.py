@@ -10,6 +10,7 @@ from spawnfs.staging.layout import Place
 from spawnfs.vfs.tree import Dir, Node
 
 _IN_TMP = re.compile(r"""(/tmp/[^/\s:;,"'$|&)]+)(/?)""")
+_BEFORE_AN_OUTPUT = (">", "> ", "-o ")
 
 
 class Placement:
@@ -29,7 +30,7 @@ class Placement:
         return path[len(self.top) + 1 :]
 
     def tree_of(self, nodes: Iterable[tuple[str, Node]]) -> Dir:
-        """None of the paths may lie in another."""
+        """An input tree with each node at its path. None of the paths may lie in another."""
         directories: dict[str, Dir] = {"": {}}
 
         def directory(view_path: str) -> Dir:
@@ -45,13 +46,13 @@ class Placement:
         return directories[""]
 
     def named_in_tmp(self) -> list[str]:
-        """A view's /tmp is private, yet tools and data are kept there too. What the build names is
-        shown, but for what it writes: that would be read-only."""
+        """What to mount, read-only, in a view's private /tmp: each entry that a command or the
+        environment names, as `/tmp/sdk/bin/gcc` names `/tmp/sdk`, unless a command writes it."""
         commands = (step.command or "" for step in self._project.graph.commands)
         text, named, written = "\n".join([*commands, *self.env.values()]), set(), set()
         for found in _IN_TMP.finditer(text):
             named.add(found[1])
-            if not found[2] and text.endswith((">", "> ", "-o "), 0, found.start()):
+            if not found[2] and text.endswith(_BEFORE_AN_OUTPUT, 0, found.start()):
                 written.add(found[1])
         # A mount in place of a link would lead past the view.
         shown = (p for p in named - written if os.path.exists(p) and not os.path.islink(p))

@@ -45,7 +45,7 @@ class Project(abc.ABC):
         return path.startswith(self._prefixes) or path in self.roots
 
     def may_be_a_source(self, path: str) -> bool:
-        """False where all files are the build's own."""
+        """False inside a build directory that is apart from the sources."""
         return self.is_in_source or not is_within(path, self.directory)
 
     @abc.abstractmethod
@@ -54,7 +54,7 @@ class Project(abc.ABC):
 
     @abc.abstractmethod
     def is_opaque(self, step: Step, accesses: Accesses) -> bool:
-        """Whether no user could declare what the step uses, as with a whole other build. No I/O."""
+        """Whether no user could declare what the step uses, as with an ExternalProject. No I/O."""
 
     @abc.abstractmethod
     def configures(self, step: Step) -> bool:
@@ -70,7 +70,7 @@ class Project(abc.ABC):
 
     @abc.abstractmethod
     def in_depfile(self, step: Step) -> Set[str]:
-        """All that it names, whether the build tool takes that up or not."""
+        """Each file that the step's depfile names, even in a spelling that the tool ignores."""
 
     @abc.abstractmethod
     def configured_ns(self) -> int:
@@ -78,7 +78,7 @@ class Project(abc.ABC):
 
     @abc.abstractmethod
     def last_run(self, step: Step) -> str | None:
-        """A name for its last run that succeeded, whoever started that."""
+        """An id for the step's last run that succeeded, with or without spawnfs."""
 
     @abc.abstractmethod
     def names_of_last_run(self, step: Step) -> list[str]:
@@ -86,7 +86,7 @@ class Project(abc.ABC):
 
     @abc.abstractmethod
     def seconds(self, step: Step) -> float:
-        """How long that run took."""
+        """How long the step's last run took."""
 
     @abc.abstractmethod
     def given_files(self, step: Step) -> dict[str, bytes]:

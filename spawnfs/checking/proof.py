@@ -36,7 +36,7 @@ _STAND_IN = Content(b"\n")
 
 
 class NoEvidenceError(SpawnfsError):
-    pass
+    """A replay ran, and proved nothing. Another would do no better until the step changes."""
 
 
 def _exactly(run: Replayed) -> object:
@@ -44,7 +44,7 @@ def _exactly(run: Replayed) -> object:
 
 
 def _roughly(run: Replayed) -> object:
-    """For a step that puts the time, say, in what it makes."""
+    """Compares only sizes, for a step that puts the time, say, in what it makes."""
     return run.result.exit_code, {path: each.size for path, each in run.made.items()}
 
 
@@ -82,7 +82,7 @@ class Prover:
         self._first: dict[Step, tuple[set[str], Replayed]] = {}
 
     def each(self, steps: Iterable[Step], work: Callable[[Step], None]) -> dict[Step, SpawnfsError]:
-        """Side by side. Returns what went wrong for any."""
+        """Calls `work` for the steps in parallel, and returns the error of each that had one."""
         troubles: dict[Step, SpawnfsError] = {}
 
         def attempt(step: Step) -> None:
@@ -107,7 +107,7 @@ class Prover:
         return self._replayer.run(step, hidden, {}, timeout)
 
     def observe(self, step: Step, suspects: Suspects) -> Replayed:
-        """Its run with every output that it could meet in a clean build."""
+        """Replays the step with every output that it could meet in a clean build."""
         hidden = suspects.not_yet_made(step)
         first = self._first.get(step)
         if first is None or not hidden <= first[0] | first[1].accesses.created:
@@ -195,8 +195,8 @@ class _Bisection:
         return frozenset()
 
     def _confirms(self, culprits: Paths, measure: Measure) -> bool:
-        """Whether the result follows their presence time after time."""
-        # Where any one of several will do, only one has been named.
+        """Whether hiding `culprits` changes the result time after time, and not by chance."""
+        # If any one of several files will do for the step, hiding just one changes nothing.
         named = sorted(culprits)
         absent = named if self._differs(named, measure) else self._files + self._directories
         usual = measure(self._full)

@@ -22,7 +22,7 @@ from spawnfs.execution.tracing.accesses import NONE, Accesses, Paths
 from spawnfs.vfs.freshness import Stamp
 
 _FORMAT, _VERSION = b"spawnfs-records ", b"1"
-_BYTES: dict[str, Any] = {"unicode_errors": "surrogateescape"}  # As a file name may be any.
+_BYTES: dict[str, Any] = {"unicode_errors": "surrogateescape"}  # A file name may hold any bytes.
 _DAMAGE = (ValueError, TypeError, msgspec.ValidationError, msgpack.UnpackException)
 
 
@@ -32,7 +32,7 @@ class StepRecord(Struct, omit_defaults=True, gc=False):
     runs: list[str]
     """The record holds while `Project.last_run` is one of these. Empty if the step failed."""
     command: int
-    """A checksum of it."""
+    """A checksum of the step's command."""
     began_ns: int
     accesses: Accesses
     needs: Paths = NONE
@@ -49,6 +49,7 @@ class Situation(Struct):
     """All that a verdict depends on, so long as no step runs."""
 
     asked: str
+    """The version of spawnfs, the targets and the options."""
     stamps: dict[str, Stamp | None]
     """Of the build files and the build tool's logs."""
 

@@ -20,7 +20,7 @@ _OTHERS: dict[Kind, str] = {
 
 
 def _as_text(text: str) -> str:
-    """With no control character."""
+    """Escapes control characters, which a terminal would obey."""
     return text if text.isprintable() else repr(text)
 
 

@@ -15,7 +15,7 @@ from spawnfs.execution.backends.policy import Policy
 
 
 def wrapper(policy: Policy, kept: Sequence[str], warn: Callable[[str], None]) -> list[str]:
-    """Empty if the policy asks for nothing that a plain command lacks.
+    """The words to put before each command, or none if the policy restricts nothing.
 
     No mount hides the directories in `kept`. Commands start in the first.
     """

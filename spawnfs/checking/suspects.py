@@ -67,7 +67,7 @@ class Suspects:
         return next((p for p in self._in_listings(step, accesses) if p not in accesses.read), None)
 
     def _in_listings(self, step: Step, accesses: Accesses) -> Iterator[str]:
-        """Those that the step's listings may have held, or would hold now."""
+        """The unordered outputs that the step's listings may have held, or would hold now."""
         if step.is_utility and not accesses.written:
             return  # It made nothing that could differ.
         for directory in accesses.listed:
@@ -77,7 +77,7 @@ class Suspects:
             yield from self.unordered(step, self._modules.get(directory, ()))
 
     def fingerprint(self, step: Step, accesses: Accesses) -> str:
-        """It changes when the step's listings could hold other suspects."""
+        """A value that changes when the step's listings could hold other suspects."""
         summaries = sum(map(self._summary, accesses.listed | accesses.searched))
         return f"{len(self._graph.before(step))}/{summaries}"
 
@@ -86,7 +86,8 @@ class Suspects:
         return sum(zlib.crc32(os.fsencode(path)) for path in built)
 
     def output_only_dirs(self, step: Step, paths: Iterable[str], own: Set[str]) -> Iterator[str]:
-        """The directories that the build has made just for such outputs, and for `own` files."""
+        """The directories among `paths` that may not yet exist when the step runs, such as `gen`
+        for `gen/a.h`: the build made them, just for unordered outputs and for `own` files."""
         for path in self._graph.dirs.intersection(paths):
             theirs = (each for each in self._below.get(path, ()) if each not in own)
             if self._project.covers(path) and all(self._makers.unordered(step, p) for p in theirs):
@@ -108,7 +109,7 @@ class Suspects:
         return found
 
     def late(self, step: Step, record: StepRecord) -> list[str]:
-        """Those that were not built when a step began, or were built again since."""
+        """The unordered outputs that were not built when the step began, or were rebuilt since."""
         graph = self._graph
         late = [p for p in self.unordered(step, self._made) if changed_since(p, record.began_ns)]
         if not step.has_depfile:

@@ -15,7 +15,7 @@ class Finding(Struct, frozen=True, order=True):
     """The id of the step at fault."""
     path: str
     other: str = ""
-    """That of the step that makes an unordered input, or that also writes an output."""
+    """The id of the step that makes an unordered input, or that also writes an output."""
     advice: str = ""
 
 
@@ -28,9 +28,9 @@ class Verdict(Struct):
     findings: list[Finding] = []
     unchecked: list[Unchecked] = []
     checked: int = 0
-    """How many steps were."""
+    """How many steps were checked."""
     left_out: list[str] = []
-    """The steps that are not meant to be, such as `install`."""
+    """The steps that are not meant to be checked, such as `install`."""
 
     @property
     def is_clean(self) -> bool:

@@ -13,7 +13,7 @@ from spawnfs.vfs.cached.directory import SlotDirectory
 
 
 class MissingNames:
-    """One mount's."""
+    """The missing names that one mount has let the kernel cache."""
 
     def __init__(self) -> None:
         self._directories = weakref.WeakValueDictionary[int, SlotDirectory]()
@@ -31,7 +31,7 @@ class MissingNames:
         return codec.MISSING
 
     def widen(self, notices: Iterable[bytes]) -> Iterator[bytes]:
-        """The notices, but for one about a cached missing name, one about its directory."""
+        """Replaces each notice about a cached missing name with one that drops its directory."""
         for notice in notices:
             number, name = codec.entry_of(notice) or (0, "")
             directory = self._directories.get(number)

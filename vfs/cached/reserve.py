@@ -20,7 +20,7 @@ _LARGEST_FILE = limits.RESERVE_BYTES // 4
 
 
 class Reserve:
-    """One slot's, and under its lock. `notices` gathers what the kernel must be sent."""
+    """One slot's expired names, used under its lock. `notices` gathers what to tell the kernel."""
 
     def __init__(self) -> None:
         # Oldest first, and so each directory after all that is in it.

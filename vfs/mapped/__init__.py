@@ -1,4 +1,5 @@
 """`fuse`: a read/write filesystem of mappings, one directory per view.
 
-The node logic knows no FUSE binding and fails with OSError. Two thin adapters bind it.
+Start at `filesystem`, and then `directory` for lookups and `edits` for changes. These know no FUSE
+binding, and fail with OSError. Two thin adapters join them to pyfuse3 and to mfusepy.
 """

@@ -50,7 +50,7 @@ class _MfusepyOperations:
                 setattr(self, name, self._in_turn(getattr(self, name)))
 
     def _in_turn(self, operation: Callable[..., object]) -> Callable[..., object]:
-        """libfuse has many threads. As in a crew, one serves at a time, unless it is stuck."""
+        """One of libfuse's threads serves at a time, unless it is stuck, as in `ServingThreads`."""
 
         @functools.wraps(operation)
         def call(*arguments: object) -> object:

@@ -1,4 +1,4 @@
-"""Runs pyfuse3's loop on the threads of a crew, in place of trio.
+"""Runs pyfuse3's loop on `ServingThreads`, in place of trio.
 
 A turn of trio's scheduler costs more than most requests do, and a handler that waits for a disk
 would stop all its tasks. So each thread drives one pyfuse3 task itself. pyfuse3 is not safe for
@@ -22,7 +22,7 @@ import pyfuse3
 from spawnfs.vfs.serving_threads import Wait
 
 _T = TypeVar("_T")
-# pyfuse3 ends a task that sees more than this many others waiting, but only the crew may end one.
+# pyfuse3 ends a task that sees more than this many others waiting, but ending one is up to us.
 _IDLE_TASKS = 1 << 30
 _inside = threading.Lock()
 _this_thread = threading.local()

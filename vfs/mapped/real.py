@@ -1,4 +1,4 @@
-"""Nodes that pass operations through to something on disk."""
+"""Nodes that pass operations through to a real file or directory on disk."""
 
 import errno
 import os

@@ -58,7 +58,7 @@ class KernelCache:
 
 
 class Aliases(weakref.WeakSet[Inode]):
-    """The inodes that show one file or directory on disk. Each member keeps the set alive."""
+    """The inodes that show one thing on disk, such as a file mapped twice. Each keeps the set."""
 
     def members(self) -> list[Inode]:
         while True:

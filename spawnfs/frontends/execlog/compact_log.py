@@ -22,6 +22,8 @@ _T = TypeVar("_T")
 
 
 class _Subtree(NamedTuple):
+    """A file, link or directory of the log, with all the artifacts that it stands for."""
+
     path: str
     entries: Sequence[Artifact]
     is_directory: bool = False

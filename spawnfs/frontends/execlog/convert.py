@@ -1,4 +1,4 @@
-"""From a log to a spawn file."""
+"""From a log, in either format, to a spawn file."""
 
 import codecs
 import collections

@@ -12,8 +12,7 @@ from spawnfs.frontends.ninja.graph import NinjaGraph
 
 StepKind: TypeAlias = Literal["custom", "compile", "link", "archive", "module"]
 Remedy: TypeAlias = Literal["source", "generated", "header", "output", "revision"]
-"""To depend on a source, or on a generated file; only to wait for a header that a depfile lists; to
-declare an output; and to follow a repository's revision."""
+"""What the step must declare. It need only wait for a "header", which its depfile lists."""
 
 _OBJECT_DEPENDS = "add {it} to the OBJECT_DEPENDS property of the source"
 _OF_ANY_SOURCE = "add {it} to the OBJECT_DEPENDS property of one of the target's sources"
@@ -22,7 +21,7 @@ _REWRITE = (
     "write a custom_target() in its place that {}: a Meson module or generator() makes this "
     "command, and has no argument for that"
 )
-# For each, the advice for any kind of work, and then that for particular kinds.
+# For each generator and remedy: the usual advice, and then that for particular kinds of step.
 _ADVICE: dict[Name, dict[Remedy, tuple[str, dict[StepKind, str]]]] = {
     "cmake": {
         "source": (
@@ -131,9 +130,9 @@ class Adviser:
             return "have each command use a name of its own for {it}, and declare that"
         return self._advice(step, "output")
 
-    def _advice(self, step: Step, need: Remedy) -> str:
-        by_need = _ADVICE[self._generator.name]
-        usual, particular = by_need.get(need, by_need["source"])
+    def _advice(self, step: Step, remedy: Remedy) -> str:
+        by_remedy = _ADVICE[self._generator.name]
+        usual, particular = by_remedy.get(remedy, by_remedy["source"])
         return particular.get(self._kind_of(step), usual)
 
     def _kind_of(self, step: Step) -> StepKind:

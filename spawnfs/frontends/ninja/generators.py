@@ -15,6 +15,8 @@ _BOOKKEEPING = (
     r"|/CMakeFiles/.*(\.cmake|Info\.json|Modules\.json|\.modmap|-[0-9a-f]{7}\.sh|\.mod|\.smod)$"
     r"|/CMakeFiles/[^/]+_autogen\.dir/"
 )
+# A script of one of Meson's modules. `--internal exe` only wraps the user's own command.
+_MESON_HELPER = r" --internal (?!exe )"
 _CMAKE_TOOL = (
     r"^(?:set\()?CMAKE_(?:\w+_COMPILER(?:_LAUNCHER|_AR|_RANLIB)?|AR|RANLIB|LINKER|SYSROOT"
     r'|\w+_IMPLICIT_(?:INCLUDE|LINK)_DIRECTORIES)(?::\w+=| ")([^"\n]+)'
@@ -34,7 +36,7 @@ class Generator:
         self._cache = _text(f"{build}/CMakeCache.txt")
         self.name: Name = "ninja"
         self.source: str | None = None
-        """The source directory that it states."""
+        """The source directory, if the generator states it."""
         if source := self._cached("CMAKE_HOME_DIRECTORY"):
             self.name, self.source = "cmake", os.path.realpath(source)
         elif source := self._meson("meson-info", {}).get("directories", {}).get("source"):
@@ -55,7 +57,7 @@ class Generator:
         return default
 
     def ninja(self) -> str | None:
-        """The one that it was configured with."""
+        """The Ninja program that the directory was configured with."""
         if self.name == "cmake" and "Ninja" in self._cached("CMAKE_GENERATOR"):
             return self._cached("CMAKE_MAKE_PROGRAM")
         if self.name == "meson":  # It says so only in the command of its `clean` target.
@@ -92,14 +94,14 @@ class Generator:
         return {os.path.realpath(path) for path in set(found) if path.startswith("/")}
 
     def keeps(self, path: str) -> bool:
-        """Whether the file is one of its own, or of Ninja's."""
+        """Whether the generator or Ninja keeps the file for itself, as with CMakeCache.txt."""
         start = len(self._build) if path.startswith(self._build) else 0
         return bool(re.compile(_BOOKKEEPING).search(path, start))
 
     def is_a_custom_target(self, output: str, command: str) -> bool:
         """Whether a user wrote Meson's `custom_target()` for it. Its modules make such targets too,
         but their functions take other arguments."""
-        is_a_helper = re.search(r" --internal (?!exe )", command)
+        is_a_helper = re.search(_MESON_HELPER, command)
         defined_in = self._meson_targets.get(output)
         return bool(defined_in and not is_a_helper and "custom_target" in _text(defined_in))
 

@@ -16,7 +16,7 @@ from spawnfs.frontends.ninja.manifest import Manifest
 
 
 class NinjaGraph(BuildGraph):
-    """As the disk has things when it is made: dyndep files, logs, and which outputs exist.
+    """The graph at one moment, as it depends on dyndep files, logs, and which outputs exist.
 
     `kept_at` says where to read a dyndep file that was made elsewhere.
     """
@@ -38,7 +38,7 @@ class NinjaGraph(BuildGraph):
             for step, edge in reversed(self.edges.items())
             for spelling in (*edge.line.outputs, *edge.line.implicit_outputs)
         }
-        # Only an edge's own bindings, or its rule's, can name one.
+        # Only an edge's own bindings, or its rule's, can name a dyndep file.
         edges = (e for e in manifest.edges if "dyndep" in e.bindings or "dyndep" in e.rule)
         self.dyndeps = {self.path(edge.path("dyndep")) for edge in edges}
         self._read_dyndeps(kept_at)
@@ -83,7 +83,7 @@ class NinjaGraph(BuildGraph):
                 if depfile or rspfile:
                     step.own = frozenset(map(self.path, filter(None, (depfile, rspfile))))
         for same in by_command.values():
-            if len(same) > 1:  # Each makes what all do.
+            if len(same) > 1:  # Edges with one command each write the outputs of all.
                 own = frozenset(path for step in same for path in (*step.own, *step.outputs))
                 for step in same:
                     step.own = own
@@ -149,7 +149,7 @@ class NinjaGraph(BuildGraph):
         return set().union(*map(self._recorded, self.depfile_spellings(step)))
 
     def _as_recorded(self, spelling: str) -> tuple[str, ...]:
-        """Nothing, for an output that a depfile spells in another way than the manifest does. Ninja
-        takes that for a source, and so notices its change one build late."""
+        """The files that a depfile's entry makes inputs. None for `/build/gen.h` if the manifest
+        says `gen.h`: Ninja takes that for a source, and so notices its change one build late."""
         paths = self.with_target(spelling)
         return () if paths[0] in self.generated and spelling not in self.by_spelling else paths

@@ -17,7 +17,7 @@ _PHONY: Mapping[str, str] = {}
 
 
 class _Scope(Struct):
-    """Of one file and those that it includes. A `subninja` has a new one."""
+    """The names of one file and of those that it includes. A `subninja` has a new one."""
 
     variables: dict[str, str] = field(default_factory=dict)
     rules: ChainMap[str, Mapping[str, str]] = field(
@@ -60,7 +60,7 @@ class Edge(Struct, eq=False):
         return self._variable(name, self.path)
 
     def _variable(self, name: str, lookup: syntax.Lookup) -> str:
-        # An edge without bindings takes its file's for its own, and so they win over the rule's.
+        # As in Ninja, a file's variables win over the rule's if the edge has no bindings.
         nearest = self.bindings or self.scope.variables
         if name in nearest:
             return nearest[name]

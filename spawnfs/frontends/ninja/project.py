@@ -18,9 +18,12 @@ from spawnfs.frontends.ninja.request import NinjaRequest
 from spawnfs.frontends.ninja.roots import find_roots
 from spawnfs.staging.disk import status_of
 
+# The rules that go by an edge's text. A command with `$out` is taken to make a file.
 _USES_OUT = re.compile(r"\$\{?out\b")
+# CMake's and Meson's rules for C and C++, and gcc's flags for a depfile with and without /usr's.
 _C_COMPILE = re.compile(r"(C|CXX)_COMPILER__|(c|cpp)_COMPILER")
-# What CMake tells its own commands: Qt's code generators, and the scanner of modules.
+_ALL_HEADERS, _NO_SYSTEM_HEADERS = " -MD ", "-MM"
+# A step that reads one of these is CMake's own: a code generator for Qt, or a scanner of modules.
 _CMAKE_INFO = ("/AutogenInfo.json", "DependInfo.json")
 _RCC_INFO = re.compile(r"_autogen\.dir/AutoRcc_[^/]*Info\.json$")
 
@@ -36,7 +39,7 @@ class NinjaProject(Project):
         graph = NinjaGraph(build, manifest, request.manifest, kept_at)
         roots = find_roots(graph, build, self.generator.source, request.source_dirs)
         if self.generator.name == "ninja":
-            # Its directory may hold sources, unless all lie outside.
+            # With no generator to say, the build is in the source unless all sources lie outside.
             tops = set(roots)
             inside = [is_within(p, build) for p in graph.sources if is_within_any(p, tops)]
             is_in_source = any(inside) or not inside
@@ -53,7 +56,7 @@ class NinjaProject(Project):
         )
 
     def _in_tmpfs(self, path: str) -> bool:
-        """Whether each command has its own file there, and none is on disk."""
+        """Whether --sandbox_tmpfs_path gives each command a file of its own at this path."""
         tops = [top for top in self._private if is_within(path, top)]
         return any(self.covers(top) or not self.covers(path) for top in tops)
 
@@ -76,8 +79,8 @@ class NinjaProject(Project):
         return step is self.graph.regenerator or bool(self.graph.edges[step].get("generator"))
 
     def stands_apart(self, step: Step) -> bool:
-        """Configuring does. So does a command that takes the terminal and shows no sign of making a
-        file, as `install` and `test`."""
+        """True for configuring, and for a command that takes the terminal and shows no sign of
+        making a file, such as `install` or `test`."""
         edge = self.graph.edges[step]
         if self.configures(step):
             return True
@@ -90,10 +93,8 @@ class NinjaProject(Project):
         )
 
     def lists_all_headers(self, step: Step) -> bool:
-        edge, command = self.graph.edges[step], step.command or ""
-        return (
-            bool(_C_COMPILE.match(edge.line.rule)) and " -MD " in command and "-MM" not in command
-        )
+        is_c, command = _C_COMPILE.match(self.graph.edges[step].line.rule), step.command or ""
+        return bool(is_c) and _ALL_HEADERS in command and _NO_SYSTEM_HEADERS not in command
 
     def in_depfile(self, step: Step) -> Set[str]:
         return set().union(*map(self.graph.with_target, self.graph.depfile_spellings(step)))

@@ -20,13 +20,13 @@ class NinjaRequest:
     env: Mapping[str, str]
     manifest: str = "build.ninja"
     flags: Sequence[str] = ()
-    """All of Ninja's, as the user gave them."""
+    """Ninja's own options, as the user gave them."""
     targets: Sequence[str] = ()
     source_dirs: Sequence[str] = ()
     ignored: Sequence[str] = ()
     unwatched: Sequence[str] = ()
     private: Sequence[str] = ()
-    """Directories of which each command has its own, but for a project that lies in one."""
+    """The --sandbox_tmpfs_path directories. A project that lies in one is still shared."""
     confines: bool = False
     proves: bool = False
 
@@ -41,7 +41,7 @@ class NinjaRequest:
 
     @functools.cached_property
     def ninja(self) -> str:
-        """The one that the directory was configured with, if it is still there: two versions may
+        """The Ninja that the directory was configured with, if it is still there: two versions may
         not read each other's logs, and then each rebuilds everything."""
         tried, search = self.env.get(_TRIED, "").split(os.pathsep), self.env.get("PATH")
         places = os.get_exec_path(self.env) if self.is_reentered else [search]

@@ -15,6 +15,8 @@ _NEVER_A_PROJECT = (
     "/dev/shm", "/home", "/media", "/mnt", "/srv", "/tmp", "/usr/local", "/var/tmp",
 )  # fmt: skip
 _REPOSITORY_MARKS = (".git", ".hg")
+# With no generator, a command such as `cat ../a` shows that the project includes the parent.
+_LEAVES_THE_BUILD = "../"
 
 
 @functools.cache
@@ -25,7 +27,7 @@ def _too_wide() -> set[str]:
 
 
 def widest_project_dir(path: str) -> str:
-    """The widest directory around it that could be one project, or ''."""
+    """The widest around `path` that could be one project, or '': /tmp/p, for /tmp/p/src."""
     return next((each for each in (*ancestors(path), path) if each not in _too_wide()), "")
 
 
@@ -49,7 +51,7 @@ def _repository(directory: str) -> str:
 
 
 def _common_parents(directories: Iterable[str], own: str) -> list[str]:
-    """The directory that neighbours have in common, for each group that could be one project."""
+    """One for each group that could be a project: /tmp/p, for /tmp/p/src and /tmp/p/lib."""
     groups = {widest_project_dir(own): [own]}
     for each in directories:
         if widest_project_dir(each) in groups or not _is_the_systems(each):
@@ -64,7 +66,7 @@ def _source_dirs(graph: "NinjaGraph", build: str, stated: str | None) -> list[st
         found = {os.path.dirname(path) for path in paths if not is_within(path, build)}
         return [stated, *_common_parents(found, stated)]
     found = {path.rpartition("/")[0] for path in graph.sources}
-    if any("../" in (step.command or "") for step in graph.commands):
+    if any(_LEAVES_THE_BUILD in (step.command or "") for step in graph.commands):
         found.add(os.path.dirname(build))
     return _common_parents(found, build)
 
