@@ -64,13 +64,9 @@ class StepSet:
 
 
 class BuildGraph:
-    def __init__(
-        self, steps: Sequence[Step], recorded_inputs: Callable[[Step], Set[str]] = lambda _: NONE
-    ) -> None:
+    def __init__(self, steps: Sequence[Step]) -> None:
         self.steps = steps
         self.commands = [step for step in steps if step.command is not None]
-        self.recorded_inputs = recorded_inputs
-        """The further inputs that the build tool has learnt of from a step's depfile."""
         made = {path: step for step in reversed(self.commands) for path in step.outputs}
         self.sources = {path for step in self.commands for path in step.inputs} - made.keys()
         """The declared inputs that no step makes. They include what configuring wrote."""
@@ -82,6 +78,10 @@ class BuildGraph:
         self._numbers: dict[Step, int] = {}
         self._before: dict[Step, int] = {}
         self._causes: dict[Step, int] = {}
+
+    def recorded_inputs(self, step: Step) -> Set[str]:
+        """The further inputs that the build tool has learnt of from the step's depfile."""
+        return NONE
 
     def maker(self, path: str) -> Step | None:
         """The step that declares the file as an output, or a directory that holds it."""

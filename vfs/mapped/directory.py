@@ -58,23 +58,15 @@ class MappedDirectory(RealNode):
         if view.private:
             view.held.add(self)
 
-    @classmethod
-    def root(cls, view: MappedView, tree: Dir, scratch: str | None = None) -> "MappedDirectory":
-        root = cls(view, None, "", NOTHING)
-        root.show(tree)
-        if scratch is not None:
-            root._anchor(scratch, writable=True)
-        return root
-
     def show(self, entries: Dir) -> None:
         base = entries.get(BASE)
         if isinstance(base, Tree) and self._passes_through(base):
             self.folder = Folder(entries)
-            self._anchor(base.path, writable=base.writable)
+            self.anchor_at(base.path, writable=base.writable)
         else:
             self.folder = open_folder(entries, self.view.resolver())
 
-    def _anchor(self, path: str, *, writable: bool) -> None:
+    def anchor_at(self, path: str, *, writable: bool) -> None:
         try:
             self.anchor = self.view.resolver().directory(path.rstrip("/"))
         except OSError as error:

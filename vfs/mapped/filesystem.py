@@ -66,7 +66,10 @@ class MappedFilesystem:
 
     def add_view(self, name: str, view: MappedView, tree: Dir, scratch: str | None = None) -> None:
         """If the mount's root shows a directory on disk, the view covers that name in it."""
-        root = MappedDirectory.root(view, tree, scratch)
+        root = MappedDirectory(view, None, "", NOTHING)
+        root.show(tree)
+        if scratch is not None:
+            root.anchor_at(scratch, writable=True)
         if self.root.is_mapped(name) or self.root.views.setdefault(name, root) is not root:
             raise InputError(f"{name!r} already exists")
         if self.root.identity is not None:

@@ -44,7 +44,7 @@ class NinjaGraph(BuildGraph):
         self._read_dyndeps(kept_at)
         self.regenerator = self.by_spelling.get(syntax.canonical(name))
         self._describe_steps()
-        super().__init__(list(self.edges), self._recorded_inputs)
+        super().__init__(list(self.edges))
 
     def _read_dyndeps(self, kept_at: Callable[[str], str]) -> None:
         for path in self.dyndeps:
@@ -145,7 +145,7 @@ class NinjaGraph(BuildGraph):
             return self._deps.of(edge.outputs[0])
         return logs.in_depfile(self.path(edge.path("depfile"))) if step.has_depfile else []
 
-    def _recorded_inputs(self, step: Step) -> Set[str]:
+    def recorded_inputs(self, step: Step) -> Set[str]:
         return set().union(*map(self._recorded, self.depfile_spellings(step)))
 
     def _as_recorded(self, spelling: str) -> tuple[str, ...]:
