@@ -89,9 +89,23 @@ def imported(project, built, name, *options):
     return done
 
 
-def spawn_of(project, built, name, description):
+@pytest.fixture(scope="module")
+def _spawn_files():
+    return {}
+
+
+@pytest.fixture
+def spawn_files(project, built, _spawn_files):
+    """The text of each format's spawn file. It replays anywhere, so it is imported once."""
+    for name in FORMATS:
+        if name not in _spawn_files:
+            _spawn_files[name] = imported(project, built, name, "--strict").stdout
+    return _spawn_files
+
+
+def spawn_of(spawn_file, description):
     """With the inputs of its sets among its own."""
-    document = json.loads(imported(project, built, name, "--strict").stdout)
+    document = json.loads(spawn_file)
     (spawn,) = [each for each in document["spawns"] if each["description"] == description]
     for each in spawn.get("input_sets", ()):
         spawn.setdefault("inputs", {}).update(document["input_sets"][each])
@@ -99,19 +113,19 @@ def spawn_of(project, built, name, description):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_text_is_spelled_as_in_the_workspace(project, built, name):
-    spawn = spawn_of(project, built, name, "Use //:usé")
+def test_text_is_spelled_as_in_the_workspace(built, spawn_files, name):
+    spawn = spawn_of(spawn_files[name], "Use //:usé")
     assert spawn["argv"][-3:] == ["é", "Ã©", "日本"]
     assert spawn["outputs"] == [f"{BIN}/usé.txt"]
     assert spawn["inputs"] == {
         f"{BIN}/lïnk": {"symlink": "../dänglïng"},
         **{path: f"{built[0]}/{path}" for path in ("é", "Ã©", "日本")},
     }
-    assert spawn_of(project, built, name, "Action //:odd")["env"] == {"É": "日本"}
+    assert spawn_of(spawn_files[name], "Action //:odd")["env"] == {"É": "日本"}
 
 
-def test_external_runfiles_are_in_both_places(project, built):
-    listed, laid_out = (spawn_of(project, built, n, "Use //:runfiles")["inputs"] for n in FORMATS)
+def test_external_runfiles_are_in_both_places(built, spawn_files):
+    listed, laid_out = (spawn_of(spawn_files[n], "Use //:runfiles")["inputs"] for n in FORMATS)
     assert laid_out.keys() == listed.keys()
     for place in "ext", "ws/external/ext":
         assert laid_out[f"{BIN}/odd.sh.runfiles/{place}/é"] == f"{built[0]}/external/ext/é"
@@ -134,8 +148,8 @@ def test_json_finds_external_runfiles_without_their_tree(project, built):
 
 @pytest.mark.parametrize("name", FORMATS)
 @pytest.mark.parametrize("route", [*STAGERS, "local"])
-def test_dynamically_linked_tests_pass_and_outputs_match(project, built, name, route):
-    imported(project, built, name, "--strict", "-o", "spawns.json")
+def test_dynamically_linked_tests_pass_and_outputs_match(project, built, spawn_files, name, route):
+    project.write({"spawns.json": spawn_files[name]})
     if route != "local":
         project.needs(route, "linux-sandbox")
     option = "--spawn_strategy=local" if route == "local" else f"--stager={route}"

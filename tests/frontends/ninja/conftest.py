@@ -20,6 +20,8 @@ rule cc
   depfile = $out.d
   deps = gcc
 """
+# For a project that is not about its toolchain: CMake takes the compiler on trust, untried.
+QUICK_CMAKE = ("-GNinja", "-DCMAKE_C_COMPILER_FORCED=1")
 NEWEST = Path(sys.prefix, "bin/ninja")
 INPUT, ORDER = "undeclared-input", "unordered-input"
 OUTPUT, CONFLICT = "undeclared-output", "conflicting-output"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.frontends.ninja.conftest import CONFLICT, INPUT, ORDER, OUTPUT, program
+from tests.frontends.ninja.conftest import CONFLICT, INPUT, ORDER, OUTPUT, QUICK_CMAKE, program
 
 FILES = {
     "data": "/* data */\n", "exports": "{ global: *; };\n", "m.c": "int main(void) { return 0; }",
@@ -118,9 +118,9 @@ GENERATORS = {
     "cmake": (
         "CMakeLists.txt",
         "cmake_minimum_required(VERSION 3.20)\nproject(p C)\n",
-        "-GNinja -B",
+        [*QUICK_CMAKE, "-B"],
     ),
-    "meson": ("meson.build", "project('p', 'c')\n", "setup"),
+    "meson": ("meson.build", "project('p', 'c')\n", ["setup"]),
 }
 
 
@@ -136,7 +136,7 @@ def test_following_it(tree, generator, case):
     )
     tree.env["CC"] = "gcc"
     tree.write({**FILES, name: faulty})
-    tree.run(program(generator), *words.split(), tree.build)
+    tree.run(program(generator), *words, tree.build)
     if case.kind == ORDER:
         tree.ours("gen.h")
     done = tree.ours("-j1")

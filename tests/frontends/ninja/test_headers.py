@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.frontends.ninja.conftest import INPUT, ORDER, OUTPUT, program
+from tests.frontends.ninja.conftest import INPUT, ORDER, OUTPUT, QUICK_CMAKE, program
 
 # The gate opens once spawnfs has listed the compiles. The listener's arguments lead to that list.
 GATE = """
@@ -32,7 +32,7 @@ OBJECT = "CMakeFiles/l.dir/a.c.o"
 def configure(tree, source, declared, made):
     tree.write({"gate": GATE, "a.c": source, "b.c": "", "blob": "", "system/config.h": ""})
     tree.write({"wait": "", "CMakeLists.txt": LISTS % (declared, made, declared)})
-    tree.run(program("cmake"), "-GNinja", "-B", tree.build)
+    tree.run(program("cmake"), *QUICK_CMAKE, "-B", tree.build)
 
 
 def test_what_it_reads_besides_is_still_heard(tree):

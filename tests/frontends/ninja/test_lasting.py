@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.frontends.ninja.conftest import CONFLICT, INPUT, ORDER, OUTPUT, program
+from tests.frontends.ninja.conftest import CONFLICT, INPUT, ORDER, OUTPUT, QUICK_CMAKE, program
 
 FAULTY = {
     "gen:": "touch gen",
@@ -81,29 +81,27 @@ def test_tidying_ninjas_log_loses_no_record(either):
 def test_configuring_again_loses_no_record(tree):
     lists = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nadd_library(a a.c)\n"
     tree.write({"CMakeLists.txt": lists, "a.c": ""})
-    tree.run(program("cmake"), "-GNinja", "-Bbuild")
+    tree.run(program("cmake"), *QUICK_CMAKE, "-Bbuild")
     tree.ours("--check")
     tree.edit("CMakeLists.txt", f"{lists}add_library(b a.c)\n")
     assert "no findings in 4 commands" in tree.ours("--check").stderr
 
 
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda data: b"", "are damaged"),
-        (lambda data: data[: len(data) // 2], "are damaged"),
-        (lambda data: data.replace(b"secret", b"sacred"), "are damaged"),
-        (lambda data: data.replace(b"records 1", b"records 2"), "have version 2"),
-    ],
-    ids=["emptied", "cut short", "altered", "of a later version"],
-)
-def test_damaged_records_count_as_unchecked(faulty, damage, message):
+def test_damaged_records_count_as_unchecked(faulty):
     path = records(faulty)
-    assert path.read_bytes().startswith(b"spawnfs-records 1\n")
-    path.write_bytes(damage(path.read_bytes()))
-    done = faulty.ours("--check", code=1)
-    assert (done.findings, len(done.unchecked)) == ([], len(FAULTY))
-    assert message in done.stderr
+    whole = path.read_bytes()
+    assert whole.startswith(b"spawnfs-records 1\n")
+    for damaged, message in [
+        (b"", "are damaged"),
+        (whole[: len(whole) // 2], "are damaged"),
+        (whole.replace(b"secret", b"sacred"), "are damaged"),
+        (whole.replace(b"records 1", b"records 2"), "have version 2"),
+    ]:
+        path.write_bytes(damaged)
+        done = faulty.ours("--check", code=1)
+        assert (done.findings, len(done.unchecked)) == ([], len(FAULTY)), damaged
+        assert message in done.stderr
+        assert path.read_bytes().startswith(b"spawnfs-records 1\n") and path.read_bytes() != damaged
     faulty.plain("-t", "clean")
     faulty.ours("gen")
     assert faulty.ours("-j1").findings == FINDINGS
