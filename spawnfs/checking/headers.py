@@ -13,9 +13,9 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from spawnfs.checking.exemptions import HEADERS
-from spawnfs.checking.graph import Step
+from spawnfs.checking.graph import Step, grouped
 from spawnfs.checking.project import Project
-from spawnfs.checking.suspects import came_after
+from spawnfs.checking.suspects import changed_since
 from spawnfs.execution.tracing.accesses import Accesses
 from spawnfs.execution.tracing.spool import HeardCommand
 
@@ -31,6 +31,7 @@ class Headers:
         self._is_off = any(p.endswith(".gch") and not s.has_depfile for p, s in generated)
 
     def may_pass(self, step: Step) -> bool:
+        """Whether the listener may let this step open headers unheard."""
         return (
             not self._is_off
             and self._project.lists_all_headers(step)
@@ -38,20 +39,17 @@ class Headers:
         )
 
     def restored(self, step: Step, accesses: Accesses, heard: HeardCommand) -> Accesses:
-        """With what the listener let pass, as far as a judge needs it."""
+        """`accesses`, with the unheard headers put back from the depfile."""
         if heard.has_failed or not self.may_pass(step):  # The build files may have changed since.
             return replace(accesses, is_complete=False)
         found = self._project.in_depfile(step)
-        # The search may have passed the place of a namesake that came later. That counts as a
-        # listing of its directory, which a replay then looks into.
-        names = self._namesakes.keys() & map(self._name, found)
-        others = {path for name in names for path in self._namesakes[name]} - found
-        listed = {path.rpartition("/")[0] for path in others if came_after(path, heard.began_ns)}
+        # gcc may have found `system/config.h` only because `build/config.h` was not yet made. That
+        # counts as a listing of `build`, which a replay then looks into.
+        names = self._made_by_name.keys() & map(self._name, found)
+        others = {path for name in names for path in self._made_by_name[name]} - found
+        listed = {path.rpartition("/")[0] for path in others if changed_since(path, heard.began_ns)}
         return replace(accesses, read=accesses.read | found, listed=accesses.listed | listed)
 
     @functools.cached_property
-    def _namesakes(self) -> dict[str, list[str]]:
-        by_name: dict[str, list[str]] = {}
-        for path in self._made:
-            by_name.setdefault(path.rpartition("/")[2], []).append(path)
-        return by_name
+    def _made_by_name(self) -> dict[str, list[str]]:
+        return grouped((path.rpartition("/")[2], path) for path in self._made)

@@ -4,6 +4,7 @@ import abc
 import fnmatch
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
 
 from spawnfs.base.paths import is_within
 from spawnfs.checking.graph import BuildGraph, Step
@@ -22,31 +23,30 @@ class Globs:
         return bool(self._match(path))
 
 
+@dataclass(eq=False)
 class Project(abc.ABC):
     """A build directory and its sources, once a build has ended."""
 
-    def __init__(
-        self, graph: BuildGraph, directory: str, roots: Sequence[str], *, is_in_source: bool,
-        env: Mapping[str, str], ignored: Globs, toolchain: Collection[str] = (),
-    ) -> None:  # fmt: skip
-        self.graph = graph
-        self.directory = directory
-        """Where commands start."""
-        self.roots = roots
-        """The directories whose files count. None lies in another."""
-        self.env = env
-        self.ignored = ignored
-        self.toolchain = toolchain
-        """The programs and directories that the build was configured to compile with."""
-        self._is_in_source = is_in_source
-        self._prefixes = tuple(f"{root}/" for root in roots)
+    graph: BuildGraph
+    directory: str
+    """Where commands start."""
+    roots: Sequence[str]
+    """The directories whose files count. None lies in another."""
+    is_in_source: bool
+    env: Mapping[str, str]
+    ignored: Globs
+    toolchain: Collection[str] = ()
+    """The programs and directories that the build was configured to compile with."""
+
+    def __post_init__(self) -> None:
+        self._prefixes = tuple(f"{root}/" for root in self.roots)
 
     def covers(self, path: str) -> bool:
         return path.startswith(self._prefixes) or path in self.roots
 
     def may_be_a_source(self, path: str) -> bool:
-        """False where all files are the build's own."""
-        return self._is_in_source or not is_within(path, self.directory)
+        """False inside a build directory that is apart from the sources."""
+        return self.is_in_source or not is_within(path, self.directory)
 
     @abc.abstractmethod
     def is_bookkeeping(self, path: str) -> bool:
@@ -54,7 +54,7 @@ class Project(abc.ABC):
 
     @abc.abstractmethod
     def is_opaque(self, step: Step, accesses: Accesses) -> bool:
-        """Whether no user could declare what the step uses, as with a whole other build. No I/O."""
+        """Whether no user could declare what the step uses, as with an ExternalProject. No I/O."""
 
     @abc.abstractmethod
     def configures(self, step: Step) -> bool:
@@ -70,7 +70,7 @@ class Project(abc.ABC):
 
     @abc.abstractmethod
     def in_depfile(self, step: Step) -> Set[str]:
-        """All that it names, whether the build tool takes that up or not."""
+        """Each file that the step's depfile names, even in a spelling that the tool ignores."""
 
     @abc.abstractmethod
     def configured_ns(self) -> int:
@@ -78,7 +78,7 @@ class Project(abc.ABC):
 
     @abc.abstractmethod
     def last_run(self, step: Step) -> str | None:
-        """A name for its last run that succeeded, whoever started that."""
+        """An id for the step's last run that succeeded, with or without spawnfs."""
 
     @abc.abstractmethod
     def names_of_last_run(self, step: Step) -> list[str]:
@@ -86,7 +86,7 @@ class Project(abc.ABC):
 
     @abc.abstractmethod
     def seconds(self, step: Step) -> float:
-        """How long that run took."""
+        """How long the step's last run took."""
 
     @abc.abstractmethod
     def given_files(self, step: Step) -> dict[str, bytes]:

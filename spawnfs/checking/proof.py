@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError, describe
@@ -20,11 +20,9 @@ from spawnfs.checking.project import Project
 from spawnfs.checking.replay import Replayed, Replayer
 from spawnfs.checking.suspects import Suspects
 from spawnfs.execution.runtime import Runtime
+from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.tracing.accesses import Paths
 from spawnfs.vfs.tree import Content
-
-if TYPE_CHECKING:
-    from spawnfs.execution.spawns.options import Options
 
 Measure: TypeAlias = Callable[[Replayed], object]
 
@@ -38,7 +36,7 @@ _STAND_IN = Content(b"\n")
 
 
 class NoEvidenceError(SpawnfsError):
-    pass
+    """A replay ran, and proved nothing. Another would do no better until the step changes."""
 
 
 def _exactly(run: Replayed) -> object:
@@ -46,7 +44,7 @@ def _exactly(run: Replayed) -> object:
 
 
 def _roughly(run: Replayed) -> object:
-    """For a step that puts the time, say, in what it makes."""
+    """Compares only sizes, for a step that puts the time, say, in what it makes."""
     return run.result.exit_code, {path: each.size for path, each in run.made.items()}
 
 
@@ -54,10 +52,14 @@ def _passes(run: Replayed) -> object:
     return run.result.status == "ok"
 
 
-def _require_success(run: Replayed) -> Replayed:
+def _in_time(run: Replayed) -> Replayed:
     if run.result.status == "timeout":
         raise NoEvidenceError("its replay took too long")
-    if run.result.status != "ok":
+    return run
+
+
+def _require_success(run: Replayed) -> Replayed:
+    if not _passes(_in_time(run)):
         said = os.fsdecode(run.result.stderr.strip() or run.result.stdout.strip())
         last_line = said.rpartition("\n")[2][:200] or f"exit code {run.result.exit_code}"
         raise NoEvidenceError(
@@ -69,7 +71,7 @@ def _require_success(run: Replayed) -> Replayed:
 class Prover:
     """Raises UnavailableError if this host allows no views."""
 
-    def __init__(self, project: Project, options: "Options", warn: Callable[[str], None]) -> None:
+    def __init__(self, project: Project, options: Options, warn: Callable[[str], None]) -> None:
         self._project, self._cancel = project, Cancel()
         with contextlib.ExitStack() as held:
             self._runtime = held.enter_context(Runtime(options, warn))
@@ -80,7 +82,7 @@ class Prover:
         self._first: dict[Step, tuple[set[str], Replayed]] = {}
 
     def each(self, steps: Iterable[Step], work: Callable[[Step], None]) -> dict[Step, SpawnfsError]:
-        """Side by side. Returns what went wrong for any."""
+        """Calls `work` for the steps in parallel, and returns the error of each that had one."""
         troubles: dict[Step, SpawnfsError] = {}
 
         def attempt(step: Step) -> None:
@@ -105,11 +107,10 @@ class Prover:
         return self._replayer.run(step, hidden, {}, timeout)
 
     def observe(self, step: Step, suspects: Suspects) -> Replayed:
-        """Its run with every output that it could meet in a clean build."""
+        """Replays the step with every output that it could meet in a clean build."""
         hidden = suspects.not_yet_made(step)
-        if step not in self._first or not hidden <= self._first[step][0] | set(
-            self._first[step][1].accesses.created
-        ):
+        first = self._first.get(step)
+        if first is None or not hidden <= first[0] | first[1].accesses.created:
             self._first[step] = hidden, self._run(step, hidden)
         return _require_success(self._first[step][1])
 
@@ -117,18 +118,20 @@ class Prover:
         """The outputs that it does not wait for, and whose absence would change its result."""
         full = self.observe(step, suspects)
         hidden, _ = self._first.pop(step)
-        trial = _Trial(step, suspects, hidden, full, lambda more: self._run(step, [*hidden, *more]))
-        if not trial.differs_without_any(_exactly):
-            return trial.opened
+        search = _Bisection(
+            step, suspects, hidden, full, lambda more: self._run(step, [*hidden, *more])
+        )
+        if not search.differs_without_any():
+            return search.opened
         again = self._run(step, hidden)
         for measure in (_exactly, _roughly):
-            if measure(again) == measure(full) and (found := trial.culprits(measure)):
-                return trial.opened | found
-        if trial.opened:
-            return trial.opened
+            if measure(again) == measure(full) and (found := search.culprits(measure)):
+                return search.opened | found
+        if search.opened:
+            return search.opened
         raise NoEvidenceError("what it makes differs from one replay to the next")
 
-    def lacked(self, step: Step, suspects: Suspects, late: Collection[str]) -> Paths:
+    def missing_at_failure(self, step: Step, suspects: Suspects, late: Collection[str]) -> Paths:
         """For a step that failed: which of the outputs that came `late` it wanted. Those that are
         still unbuilt get a stand-in."""
         hidden = suspects.not_yet_made(step)
@@ -137,10 +140,9 @@ class Prover:
         def run(more: Collection[str]) -> Replayed:
             return self._replayer.run(step, [*hidden, *more], shown, _AFTER_A_FAILURE_SECONDS)
 
-        trial = _Trial(step, suspects, hidden, full := run(()), run, shown)
-        if full.result.status == "timeout":
-            _require_success(full)
-        return trial.opened or (trial.culprits(_passes) if _passes(full) else frozenset())
+        search = _Bisection(step, suspects, hidden, full := run(()), run, shown)
+        _in_time(full)
+        return search.opened or (search.culprits(_passes) if _passes(full) else frozenset())
 
     def writes(self, step: Step, suspects: Suspects, paths: Collection[str]) -> Paths:
         """Which of `paths`, all of which it reads, the step makes if they are missing."""
@@ -153,7 +155,7 @@ class Prover:
         return found
 
 
-class _Trial:
+class _Bisection:
     """The suspects that one replay came upon, and the step's results without some of them."""
 
     def __init__(
@@ -170,9 +172,9 @@ class _Trial:
         files = set(suspects.unordered(step, seen))
         self.opened = full.accesses.read & files
         self._files = sorted(files - self.opened)
-        holders = suspects.mere_holders(step, seen, hidden)
-        self._holders = sorted(
-            each for each in holders if not any(p.startswith(f"{each}/") for p in self.opened)
+        directories = suspects.output_only_dirs(step, seen, hidden)
+        self._directories = sorted(
+            each for each in directories if not any(p.startswith(f"{each}/") for p in self.opened)
         )
 
     def _differs(self, paths: list[str], measure: Measure) -> bool:
@@ -180,25 +182,23 @@ class _Trial:
             return False
         if (key := tuple(paths)) not in self._runs:
             self._runs[key] = self._run(paths)
-        if self._runs[key].result.status == "timeout":
-            _require_success(self._runs[key])
-        return measure(self._runs[key]) != measure(self._full)
+        return measure(_in_time(self._runs[key])) != measure(self._full)
 
-    def differs_without_any(self, measure: Measure) -> bool:
-        return self._differs(self._files + self._holders, measure)
+    def differs_without_any(self) -> bool:
+        return self._differs(self._files + self._directories, _exactly)
 
     def culprits(self, measure: Measure) -> Paths:
         """A directory is named only if no file explains the difference."""
-        for group in (self._files, self._holders):
+        for group in (self._files, self._directories):
             if found := frozenset(islice(self._halve(group, measure), _MOST_NEEDS)):
                 return found if self._confirms(found, measure) else frozenset()
         return frozenset()
 
     def _confirms(self, culprits: Paths, measure: Measure) -> bool:
-        """Whether the result follows their presence time after time."""
-        # Where any one of several will do, only one has been named.
+        """Whether hiding `culprits` changes the result time after time, and not by chance."""
+        # If any one of several files will do for the step, hiding just one changes nothing.
         named = sorted(culprits)
-        absent = named if self._differs(named, measure) else self._files + self._holders
+        absent = named if self._differs(named, measure) else self._files + self._directories
         usual = measure(self._full)
         return all(
             measure(self._run(())) == usual != measure(self._run(absent))

@@ -5,17 +5,15 @@ The network is blocked, the host is read-only, and the user's sockets are out of
 
 import contextlib
 import dataclasses
-import hashlib
 import os
-import re
 import stat
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from spawnfs.base.cancel import Cancel
-from spawnfs.base.errors import InputError
 from spawnfs.base.paths import outermost, with_ancestors
 from spawnfs.checking.graph import Step
+from spawnfs.checking.placement import Placement as Placement
 from spawnfs.checking.project import Project
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
@@ -27,17 +25,16 @@ from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import CheckedSpawn
 from spawnfs.execution.tracing.accesses import Accesses, Paths
 from spawnfs.execution.tracing.views import accesses_in
-from spawnfs.staging.layout import Layout, Place
+from spawnfs.staging.layout import Layout
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.view import View
-from spawnfs.vfs.tree import ABSENT, BASE, Content, Dir, Node, Tree
-
-_IN_TMP = re.compile(r"""(/tmp/[^/\s:;,"'$|&)]+)(/?)""")
+from spawnfs.vfs.digests import sha256_at
+from spawnfs.vfs.tree import ABSENT, BASE, Content, Node, Tree
 
 
 class Written(NamedTuple):
     size: int
-    digest: bytes
+    digest: str
 
 
 class Replayed(NamedTuple):
@@ -46,52 +43,6 @@ class Replayed(NamedTuple):
     looked_up: Paths
     """Each name that it asked about and found, whether it read the file or not."""
     made: dict[str, Written]
-
-
-class Placement:
-    """Where a view of a project appears, and what else its commands are given."""
-
-    def __init__(self, project: Project) -> None:
-        if "/" in project.roots:
-            raise InputError("a view cannot cover all of /; build in a directory below it")
-        self._project = project
-        self.top = os.path.commonpath(project.roots).rstrip("/")
-        self.places = [Place(self.view_path(root), root) for root in project.roots]
-        # A replay has no use for a compiler cache, nor a way to a jobserver.
-        self.env = {**project.env, "CCACHE_DISABLE": "1"}
-        self.env.pop("MAKEFLAGS", None)
-
-    def view_path(self, path: str) -> str:
-        return path[len(self.top) + 1 :]
-
-    def tree_of(self, nodes: Iterable[tuple[str, Node]]) -> Dir:
-        """None of the paths may lie in another."""
-        directories: dict[str, Dir] = {"": {}}
-
-        def directory(view_path: str) -> Dir:
-            if view_path not in directories:
-                above, _, name = view_path.rpartition("/")
-                directory(above)[name] = directories[view_path] = {}
-            return directories[view_path]
-
-        for path, node in nodes:
-            if self._project.covers(path) and path not in self._project.roots:
-                above, _, name = self.view_path(path).rpartition("/")
-                directory(above)[name] = node
-        return directories[""]
-
-    def named_in_tmp(self) -> list[str]:
-        """A view's /tmp is private, yet tools and data are kept there too. What the build names is
-        shown, but for what it writes: that would be read-only."""
-        commands = (step.command or "" for step in self._project.graph.commands)
-        text, named, written = "\n".join([*commands, *self.env.values()]), set(), set()
-        for found in _IN_TMP.finditer(text):
-            named.add(found[1])
-            if not found[2] and text.endswith((">", "> ", "-o "), 0, found.start()):
-                written.add(found[1])
-        # A mount in place of a link would lead past the view.
-        shown = (p for p in named - written if os.path.exists(p) and not os.path.islink(p))
-        return sorted(path for path in shown if not self._project.covers(path))
 
 
 class Replayer:
@@ -132,7 +83,7 @@ class Replayer:
         layout = self.backend.placed(layout, around.places, self.policy)
         spawn = CheckedSpawn(["/bin/sh", "-c", step.command or ""], env=around.env, timeout=timeout)
         attempt = Attempt.first(Task(step.id, spawn, layout, top or "/"), self._cancel)
-        with _InItsView(attempt, self).checked() as (view, report):
+        with _ReplayPipeline(attempt, self).checked() as (view, report):
             accesses = accesses_in(view, report, top)
             made = {p: _written(f"{view.written}/{around.view_path(p)}") for p in accesses.written}
             looked_up = frozenset(f"{top}/{each}" for each in report.found or ())
@@ -142,14 +93,13 @@ class Replayer:
 def _written(path: str) -> Written:
     status = os.lstat(path)
     if stat.S_ISLNK(status.st_mode):
-        return Written(status.st_size, os.fsencode(os.readlink(path)))
+        return Written(status.st_size, os.readlink(path))
     if not (stat.S_ISREG(status.st_mode) and status.st_mode & stat.S_IRUSR):
-        return Written(status.st_size, b"")
-    with open(path, "rb") as file:
-        return Written(status.st_size, hashlib.file_digest(file, "sha256").digest())
+        return Written(status.st_size, "")
+    return Written(status.st_size, sha256_at(path)[0])
 
 
-class _InItsView(Pipeline):
+class _ReplayPipeline(Pipeline):
     def __init__(self, attempt: Attempt, replayer: Replayer) -> None:
         super().__init__(attempt)
         self._replayer = replayer

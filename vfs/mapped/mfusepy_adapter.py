@@ -22,7 +22,7 @@ from spawnfs.vfs import mounting
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import MappedDirectory, Node
-from spawnfs.vfs.mapped.filesystem import Handle, MappedFilesystem
+from spawnfs.vfs.mapped.filesystem import STATFS, Handle, MappedFilesystem
 from spawnfs.vfs.mapped.real import NewAttributes
 from spawnfs.vfs.serving_threads import STALL_SECONDS
 
@@ -31,10 +31,9 @@ _HELD = 200_000
 _POLL_SECONDS, _MOUNTING_SECONDS = 0.01, 20
 # What `utimens` gets in place of a time: the kernel's UTIME_NOW and UTIME_OMIT, as nanoseconds.
 _NOW, _OMIT = ((1 << 30) - 1, (1 << 30) - 2) if sys.platform == "linux" else (-1, -2)
-_STATFS = ("bsize", "frsize", "blocks", "bfree", "bavail", "files", "ffree", "favail", "namemax")
 
 
-class _Operations:
+class _MfusepyOperations:
     use_ns = True
     flag_utime_omit_ok = True  # Or libfuse 2 ignores a request that sets only one of the times.
 
@@ -46,12 +45,12 @@ class _Operations:
         self._numbers = itertools.count(1)
         self._files: dict[int, Handle] = {}
         self._turn = threading.Lock()
-        for name, value in vars(_Operations).items():
+        for name, value in vars(_MfusepyOperations).items():
             if callable(value) and not name.startswith("_"):
                 setattr(self, name, self._in_turn(getattr(self, name)))
 
     def _in_turn(self, operation: Callable[..., object]) -> Callable[..., object]:
-        """libfuse has many threads. As in a crew, one serves at a time, unless it is stuck."""
+        """One of libfuse's threads serves at a time, unless it is stuck, as in `ServingThreads`."""
 
         @functools.wraps(operation)
         def call(*arguments: object) -> object:
@@ -74,16 +73,14 @@ class _Operations:
 
     def _node(self, path: str) -> Node:
         self.fs.requests["lookup"] += 1
-        node: Node | None = self.fs.root
+        node: Node = self.fs.root
         for name in filter(None, path.split("/")):
             if not isinstance(node, MappedDirectory):
                 raise refuse(errno.ENOTDIR)
-            node = self.fs.lookup(node, name)
-            if node is None:
-                break
-            self._hold(node)
-        if node is None:
-            raise refuse(errno.ENOENT)
+            found = self.fs.lookup(node, name)
+            if found is None:
+                raise refuse(errno.ENOENT)
+            node = self._hold(found)
         return node
 
     def _place(self, path: str) -> tuple[MappedDirectory, str]:
@@ -210,7 +207,7 @@ class _Operations:
 
     def statfs(self, path: str) -> dict[str, int]:
         status = self.fs.statfs()
-        return {f"f_{name}": getattr(status, f"f_{name}") for name in _STATFS}
+        return {f"f_{name}": getattr(status, f"f_{name}") for name in STATFS}
 
 
 def own_options(platform: str) -> list[str]:
@@ -233,7 +230,7 @@ class MfusepyMount:
     def __init__(self, path: str, fs: MappedFilesystem, options: Iterable[str] = ()) -> None:
         self.path = path
         self.fs = fs
-        self._operations = _Operations(fs)
+        self._operations = _MfusepyOperations(fs)
         settings: dict[str, Any] = {"entry_timeout": 0, "attr_timeout": 0, "negative_timeout": 0}
         for option in (*own_options(sys.platform), *options):
             name, _, value = option.partition("=")

@@ -6,7 +6,16 @@ how it is spelled. The strings that Bazel writes in the same way are therefore j
 """
 
 import os
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from spawnfs.base.errors import within
+from spawnfs.base.protobufs import parse
+from spawnfs.frontends.execlog import pb
+
+# All UTF-8 beyond ASCII has such a pair, so most entries need no walk through their fields.
+_BEYOND_ASCII = re.compile(rb"[\xc2-\xf4][\x80-\xbf]")
 
 
 def mended(text: str) -> str:
@@ -32,3 +41,35 @@ def are_latin1(texts: Collection[str], execroot: str | None = None) -> bool:
         if as_logged != as_mended:
             return as_mended > as_logged
     return all(mended(text) != text for text in odd)
+
+
+def mended_entries(bodies: Sequence[bytes], execroot: str) -> dict[int, pb.Entry]:
+    """Those of a compact log's entries that go beyond ASCII, spelled rightly, by place from 1."""
+    odd: dict[int, pb.Entry] = {}
+    for number, body in enumerate(bodies, 1):
+        if _BEYOND_ASCII.search(body):
+            with within(f"entry {number}"):
+                odd[number] = parse(pb.Entry, body)
+    values = (value for entry in odd.values() for _, _, value in _fields(entry))
+    if are_latin1({t for v in values for t in ([v] if isinstance(v, str) else v)}, execroot):
+        for entry in odd.values():
+            _mend(entry)
+    return odd
+
+
+def _fields(message: Any) -> Iterator[tuple[Any, str, Any]]:
+    """Each string or list of strings in or below `message`, after its holder and its name."""
+    for field, value in message.ListFields():
+        if field.type == field.TYPE_STRING:
+            yield message, field.name, value
+        elif field.type == field.TYPE_MESSAGE:
+            for child in [value] if hasattr(value, "ListFields") else value:
+                yield from _fields(child)
+
+
+def _mend(entry: pb.Entry) -> None:
+    for holder, name, value in _fields(entry):
+        if isinstance(value, str):
+            setattr(holder, name, mended(value))
+        else:
+            value[:] = [mended(text) for text in value]

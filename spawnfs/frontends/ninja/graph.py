@@ -10,13 +10,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
 from spawnfs.base.paths import Locator
-from spawnfs.checking.graph import BuildGraph, Step, reached
+from spawnfs.checking.graph import BuildGraph, Step, grouped, reachable
 from spawnfs.frontends.ninja import logs, syntax
 from spawnfs.frontends.ninja.manifest import Manifest
 
 
 class NinjaGraph(BuildGraph):
-    """As the disk has things when it is made: dyndep files, logs, and which outputs exist.
+    """The graph at one moment, as it depends on dyndep files, logs, and which outputs exist.
 
     `kept_at` says where to read a dyndep file that was made elsewhere.
     """
@@ -38,13 +38,13 @@ class NinjaGraph(BuildGraph):
             for step, edge in reversed(self.edges.items())
             for spelling in (*edge.line.outputs, *edge.line.implicit_outputs)
         }
-        # Only an edge's own bindings, or its rule's, can name one.
+        # Only an edge's own bindings, or its rule's, can name a dyndep file.
         edges = (e for e in manifest.edges if "dyndep" in e.bindings or "dyndep" in e.rule)
         self.dyndeps = {self.path(edge.path("dyndep")) for edge in edges}
         self._read_dyndeps(kept_at)
         self.regenerator = self.by_spelling.get(syntax.canonical(name))
         self._describe_steps()
-        super().__init__(list(self.edges), self._recorded_inputs)
+        super().__init__(list(self.edges))
 
     def _read_dyndeps(self, kept_at: Callable[[str], str]) -> None:
         for path in self.dyndeps:
@@ -69,25 +69,21 @@ class NinjaGraph(BuildGraph):
         return list(filter(None, map(self.by_spelling.get, spellings)))
 
     def _describe_steps(self) -> None:
-        twins: dict[str, list[Step]] = {}
+        by_command: dict[str, list[Step]] = {}
         for step, edge in self.edges.items():
             step.inputs = [path for each in edge.inputs for path in self.with_target(each)]
             step.outputs = list(map(self.path, edge.outputs))
             step.needs, step.order_only = map(self.makers_of, (edge.inputs, edge.order_only))
             if not edge.is_phony:
                 step.command = edge.get("command")
-                twins.setdefault(step.command, []).append(step)
-                depfile, rspfile, pool = (
-                    edge.path("depfile"),
-                    edge.path("rspfile"),
-                    edge.get("pool"),
-                )
+                by_command.setdefault(step.command, []).append(step)
+                depfile, rspfile = edge.path("depfile"), edge.path("rspfile")
                 step.has_depfile = bool(depfile or edge.get("deps"))
-                step.pool = pool if self.manifest.pools.get(pool) == 1 else ""
+                step.pool = pool if self.manifest.pools.get(pool := edge.get("pool")) == 1 else ""
                 if depfile or rspfile:
                     step.own = frozenset(map(self.path, filter(None, (depfile, rspfile))))
-        for same in twins.values():
-            if len(same) > 1:  # Each makes what all do.
+        for same in by_command.values():
+            if len(same) > 1:  # Edges with one command each write the outputs of all.
                 own = frozenset(path for step in same for path in (*step.own, *step.outputs))
                 for step in same:
                     step.own = own
@@ -97,26 +93,24 @@ class NinjaGraph(BuildGraph):
             if step.command is None and len(step.needs) == 1 and os.path.isfile(step.id):
                 step.needs[0].outputs = [*step.needs[0].outputs, *step.outputs]
         if self.regenerator:  # Ninja brings the manifest up to date before all else.
-            first = reached([self.regenerator], lambda each: (*each.needs, *each.order_only))
+            first = reachable([self.regenerator], lambda each: (*each.needs, *each.order_only))
             for step in self.edges.keys() - first:
                 step.order_only = [*step.order_only, self.regenerator]
 
     def _find_those_that_always_run(self) -> None:
         """Ninja finds an edge out of date if an output is missing, as a version stamp's is. That
         passes on to all that need it, unless it has `restat`."""
-        missing, needers = [], dict[Step, list[Step]]()
+        missing, needers = [], grouped((need, step) for step in self.edges for need in step.needs)
         for step, edge in self.edges.items():
-            for need in step.needs:
-                needers.setdefault(need, []).append(step)
             if not (edge.is_phony and (edge.inputs or edge.order_only)):
                 exist = [os.access(path, os.F_OK) for path in step.outputs]
-                step.is_chore = not (exist[0] or edge.is_phony)
+                step.is_utility = not (exist[0] or edge.is_phony)
                 missing += [step] * (not all(exist))
 
         def reached_by(step: Step) -> Sequence[Step]:
             return () if self.edges[step].get("restat") else needers.get(step, ())
 
-        for step in reached(missing, reached_by):
+        for step in reachable(missing, reached_by):
             step.always_runs = True
 
     def wanted_for(self, targets: Sequence[str]) -> set[Step]:
@@ -129,7 +123,7 @@ class NinjaGraph(BuildGraph):
             validations = self.makers_of(self.edges[step].line.validations)
             return [*step.needs, *step.order_only, *validations]
 
-        return reached((step for target in named for step in self._named(target)), earlier)
+        return reachable((step for target in named for step in self._named(target)), earlier)
 
     def _named(self, target: str) -> Iterator[Step]:
         """`x.c^` stands for the first edge that has `x.c` as an input."""
@@ -151,11 +145,11 @@ class NinjaGraph(BuildGraph):
             return self._deps.of(edge.outputs[0])
         return logs.in_depfile(self.path(edge.path("depfile"))) if step.has_depfile else []
 
-    def _recorded_inputs(self, step: Step) -> Set[str]:
+    def recorded_inputs(self, step: Step) -> Set[str]:
         return set().union(*map(self._recorded, self.depfile_spellings(step)))
 
     def _as_recorded(self, spelling: str) -> tuple[str, ...]:
-        """Nothing, for an output that a depfile spells in another way than the manifest does. Ninja
-        takes that for a source, and so notices its change one build late."""
+        """The files that a depfile's entry makes inputs. None for `/build/gen.h` if the manifest
+        says `gen.h`: Ninja takes that for a source, and so notices its change one build late."""
         paths = self.with_target(spelling)
         return () if paths[0] in self.generated and spelling not in self.by_spelling else paths
