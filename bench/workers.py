@@ -8,9 +8,9 @@ import statistics
 import click
 
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.bench import doubts
-from spawnfs.bench.outputs import Referee
-from spawnfs.bench.rig import rig
+from spawnfs.bench.lab.outputs import Referee
+from spawnfs.bench.lab.runner import rig
+from spawnfs.bench.reports import caveats
 from spawnfs.bench.scratch import temporary_directory
 from spawnfs.bench.workloads.bundling import (
     DESIGNS,
@@ -39,7 +39,7 @@ def measure(count: int, startup: float, jobs: int, repeats: int) -> dict[str, li
                     for samples in seconds[design.name][:batches]:
                         samples.append(fresh.sample(round, count, referee).seconds * count)
     for difference in referee.differences():
-        raise SpawnfsError(doubts.difference(difference))
+        raise SpawnfsError(caveats.difference(difference))
     return seconds
 
 

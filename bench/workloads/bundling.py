@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
-from spawnfs.bench.designs import Design
+from spawnfs.bench.lab.case import Case, Ground
+from spawnfs.bench.lab.designs import Design
 from spawnfs.bench.programs import sandboxed_python
-from spawnfs.bench.workloads.case import Case, Ground
 from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.spawns.spawn import Batch, Spawn
 from spawnfs.execution.workers import example

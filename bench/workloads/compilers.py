@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spawnfs.base.errors import UnavailableError
+from spawnfs.bench.lab.case import Case, Ground, Turn
 from spawnfs.bench.programs import program
-from spawnfs.bench.workloads.case import Case, Ground, Turn
 from spawnfs.bench.workloads.synthetic import repeated
 from spawnfs.execution.spawns.spawn import Batch, Inputs, Spawn
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spawnfs.base.errors import UnavailableError
+from spawnfs.bench.lab.case import Case, Ground
 from spawnfs.bench.programs import program, sandboxed_python
-from spawnfs.bench.workloads.case import Case, Ground
 from spawnfs.bench.workloads.synthetic import repeated
 from spawnfs.execution.spawns.spawn import Spawn
 

@@ -4,7 +4,7 @@ import dataclasses
 import random
 from collections.abc import Iterator, Sequence
 
-from spawnfs.bench.workloads.case import Case, Ground, Turn
+from spawnfs.bench.lab.case import Case, Ground, Turn
 from spawnfs.execution.spawns.spawn import Batch, Inputs, Spawn
 
 SWEEP_INPUTS = (100, 1_000, 10_000)

@@ -51,8 +51,10 @@ def command(
     whole_commands: bool, budget: float | None, **given: Any,
 ) -> None:  # fmt: skip
     """Time the same spawns under each stager, and say which wins."""
-    from spawnfs.bench import chart, doubts, lab, progress, record, report, table
-    from spawnfs.bench.workloads.registry import DEFAULT, WORKLOADS
+    from spawnfs.bench import progress, run
+    from spawnfs.bench.registry import DEFAULT, WORKLOADS
+    from spawnfs.bench.reports import caveats, chart, page, terminal
+    from spawnfs.bench.results import record
 
     if list_them:
         for name, workload in WORKLOADS.items():
@@ -68,14 +70,14 @@ def command(
         raise click.UsageError("--load runs nothing, so it takes no workloads or designs")
     if scratch and not os.path.isdir(scratch):
         raise InputError(f"--scratch: {scratch} is not a directory")
-    reports = [(json_file, record.dump), (html_file, report.page), (svg_file, chart.chart)]
+    reports = [(json_file, record.dump), (html_file, page.page), (svg_file, chart.chart)]
     for path, _ in reports:
         _check_writable(path, workloads)
 
     if stored:
         results = record.load(stored)
     else:
-        experiment = lab.Experiment(
+        experiment = run.Experiment(
             workloads=[*(WORKLOADS if everything else ()), *workloads],
             designs=[name for listed in designs for name in listed.split(",")],
             targets_only=targets, repeats=repeats or (5 if targets and not budget else None),
@@ -84,15 +86,15 @@ def command(
             command=shlex.join(["spawnfs", *sys.argv[1:]]),
         )  # fmt: skip
         with progress.shown():
-            results = lab.run(experiment)
+            results = run.run(experiment)
     for path, render in reports:
         if path:
             with open(path, "w", encoding="utf-8") as file:
                 file.write(render(results))
-    table.show(results, table.terminal())
+    terminal.show(results, terminal.terminal())
     for comparison in () if stored else results.comparisons:
         for difference in comparison.differences:
-            raise SpawnfsError(f"{comparison.workload}: {doubts.difference(difference)}")
+            raise SpawnfsError(f"{comparison.workload}: {caveats.difference(difference)}")
 
 
 def _check_writable(path: str | None, workloads: Sequence[str]) -> None:

@@ -10,9 +10,11 @@ import pytest
 from rich.console import Console
 
 from spawnfs.base.errors import InputError
-from spawnfs.bench import chart, designs, doubts, figures, record, report, table, targets, verdict
-from spawnfs.bench.compare import spawn_counts
-from spawnfs.bench.record import Comparison, Difference, Record, Series
+from spawnfs.bench.lab import designs
+from spawnfs.bench.lab.compare import spawn_counts
+from spawnfs.bench.reports import caveats, chart, page, tables, terminal, verdict
+from spawnfs.bench.results import record, targets
+from spawnfs.bench.results.record import Comparison, Difference, Record, Series
 from spawnfs.staging.stagers.registry import STAGERS
 
 # Written by the release that introduced each version. Never regenerate one.
@@ -30,7 +32,7 @@ def results(*comparisons, **fields):
 
 def shown(results, width=200):
     console = Console(file=io.StringIO(), width=width)
-    table.show(results, console)
+    terminal.show(results, console)
     return console.file.getvalue()
 
 
@@ -55,7 +57,7 @@ def test_version_1_still_opens():
     assert len(stored.sweep) == 6
     assert stored.targets[0].claim == "fuse-cached: faster than symlink"
     assert "break-even" in shown(stored) and "break-even" in shown(stored, width=80)
-    page = Page(report.page(stored))
+    page = Page(page.page(stored))
     assert "Break-even map" in page.text
     assert not {"script", "link", "img"} & page.tags
 
@@ -81,7 +83,7 @@ def test_names_stay_text():
     )
     hostile.comparisons[0].differences = [Difference(name, name, name, name)]
     hostile.command, hostile.host = name, {name: name}
-    page = Page(report.page(hostile))
+    page = Page(page.page(hostile))
     assert "img" not in page.tags and "src" not in page.attributes
     assert f"{name} is ahead" in page.text
     assert name in "".join(ElementTree.fromstring(chart.chart(hostile)).itertext())
@@ -90,7 +92,7 @@ def test_names_stay_text():
 
 
 def test_an_empty_record_can_be_reported():
-    assert "Verdict" in Page(report.page(results())).text
+    assert "Verdict" in Page(page.page(results())).text
     assert "No two designs" in chart.chart(results())
 
 
@@ -99,11 +101,11 @@ def test_warnings_open_every_report():
     times = {"local": [1], "symlink": [2]}
     doubtful = results(comparison("w", times, differences=differences, busy=0.5, unread=1))
     drawn = "".join(ElementTree.fromstring(chart.chart(doubtful)).itertext())
-    for text in (shown(doubtful), Page(report.page(doubtful)).text, drawn):
+    for text in (shown(doubtful), Page(page.page(doubtful)).text, drawn):
         phrases = ("'s0' differs", "it is so", "2 more", "up to 50%", "read nothing", "2.00x")
         places = [text.index(phrase) for phrase in phrases]
         assert places == sorted(places)
-    assert doubts.warnings(results(comparison("w", times, busy=0.05, unread=0.2))) == []
+    assert caveats.warnings(results(comparison("w", times, busy=0.05, unread=0.2))) == []
 
 
 def test_the_chart_draws_every_design_with_its_interval():
@@ -169,7 +171,7 @@ def test_a_point_of_the_sweep_that_is_within_noise_neither_wins_nor_loses(ours, 
 
 def test_targets_are_judged_in_their_own_direction():
     times = {"fuse-cached": [1.1, 1.3, 1.4], "local": [1] * 3, "symlink": [13] * 3}
-    rows = [figures.target_cells(each) for each in targets.judge([comparison("compile", times)])]
+    rows = [tables.target_cells(each) for each in targets.judge([comparison("compile", times)])]
     assert [(row[2][:5], row[3], row[4]) for row in rows] == [
         ("10.0x", "at least 4x", "met"),
         ("1.30x", "at most 1.2x", "missed, within noise"),

@@ -6,8 +6,10 @@ import sys
 
 import pytest
 
-from spawnfs.bench import cpu, progress, standings, stats
-from spawnfs.bench.record import Estimate
+from spawnfs.bench import progress
+from spawnfs.bench.lab import cpu, ranking
+from spawnfs.bench.results import stats
+from spawnfs.bench.results.record import Estimate
 from tests.support.project import eventually
 
 
@@ -21,7 +23,7 @@ def contest(chance, speeds, rounds=30):
             stumble = 1 + (chance.random() < 0.1) * chance.random()
             times[name].append(speeds[name] * drift * stumble * chance.lognormvariate(0, 0.1))
         if round >= stats.FEWEST_SAMPLES:
-            wanted = standings.worth_sampling(times)
+            wanted = ranking.worth_sampling(times)
             if not (running := [name for name in running if name in wanted]):
                 break
     return times
@@ -29,13 +31,13 @@ def contest(chance, speeds, rounds=30):
 
 def test_a_design_seldom_beats_itself():
     chance = random.Random(0)
-    ends = [standings.contenders(contest(chance, {"a": 1, "b": 1})) for _ in range(120)]
+    ends = [ranking.contenders(contest(chance, {"a": 1, "b": 1})) for _ in range(120)]
     assert sum(len(each) == 1 for each in ends) <= 2
 
 
 def test_sampling_stops_at_a_firm_verdict_and_sooner_for_those_far_behind():
     times = contest(random.Random(0), {"local": 0.5, "a": 1, "b": 1.3, "c": 10}, rounds=100)
-    assert standings.contenders(times) == ["a"]
+    assert ranking.contenders(times) == ["a"]
     assert len(times["c"]) < len(times["a"]) == len(times["local"]) < 100
 
 

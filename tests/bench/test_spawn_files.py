@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from spawnfs.bench import record
+from spawnfs.bench.results import record
 from tests.support.host import counts_reads, expect_reads
 from tests.support.narrow_hosts import CONTAINER
 from tests.support.project import snapshot

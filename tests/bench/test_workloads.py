@@ -7,9 +7,10 @@ import pytest
 
 from spawnfs import Options, SpawnfsError
 from spawnfs.base.errors import UnavailableError
-from spawnfs.bench import lab, record, targets
-from spawnfs.bench.workloads.case import Ground
-from spawnfs.bench.workloads.registry import WORKLOADS
+from spawnfs.bench import run
+from spawnfs.bench.lab.case import Ground
+from spawnfs.bench.registry import WORKLOADS
+from spawnfs.bench.results import record, targets
 from tests.support.host import mounts_under, unavailable
 from tests.support.project import eventually
 
@@ -24,7 +25,7 @@ def _fuse(project):
 def measure(scratch, workload, **how):
     how = {"repeats": 1, "scale": TINY, **how}
     try:
-        results = lab.run(lab.Experiment(workloads=[workload], scratch=str(scratch), **how))
+        results = run.run(run.Experiment(workloads=[workload], scratch=str(scratch), **how))
     except UnavailableError as error:
         unavailable(str(error))
     assert [found for each in results.comparisons for found in each.differences] == []
@@ -119,11 +120,11 @@ def test_what_cannot_run_is_skipped_unless_it_was_named(scratch, monkeypatch):
 
     monkeypatch.setitem(WORKLOADS, "node", WORKLOADS["node"]._replace(cases=missing))
     how = {"scratch": str(scratch), "scale": TINY, "repeats": 1, "designs": ["local"]}
-    results = lab.run(lab.Experiment(workloads=["node", "walk"], **how))
+    results = run.run(run.Experiment(workloads=["node", "walk"], **how))
     assert results.skipped == {"node": "no such tool"}
     assert [each.workload for each in results.comparisons] == ["walk"]
     with pytest.raises(UnavailableError, match="node cannot run: no such tool"):
-        lab.run(lab.Experiment(workloads=["node"], **how))
+        run.run(run.Experiment(workloads=["node"], **how))
 
 
 def test_ctrl_c_leaves_nothing(project, scratch):

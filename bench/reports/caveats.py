@@ -1,0 +1,47 @@
+"""What a reader must know before trusting a run's figures. Every report opens with it."""
+
+from collections.abc import Iterator, Sequence
+
+from spawnfs.bench.results.record import Comparison, Difference, Record
+
+# The kernel's own threads, which work for the designs too, stay under this.
+_BUSY = 0.15
+_MOST_NAMED = 5
+
+
+def warnings(record: Record) -> list[str]:
+    found = [line for each in record.comparisons for line in _about_outputs(each)]
+    if busy := [each for each in record.comparisons if (each.busy or 0) > _BUSY]:
+        most = max(each.busy or 0 for each in busy)
+        found.append(
+            f"The machine was busy: other work took up to {most:.0%} of its processors during "
+            f"{_listed([each.workload for each in busy])}. Measure again when it is idle."
+        )
+    found += [
+        f"{each.workload}: {each.unread:.0%} of the spawns read nothing through their view, so "
+        "their times say nothing about reading inputs. If they name their inputs by absolute "
+        "paths, add --sandbox_at_execroot."
+        for each in record.comparisons
+        if (each.unread or 0) > 0.5
+    ]
+    return found
+
+
+def difference(found: Difference) -> str:
+    return f"the output {found.output!r} of spawn {found.spawn!r} differs between {found.between}"
+
+
+def _about_outputs(comparison: Comparison) -> Iterator[str]:
+    by_cause: dict[str, list[Difference]] = {}
+    for each in comparison.differences:
+        by_cause.setdefault(each.cause, []).append(each)
+    for cause, (first, *others) in by_cause.items():
+        text = f"{comparison.workload}: {difference(first)}. Likely cause: {cause}."
+        if others:
+            text += f" So too for {_listed([repr(each.spawn) for each in others])}."
+        yield text
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)

@@ -1,0 +1,70 @@
+"""Medians with confidence intervals, and whether samples taken by turns show a real difference.
+
+A machine's speed drifts, so two designs are compared round by round. Intervals are Student's, about
+a trimmed mean: with three samples a bootstrap gives their range, which misses one time in four.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from spawnfs.bench.results.record import Estimate
+
+FEWEST_SAMPLES = 3
+LEVEL = 0.05
+"""Two designs that differ by less than this are level."""
+
+_SHOWN = 0.95
+# The lab looks after every round and stops once it is sure, so each look must ask for far more.
+_SURE = 0.999
+# Two homes of one design can differ by this much for a whole run, however many samples are taken.
+_LEAST_LEAD = 1.02
+_FEWEST_FOR_LEVEL = 5
+
+
+def median(samples: Sequence[float], confidence: float = _SHOWN) -> Estimate:
+    value, count = statistics.median(samples), len(samples)
+    if count < FEWEST_SAMPLES:
+        return Estimate(value)
+    cut = (count - FEWEST_SAMPLES) // 5
+    kept = sorted(samples)[cut : count - cut]
+    spread = statistics.variance([kept[0]] * cut + kept + [kept[-1]] * cut)
+    error = math.sqrt(spread * (count - 1) / (len(kept) * (len(kept) - 1)))  # Yuen's.
+    centre, margin = statistics.fmean(kept), _student(confidence, len(kept) - 1) * error
+    return Estimate(value, (min(value, centre - margin), max(value, centre + margin)))
+
+
+def duration(samples: Sequence[float]) -> Estimate:
+    return ratio(samples, [1.0] * len(samples))
+
+
+def ratio(above: Sequence[float], below: Sequence[float], confidence: float = _SHOWN) -> Estimate:
+    """The median of each round's ratio, over the rounds that both took part in."""
+    ratios = [ours / theirs for ours, theirs in zip(above, below, strict=False)]
+    ends = median([math.log(each) for each in ratios], confidence).interval
+    value = statistics.median(ratios)
+    return Estimate(value, ends and (math.exp(ends[0]), max(value, math.exp(ends[1]))))
+
+
+def is_slower(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Beyond reasonable doubt."""
+    ends = ratio(first, second, _SURE).interval
+    return ends is not None and ends[0] > _LEAST_LEAD
+
+
+def are_level(first: Sequence[float], second: Sequence[float]) -> bool:
+    ends = ratio(first, second).interval
+    enough = min(len(first), len(second)) >= _FEWEST_FOR_LEVEL
+    return enough and ends is not None and ends[0] >= 1 / (1 + LEVEL) and ends[1] <= 1 + LEVEL
+
+
+def _student(confidence: float, freedom: int) -> float:
+    """The two-sided quantile, by Peizer and Pratt's approximation. It errs on the wide side."""
+    normal = statistics.NormalDist().inv_cdf((1 + confidence) / 2)
+    shrunk = normal**2 * (freedom - 5 / 6) / (freedom - 2 / 3 + 0.1 / freedom) ** 2
+    return math.sqrt(freedom * math.expm1(shrunk))
+
+
+def tidy(value: float) -> float:
+    """Four significant digits, which is more than any timing here deserves."""
+    return float(f"{value:.4g}")

@@ -1,0 +1,111 @@
+"""The performance that spawnfs aims for, and how a run measures up."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from spawnfs.bench.results import stats
+from spawnfs.bench.results.record import Comparison, Estimate, Outcome, State
+
+_CACHED = "fuse-cached"
+
+
+@dataclass(frozen=True)
+class Target:
+    workload: str
+    design: str
+    relation: Literal["faster than", "the time of"]
+    other: str
+    factor: float
+    state: State = "warm"
+    whole: bool = False
+    """Whether it is set for whole commands, start-up and the spawn file included."""
+
+    def judge(self, comparison: Comparison) -> Outcome:
+        cold = ", cold" * (self.state == "cold")
+        faster = self.relation == "faster than"
+        outcome = Outcome(
+            self.workload, f"{self.design}: {self.relation} {self.other}{cold}",
+            "at least" if faster else "at most", self.factor,
+        )  # fmt: skip
+        ours, theirs = (comparison.find(name, self.state) for name in (self.design, self.other))
+        if ours and theirs:
+            above, below = (theirs, ours) if faster else (ours, theirs)
+            outcome.measured = _tidy(stats.ratio(above.seconds, below.seconds))
+        return outcome
+
+
+TARGETS = (
+    Target("compile", _CACHED, "faster than", "symlink", 4),
+    Target("compile", _CACHED, "the time of", "local", 1.2),
+    Target("compile", "fuse", "faster than", "symlink", 2),
+    Target("compile", "copy-reuse@landlock-sandbox", "the time of", "local", 1.3),
+    Target("build", _CACHED, "the time of", "local", 1.05),
+    Target("sparse", _CACHED, "faster than", "symlink", 50),
+    Target("sparse", _CACHED, "the time of", "symlink-reuse", 1),
+    Target("sparse", "fuse", "faster than", "symlink", 10),
+    Target("subsets", _CACHED, "faster than", "symlink-reuse", 5),
+    Target("all-read", _CACHED, "faster than", "symlink", 2),
+    Target("all-read", _CACHED, "the time of", "symlink-reuse", 2),
+    Target("all-read", _CACHED, "the time of", "symlink", 1.2, "cold"),
+    Target("all-read", _CACHED, "faster than", "buildbox-fuse", 3),
+    Target("all-read", "fuse", "the time of", "bindfs", 2),
+    Target("write", _CACHED, "the time of", "symlink-reuse", 1.2),
+    Target("forest", "symlink-reuse", "faster than", "symlink", 5),
+    Target("forest", "symlink", "the time of", "cp-rs", 1),
+    Target("all-read-ro", _CACHED, "the time of", "symlink-reuse", 0.95, whole=True),
+    Target("walk-ro", _CACHED, "the time of", "symlink-reuse", 0.95, whole=True),
+    Target("python-ro", _CACHED, "the time of", "symlink-reuse", 1, whole=True),
+    Target("python-ro", _CACHED, "the time of", "local", 1.05, whole=True),
+    Target("node-ro", _CACHED, "the time of", "symlink-reuse", 1, whole=True),
+    Target("node-ro", _CACHED, "the time of", "local", 1.05, whole=True),
+    Target("all-read", _CACHED, "the time of", "symlink-reuse", 1.2, whole=True),
+    Target("subsets", _CACHED, "faster than", "symlink-reuse", 5, whole=True),
+    Target("sparse", _CACHED, "faster than", "symlink", 60, whole=True),
+    Target("write", _CACHED, "the time of", "symlink-reuse", 1.15, whole=True),
+)
+
+
+def set_for(*, whole: bool) -> list[Target]:
+    return [target for target in TARGETS if target.whole == whole]
+
+
+def workloads(*, whole: bool) -> list[str]:
+    names = dict.fromkeys(target.workload for target in set_for(whole=whole))
+    return list(names) if whole else [*names, "set-size"]
+
+
+def designs_for(
+    workload: str, states: Collection[State] = ("warm", "cold"), *, whole: bool
+) -> list[str]:
+    """The designs that the targets of a workload name."""
+    if workload == "set-size":
+        return [_CACHED]
+    chosen = [t for t in set_for(whole=whole) if t.workload == workload and t.state in states]
+    return list(dict.fromkeys(name for t in chosen for name in (t.design, t.other)))
+
+
+def judge(comparisons: Sequence[Comparison], *, whole: bool = False) -> list[Outcome]:
+    """The outcome of each target whose workload ran."""
+    ran = {comparison.workload: comparison for comparison in comparisons}
+    outcomes = [t.judge(ran[t.workload]) for t in set_for(whole=whole) if t.workload in ran]
+    if "set-size/large" in ran and not whole:
+        outcomes += _judge_set_size(ran["set-size/small"], ran["set-size/large"])
+    return outcomes
+
+
+def _judge_set_size(small: Comparison, large: Comparison) -> list[Outcome]:
+    claim = f"{_CACHED}: staging {large.inputs:,} inputs against {small.inputs:,}"
+    staging = Outcome("set-size", claim, "at most", 2)
+    memory = Outcome("set-size", f"{_CACHED}: daemon memory per input", "at most", 500, unit=" B")
+    few, many = small.find(_CACHED), large.find(_CACHED)
+    if few and many:
+        staging.measured = _tidy(stats.ratio(many.later_stage_seconds, few.later_stage_seconds))
+        grown = (many.daemon_memory_bytes or 0) - (few.daemon_memory_bytes or 0)
+        memory.measured = _tidy(Estimate(grown / ((large.inputs or 0) - (small.inputs or 0))))
+    return [staging, memory]
+
+
+def _tidy(estimate: Estimate) -> Estimate:
+    ends = estimate.interval
+    return Estimate(stats.tidy(estimate.value), ends and (stats.tidy(ends[0]), stats.tidy(ends[1])))
