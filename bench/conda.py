@@ -3,10 +3,10 @@
 import fcntl
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 from spawnfs.base.errors import UnavailableError
+from spawnfs.bench.programs import run_program
 
 
 def from_conda(package: str, version: str, program: str) -> Path:
@@ -23,9 +23,7 @@ def from_conda(package: str, version: str, program: str) -> Path:
                 f"{package} {version} is not in {cache}", "install micromamba, which fetches it"
             )
         create = ["micromamba", "create", "-yq", "-p", str(prefix), "-c", "conda-forge"]
-        done = subprocess.run(
-            [*create, f"{package}={version}"], capture_output=True, text=True, check=False
-        )
+        done = run_program(*create, f"{package}={version}", check=False)
         if done.returncode:
             shutil.rmtree(prefix, ignore_errors=True)
             said = done.stderr.strip()[-500:]

@@ -1,11 +1,16 @@
-"""Finding the tools that workloads and peers need."""
+"""Finding and running the programs that benchmarks need."""
 
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
+from collections.abc import Callable, Mapping
 
-from spawnfs.base.errors import UnavailableError
-from spawnfs.base.paths import is_within
+from spawnfs.base.errors import SpawnfsError, UnavailableError
+from spawnfs.base.paths import AnyPath, is_within
+from spawnfs.base.python import python_command
+from spawnfs.bench import interrupts
 from spawnfs.execution.backends.backend import DEFAULT_PATH
 from spawnfs.execution.backends.linux_mounts import PRIVATE
 
@@ -28,3 +33,39 @@ def sandboxed_python() -> str:
         if not any(is_within(real, directory) for directory in PRIVATE):
             return real
     raise UnavailableError(f"the sandbox hides {sys.executable}", "apt install python3")
+
+
+def spawnfs_command(home: AnyPath) -> list[str]:
+    """The start of a command line that runs this spawnfs, in that home."""
+    argv, extra = python_command("spawnfs")
+    return ["env", f"SPAWNFS_HOME={home}", *map("=".join, extra.items()), *argv]
+
+
+def run_program(
+    *argv: AnyPath, cwd: AnyPath | None = None, env: Mapping[str, str] | None = None,
+    check: bool = True, watch: Callable[[int], None] = lambda _: None,
+) -> subprocess.CompletedProcess[str]:  # fmt: skip
+    """Ctrl-C ends it. `env` adds to our environment, and `watch` is given the process's id."""
+    cancel, environment = interrupts.current(), {**os.environ, **(env or {})}
+    # Not pipes, which a child that outlives the program would hold open.
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as out,
+        tempfile.TemporaryFile("w+", errors="replace") as err,
+        subprocess.Popen(
+            argv, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+        ) as process,
+        cancel.calling(process.terminate),
+    ):
+        try:
+            watch(process.pid)
+            process.wait()
+        finally:
+            process.kill()
+        out.seek(0)
+        err.seek(0)
+        done = subprocess.CompletedProcess(argv, process.returncode, out.read(), err.read())
+    cancel.check()
+    if check and done.returncode:
+        said = (done.stdout + done.stderr).strip()[-4000:]
+        raise SpawnfsError(f"`{' '.join(map(str, argv))[-200:]}` failed:\n{said}")
+    return done

@@ -20,14 +20,14 @@ _BAR_SECONDS, _LINE_SECONDS = 1, 10
 class _Position:
     subject: str = ""
     doing: str = ""
-    spawns: str = ""
+    count: str = ""
     share: float = 0
     span: tuple[float, float] = (0, 1)
     """Where the current part of the run starts, and its length."""
     on_subject: Callable[[], None] = lambda: None
 
     def __str__(self) -> str:
-        return f"{self.subject}: {self.doing}{self.spawns}" if self.doing else self.subject
+        return f"{self.subject}: {self.doing}{self.count}" if self.doing else self.subject
 
 
 # Global, as standard error is.
@@ -37,7 +37,7 @@ _now = _Position()
 def step(subject: str, doing: str, share: float) -> None:
     """`share` is of the current part."""
     is_new, (start, length) = subject != _now.subject, _now.span
-    _now.subject, _now.doing, _now.spawns, _now.share = subject, doing, "", start + share * length
+    _now.subject, _now.doing, _now.count, _now.share = subject, doing, "", start + share * length
     if is_new:
         _now.on_subject()
 
@@ -52,12 +52,12 @@ def part(index: int, count: int) -> Iterator[None]:
         _now.span = outer
 
 
-def counter(total: int) -> Callable[[object], None]:
-    """To be called as each of `total` spawns ends."""
+def counter(total: int, things: str = "spawns") -> Callable[[object], None]:
+    """To be called as each of `total` things ends."""
     ended = itertools.count(1)
 
     def count(_: object) -> None:
-        _now.spawns = f", {next(ended):,} of {total:,} spawns"
+        _now.count = f", {next(ended):,} of {total:,} {things}"
 
     return count
 
@@ -65,44 +65,30 @@ def counter(total: int) -> Callable[[object], None]:
 @contextlib.contextmanager
 def shown() -> Iterator[None]:
     """A bar on a terminal. Otherwise a line for each workload, and one every ten seconds."""
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        with _drawn(_print_line, _LINE_SECONDS):
-            yield
-        return
-    columns = (
-        BarColumn(20), TaskProgressColumn(), TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-    )  # fmt: skip
-    with Progress(*columns, console=console, auto_refresh=False, transient=True) as bar:
-        task = bar.add_task("", total=1)
+    console, over = Console(stderr=True), threading.Event()
+    label = TextColumn("{task.description}", markup=False)
+    columns = (BarColumn(20), TaskProgressColumn(), TimeElapsedColumn(), label)
+    bar = Progress(*columns, console=console, auto_refresh=False, transient=True)
+    task = bar.add_task("", total=1)
 
-        def draw() -> None:
+    def draw() -> None:
+        if console.is_terminal:
             # A bar that is full stops its clock, and the last round may outlast the budget.
             bar.update(task, description=str(_now), completed=min(_now.share, 0.99), refresh=True)
-
-        with _drawn(draw, _BAR_SECONDS):
-            yield
-
-
-def _print_line() -> None:
-    print(f"[{_now.share:4.0%}] {_now}\n", end="", file=sys.stderr, flush=True)
-
-
-@contextlib.contextmanager
-def _drawn(draw: Callable[[], None], seconds: float) -> Iterator[None]:
-    over = threading.Event()
+        else:
+            print(f"[{_now.share:4.0%}] {_now}\n", end="", file=sys.stderr, flush=True)
 
     def keep_drawing() -> None:
-        while not over.wait(seconds):
+        while not over.wait(_BAR_SECONDS if console.is_terminal else _LINE_SECONDS):
             draw()
 
-    thread = threading.Thread(target=keep_drawing)
-    _now.subject, _now.on_subject = "", draw
-    thread.start()
-    try:
-        yield
-    finally:
-        _now.on_subject = lambda: None
-        over.set()
-        thread.join()
+    with bar if console.is_terminal else contextlib.nullcontext():
+        thread = threading.Thread(target=keep_drawing)
+        _now.subject, _now.on_subject = "", draw
+        thread.start()
+        try:
+            yield
+        finally:
+            _now.on_subject = lambda: None
+            over.set()
+            thread.join()

@@ -1,33 +1,61 @@
-"""Every built-in workload."""
+"""Every built-in workload and suite."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from spawnfs.bench.lab.case import Case, Ground, with_read_only
+from spawnfs import Batch
+from spawnfs.bench.lab.case import BatchRequest, Case
+from spawnfs.bench.lab.designs import WORKER_DESIGNS
+from spawnfs.bench.lab.suite import SuiteRun
+from spawnfs.bench.suites import bazel, load, ninja, overhead, uploads
 from spawnfs.bench.workloads import bundling, compilers, interpreters, synthetic
+from spawnfs.bench.workloads.fixtures import Fixtures
 
 
 class Workload(NamedTuple):
-    cases: Callable[[Ground], Iterator[Case]]
+    cases: Callable[[Fixtures], Iterator[Case]]
     """Raises UnavailableError if this host lacks a program that it needs."""
     summary: str
     designs: tuple[str, ...] = ()
     """If set, the only designs that it runs unasked, since the others would take minutes."""
 
 
+class Suite(NamedTuple):
+    measure: Callable[[SuiteRun], None]
+    summary: str
+    takes_designs: bool = False
+
+
+def _with_read_only(name: str, directory: str) -> Workload:
+    """The workload `name`, with `directory` among each spawn's `read_only_dirs`."""
+
+    def batch(case: Case, request: BatchRequest) -> Batch:
+        plain = case.batch(request)
+        return replace(plain, spawns=[replace(s, read_only_dirs=[directory]) for s in plain.spawns])
+
+    def cases(fixtures: Fixtures) -> Iterator[Case]:
+        for case in WORKLOADS[name].cases(fixtures):
+            yield replace(
+                case, name=f"{name}-ro", title=f"{case.title}, with read_only_dirs",
+                batch=partial(batch, case), peers=(), repeats_cold=False,
+            )  # fmt: skip
+
+    return Workload(cases, f"{name}, with read_only_dirs")
+
+
 _LARGE = ("local", "fuse-cached", "fuse", "symlink", "symlink-reuse")
 _SWEPT = ("fuse-cached", "symlink", "symlink-reuse")
 
-WORKLOADS = {
+WORKLOADS: dict[str, Workload] = {
     "compile": Workload(compilers.compile_one, "one gcc compile, 8,000 headers declared"),
     "build": Workload(compilers.build, "a C build with two jobs, 8,000 headers declared"),
     "cache": Workload(compilers.cache, "ccache, with its cache lost and kept between spawns"),
     "python": Workload(interpreters.python, "Python imports from real packages"),
     "node": Workload(interpreters.node, "Node loads from a real node_modules"),
     "workers": Workload(
-        bundling.cases,
-        "a slow-starting tool, as a worker and as a process",
-        tuple(bundling.DESIGNS),
+        bundling.workers, "a slow-starting tool, as a worker and as a process", (*WORKER_DESIGNS,)
     ),
     "all-read": Workload(synthetic.all_read, "8,000 files, all read; with the FUSE peers"),
     "walk": Workload(synthetic.walk, "8,000 files listed and stat'ed, none read"),
@@ -41,11 +69,31 @@ WORKLOADS = {
     "sweep": Workload(
         synthetic.sweep, "input count against share read: the break-even map", _SWEPT
     ),
-}
-WORKLOADS |= {
-    f"{name}-ro": Workload(
-        with_read_only(WORKLOADS[name].cases, top), f"{name}, with read_only_dirs"
-    )
-    for name, top in (("python", "site"), ("node", "app"), ("all-read", "dense"), ("walk", "dense"))
+    "python-ro": _with_read_only("python", "site"),
+    "node-ro": _with_read_only("node", "app"),
+    "all-read-ro": _with_read_only("all-read", "dense"),
+    "walk-ro": _with_read_only("walk", "dense"),
 }
 DEFAULT = ("compile", "python", "all-read", "sweep")
+
+SUITES = {
+    "overhead": Suite(overhead.measure, "trivial spawns: in a batch, alone, and in a session"),
+    "load": Suite(load.measure, "32 clients at once, then 2,000,000 inputs", takes_designs=True),
+    "uploads": Suite(uploads.measure, "the memory of `spawnfs serve` under uploads"),
+    "ninja": Suite(ninja.generated, "`spawnfs ninja` against Ninja, on generated graphs"),
+    "ninja:DIR": Suite(ninja.project, "the same, on a build directory, which it cleans"),
+    "bazel-genrules": Suite(bazel.genrules, "`spawnfs bazel` against Bazel 9, on 300 genrules"),
+    "bazel-new": Suite(bazel.new_inputs, "the same, on one action with 20,000 new sources"),
+    "bazel-shared": Suite(partial(bazel.many_inputs, shared=True), "on ten with the same 20,000"),
+    "bazel-differing": Suite(
+        partial(bazel.many_inputs, shared=False), "on ten whose inputs differ"
+    ),
+    "bazel:DIR": Suite(bazel.project, "on a copy of a workspace, with Bazel 7"),
+    "bazel-sandboxfs": Suite(bazel.sandboxfs, "the sandboxfs command against Bazel 6's forests"),
+}
+
+
+def suite_named(name: str) -> Suite | None:
+    """`ninja:build` names the suite `ninja:DIR`."""
+    head, colon, _ = name.partition(":")
+    return SUITES.get(f"{head}:DIR" if colon else name)

@@ -1,214 +1,172 @@
 """A whole benchmark run: which workloads under which designs, and the record of it."""
 
-import dataclasses
 import datetime
 import difflib
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError, quote
+from spawnfs import Batch
+from spawnfs.base.errors import InputError, UnavailableError, quote
 from spawnfs.bench import interrupts, progress
-from spawnfs.bench.lab import audit, designs, execroots
-from spawnfs.bench.lab.case import Case, Ground
-from spawnfs.bench.lab.compare import Effort, compare
+from spawnfs.bench.lab import designs, execroots, trials
+from spawnfs.bench.lab.case import Case
+from spawnfs.bench.lab.compare import compare
 from spawnfs.bench.lab.designs import Design
+from spawnfs.bench.lab.experiment import Experiment
 from spawnfs.bench.lab.host import describe_host
-from spawnfs.bench.lab.outputs import Referee
 from spawnfs.bench.lab.peers import PEERS
-from spawnfs.bench.lab.runner import rig
-from spawnfs.bench.registry import DEFAULT, WORKLOADS
+from spawnfs.bench.lab.sampler import StopRule
+from spawnfs.bench.lab.suite import SuiteRun
+from spawnfs.bench.registry import DEFAULT, SUITES, WORKLOADS, Suite, suite_named
 from spawnfs.bench.results import targets
-from spawnfs.bench.results.record import FORMAT, VERSION, Comparison, Record, printable
+from spawnfs.bench.results.record import FORMAT, VERSION, Comparison, RunRecord, printable
 from spawnfs.bench.scratch import temporary_directory
-from spawnfs.bench.workloads import bundling, spawn_file
-from spawnfs.bench.workloads.ninja_commands import NinjaBuild
-from spawnfs.execution.spawns.options import Options
-from spawnfs.execution.spawns.spawn import Batch, Spawn
-from spawnfs.staging.layout import Place
+from spawnfs.bench.workloads import spawn_file
+from spawnfs.bench.workloads.fixtures import Fixtures
+from spawnfs.bench.workloads.ninja_commands import NinjaCommands
 
-BUILT_IN_SECONDS, FOREIGN_SECONDS = 30, 300
-_ONE_PATH = "one path for every design"
+_BUILT_IN_BUDGET, _FILE_BUDGET = 30, 300
 
 
-@dataclass(frozen=True, kw_only=True)
-class Experiment:
-    workloads: Sequence[str] = ()
-    """Built-in names, spawn files or Ninja manifests. Empty for the default choice."""
-    designs: Sequence[str] = ()
-    """Empty for all that can run here."""
-    targets_only: bool = False
-    whole_commands: bool = False
-    repeats: int | None = None
-    """None to sample until the verdict is firm, or the budget is spent."""
-    budget: float | None = None
-    """Seconds for each workload."""
-    scale: float = 1
-    scratch: str | None = None
-    options: Options = field(default_factory=Options)
-    """What all designs share. `execroot` is for spawn files."""
-    command: str = ""
-
-
-def run(experiment: Experiment) -> Record:
+def run(experiment: Experiment) -> RunRecord:
     """What was named outright must work. Whatever else cannot run here is noted as skipped."""
-    started = time.monotonic()
+    started, whole = time.monotonic(), experiment.whole_commands
     names = list(dict.fromkeys(experiment.workloads)) or list(
-        targets.workloads(whole=experiment.whole_commands) if experiment.targets_only else DEFAULT
+        targets.workloads(whole=whole) if experiment.targets_only else DEFAULT
     )
     for design in experiment.designs:
-        _design(design)
-    execroot = os.fspath(experiment.options.execroot)
-    files = {name: _read(name, execroot) for name in names if name not in WORKLOADS}
+        designs.parse(design)
+    others = {name: _look_up(name, experiment) for name in names if name not in WORKLOADS}
     with (
         interrupts.deferred(),
         temporary_directory(experiment.scratch, "spawnfs-bench-") as scratch,
     ):
-        lab = _Lab(experiment, scratch, files)
+        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        record = RunRecord(
+            FORMAT, VERSION, now, printable(experiment.command), describe_host(scratch),
+            experiment.scale, whole_commands=whole,
+        )  # fmt: skip
+        # A short name is a forest's best case: ext4 keeps a link of under 60 bytes in its inode.
+        lab = _Lab(experiment, record, scratch, Fixtures(scratch / "x", experiment.scale))
         for index, name in enumerate(names):
             with progress.part(index, len(names)):
-                lab.measure(name)
+                progress.step(printable(name), "preparing", 0)
+                lab.measure(name, others.get(name))
         progress.step("cleaning up", "", 1)
-    record = lab.record
-    record.targets = [
-        outcome
-        for outcome in targets.judge(record.comparisons, whole=experiment.whole_commands)
-        if outcome.measured or not experiment.designs
-    ]
+    judged = targets.judge(record.comparisons, whole=whole)
+    record.targets += [each for each in judged if each.measured or not experiment.designs]
     record.seconds = round(time.monotonic() - started, 1)
     return record
 
 
-def _design(name: str) -> Design:
-    return bundling.DESIGNS.get(name) or designs.parse(name)
-
-
-def _read(name: str, execroot: str) -> Batch | NinjaBuild:
+def _look_up(name: str, experiment: Experiment) -> Suite | Batch | NinjaCommands:
+    """Finds the faults in a suite's name or in a user's file, before anything is measured."""
+    if suite := suite_named(name):
+        if experiment.whole_commands or (experiment.designs and not suite.takes_designs):
+            option = "--whole_commands" if experiment.whole_commands else "-d"
+            raise InputError(f"{quote(name)} has designs of its own, so it takes no {option}")
+        if ":" in name and not os.path.isdir(os.path.expanduser(name.partition(":")[2])):
+            raise InputError(f"{quote(name)} names no directory")
+        return suite
     if name != "-" and not os.path.exists(name):
-        near = difflib.get_close_matches(name, WORKLOADS, n=1)
-        hint = f"did you mean {near[0]!r}?" if near else f"known: {', '.join(WORKLOADS)}"
+        known = [*WORKLOADS, *SUITES]
+        near = difflib.get_close_matches(name, known, n=1)
+        hint = f"did you mean {near[0]!r}?" if near else f"known: {', '.join(known)}"
         raise InputError(f"{quote(name)} is neither a workload nor a file ({hint})")
-    return NinjaBuild(name) if name.endswith(".ninja") else spawn_file.read(name, execroot)
+    if not name.endswith(".ninja"):
+        return spawn_file.read(name, os.fspath(experiment.options.execroot))
+    if experiment.whole_commands:
+        raise InputError("--whole_commands takes no Ninja build; use `spawnfs bench ninja:DIR`")
+    return NinjaCommands(name)
 
 
+@dataclass
 class _Lab:
-    def __init__(
-        self, experiment: Experiment, scratch: Path, files: dict[str, Batch | NinjaBuild]
-    ) -> None:
-        self._experiment = experiment
-        self._scratch = scratch
-        self._files = files
-        # A short name is a forest's best case: ext4 keeps a link of under 60 bytes in its inode.
-        self._ground = Ground(scratch / "x", experiment.scale)
-        self._works: dict[str, bool] = {}
-        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        self.record = Record(
-            FORMAT, VERSION, now, printable(experiment.command), describe_host(scratch),
-            experiment.scale, whole_commands=experiment.whole_commands,
-        )  # fmt: skip
+    experiment: Experiment
+    record: RunRecord
+    scratch: Path
+    fixtures: Fixtures
+    _tried: set[str] = field(default_factory=set)
 
-    def measure(self, name: str) -> None:
-        experiment = self._experiment
-        progress.step(printable(name), "preparing", 0)
-        try:
-            cases = list(self._cases(name))
-        except UnavailableError as error:
-            if len(experiment.workloads) == 1:
-                raise UnavailableError(f"{name} cannot run: {error.reason}", error.remedy) from None
-            self.record.skipped[name] = printable(str(error))
-            return
-        budget = experiment.budget or (BUILT_IN_SECONDS if name in WORKLOADS else FOREIGN_SECONDS)
-        effort = Effort(experiment.repeats, budget / len(cases))
-        for index, case in enumerate(cases):
-            if experiment.whole_commands:
-                case = dataclasses.replace(case, whole_command=True, peers=(), repeats_cold=False)
-            with progress.part(index, len(cases)):
-                self.record.comparisons.append(self._compare(name, case, effort))
+    def measure(self, name: str, given: Suite | Batch | NinjaCommands | None) -> None:
+        """`given` is None for one of WORKLOADS."""
+        experiment = self.experiment
+        with temporary_directory(self.scratch) as own:
+            try:
+                if isinstance(given, Suite):
+                    if sys.platform != "linux":
+                        raise UnavailableError("it needs Linux")
+                    given.measure(SuiteRun(experiment, self.record, own, name))
+                    return
+                cases = self._cases(name, given, own)
+            except UnavailableError as error:
+                if len(experiment.workloads) == 1:
+                    reason = f"{name} cannot run: {error.reason}"
+                    raise UnavailableError(reason, error.remedy) from None
+                self.record.skipped[printable(name)] = printable(str(error))
+                return
+            budget = experiment.budget or (_BUILT_IN_BUDGET if given is None else _FILE_BUDGET)
+            for index, case in enumerate(cases):
+                if experiment.whole_commands:
+                    case = replace(case, whole_command=True, peers=(), repeats_cold=False)
+                with progress.part(index, len(cases)):
+                    self.record.comparisons.append(self._compare(name, case, budget / len(cases)))
 
-    def _compare(self, name: str, case: Case, effort: Effort) -> Comparison:
-        experiment, options, scratch = self._experiment, self._experiment.options, self._scratch
-        chosen = [d for d in self._designs(name, case) if self._can_run(d)]
+    def _cases(self, name: str, given: Batch | NinjaCommands | None, copy: Path) -> list[Case]:
+        if given is None:
+            return list(WORKLOADS[name].cases(self.fixtures))
+        if isinstance(given, Batch):
+            return [spawn_file.case(given, copy, self.experiment.options)]
+        return [given.case(copy, self.experiment.options)]
+
+    def _compare(self, name: str, case: Case, budget: float) -> Comparison:
+        experiment, options, scratch = self.experiment, self.experiment.options, self.scratch
+        chosen = [design for design in self._designs(name, case) if self._can_run(design)]
         if not chosen:
             raise InputError(f"{name}: none of the designs can run it")
-        cold_for = [design.name for design in chosen if not design.peer]
+        # One cold sample is enough for a design that is the same when warm, as `process` is.
+        cold = [d.name for d in chosen if case.repeats_cold and not d.peer and d.name != "process"]
         if experiment.targets_only or not experiment.workloads:
-            cold_for = targets.designs_for(name, ["cold"], whole=False)
-        unread = audit.unread(case, options, scratch) if case.foreign else None
-        one_path = case.foreign and self._allows_one_path()
-        with execroots.apart(case, chosen, scratch, one_path=one_path) as cases:
+            cold = [d for d in cold if d in targets.designs_for(name, ["cold"], whole=False)]
+        unread = trials.unread_share(case, options, scratch) if case.from_user else None
+        one_path = case.from_user and self._allows_one_path()
+        with execroots.cases_by_design(case, chosen, scratch, one_path=one_path) as cases:
             if experiment.scale >= 1:
                 os.sync()  # Or writing back the new files would slow whichever design ran first.
-            found = compare(cases, options, scratch, effort, cold_for if case.repeats_cold else ())
+            found = compare(cases, options, scratch, StopRule(experiment.repeats, budget), cold)
         found.unread = unread
         return found
 
-    def _cases(self, name: str) -> Iterator[Case]:
-        if name in WORKLOADS:
-            yield from WORKLOADS[name].cases(self._ground)
-            return
-        copy, given = self._scratch / f"copy-{list(self._files).index(name)}", self._files[name]
-        if isinstance(given, Batch):
-            yield spawn_file.replay(given, copy, self._experiment.options)
-        elif self._experiment.whole_commands:
-            raise InputError(
-                "--whole_commands takes no Ninja build; use `python -m spawnfs.bench.suites.ninja`"
-            )
-        else:
-            yield given.case(copy, self._experiment.options)
-
     def _designs(self, workload: str, case: Case) -> list[Design]:
-        experiment = self._experiment
+        experiment = self.experiment
         names = (
             experiment.designs
             or (experiment.targets_only and targets.designs_for(workload, whole=case.whole_command))
             or (workload in WORKLOADS and WORKLOADS[workload].designs)
             or [*designs.every_design(), *case.peers]
         )
-        return [_design(n) for n in dict.fromkeys(names) if n not in PEERS or n in case.peers]
+        return [designs.parse(n) for n in dict.fromkeys(names) if n not in PEERS or n in case.peers]
 
     def _can_run(self, design: Design) -> bool:
-        if design.name not in self._works:
+        if design.name not in self._tried:
+            self._tried.add(design.name)
             try:
-                self._try(design)
+                strategy = trials.try_design(design, self.experiment.options, self.scratch)
+                if design.strategy == "sandboxed":
+                    self.record.host["backend"] = strategy
             except (UnavailableError, InputError) as error:
-                if self._experiment.designs:
+                if self.experiment.designs:
                     raise
                 self.record.skipped[design.name] = printable(str(error))
-            self._works[design.name] = design.name not in self.record.skipped
-        return self._works[design.name]
-
-    def _try(self, design: Design) -> None:
-        """This also loads the design's code, which would otherwise count against its cold spawn."""
-        if design.peer:
-            design.peer.program()
-        strategy = self._trial(dataclasses.replace(design, peer=None))
-        if design.strategy == "sandboxed":
-            self.record.host["backend"] = strategy
+        return design.name not in self.record.skipped
 
     def _allows_one_path(self) -> bool:
-        """Whether a command's directory can be shown at another path, with no sandbox too."""
-        why = None
-        if self._experiment.whole_commands:
-            why = "`spawnfs run` chooses the path under --whole_commands"
-        elif sys.platform != "linux":
-            why = "it takes Linux's mount namespaces"
-        else:
-            try:
-                self._trial(_design(designs.LOCAL), [Place("", str(self._ground.execroot))])
-            except SpawnfsError:
-                interrupts.current().check()
-                why = "this host allows no mount namespace, as `spawnfs doctor` explains"
+        why: str | None = "`spawnfs run` chooses the path under --whole_commands"
+        if not self.experiment.whole_commands:
+            why = trials.why_no_common_path(self.experiment.options, self.scratch)
         if why:
-            self.record.skipped[_ONE_PATH] = why
+            self.record.skipped["one path for every design"] = why
         return why is None
-
-    def _trial(self, design: Design, places: Sequence[Place] = ()) -> str:
-        """Returns the strategy that ran a command."""
-        batch = Batch([Spawn(["true"])])
-        trial = Case("trial", "", self._ground.execroot, lambda _: batch, 1, places=places)
-        with rig(design, trial, self._experiment.options, self._scratch) as fresh:
-            (strategy,) = fresh.sample(0, 1, Referee()).strategies
-        return strategy

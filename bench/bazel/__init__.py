@@ -1,1 +1,1 @@
-"""Real Bazel, offline, and the benchmarks that drive it."""
+"""A real Bazel that needs no network, for the benchmarks and for the tests."""

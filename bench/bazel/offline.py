@@ -5,6 +5,7 @@ It runs in network, mount and PID namespaces of its own, so its server and any m
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -13,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spawnfs.base.errors import SpawnfsError, UnavailableError
-from spawnfs.base.python import python_command
 from spawnfs.bench.bazel.modules import write_stand_ins
 from spawnfs.bench.conda import from_conda
+from spawnfs.bench.programs import run_program, spawnfs_command
 from spawnfs.bench.scratch import temporary_directory
 
 VERSIONS = {6: "6.6.0", 7: "7.7.1", 9: "9.0.0"}
@@ -36,23 +37,14 @@ class Bazel:
 
     def wrapped(self, *arguments: str) -> list[str]:
         """The command line of `spawnfs bazel`, with a home in `scratch`."""
-        command, extra = python_command("spawnfs")
-        settings = [f"{name}={value}" for name, value in extra.items()]
-        home = f"SPAWNFS_HOME={self.scratch}/home"
-        return self.command("env", home, *settings, *command, "bazel", *arguments)
+        return self.command(*spawnfs_command(self.scratch / "home"), "bazel", *arguments)
 
     def run(
         self, *arguments: str, check: bool = True, ours: bool = False
     ) -> subprocess.CompletedProcess[str]:
         """With `ours`, through `spawnfs bazel`."""
-        done = subprocess.run(
-            self.wrapped(*arguments) if ours else self.command("bazel", *arguments),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            check=False,
-        )
+        argv = self.wrapped(*arguments) if ours else self.command("bazel", *arguments)
+        done = run_program(*argv, check=False)
         if check and done.returncode:
             raise SpawnfsError(f"bazel {' '.join(arguments)} failed:\n{done.stderr[-4000:]}")
         return done
@@ -61,6 +53,13 @@ class Bazel:
         """The lines of its mount table that mention its own directories."""
         table = subprocess.check_output(self.command("cat", "/proc/self/mounts"), text=True)
         return [line for line in table.splitlines() if str(self.workspace.parent) in line]
+
+
+def runners(log: str) -> set[str]:
+    """The strategies that ran a build's commands, from the summary at the end of Bazel's log."""
+    found = re.search(r"INFO: \d+ process(?:es)?: (.*)\.", log)
+    names = {part.partition(" ")[2] for part in found[1].split(", ")} if found else set()
+    return names - {"internal", "action cache hit"}
 
 
 @contextlib.contextmanager
@@ -122,10 +121,5 @@ def _namespaces() -> Iterator[list[str]]:
             )
         ns = f"/proc/{holder.pid}/ns"
         user = [] if is_root else [f"--user={ns}/user", "--preserve-credentials"]
-        yield [
-            "nsenter",
-            *user,
-            f"--net={ns}/net",
-            f"--mount={ns}/mnt",
-            f"--pid={ns}/pid_for_children",
-        ]
+        shared = [f"--net={ns}/net", f"--mount={ns}/mnt", f"--pid={ns}/pid_for_children"]
+        yield ["nsenter", *user, *shared]

@@ -1,69 +1,60 @@
-"""`make demo`: a fault in a real build, an escape that only a forest allows, and timings."""
+"""The demo's three parts, in order."""
 
 import signal
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
 from rich.console import Console
-from rich.table import Table
 
+import spawnfs
+from spawnfs import Options, Spawn
 from spawnfs.base.errors import SpawnfsError, UnavailableError, describe
-from spawnfs.bench import interrupts, progress, run
+from spawnfs.bench import interrupts, progress
 from spawnfs.bench.demo import libpng
 from spawnfs.bench.lab import designs
-from spawnfs.bench.lab.case import Case
-from spawnfs.bench.lab.runner import rig
+from spawnfs.bench.lab.experiment import Experiment
 from spawnfs.bench.reports import caveats, tables, terminal
-from spawnfs.bench.reports.verdict import caveats
 from spawnfs.bench.results.record import Comparison
-from spawnfs.bench.scratch import temporary_directory
-from spawnfs.execution.executor import Executor
-from spawnfs.execution.planning.plan import plan
-from spawnfs.execution.spawns.options import Options
-from spawnfs.execution.spawns.spawn import Batch, Spawn
+from spawnfs.bench.run import run
+from spawnfs.bench.scratch import temporary_directory, temporary_home
 
 _SECRET = "the undeclared header"
 _ESCAPE = 'cat "$(dirname "$(realpath src/main.c)")/undeclared.h"'
 
 
-def _timings(build: Comparison) -> Table:
-    warm = build.in_state("warm")
-    against = tables.reference(warm)
-    timings = Table("design", box=None, pad_edge=False)
-    for column in ("first build", "next build", f"against {against.design}"):
-        timings.add_column(column, justify="right")
-    for first, later in zip(build.in_state("cold"), warm, strict=True):
-        times = [f"{series.seconds[0] * series.spawns:.2f} s" for series in (first, later)]
-        ratio = tables.number(later.seconds[0] / against.seconds[0])
-        timings.add_row(later.design, *times, f"{ratio}x")
-    return timings
+def _timings(build: Comparison) -> tables.Table:
+    rows = []
+    for first, later in zip(build.in_state("cold"), build.in_state("warm"), strict=True):
+        against = tables.reference(build, later)
+        row = {
+            "design": later.design,
+            "first build": f"{first.seconds[0] * first.spawns:.2f} s",
+            "next build": f"{later.seconds[0] * later.spawns:.2f} s",
+            f"against {against.design}": f"{later.seconds[0] / against.seconds[0]:.2f}x",
+        }
+        rows.append(row)
+    return tables.Table(rows)
 
 
-def _escapes(stager: str, scratch: Path) -> bool:
+def _escapes(stager: str, execroot: Path) -> bool:
     """Whether a spawn can read a file that lies beside its one input."""
-    with temporary_directory(scratch) as execroot:
-        (execroot / "src").mkdir()
-        (execroot / "src/main.c").write_text("int main(void) { return 0; }\n")
-        (execroot / "src/undeclared.h").write_text(_SECRET)
-        batch = Batch([Spawn(["sh", "-c", _ESCAPE], inputs=["src/main.c"])])
-        case = Case("escape", "", execroot, lambda _: batch, 1)
-        with (
-            rig(designs.parse(stager), case, Options(), scratch) as fresh,
-            Executor(fresh.options) as executor,
-        ):
-            result = executor.run(plan(batch, execroot))[0].result
+    with temporary_home(execroot.parent) as home:
+        options = designs.parse(stager).options(Options(execroot=execroot, home=home))
+        (result,) = spawnfs.run(Spawn(["sh", "-c", _ESCAPE], inputs=["src/main.c"]), options)
     if result.status not in ("ok", "failed"):
         raise SpawnfsError(f"the escape did not run under {stager}: {result.error}")
     return result.stdout.decode() == _SECRET
 
 
-def _show_escape(console: Console, stagers: Sequence[str]) -> None:
+def _show_escape(console: Console, stagers: list[str]) -> None:
     console.print(f"   The only input is src/main.c. The command is: {_ESCAPE}\n", markup=False)
     with interrupts.deferred(), temporary_directory(prefix="spawnfs-demo-") as scratch:
+        (scratch / "x/src").mkdir(parents=True)
+        (scratch / "x/src/main.c").write_text("int main(void) { return 0; }\n")
+        (scratch / "x/src/undeclared.h").write_text(_SECRET)
         for stager in stagers:
-            if _escapes(stager, scratch):
+            if _escapes(stager, scratch / "x"):
                 said = "[red]escaped[/]: the input is a link, and it led to the real source tree"
             else:
                 said = "[green]stopped[/]: the input is a real file, with nothing beside it"
@@ -73,17 +64,18 @@ def _show_escape(console: Console, stagers: Sequence[str]) -> None:
 def _show_timings(console: Console, scale: float) -> Comparison:
     console.print("   Compile them, archive them, link them into one program, and run it.\n")
     with progress.shown():
-        record = run.run(run.Experiment(workloads=["build"], repeats=1, scale=scale))
+        record = run(Experiment(workloads=["build"], repeats=1, scale=scale))
     (build,) = record.comparisons
     console.print(
         f"{build.series[0].spawns} spawns, {build.jobs} at once, in "
         f"{record.host.get('backend', 'no sandbox')}. Each compile declares {build.inputs:,} "
         "headers. `local` is no sandbox at all.\n"
     )
-    console.print(_timings(build), "")
+    terminal.draw(console, _timings(build))
+    console.print()
     if not build.differences:
         console.print("The outputs are identical under every design, byte for byte.", style="green")
-    for caveat in (*caveats.warnings(record), *caveats(record)):
+    for caveat in (*caveats.warnings(record), *caveats.notes(record)):
         console.print(caveat, markup=False)
     return build
 
@@ -110,7 +102,7 @@ def main(scale: float) -> None:
     """Find a fault in a real build, time each stager, and try an escape."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        demo(terminal.terminal(), scale)
+        demo(terminal.stdout(), scale)
     except (SpawnfsError, OSError) as error:
         sys.exit(f"demo: {describe(error)}")
 

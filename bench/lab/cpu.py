@@ -13,7 +13,7 @@ from spawnfs.base.paths import AnyPath
 
 
 @dataclass
-class Spent:
+class Cost:
     """In seconds."""
 
     wall: float = 0
@@ -24,25 +24,25 @@ class Spent:
 
 
 @contextlib.contextmanager
-def metered(home: AnyPath | None) -> Iterator[Spent]:
+def metered(home: AnyPath | None) -> Iterator[Cost]:
     """The figures are there once the block has ended."""
-    spent = Spent()
-    # Looking for processes is slow, so it stays outside the other readings.
-    lasting, machine, own = _lasting(home), _machine(), _own()
+    cost = Cost()
+    # Looking for the servers is slow, so it is done outside the time that is measured.
+    servers, machine, own = _servers(home), _machine(), _own()
     started = time.perf_counter()
-    yield spent
-    spent.wall = time.perf_counter() - started
-    spent.ours, spent.machine = _own() - own, _machine() - machine
-    spent.ours += max(0, _lasting(home) - lasting)
+    yield cost
+    cost.wall = time.perf_counter() - started
+    cost.ours, cost.machine = _own() - own, _machine() - machine
+    cost.ours += max(0, _servers(home) - servers)
 
 
 def _own() -> float:
-    """A launcher waits for its commands, and this process for its launchers."""
+    """Of this process and those it has waited for: its launchers, and so their commands."""
     both = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return sum(each.ru_utime + each.ru_stime for each in both)
 
 
-def _lasting(home: AnyPath | None) -> float:
+def _servers(home: AnyPath | None) -> float:
     """Of a peer's server, the home's daemon and host, and all that they have started."""
     processes = set(psutil.Process().children(recursive=True))
     for each in psutil.process_iter(["cmdline"]):

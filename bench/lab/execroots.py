@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from spawnfs.bench.lab.case import Case, Turn
+from spawnfs.bench.lab.case import BatchRequest, Case
 from spawnfs.bench.lab.designs import LOCAL, Design
-from spawnfs.bench.lab.input_copy import Copy
-from spawnfs.bench.lab.local_execroot import LaidOut
+from spawnfs.bench.lab.input_copy import InputCopy
+from spawnfs.bench.lab.local_execroot import LocalExecroot
 from spawnfs.bench.scratch import temporary_directory
 from spawnfs.staging.layout import Place
 
 
 @contextlib.contextmanager
-def apart(
+def cases_by_design(
     case: Case, designs: Sequence[Design], scratch: Path, *, one_path: bool
 ) -> Iterator[dict[Design, Case]]:
     """The case as each design gets it. The copies go with the block."""
@@ -23,7 +23,7 @@ def apart(
         def directory() -> Path:
             return stack.enter_context(temporary_directory(scratch))
 
-        # `local` really is there, so that the baseline pays for no mount.
+        # The one path is `local`'s own directory, so that the baseline pays for no mount.
         common = directory()
         needs_path = one_path and not case.places
         placed = replace(case, places=[Place("", str(common))]) if needs_path else case
@@ -31,20 +31,20 @@ def apart(
         for design in designs:
             if design.relinks:
                 cases[design] = _with_own_inputs(placed, directory(), directory())
-            elif design.name == LOCAL and case.foreign:
-                cases[design] = _laid_out(case, common)
+            elif design.name == LOCAL and case.from_user:
+                cases[design] = _for_local(case, common)
         yield cases
 
 
 def _with_own_inputs(case: Case, execroot: Path, outside: Path) -> Case:
     """A new hard link moves a file's ctime, and every cache then takes the file for changed."""
-    copy = Copy(case.execroot, execroot, outside)
-    copy.of(case.batch(Turn(0, 1, "")))  # Most of the copying, before any sample.
-    return replace(case, execroot=execroot, batch=lambda turn: copy.of(case.batch(turn)))
+    copy = InputCopy(case.execroot, execroot, outside)
+    copy.of(case.batch(BatchRequest()))  # Most of the copying, before any sample.
+    return replace(case, execroot=execroot, batch=lambda request: copy.of(case.batch(request)))
 
 
-def _laid_out(case: Case, execroot: Path) -> Case:
+def _for_local(case: Case, execroot: Path) -> Case:
     """With no sandbox, a user's commands may write anywhere in their execroot."""
-    batch = Copy(case.execroot, execroot).of(case.batch(Turn(0, 1, "")))
-    laid_out = LaidOut(batch, execroot)
-    return replace(case, execroot=execroot, batch=lambda _: laid_out.as_new())
+    batch = InputCopy(case.execroot, execroot).of(case.batch(BatchRequest()))
+    local = LocalExecroot(batch, execroot)
+    return replace(case, execroot=execroot, batch=lambda _: local.reset())

@@ -6,11 +6,12 @@ import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from spawnfs import Batch
 from spawnfs.base.errors import InputError
 from spawnfs.base.paths import is_within
 from spawnfs.bench import interrupts
 from spawnfs.execution.planning.plan import plan
-from spawnfs.execution.spawns.spawn import Batch, Inputs
+from spawnfs.execution.spawns.spawn import Inputs
 from spawnfs.staging.seeds import copy_seeds
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.tree import BASE, Tree
@@ -18,8 +19,8 @@ from spawnfs.vfs.tree import BASE, Tree
 _ON_DISK = {"file", "tree"}
 
 
-class Copy:
-    """Of the inputs that lie in `execroot`, at `place`. With `outside`, of all others, there."""
+class InputCopy:
+    """Copies the inputs that lie in `execroot` to `place`, and any others to `outside` if given."""
 
     def __init__(self, execroot: Path, place: Path, outside: Path | None = None) -> None:
         self._execroot = os.path.realpath(execroot)

@@ -8,10 +8,11 @@ import dataclasses
 import os
 from pathlib import Path
 
+from spawnfs import Batch
 from spawnfs.base.paths import ancestors, is_within
 from spawnfs.bench.lab.input_copy import with_inputs
 from spawnfs.execution.planning.plan import plan
-from spawnfs.execution.spawns.spawn import Batch, Inputs
+from spawnfs.execution.spawns.spawn import Inputs
 from spawnfs.staging.disk import below, is_directory
 from spawnfs.staging.removal import remove
 from spawnfs.staging.seeds import copy_seeds
@@ -20,7 +21,7 @@ from spawnfs.vfs.manifest import build_tree
 from spawnfs.vfs.tree import BASE, Dir, Node, Tree, backing_path, leaves, nest
 
 
-class LaidOut:
+class LocalExecroot:
     """`batch` already runs in `execroot`, which is a copy."""
 
     def __init__(self, batch: Batch, execroot: Path) -> None:
@@ -34,8 +35,8 @@ class LaidOut:
         self._known = {path for path, _ in below(self._root)}
         self._known.update(f"{self._root}/{path}" for path in self._above_outputs)
 
-    def as_new(self) -> Batch:
-        """Removes what the commands left, which a sandbox would have thrown away."""
+    def reset(self) -> Batch:
+        """Removes the files that the commands left, as a sandbox would, and returns the batch."""
         for path in [path for path, _ in below(self._root) if path not in self._known]:
             remove(path)
         return self._batch

@@ -14,14 +14,17 @@ from spawnfs.execution.planning.plan import Task
 from spawnfs.staging.removal import remove
 
 
-class Referee:
+class OutputChecker:
     """Remembers all that each spawn has made. `directories` hold the views and their inputs."""
 
     def __init__(self, *directories: str) -> None:
         tops = b"|".join(re.escape(os.fsencode(each)) for each in directories)
-        self._naming = re.compile(b"(?:%b)/[^\\0\\s]*" % tops) if tops else None
+        self._path_pattern = re.compile(b"(?:%b)/[^\\0\\s]*" % tops) if tops else None
+        # By spawn: each version of its outputs, as paths and digests, and the designs that gave it.
         self._made: dict[str, dict[frozenset[tuple[str, str]], dict[Design, None]]] = {}
+        # By digest: the lab's own paths that such an output records.
         self._directories: dict[str, frozenset[bytes]] = {"": frozenset()}
+        # By spawn whose outputs differed: the spawns whose outputs it reads.
         self._makers: dict[str, set[str]] = {}
 
     def check(self, design: Design, tasks: Sequence[Task]) -> None:
@@ -58,20 +61,20 @@ class Referee:
         elif unsteady:
             cause = "it records the time, or something else that is new in each run"
         else:
-            cause = _by_sides(sides)
+            cause = _cause_by_designs(sides)
         return Difference(printable(spawn), printable(path), between, cause)
 
     def _named_in(self, path: str) -> frozenset[bytes]:
         """The lab's own paths that an output records."""
-        if self._naming and os.path.islink(path):
-            return frozenset(self._naming.findall(os.readlink(os.fsencode(path))))
-        if not (self._naming and os.path.isfile(path) and os.path.getsize(path)):
+        if self._path_pattern and os.path.islink(path):
+            return frozenset(self._path_pattern.findall(os.readlink(os.fsencode(path))))
+        if not (self._path_pattern and os.path.isfile(path) and os.path.getsize(path)):
             return frozenset()
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-            return frozenset(self._naming.findall(data))
+            return frozenset(self._path_pattern.findall(data))
 
 
-def _by_sides(sides: Sequence[Sequence[Design]]) -> str:
+def _cause_by_designs(sides: Sequence[Sequence[Design]]) -> str:
     if all(len({design.shows_links for design in side}) == 1 for side in sides) and any(
         side[0].shows_links for side in sides
     ):

@@ -13,17 +13,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from spawnfs.base.errors import SpawnfsError, UnavailableError
+from spawnfs.base.errors import UnavailableError
 from spawnfs.base.reapi import tree_pb
-from spawnfs.bench.programs import program
+from spawnfs.bench.programs import program, run_program
 from spawnfs.daemon import merkle
 from spawnfs.vfs import mounting
 
-_PATIENCE = 30
+_MOUNT_TIMEOUT = 30
 
 
 class Peer(abc.ABC):
-    """Shows `source` at `place`. `lasting` is not timed, and `for_spawn` is."""
+    """Shows `source` at `place`. `for_all_spawns` is not timed, and `for_spawn` is."""
 
     name: ClassVar[str]
 
@@ -36,7 +36,7 @@ class Peer(abc.ABC):
     def program(cls) -> str:
         """Raises UnavailableError if the tool is not installed."""
 
-    def lasting(self) -> contextlib.AbstractContextManager[None]:
+    def for_all_spawns(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
     def for_spawn(self) -> contextlib.AbstractContextManager[None]:
@@ -50,15 +50,15 @@ class CopyLinks(Peer):
 
     @classmethod
     def program(cls) -> str:
-        if subprocess.run(["cp", "--version"], capture_output=True).returncode:
+        if run_program("cp", "--version", check=False).returncode:
             raise UnavailableError("cp is not GNU's", "install coreutils")
         return "cp"
 
     @contextlib.contextmanager
     def for_spawn(self) -> Iterator[None]:
-        _run("cp", "-rs", self.source, self.place)
+        run_program("cp", "-rs", self.source, self.place)
         yield
-        _run("rm", "-rf", self.place)
+        run_program("rm", "-rf", self.place)
 
 
 class Bindfs(Peer):
@@ -71,7 +71,7 @@ class Bindfs(Peer):
         mounting.require_fuse()
         return program("bindfs", "bindfs")
 
-    def lasting(self) -> contextlib.AbstractContextManager[None]:
+    def for_all_spawns(self) -> contextlib.AbstractContextManager[None]:
         return _mounted([self.program(), "-f", "-r", "--no-allow-other", self.source], self.place)
 
 
@@ -91,7 +91,7 @@ class BuildboxFuse(Peer):
         return found
 
     @contextlib.contextmanager
-    def lasting(self) -> Iterator[None]:
+    def for_all_spawns(self) -> Iterator[None]:
         self._store = self.place.with_name("cas")
         (self._store / "tmp").mkdir(parents=True)
         root = self._add(self.source)
@@ -124,12 +124,6 @@ class BuildboxFuse(Peer):
         return tree_pb.Digest(hash=name, size_bytes=len(data))
 
 
-def _run(*argv: str | Path) -> None:
-    done = subprocess.run(argv, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise SpawnfsError(f"{argv[0]} failed: {done.stderr.strip()[:300]}")
-
-
 @contextlib.contextmanager
 def _mounted(command: Sequence[str | Path], place: Path) -> Iterator[None]:
     place.mkdir(exist_ok=True)
@@ -140,7 +134,7 @@ def _mounted(command: Sequence[str | Path], place: Path) -> Iterator[None]:
             start_new_session=True,
         )  # fmt: skip
         try:
-            deadline = time.monotonic() + _PATIENCE
+            deadline = time.monotonic() + _MOUNT_TIMEOUT
             while not os.path.ismount(place):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)

@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias
 
-from spawnfs.bench.lab.designs import LOCAL
+from spawnfs.bench.lab.designs import LOCAL, OURS
 from spawnfs.bench.lab.peers import PEERS
-from spawnfs.bench.reports.tables import OURS
 from spawnfs.bench.results import stats
 
 Times: TypeAlias = Mapping[str, Sequence[float]]
@@ -28,7 +27,7 @@ def are_level(times: Times, designs: Sequence[str]) -> bool:
 
 
 def worth_sampling(times: Times) -> Collection[str]:
-    """None once the verdict is firm. Until then, the contenders and what they are set against."""
+    """The contenders and the baselines that they are set against; none once the verdict is firm."""
     running = contenders(times)
     baselines = [name for name in times if name == LOCAL or name in PEERS]
     settled = are_level(times, running) and all(
@@ -43,7 +42,8 @@ def _is_settled(first: Sequence[float], second: Sequence[float]) -> bool:
 
 
 def _by_time(times: Times) -> list[str]:
-    """Against one that ran in every round, since some stop early and the machine drifts."""
+    """The stagers, fastest first. Some stop early while the machine drifts, so each is compared,
+    round by round, with a design that ran in every round."""
     longest = max(times.values(), key=len, default=())
     stagers = [name for name in times if name != LOCAL and name not in PEERS]
     return sorted(stagers, key=lambda name: stats.ratio(times[name], longest).value)

@@ -1,38 +1,29 @@
 """A batch as a user runs it: `spawnfs run FILE`, in a process of its own."""
 
 import dataclasses
+import io
 import json
 import os
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from spawnfs import Batch, Options, Result
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.base.python import python_command
-from spawnfs.bench import interrupts
 from spawnfs.bench.lab import cpu
-from spawnfs.execution.spawns.options import Options
-from spawnfs.execution.spawns.result import Result
-from spawnfs.execution.spawns.spawn import Batch
+from spawnfs.bench.programs import run_program, spawnfs_command
 
 
-def run(batch: Batch, options: Options, file: Path) -> tuple[cpu.Spent, list[Result]]:
+def run(batch: Batch, options: Options, file: Path) -> tuple[cpu.Cost, list[Result]]:
     """What it took from start to exit, and its results. Writing `file` is not timed."""
     document = {"input_sets": batch.input_sets, "spawns": list(map(vars, batch.spawns))}
     file.write_text(json.dumps(document, default=os.fsdecode))
-    argv, extra = python_command("spawnfs")
-    argv += ["run", str(file), "--json", *_flags(options)]
-    env, pipe = {**os.environ, **extra, "SPAWNFS_HOME": str(options.home)}, subprocess.PIPE
-    with (
-        cpu.metered(options.home) as cost,
-        subprocess.Popen(argv, env=env, stdout=pipe, stderr=pipe) as process,
-        interrupts.current().calling(process.terminate),
-    ):
-        out, err = process.communicate()
-    interrupts.current().check()
-    results = [_result(line) for line in out.splitlines()]
-    if process.returncode and all(result.status == "ok" for result in results):
-        raise SpawnfsError(f"`spawnfs run` failed: {os.fsdecode(err).strip()[-1000:]}")
+    assert options.home is not None
+    argv = [*spawnfs_command(options.home), "run", str(file), "--json", *_flags(options)]
+    with cpu.metered(options.home) as cost:
+        done = run_program(*argv, check=False)
+    results = [_result(line) for line in io.StringIO(done.stdout)]
+    if done.returncode and all(result.status == "ok" for result in results):
+        raise SpawnfsError(f"`spawnfs run` failed: {done.stderr.strip()[-1000:]}")
     return cost, results
 
 
@@ -51,7 +42,7 @@ def _flags(options: Options) -> Iterator[str]:
                 yield f"--{name}={each}"
 
 
-def _result(line: bytes) -> Result:
+def _result(line: str) -> Result:
     fields = json.loads(line)
     kept = {name: fields[name] for name in ("status", "exit_code", "error", "strategy", "timings")}
     streams = {name: fields[name].encode() for name in ("stdout", "stderr")}

@@ -1,15 +1,16 @@
-"""What a reader must know before trusting a run's figures. Every report opens with it."""
+"""What a reader must know before trusting a run's figures."""
 
 from collections.abc import Iterator, Sequence
 
-from spawnfs.bench.results.record import Comparison, Difference, Record
+from spawnfs.bench.results.record import Comparison, Difference, RunRecord
 
 # The kernel's own threads, which work for the designs too, stay under this.
 _BUSY = 0.15
 _MOST_NAMED = 5
 
 
-def warnings(record: Record) -> list[str]:
+def warnings(record: RunRecord) -> list[str]:
+    """Every report opens with these."""
     found = [line for each in record.comparisons for line in _about_outputs(each)]
     if busy := [each for each in record.comparisons if (each.busy or 0) > _BUSY]:
         most = max(each.busy or 0 for each in busy)
@@ -24,6 +25,18 @@ def warnings(record: Record) -> list[str]:
         for each in record.comparisons
         if (each.unread or 0) > 0.5
     ]
+    return found
+
+
+def notes(record: RunRecord) -> list[str]:
+    """How the run departs from the usual one."""
+    found = [f"Skipped {name}: {reason}" for name, reason in record.skipped.items()]
+    if record.scale != 1:
+        found.append(f"Sizes were scaled by {record.scale:g}. The targets are set for scale 1.")
+    if record.whole_commands:
+        found.append(
+            "Each sample is a whole `spawnfs run`, start-up and reading the file included."
+        )
     return found
 
 

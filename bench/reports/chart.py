@@ -4,12 +4,13 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from spawnfs.bench.lab.designs import LOCAL
+from spawnfs.bench.lab.designs import LOCAL, OURS
 from spawnfs.bench.reports import caveats
+from spawnfs.bench.reports.formatting import with_interval
 from spawnfs.bench.reports.markup import Markup, tag
-from spawnfs.bench.reports.tables import OURS, reference, with_interval
+from spawnfs.bench.reports.tables import reference
 from spawnfs.bench.results import stats
-from spawnfs.bench.results.record import Comparison, Estimate, Record
+from spawnfs.bench.results.record import Comparison, Estimate, RunRecord
 
 _WIDTH, _MARGIN, _LEFT, _RIGHT, _LINE = 760, 16, 230, 610, 18
 _INK, _FAINT, _GRID, _BLUE, _ALARM = "#1c2530", "#5b6673", "#dde2e8", "#2b6cb0", "#b3261e"
@@ -40,8 +41,8 @@ class _Axis:
         return [mark for mark in marks if self._low <= mark <= self._high]
 
 
-def chart(record: Record, *, warns: bool = True) -> Markup:
-    """Without `warns`, for a page that gives the run's warnings itself."""
+def chart(record: RunRecord, *, warns: bool = True) -> Markup:
+    """`warns` is off for a page that gives the run's warnings itself."""
     compared = [c for c in record.workloads or record.sweep if len(c.in_state("warm")) > 1]
     heading = "Time of each design; left is faster" if compared else "No two designs to compare"
     parts, y = [tag("text", heading, x=_MARGIN, y=26, font_size=15, font_weight=600)], 26
@@ -66,7 +67,7 @@ def chart(record: Record, *, warns: bool = True) -> Markup:
 
 def _panel(comparison: Comparison, top: int) -> Iterator[Markup]:
     warm = comparison.in_state("warm")
-    baseline = comparison.find(LOCAL) or reference(warm)
+    baseline = comparison.find(LOCAL) or reference(comparison, warm[0])
     ratios = {s.design: stats.ratio(s.seconds, baseline.seconds) for s in warm}
     ratios[baseline.design] = Estimate(1)
     axis, bottom = _Axis(list(ratios.values())), top + len(warm) * _LINE + 6

@@ -3,13 +3,15 @@
 import importlib.resources
 import math
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 from spawnfs.bench.reports import caveats, tables
+from spawnfs.bench.reports.break_even import BreakEvenMap, is_tie, maps
 from spawnfs.bench.reports.chart import chart
+from spawnfs.bench.reports.formatting import milliseconds
 from spawnfs.bench.reports.markup import Markup, join, tag
-from spawnfs.bench.reports.verdict import Map, caveats, is_tie, maps, verdict
-from spawnfs.bench.results.record import PHASES, Comparison, Estimate, Record, Series
+from spawnfs.bench.reports.verdict import verdict
+from spawnfs.bench.results.record import PHASES, Comparison, Estimate, RunRecord, Series
 
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -17,19 +19,20 @@ _HEAD = Markup(
     " content=\"default-src 'none'; style-src 'unsafe-inline'\">"
 )
 _METHOD = (
-    "Times are per spawn and end to end. Each figure is a median, with its 95% confidence interval "
+    "Times are end to end. Each figure is a median, with its 95% confidence interval "
     "in brackets. CPU includes the daemon's. drain is the wait for background deletion at the end "
     "of a batch, and other is mostly the batch's start-up."
 )
+_COLOURS = "Blue: the first design is faster. Orange: it is slower. No colour: too close to call."
 
 
-def page(record: Record) -> str:
-    style = importlib.resources.files("spawnfs.bench").joinpath("report.css").read_text("utf-8")
+def page(record: RunRecord) -> str:
+    style = importlib.resources.files(__package__).joinpath("page.css").read_text("utf-8")
     head = tag("head", _HEAD, tag("title", "spawnfs bench"), tag("style", Markup(style)))
     return f"<!doctype html>\n{tag('html', head, tag('body', *_body(record)), lang='en')}\n"
 
 
-def _body(record: Record) -> Iterator[Markup]:
+def _body(record: RunRecord) -> Iterator[Markup]:
     sweep = maps(record.sweep)
     yield tag("h1", "spawnfs bench")
     yield from (tag("p", warning, class_="warning") for warning in caveats.warnings(record))
@@ -37,6 +40,7 @@ def _body(record: Record) -> Iterator[Markup]:
     verdicts = [
         tag("li", tag("a", tag("b", each.workload), href=f"#w{index}"), f": {verdict(each)}")
         for index, each in enumerate(record.workloads)
+        if each.baseline is None
     ]
     for each in sweep:
         if each.design == sweep[0].design:
@@ -45,22 +49,18 @@ def _body(record: Record) -> Iterator[Markup]:
                 tag("li", tag("b", "sweep"), f": {each.design} against {each.other}: {points}.")
             )
     yield tag("ul", *verdicts)
-    yield from (tag("p", caveat, class_="note") for caveat in caveats(record))
+    yield from (tag("p", caveat, class_="note") for caveat in caveats.notes(record))
     if record.comparisons:
         yield chart(record, warns=False)
     if record.targets:
         yield tag("h2", "Targets")
-        rows = []
-        for outcome in record.targets:
-            *cells, status = tables.target_cells(outcome)
-            rows.append(_row([*cells, tag("span", status, class_=outcome.status)]))
-        yield _table(tables.TARGET_COLUMNS, rows, "targets")
+        table = tables.targets(record)
+        for row, result in zip(table.rows, record.targets, strict=True):
+            row["result"] = tag("span", row["result"], class_=result.status)
+        yield _table(table, "targets")
     if sweep:
         yield tag("h2", "Break-even map")
-        note = (
-            "Blue: the first design is faster. Orange: it is slower. No colour: too close to call."
-        )
-        yield tag("p", note, class_="note")
+        yield tag("p", _COLOURS, class_="note")
         yield from map(_map, sweep)
     if record.workloads:
         yield tag("h2", "Where the time goes")
@@ -68,54 +68,43 @@ def _body(record: Record) -> Iterator[Markup]:
         for index, comparison in enumerate(record.workloads):
             yield tag("section", *_comparison(comparison), id=f"w{index}")
     yield tag("h2", "This run")
-    facts = {
-        "command": record.command,
-        "started": record.created,
-        "took": f"{record.seconds:.0f} s",
-    }
-    yield tag("dl", *(join([tag("dt", k), tag("dd", v)]) for k, v in (facts | record.host).items()))
+    took = f"{record.seconds:.0f} s"
+    facts = {"command": record.command, "started": record.created, "took": took, **record.host}
+    yield tag("dl", *(join([tag("dt", k), tag("dd", v)]) for k, v in facts.items()))
 
 
-def _row(cells: Iterable[str]) -> Markup:
-    return tag("tr", *(tag("td", cell) for cell in cells))
-
-
-def _table(columns: Sequence[str], rows: Sequence[Markup], kind: str, caption: str = "") -> Markup:
+def _table(table: tables.Table, kind: str, *caption: Markup) -> Markup:
+    columns = table.columns
     head = tag("thead", tag("tr", *(tag("th", column) for column in columns)))
-    parts = [*([tag("caption", caption)] if caption else []), head, tag("tbody", *rows)]
-    return tag("div", tag("table", *parts, class_=kind), class_="scroll")
+    rows = (tag("tr", *(tag("td", row.get(each, "")) for each in columns)) for row in table.rows)
+    return tag(
+        "div", tag("table", *caption, head, tag("tbody", *rows), class_=kind), class_="scroll"
+    )
 
 
 def _comparison(comparison: Comparison) -> Iterator[Markup]:
-    jobs = f", {comparison.jobs} jobs" if comparison.jobs > 1 else ""
-    yield tag("h3", f"{comparison.workload} ", tag("small", comparison.title + jobs))
+    yield tag("h3", f"{comparison.workload} ", tag("small", tables.subtitle(comparison)))
+    timings = tables.timings(comparison)
+    totals, phases = timings.only(tables.TOTALS + tables.DAEMON), timings.only(PHASES)
+    if not phases.rows:
+        yield from (_table(totals, "totals"), _table(tables.metrics(comparison), "metrics"))
+        return
     keys = (join([tag("i", class_=f"phase-{phase}"), phase]) for phase in PHASES)
     yield tag("div", *keys, class_="legend note")
-    for state, group in tables.states(comparison):
-        longest = max(statistics.median(series.seconds) for series in group)
-        rows = []
-        for series in group:
-            design, *cells = tables.cells(series, tables.reference(group))
-            rows.append(
-                _row([design, _bar(series, longest), *cells, *tables.daemon_cells(series)])
-            )
-        columns = [state, "", *tables.COLUMNS[1:], *tables.DAEMON_COLUMNS]
-        yield _table(columns, rows, "series")
-    rows = [
-        _row([s.design, s.state, *(tables.milliseconds(s.phases.get(p)) for p in PHASES)])
-        for s in comparison.series
-    ]
-    numbers = _table(["design", "state", *PHASES], rows, "phases")
-    yield tag("details", tag("summary", "Phases in ms"), numbers)
+    for row, series in zip(totals.rows, comparison.series, strict=True):
+        row["phases"] = _bar(series, comparison)
+    yield _table(totals, "series")
+    yield tag("details", tag("summary", "Phases in ms"), _table(phases, "phases"))
 
 
-def _bar(series: Series, longest: float) -> Markup:
+def _bar(series: Series, comparison: Comparison) -> Markup:
     """As long as the design's time, which is less than its phases' sum when jobs overlap."""
+    longest = max(statistics.median(each.seconds) for each in comparison.in_state(series.state))
     total = sum(series.phases.get(phase, 0) for phase in PHASES)
     pieces = (
         tag(
             "span", class_=f"phase-{phase}", style=f"width:{seconds / total:.2%}",
-            title=f"{phase}: {tables.milliseconds(seconds)} ms",
+            title=f"{phase}: {milliseconds(seconds)} ms",
         )
         for phase in PHASES
         if total > 0 and (seconds := series.phases.get(phase))
@@ -124,24 +113,16 @@ def _bar(series: Series, longest: float) -> Markup:
     return tag("div", *pieces, class_="bar", style=f"width:{width:.2%}")
 
 
-def _map(each: Map) -> Markup:
-    rows = [
-        tag(
-            "tr",
-            tag("td", f"{fraction:.0%}"),
-            *(_map_cell(row.get(count)) for count in each.counts),
-            tag("td", each.break_even(fraction)),
-        )
-        for fraction, row in each.rows.items()
-    ]
-    columns = ["read", *(f"{count:,} inputs" for count in each.counts), "break-even"]
-    return _table(columns, rows, "map", f"Times faster that {each.design} is than {each.other}")
+def _map(found: BreakEvenMap) -> Markup:
+    table = tables.break_even(found)
+    for cells, ratios in zip(table.rows, found.rows.values(), strict=True):
+        for count, ratio in ratios.items():
+            heading = f"{count:,} inputs"
+            cells[heading] = tag("div", cells[heading], style=_background(ratio))
+    caption = tag("caption", f"Times faster that {found.design} is than {found.other}")
+    return _table(table, "map", caption)
 
 
-def _map_cell(ratio: Estimate | None) -> Markup:
-    if ratio is None:
-        return tag("td")
+def _background(ratio: Estimate) -> str:
     strength = 0 if is_tie(ratio) else min(0.6, 0.12 + abs(math.log10(ratio.value)) * 0.4)
-    colour = "43,108,176" if ratio.value >= 1 else "217,130,43"
-    style = f"background:rgba({colour},{strength:.2f})"
-    return tag("td", tables.with_interval(ratio), style=style)
+    return f"background:rgba({'43,108,176' if ratio.value >= 1 else '217,130,43'},{strength:.2f})"

@@ -1,81 +1,102 @@
-"""How figures are written, and which design they are measured against, in every kind of report."""
+"""What each table holds. The terminal and the page draw these, each in its own way."""
 
-from collections.abc import Sequence
+import statistics
+from collections.abc import Collection
+from typing import NamedTuple
 
+from spawnfs.bench.lab.designs import OURS
+from spawnfs.bench.reports.break_even import BreakEvenMap
+from spawnfs.bench.reports.formatting import milliseconds, number, with_interval
 from spawnfs.bench.results import stats
-from spawnfs.bench.results.record import Comparison, Estimate, Outcome, Series, State
+from spawnfs.bench.results.record import PHASES, Comparison, RunRecord, Series, TargetResult
 
-OURS = "fuse-cached"
-
-
-def number(value: float) -> str:
-    size = abs(value)
-    return f"{value:,.0f}" if size >= 100 else f"{value:.1f}" if size >= 10 else f"{value:.2f}"
+TOTALS = ("ms per spawn", "ms", "ratio", "CPU ms", "samples x spawns", "samples")
+DAEMON = ("daemon CPU ms", "daemon MB", "requests")
 
 
-def milliseconds(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    return f"{seconds * 1000:,.0f}" if seconds >= 0.01 else f"{seconds * 1000:.1f}"
+class Table(NamedTuple):
+    rows: list[dict[str, str]]
+    """Each row's cells, by the headings of their columns."""
+    labels: int = 1
+    """How many of the first columns name the row. The others hold figures."""
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that have something in them."""
+        headings = dict.fromkeys(heading for row in self.rows for heading in row)
+        return [each for each in headings if any(row.get(each) for row in self.rows)]
+
+    def only(self, headings: Collection[str]) -> "Table":
+        """The labels and these columns, in the rows that have something there."""
+        kept = {*self.columns[: self.labels], *headings}
+        rows = [row for row in self.rows if any(map(row.get, headings))]
+        return Table([{h: row[h] for h in row if h in kept} for row in rows], self.labels)
 
 
-def with_interval(estimate: Estimate, unit: str = "x") -> str:
-    ends = estimate.interval
-    return f"{number(estimate.value)}{unit}" + (
-        f" ({number(ends[0])}-{number(ends[1])})" if ends else ""
-    )
+def subtitle(comparison: Comparison) -> str:
+    return comparison.title + f", {comparison.jobs} jobs" * (comparison.jobs > 1)
 
 
-def time_of(series: Series) -> str:
-    estimate = stats.duration(series.seconds)
-    ends = estimate.interval
-    return milliseconds(estimate.value) + (
-        f" ({milliseconds(ends[0])}-{milliseconds(ends[1])})" if ends else ""
-    )
+def reference(comparison: Comparison, series: Series) -> Series:
+    """What `series` is divided by."""
+    chosen = comparison.find(comparison.baseline or OURS, series.state)
+    return chosen or comparison.in_state(series.state)[0]
 
 
-def reference(series: Sequence[Series]) -> Series:
-    """What the others are divided by."""
-    return next((each for each in series if each.design == OURS), series[0])
+def timings(comparison: Comparison) -> Table:
+    """A row for each series, with the columns of TOTALS, PHASES and DAEMON."""
+    return Table([_timing(comparison, series) for series in comparison.series], labels=2)
 
 
-COLUMNS = ("design", "ms per spawn", "ratio", "CPU ms", "samples x spawns")
-DAEMON_COLUMNS = ("daemon CPU ms", "daemon MB", "requests")
-
-
-def cells(series: Series, against: Series) -> list[str]:
-    ratio = (
-        "1" if series is against else with_interval(stats.ratio(series.seconds, against.seconds))
-    )
-    count = f"{len(series.seconds)} x {series.spawns}"
-    return [series.design, time_of(series), ratio, milliseconds(series.cpu_seconds), count]
-
-
-def daemon_cells(series: Series) -> list[str]:
+def _timing(comparison: Comparison, series: Series) -> dict[str, str]:
+    times, against = series.seconds, reference(comparison, series)
+    time = with_interval(stats.ratio(times, [1.0] * len(times)), "", milliseconds)
     memory, requests = series.daemon_memory_bytes, series.requests
-    return [
-        milliseconds(series.daemon_cpu_seconds),
-        "" if memory is None else f"{memory / 1e6:.0f}",
-        "" if requests is None else f"{requests:,.0f}",
-    ]
+    is_suite = comparison.baseline is not None  # Its samples are not divided into spawns.
+    return {
+        "design": series.design,
+        "state": series.state,
+        "ms" if is_suite else "ms per spawn": time,
+        "ratio": "1" if series is against else with_interval(stats.ratio(times, against.seconds)),
+        "CPU ms": milliseconds(series.cpu_seconds),
+        "samples": str(len(times)) if is_suite else "",
+        "samples x spawns": "" if is_suite else f"{len(times)} x {series.spawns}",
+        **{phase: milliseconds(series.phases.get(phase)) for phase in PHASES},
+        "daemon CPU ms": milliseconds(series.daemon_cpu_seconds),
+        "daemon MB": "" if memory is None else f"{memory / 1e6:.0f}",
+        "requests": "" if requests is None else f"{requests:,.0f}",
+    }
 
 
-def states(comparison: Comparison) -> list[tuple[State, list[Series]]]:
-    both: tuple[State, ...] = ("warm", "cold")
-    return [(state, series) for state in both if (series := comparison.in_state(state))]
+def metrics(comparison: Comparison) -> Table:
+    """What a suite measured besides time: a row for each metric, and a column for each design."""
+    rows: dict[str, dict[str, str]] = {}
+    for series in comparison.series:
+        for name, values in series.metrics.items():
+            row = rows.setdefault(name, {"median of": name})
+            row[series.design] = number(statistics.median(values))
+    return Table(list(rows.values()))
 
 
-TARGET_COLUMNS = ("workload", "claim", "measured", "target", "result")
+def break_even(found: BreakEvenMap) -> Table:
+    rows = []
+    for fraction, row in found.rows.items():
+        cells = {f"{n:,} inputs": with_interval(row[n]) if n in row else "" for n in found.counts}
+        rows.append({"read": f"{fraction:.0%}", **cells, "break-even": found.break_even(fraction)})
+    return Table(rows)
 
 
-def target_cells(outcome: Outcome) -> list[str]:
-    measured, status = outcome.measured, outcome.status
-    if measured and len({outcome.holds_at(end) for end in measured.interval or ()}) == 2:
-        status += ", within noise"
-    return [
-        outcome.workload,
-        outcome.claim,
-        with_interval(measured, outcome.unit) if measured else "",
-        f"{outcome.bound} {outcome.target:g}{outcome.unit}",
-        status,
-    ]
+def targets(record: RunRecord) -> Table:
+    return Table([_target(result) for result in record.targets], labels=2)
+
+
+def _target(result: TargetResult) -> dict[str, str]:
+    measured = result.measured
+    is_noise = measured and len({result.holds_at(end) for end in measured.interval or ()}) == 2
+    return {
+        "workload": result.workload,
+        "claim": result.claim,
+        "measured": with_interval(measured, result.unit) if measured else "",
+        "target": f"{result.bound} {result.target:g}{result.unit}",
+        "result": result.status + ", within noise" * bool(is_noise),
+    }

@@ -32,6 +32,8 @@ class Series(msgspec.Struct, omit_defaults=True):
     daemon_memory_bytes: int | None = None
     requests: float | None = None
     cpu_seconds: float | None = None
+    metrics: dict[str, Annotated[list[float], msgspec.Meta(min_length=1)]] = {}
+    """What else a suite measured in each sample, by name and unit: "peak memory, MB", for one."""
 
 
 class Difference(msgspec.Struct):
@@ -58,6 +60,8 @@ class Comparison(msgspec.Struct, omit_defaults=True):
     """The share of the machine's processors that other work took during the samples."""
     unread: float | None = None
     """The share of the spawns that read no input through their view."""
+    baseline: str | None = None
+    """Only a suite has it: the design that the others are divided by."""
 
     def find(self, design: str, state: State = "warm") -> Series | None:
         return next((s for s in self.series if (s.design, s.state) == (design, state)), None)
@@ -73,7 +77,7 @@ class Estimate(msgspec.Struct, omit_defaults=True):
     interval: tuple[float, float] | None = None
 
 
-class Outcome(msgspec.Struct, omit_defaults=True):
+class TargetResult(msgspec.Struct, omit_defaults=True):
     """A target, beside what was measured. No `measured` means that a design could not run."""
 
     workload: str
@@ -93,7 +97,7 @@ class Outcome(msgspec.Struct, omit_defaults=True):
         return "met" if self.holds_at(self.measured.value) else "missed"
 
 
-class Record(msgspec.Struct):
+class RunRecord(msgspec.Struct):
     format: str
     version: int
     created: str
@@ -102,7 +106,7 @@ class Record(msgspec.Struct):
     scale: float
     seconds: float = 0
     comparisons: list[Comparison] = []
-    targets: list[Outcome] = []
+    targets: list[TargetResult] = []
     skipped: dict[str, str] = {}
     whole_commands: bool = False
 
@@ -125,11 +129,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def dump(record: Record) -> str:
+def dump(record: RunRecord) -> str:
     return msgspec.json.encode(record).decode() + "\n"
 
 
-def load(path: str | os.PathLike[str]) -> Record:
+def load(path: str | os.PathLike[str]) -> RunRecord:
     with open(path, "rb") as file:
         data = file.read()
     name = os.fspath(path)
@@ -141,6 +145,6 @@ def load(path: str | os.PathLike[str]) -> Record:
             raise InputError(
                 f"{name} has version {header.version}, and this spawnfs reads up to {VERSION}"
             )
-        return msgspec.json.decode(data, type=Record)
+        return msgspec.json.decode(data, type=RunRecord)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{name} is not a result of `spawnfs bench --json`: {error}") from None

@@ -34,10 +34,6 @@ def median(samples: Sequence[float], confidence: float = _SHOWN) -> Estimate:
     return Estimate(value, (min(value, centre - margin), max(value, centre + margin)))
 
 
-def duration(samples: Sequence[float]) -> Estimate:
-    return ratio(samples, [1.0] * len(samples))
-
-
 def ratio(above: Sequence[float], below: Sequence[float], confidence: float = _SHOWN) -> Estimate:
     """The median of each round's ratio, over the rounds that both took part in."""
     ratios = [ours / theirs for ours, theirs in zip(above, below, strict=False)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from spawnfs.bench.results import stats
-from spawnfs.bench.results.record import Comparison, Estimate, Outcome, State
+from spawnfs.bench.results.record import Comparison, Estimate, State, TargetResult
 
 _CACHED = "fuse-cached"
 
@@ -21,17 +21,17 @@ class Target:
     whole: bool = False
     """Whether it is set for whole commands, start-up and the spawn file included."""
 
-    def judge(self, comparison: Comparison) -> Outcome:
+    def judge(self, comparison: Comparison) -> TargetResult:
         cold = ", cold" * (self.state == "cold")
         faster = self.relation == "faster than"
-        outcome = Outcome(
+        outcome = TargetResult(
             self.workload, f"{self.design}: {self.relation} {self.other}{cold}",
             "at least" if faster else "at most", self.factor,
         )  # fmt: skip
         ours, theirs = (comparison.find(name, self.state) for name in (self.design, self.other))
         if ours and theirs:
             above, below = (theirs, ours) if faster else (ours, theirs)
-            outcome.measured = _tidy(stats.ratio(above.seconds, below.seconds))
+            outcome.measured = stats.ratio(above.seconds, below.seconds)
         return outcome
 
 
@@ -53,6 +53,7 @@ TARGETS = (
     Target("write", _CACHED, "the time of", "symlink-reuse", 1.2),
     Target("forest", "symlink-reuse", "faster than", "symlink", 5),
     Target("forest", "symlink", "the time of", "cp-rs", 1),
+    Target("workers", "sandboxed-worker", "faster than", "process", 10, "cold"),
     Target("all-read-ro", _CACHED, "the time of", "symlink-reuse", 0.95, whole=True),
     Target("walk-ro", _CACHED, "the time of", "symlink-reuse", 0.95, whole=True),
     Target("python-ro", _CACHED, "the time of", "symlink-reuse", 1, whole=True),
@@ -85,7 +86,7 @@ def designs_for(
     return list(dict.fromkeys(name for t in chosen for name in (t.design, t.other)))
 
 
-def judge(comparisons: Sequence[Comparison], *, whole: bool = False) -> list[Outcome]:
+def judge(comparisons: Sequence[Comparison], *, whole: bool = False) -> list[TargetResult]:
     """The outcome of each target whose workload ran."""
     ran = {comparison.workload: comparison for comparison in comparisons}
     outcomes = [t.judge(ran[t.workload]) for t in set_for(whole=whole) if t.workload in ran]
@@ -94,18 +95,15 @@ def judge(comparisons: Sequence[Comparison], *, whole: bool = False) -> list[Out
     return outcomes
 
 
-def _judge_set_size(small: Comparison, large: Comparison) -> list[Outcome]:
+def _judge_set_size(small: Comparison, large: Comparison) -> list[TargetResult]:
     claim = f"{_CACHED}: staging {large.inputs:,} inputs against {small.inputs:,}"
-    staging = Outcome("set-size", claim, "at most", 2)
-    memory = Outcome("set-size", f"{_CACHED}: daemon memory per input", "at most", 500, unit=" B")
+    staging = TargetResult("set-size", claim, "at most", 2)
+    memory = TargetResult(
+        "set-size", f"{_CACHED}: daemon memory per input", "at most", 500, unit=" B"
+    )
     few, many = small.find(_CACHED), large.find(_CACHED)
     if few and many:
-        staging.measured = _tidy(stats.ratio(many.later_stage_seconds, few.later_stage_seconds))
+        staging.measured = stats.ratio(many.later_stage_seconds, few.later_stage_seconds)
         grown = (many.daemon_memory_bytes or 0) - (few.daemon_memory_bytes or 0)
-        memory.measured = _tidy(Estimate(grown / ((large.inputs or 0) - (small.inputs or 0))))
+        memory.measured = Estimate(grown / ((large.inputs or 0) - (small.inputs or 0)))
     return [staging, memory]
-
-
-def _tidy(estimate: Estimate) -> Estimate:
-    ends = estimate.interval
-    return Estimate(stats.tidy(estimate.value), ends and (stats.tidy(ends[0]), stats.tidy(ends[1])))

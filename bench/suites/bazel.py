@@ -1,95 +1,123 @@
-"""Builds under `bazel`, with its default sandbox, and under `spawnfs bazel`, by turns.
+"""Builds under Bazel's own sandbox, and under `spawnfs bazel` or the `sandboxfs` command.
 
-Run it as `python -m spawnfs.bench.suites.bazel`.
+Bazel's server is warm, and every action runs in every build.
 """
 
-import functools
-import json
+import itertools
 import os
-import re
-import signal
-import time
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TextIO
+import shutil
+import uuid
+from collections.abc import Callable
 
-import click
-
-from spawnfs.base.errors import SpawnfsError
-from spawnfs.bench.bazel.offline import VERSIONS, Bazel, offline_bazel
-from spawnfs.bench.lab.sampler import Pair, by_turns, summary
+from spawnfs import SpawnfsError
+from spawnfs.bench.bazel.offline import VERSIONS, Bazel, offline_bazel, runners
+from spawnfs.bench.bazel.sandboxfs import sandboxfs_flags
+from spawnfs.bench.lab import cpu
+from spawnfs.bench.lab.sampler import Sample
+from spawnfs.bench.lab.suite import SuiteRun, timed
+from spawnfs.bench.results.targets import Target
 from spawnfs.bench.suites import bazel_builds
+from spawnfs.bench.suites.bazel_builds import Reads, check_and_remove
 
-_CASES = {
-    "genrules": (bazel_builds.genrules, 1.25),
-    "new": (bazel_builds.new_inputs, 2.0),
-    "shared": (bazel_builds.shared_inputs, 1.0),
-    "differing": (bazel_builds.differing_inputs, 0.4),
-}
-"""Each with its target."""
-_PROJECT_TARGET = 1.03
+_OURS = "spawnfs bazel"
 
 
-def _sample(bazel: Bazel, case: bazel_builds.Case, is_ours: bool) -> float:
-    os.sync()
-    began = time.perf_counter()
-    log = bazel.run(*case.arguments, ours=is_ours).stderr
-    seconds = time.perf_counter() - began
-    if runners(log) != {"remote" if is_ours else "linux-sandbox"}:
-        raise SpawnfsError(f"the actions did not all run in the sandbox:\n{log[-2000:]}")
-    case.finish()
-    click.echo(f"{seconds:6.2f} s  {'spawnfs ' * is_ours}bazel", err=True)
-    return seconds
+def genrules(run: SuiteRun) -> None:
+    with offline_bazel(9) as bazel:
+        reads = bazel_builds.genrules(bazel.workspace, run.scaled(300), run.scaled(1000, least=100))
+        _build(run, bazel, f"{len(reads)} genrules of up to 100 inputs", reads, 2, at_most=1.25)
 
 
-def runners(log: str) -> set[str]:
-    """The strategies that ran a build's commands, from the summary at the end of Bazel's log."""
-    found = re.search(r"INFO: \d+ process(?:es)?: (.*)\.", log)
-    names = {part.partition(" ")[2] for part in found[1].split(", ")} if found else set()
-    return names - {"internal", "action cache hit"}
+def many_inputs(run: SuiteRun, *, shared: bool) -> None:
+    actions, inputs = run.scaled(10, least=2), run.scaled(20_000)
+    title = f"{actions} actions with {'the same' if shared else 'differing'} {inputs:,} inputs"
+    with offline_bazel(9) as bazel:
+        reads = bazel_builds.many_groups(bazel.workspace, actions, inputs, shared=shared)
+        _build(run, bazel, title, reads, 1, at_most=1 if shared else 0.4)
 
 
-def measure(
-    major: int, make: Callable[[Bazel], bazel_builds.Case], warm_ups: int, repeats: int
-) -> list[Pair]:
-    with offline_bazel(major) as bazel:
-        case = make(bazel)
-        sample = functools.partial(_sample, bazel, case)
-        return by_turns(sample, warm_ups + repeats, case.prepare)[warm_ups:]
+def new_inputs(run: SuiteRun) -> None:
+    """One action, whose inputs neither sandbox has seen. Bazel hashes them for another action."""
+    inputs, rounds = run.scaled(20_000), itertools.count()
+    reads: Reads = {"a0": []}
+
+    def replace_sources() -> None:
+        for earlier in bazel.workspace.glob("in*"):
+            shutil.rmtree(earlier)
+        reads["a0"] = bazel_builds.one_glob(bazel.workspace, 2, inputs, f"in{next(rounds)}")["a0"]
+        bazel.run("build", "--nobuild", "//:a0")
+        bazel.run("build", "--spawn_strategy=local", "//:a1")
+
+    with offline_bazel(9) as bazel:
+        _build(run, bazel, f"one action with {inputs:,} new sources", reads, 1, 2, replace_sources)
 
 
-@click.command(context_settings={"show_default": True})
-@click.argument("names", nargs=-1, metavar="[genrules | new | shared | differing | DIRECTORY]...")
-@click.option("--inputs", type=click.IntRange(min=1), default=20_000, help="For each large action.")
-@click.option("--actions", type=click.IntRange(min=1), default=10, help="With many inputs.")
-@click.option("--rounds", type=click.IntRange(min=1), default=7, help="Pairs of builds.")
-@click.option("--warm_ups", type=click.IntRange(min=0), default=3, help="Pairs before those.")
-@click.option("--json", "json_file", type=click.File("w"), help="Write every timing here.")
-def main(
-    names: Sequence[str], inputs: int, actions: int, rounds: int, warm_ups: int,
-    json_file: TextIO | None,
+def project(run: SuiteRun) -> None:
+    """A clean build of all that someone else's workspace has, and its tests but for the large."""
+    arguments = ["test", "--jobs=2", "--test_size_filters=-large", "--build_tests_only", "//..."]
+    with offline_bazel(7) as bazel:
+        shutil.copytree(run.directory, bazel.workspace, symlinks=True, dirs_exist_ok=True)
+        title = f"a clean build and its tests, Bazel {VERSIONS[7]}"
+        _compare(run, bazel, title, arguments, 1.03, lambda: bazel.run("clean"), lambda: None)
+
+
+def _build(
+    run: SuiteRun, bazel: Bazel, title: str, reads: Reads, jobs: int, at_most: float,
+    edit: Callable[[], None] | None = None,
 ) -> None:  # fmt: skip
-    """Time the named builds under Bazel 9, or all four. A DIRECTORY is a workspace for Bazel 7."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up.
-    if unknown := [name for name in names if name not in _CASES and not os.path.isdir(name)]:
-        raise click.BadParameter(f"{unknown[0]} is neither a case nor a directory")
-    measured = {}
-    for name in names or _CASES:
-        if name in _CASES:
-            (build, target), major = _CASES[name], 9
-            make = functools.partial(build, size=bazel_builds.Size(inputs, actions))
-        else:
-            target, major = _PROJECT_TARGET, 7
-            make = functools.partial(bazel_builds.project, directory=Path(name))
-        try:
-            pairs = measured[name] = measure(major, make, warm_ups, rounds)
-        except SpawnfsError as error:
-            raise click.ClickException(str(error)) from None
-        ratios = [ours / plain for plain, ours in pairs]
-        click.echo(f"{name}: {summary(f'Bazel {VERSIONS[major]}', pairs, ratios, 'x', target)}")
-    if json_file is not None:
-        json.dump(measured, json_file, indent=2)
+    """Compares builds of a generated workspace. Before each round, `edit` changes the sources."""
+
+    def change_salt() -> None:
+        (bazel.workspace / bazel_builds.SALT).write_text(uuid.uuid4().hex)
+
+    arguments = ["build", f"--jobs={jobs}", *(f"//:{name}" for name in reads)]
+    _compare(
+        run, bazel, f"{title}, Bazel {VERSIONS[9]}", arguments, at_most,
+        lambda: check_and_remove(bazel.workspace, reads), edit or change_salt,
+    )  # fmt: skip
 
 
-if __name__ == "__main__":
-    main()
+def _compare(
+    run: SuiteRun, bazel: Bazel, title: str, arguments: list[str], at_most: float,
+    after_build: Callable[[], object], before_round: Callable[[], None],
+) -> None:  # fmt: skip
+    def take(design: str) -> Sample:
+        os.sync()
+        with cpu.metered(None) as cost:
+            log = bazel.run(*arguments, ours=design == _OURS).stderr
+        if runners(log) != {"remote" if design == _OURS else "linux-sandbox"}:
+            raise SpawnfsError(f"the actions did not all run in the sandbox:\n{log[-2000:]}")
+        after_build()
+        return Sample(cost, cost.wall)
+
+    run.compare(
+        run.name, title, ["bazel", _OURS], take, rounds=7, warm_ups=3, at_most=at_most,
+        before_round=before_round,
+    )  # fmt: skip
+
+
+def sandboxfs(run: SuiteRun) -> None:
+    actions, inputs = run.scaled(10, least=2), run.scaled(20_000)
+    sandboxed = "--spawn_strategy=linux-sandbox"
+    # Bazel 6.6.0 fails to mount its private /tmp in a reused sandbox.
+    reuse = ["--reuse_sandbox_directories", "--noincompatible_sandbox_hermetic_tmp"]
+    flags = {
+        "reused forests": [sandboxed, *reuse],
+        "no sandbox": ["--spawn_strategy=local"],
+        "fresh forests": [sandboxed],
+        "sandboxfs": [sandboxed, *sandboxfs_flags()],
+    }
+
+    def take(design: str) -> Sample:
+        arguments = ["--jobs=1", *flags[design], *(f"//:{name}" for name in reads)]
+        sample = timed(lambda: bazel.run("build", *arguments))
+        check_and_remove(bazel.workspace, reads)
+        return sample
+
+    with offline_bazel(6) as bazel:
+        (bazel.workspace / "WORKSPACE").write_text('workspace(name = "ws")\n')
+        reads = bazel_builds.one_glob(bazel.workspace, actions, inputs)
+        title = f"{actions} actions with the same {inputs:,} inputs, Bazel {VERSIONS[6]}"
+        found = run.compare(run.name, title, flags, take, rounds=3, warm_ups=1)
+    target = Target(run.name, "sandboxfs", "faster than", "fresh forests", 3)
+    run.record.targets.append(target.judge(found))

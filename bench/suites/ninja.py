@@ -1,115 +1,58 @@
-"""Whole builds under `ninja` and under `spawnfs ninja`, by turns.
-
-`python -m spawnfs.bench.suites.ninja BUILD_DIR...` cleans and rebuilds each directory many times.
-"""
+"""Whole builds under `ninja` and under `spawnfs ninja`."""
 
 import contextlib
 import os
-import resource
+import select
+import shutil
 import statistics
-import subprocess
-import sys
-import tempfile
-import threading
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import click
-
-from spawnfs.base.errors import SpawnfsError
+from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.bench.lab.outputs import digests
-from spawnfs.bench.lab.sampler import Pair, by_turns, summary
-from spawnfs.bench.scratch import temporary_directory
-from spawnfs.daemon.control import stop_daemon
+from spawnfs.bench.lab.sampler import Sample
+from spawnfs.bench.lab.suite import SuiteRun, timed
+from spawnfs.bench.programs import run_program, spawnfs_command
+from spawnfs.bench.results import stats
+from spawnfs.bench.results.record import Estimate, Series
+from spawnfs.bench.scratch import temporary_home
 
-_NINJA = ["ninja"]
-_OURS = [sys.executable, "-m", "spawnfs", "ninja"]
-_MOST_SHARE, _MOST_GROWTH, _MOST_WITH_NO_WORK = 0.03, 11, 0.5
+_DESIGNS = _PLAIN, _OURS = "ninja", "spawnfs ninja"
+_ROUNDS = 7
 _LOOK_SECONDS = 0.1
+_CPU, _BUSIEST = "processor time, s", "busiest process, % of that"
 
 
-class Sample(NamedTuple):
-    """In seconds."""
-
-    wall: float
-    processor: float
-    """Of all the build's processes."""
-    busiest: float
-    """Of spawnfs itself or the process that follows Ninja, whichever took more. Each command has a
-    listener of its own, so those cannot hold a build up."""
+def project(run: SuiteRun) -> None:
+    _, ours = _clean_builds(run, run.name, "a clean build", run.directory, at_most=1.15)
+    claim = f"{_OURS}: its busiest process's share of the processor time"
+    run.expect(run.name, claim, stats.median(ours.metrics[_BUSIEST]), 3, "%")
 
 
-def _processor_seconds(pid: int | str) -> float:
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+def generated(run: SuiteRun) -> None:
+    edges, added = run.scaled(30_000, least=100), []
+    for size in edges // 100, edges // 10:
+        graph = _write_graph(run.scratch / f"growth-{size}", size)
+        plain, ours = _clean_builds(run, f"ninja/{size}", f"a clean build of {size:,} edges", graph)
+        added.append(statistics.median(_excess(ours.metrics[_CPU], plain.metrics[_CPU])))
+    claim = "our processor time, with ten times the edges: {:.2f} s to {:.2f} s".format(*added)
+    run.expect("ninja", claim, Estimate(added[1] / max(added[0], 1e-3)), 11)
+
+    graph, title = _write_graph(run.scratch / "built", edges), f"{edges:,} edges, nothing to do"
+    with temporary_home(run.scratch) as home:
+        _build(_OURS, graph, home, "--check")
+        plain, ours = run.compare(
+            "ninja/no-op", title, _DESIGNS, lambda d: _build(d, graph, home), rounds=_ROUNDS
+        ).series
+    more = stats.median(_excess(ours.seconds, plain.seconds))
+    run.expect("ninja/no-op", f"{_OURS}: time beyond Ninja's", more, 0.5, " s")
 
 
-def _measure(program: Sequence[str], directory: Path, *arguments: str) -> Sample:
-    if sys.platform != "linux":
-        raise SpawnfsError("`spawnfs ninja` needs Linux")
-    followers, ended = {"": 0.0}, threading.Event()
-
-    def look() -> None:
-        while not ended.wait(_LOOK_SECONDS):
-            with contextlib.suppress(OSError):
-                for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-                    if b"\0follow\0" in Path(f"/proc/{child}/cmdline").read_bytes():
-                        followers[child] = _processor_seconds(child)
-
-    def children() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    before, began, looker = children(), time.perf_counter(), threading.Thread(target=look)
-    with tempfile.TemporaryFile() as said:
-        argv = [*program, *arguments]
-        with subprocess.Popen(argv, cwd=directory, stdout=said, stderr=said) as process:
-            pid = process.pid
-            looker.start()
-            try:
-                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # Its figures last until `wait`.
-                wall, own = time.perf_counter() - began, _processor_seconds(pid)
-            finally:
-                ended.set()
-                looker.join()
-        if process.returncode:
-            said.seek(0)
-            raise SpawnfsError(os.fsdecode(said.read())[-2000:])
-    return Sample(wall, children() - before, max(own, *followers.values()))
+def _excess(ours: Sequence[float], plain: Sequence[float]) -> list[float]:
+    return [a - b for a, b in zip(ours, plain, strict=False)]
 
 
-def _met(is_met: bool) -> str:
-    return "met" if is_met else "missed"
-
-
-def clean_builds(directory: Path, jobs: int, repeats: int) -> tuple[list[Pair], list[Sample]]:
-    """The seconds that each pair took, and all samples: plain Ninja's, and ours, by turns."""
-    first: dict[str, str] = {}
-    samples: dict[bool, list[Sample]] = {False: [], True: []}
-
-    def sample(is_ours: bool) -> float:
-        _measure(_NINJA, directory, "-t", "clean")
-        os.sync()
-        samples[is_ours].append(_measure(_OURS if is_ours else _NINJA, directory, f"-j{jobs}"))
-        made = {path: d for path, d in digests(str(directory), ".") if "/.ninja_" not in path}
-        if differing := first and first.items() ^ made.items():
-            raise SpawnfsError(f"{directory}: {min(differing)[0]} differs between two builds")
-        first.update(made)
-        return samples[is_ours][-1].wall
-
-    pairs = by_turns(sample, repeats)
-    return pairs, [each for pair in zip(*samples.values(), strict=True) for each in pair]
-
-
-def _of_a_project(directory: Path, jobs: int, repeats: int, target: float) -> Iterator[str]:
-    pairs, samples = clean_builds(directory, jobs, repeats)
-    yield f"{directory}: {summary('ninja', pairs, [b / a for a, b in pairs], 'x', target)}"
-    share = statistics.median(each.busiest / each.processor for each in samples[1::2])
-    verdict = f"target {_MOST_SHARE:.0%}: {_met(share <= _MOST_SHARE)}"
-    yield f"  our busiest process: {share:.1%} of the processor time; {verdict}"
-
-
-def _graph(directory: Path, edges: int) -> Path:
+def _write_graph(directory: Path, edges: int) -> Path:
     """Each edge reads a source and an earlier edge's output, so the graph is both wide and deep."""
     lines = ["rule join", "  command = cat $in > /dev/null && : > $out"]
     for n in range(edges):
@@ -121,52 +64,53 @@ def _graph(directory: Path, edges: int) -> Path:
     return directory
 
 
-def _growth(scratch: Path, edges: int, jobs: int, repeats: int) -> str:
-    """Our processor time is all that a build takes beyond plain Ninja's."""
-    ours = []
-    for size in (edges, 10 * edges):
-        samples = clean_builds(_graph(scratch / f"growth-{size}", size), jobs, repeats)[1]
-        pairs = zip(samples[::2], samples[1::2], strict=True)
-        ours.append(statistics.median(b.processor - a.processor for a, b in pairs))
-    times = f"our processor time {ours[0]:.2f} s and {ours[1]:.2f} s; {ours[1] / ours[0]:.1f}x"
-    verdict = f"target {_MOST_GROWTH}x: {_met(ours[1] / ours[0] <= _MOST_GROWTH)}"
-    return f"{edges:,} and {10 * edges:,} edges: {times}; {verdict}"
+def _clean_builds(
+    run: SuiteRun, name: str, title: str, directory: Path, at_most: float | None = None
+) -> list[Series]:
+    """Plain Ninja's series, and ours. Every build must make the same files as the first."""
+    jobs = run.experiment.options.jobs or 2
+    first: dict[str, str] = {}
+
+    def take(design: str) -> Sample:
+        _build(_PLAIN, directory, home, "-t", "clean")
+        os.sync()
+        sample = _build(design, directory, home, f"-j{jobs}")
+        made = {path: d for path, d in digests(str(directory), ".") if "/.ninja_" not in path}
+        if differing := first and first.items() ^ made.items():
+            raise SpawnfsError(f"{directory}: {min(differing)[0]} differs between two builds")
+        first.update(made)
+        return sample
+
+    with temporary_home(run.scratch) as home:
+        found = run.compare(name, title, _DESIGNS, take, rounds=_ROUNDS, at_most=at_most)
+    found.jobs = jobs
+    return found.series
 
 
-def _nothing_to_do(scratch: Path, edges: int, repeats: int) -> str:
-    directory = _graph(scratch / "built", edges)
-    _measure(_OURS, directory, "--check")
-    pairs = by_turns(lambda ours: _measure(_OURS if ours else _NINJA, directory).wall, repeats)
-    said = summary("ninja", pairs, [b - a for a, b in pairs], " s more", _MOST_WITH_NO_WORK)
-    return f"{edges:,} edges, nothing to do: {said}"
+def _build(design: str, directory: Path, home: Path, *arguments: str) -> Sample:
+    """The busiest process is the tool itself or, under spawnfs, the one that follows Ninja. Each
+    command has a listener of its own, so those cannot hold a build up."""
+    if not shutil.which("ninja"):
+        raise UnavailableError("ninja is not installed", "apt install ninja-build")
+    argv = [*spawnfs_command(home), "ninja"] if design == _OURS else ["ninja"]
+    seconds_by_pid = {}
+
+    def watch(pid: int) -> None:
+        # A descriptor shows the end at once and reaps nothing, so the figures stay in /proc.
+        with open(os.pidfd_open(pid), "rb") as ended:
+            while not select.select([ended], [], [], _LOOK_SECONDS)[0]:
+                with contextlib.suppress(OSError):
+                    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+                        if b"\0follow\0" in Path(f"/proc/{child}/cmdline").read_bytes():
+                            seconds_by_pid[int(child)] = _processor_seconds(int(child))
+        seconds_by_pid[pid] = _processor_seconds(pid)
+
+    env = {"CCACHE_DISABLE": "1"}
+    sample = timed(lambda: run_program(*argv, *arguments, cwd=directory, env=env, watch=watch))
+    total = sample.cost.ours
+    sample.metrics = {_CPU: total, _BUSIEST: 100 * max(seconds_by_pid.values()) / total}
+    return sample
 
 
-@click.command(context_settings={"show_default": True})
-@click.argument(
-    "directories", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
-@click.option("-j", "--jobs", type=click.IntRange(min=1), default=2)
-@click.option("--repeats", type=click.IntRange(1, 100), default=7)
-@click.option("--target", type=click.FloatRange(min=1), default=1.15, help="For each directory.")
-@click.option("--edges", type=click.IntRange(min=100), default=30_000, help="With no directory.")
-def main(directories: Sequence[Path], jobs: int, repeats: int, target: float, edges: int) -> None:
-    """Time clean builds of each directory.
-
-    With none, build graphs of a hundredth and a tenth of --edges, and a whole one that is built.
-    """
-    with temporary_directory(None, "spawnfs-bench-") as scratch:
-        os.environ.update(SPAWNFS_HOME=str(scratch / "home"), CCACHE_DISABLE="1")
-        try:
-            for directory in directories:
-                click.echo("\n".join(_of_a_project(directory, jobs, repeats, target)))
-            if not directories:
-                click.echo(_growth(scratch, edges // 100, jobs, repeats))
-                click.echo(_nothing_to_do(scratch, edges, repeats))
-        except SpawnfsError as error:
-            raise click.ClickException(str(error)) from None
-        finally:
-            stop_daemon(home=scratch / "home")
-
-
-if __name__ == "__main__":
-    main()
+def _processor_seconds(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9

@@ -1,32 +1,16 @@
-"""A tool that is slow to start, and the designs that run it as a worker and as a process."""
+"""A tool that is slow to start, to be run as a worker and as a process for each spawn."""
 
-import dataclasses
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from spawnfs.bench.lab.case import Case, Ground
-from spawnfs.bench.lab.designs import Design
+from spawnfs import Batch, Spawn
+from spawnfs.bench.lab.case import Case
 from spawnfs.bench.programs import sandboxed_python
-from spawnfs.execution.spawns.options import Options
-from spawnfs.execution.spawns.spawn import Batch, Spawn
+from spawnfs.bench.workloads.fixtures import Fixtures
 from spawnfs.execution.workers import example
 
-SPAWNS = 50
-STARTUP_SECONDS = 0.5
 _INCLUDES = 100
-
-
-@dataclasses.dataclass(frozen=True)
-class WorkerDesign(Design):
-    sandboxing: bool = False
-
-    def options(self, base: Options) -> Options:
-        return dataclasses.replace(super().options(base), worker_sandboxing=self.sandboxing)
-
-
-PROCESS = Design("process")
-SANDBOXED = WorkerDesign("sandboxed-worker", strategy="worker", sandboxing=True)
-DESIGNS = {d.name: d for d in (PROCESS, WorkerDesign("worker", strategy="worker"), SANDBOXED)}
 
 
 def bundling(execroot: Path, count: int, startup: float, *, multiplex: bool = False) -> Batch:
@@ -60,18 +44,13 @@ def bundling(execroot: Path, count: int, startup: float, *, multiplex: bool = Fa
     return Batch(spawns, {"include": ["include"]})
 
 
-def case_of(execroot: Path, count: int, startup: float) -> Case:
+def workers(fixtures: Fixtures) -> Iterator[Case]:
+    """A cold sample is a whole batch, since a worker's start is meant to be shared by many."""
+    execroot, count = fixtures.execroot / "workers", fixtures.spawns(50)
+    startup = 0.5 * min(1, fixtures.scale)
     batch = bundling(execroot, count, startup)
-    return Case(
-        "workers",
-        f"a tool with {startup:g} s of start-up",
-        execroot,
-        lambda turn: dataclasses.replace(batch, spawns=batch.spawns[: turn.spawns]),
-        count,
-    )
-
-
-def cases(ground: Ground) -> Iterator[Case]:
-    """The same workload for `spawnfs bench`, to be run under `DESIGNS`."""
-    startup = STARTUP_SECONDS * min(1, ground.scale)
-    yield case_of(ground.execroot / "workers", ground.spawns(SPAWNS), startup)
+    yield Case(
+        "workers", f"a tool with {startup:g} s of start-up", execroot,
+        lambda request: replace(batch, spawns=batch.spawns[: request.spawns]), count,
+        repeats_cold=True, cold_spawns=count,
+    )  # fmt: skip

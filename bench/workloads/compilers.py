@@ -1,18 +1,19 @@
 """Workloads that compile zlib's example programs, with the system's headers as an input set."""
 
-import dataclasses
+import functools
 import gzip
 import os
-import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from spawnfs import Batch, Spawn
 from spawnfs.base.errors import UnavailableError
-from spawnfs.bench.lab.case import Case, Ground, Turn
-from spawnfs.bench.programs import program
-from spawnfs.bench.workloads.synthetic import repeated
-from spawnfs.execution.spawns.spawn import Batch, Inputs, Spawn
+from spawnfs.bench.lab.case import BatchRequest, Case
+from spawnfs.bench.programs import program, run_program
+from spawnfs.bench.workloads.fixtures import Fixtures, numbered, repeated
+from spawnfs.execution.spawns.spawn import Inputs
 
 # Minimal images leave out /usr/share/doc. scripts/system-packages then fills the second place.
 EXAMPLES = (Path("/usr/share/doc/zlib1g-dev/examples"), Path(sys.prefix, "share/zlib-examples"))
@@ -56,27 +57,25 @@ def _example(name: str) -> str:
 class _Toolchain:
     """gcc, made to find system headers in the view and nowhere else."""
 
-    def __init__(self, ground: Ground) -> None:
+    def __init__(self, fixtures: Fixtures) -> None:
         self._gcc = program("gcc", "gcc")
-        self._ground = ground
+        self._fixtures = fixtures
         for name in (*_TOOLS, *_LIBRARIES):
-            ground.write(f"src/{name}.c", _example(f"{name}.c"))
-        self.own_headers = [ground.write(f"src/{n}.h", _example(f"{n}.h")) for n in _LIBRARIES]
-        ground.write("src/main.c", _MAIN.format(tools=" ".join(f"TOOL({n})" for n in _TOOLS)))
-        ground.link("usr", "/usr")
+            fixtures.write(f"src/{name}.c", _example(f"{name}.c"))
+        self.own_headers = [fixtures.write(f"src/{n}.h", _example(f"{n}.h")) for n in _LIBRARIES]
+        fixtures.write("src/main.c", _MAIN.format(tools=" ".join(f"TOOL({n})" for n in _TOOLS)))
+        fixtures.link("usr", "/usr")
         search = [
             self._ask("-print-file-name=include"),
             f"usr/include/{self._ask('-print-multiarch')}",
             "usr/include",
         ]
-        level = "-O0" if ground.scale < _TRIAL_SCALE else "-O2"
+        level = "-O0" if fixtures.scale < _TRIAL_SCALE else "-O2"
         self._flags = [level, "-w", "-nostdinc", *(f"-isystem{place}" for place in search)]
         self.headers, self.count = self._declare()
 
     def _ask(self, *arguments: str) -> str:
-        done = subprocess.run(
-            [self._gcc, *arguments], cwd=self._ground.execroot, capture_output=True, text=True
-        )
+        done = run_program(self._gcc, *arguments, cwd=self._fixtures.execroot, check=False)
         if done.returncode:
             raise UnavailableError(
                 f"gcc failed: {done.stderr.strip()[:300]}", "apt install libc6-dev zlib1g-dev"
@@ -85,7 +84,7 @@ class _Toolchain:
 
     def _declare(self) -> tuple[Inputs, int]:
         """All system headers (only those needed, below full scale), topped up to a known count."""
-        if self._ground.scale < 1:
+        if self._fixtures.scale < 1:
             sources = [f"src/{name}.c" for name in (*_TOOLS, *_LIBRARIES, "main")]
             words = self._ask("-M", *self._flags, *sources).split()
             paths = sorted({os.path.normpath(w) for w in words if w.startswith("usr/")})
@@ -94,14 +93,14 @@ class _Toolchain:
             # Newer Debian makes the kernel's headers links into /usr/lib/linux.
             paths = [p for p in ("usr/include", "usr/lib/linux") if os.path.isdir(f"/{p}")]
             count = sum(len(files) for path in paths for _, _, files in os.walk(f"/{path}"))
-        wanted = self._ground.scaled(_HEADERS)
+        wanted = self._fixtures.scaled(_HEADERS)
         if count < wanted * 0.9:
-            self._ground.files("padding", wanted - count)
+            self._fixtures.files("padding", wanted - count)
             paths, count = [*paths, "padding"], wanted
         return paths, count
 
     def compiler(self, name: str) -> Spawn:
-        """It lacks the last argument: where to write."""
+        """A spawn that compiles one example. The caller adds the last argument, after `-o`."""
         source = f"src/{name}.c"
         rename = [f"-Dmain={name}_main"] if name in _TOOLS else []
         return Spawn(
@@ -111,11 +110,8 @@ class _Toolchain:
 
     def build(self) -> Batch:
         """Compiles every example, archives them, links one program of them all, and runs it."""
-        spawns = []
-        for name in (*_TOOLS, *_LIBRARIES, "main"):
-            spawn, output = self.compiler(name), f"out/{name}.o"
-            argv = [*spawn.argv, output]
-            spawns.append(dataclasses.replace(spawn, id=f"{name}.o", argv=argv, outputs=[output]))
+        names = (*_TOOLS, *_LIBRARIES, "main")
+        spawns = [numbered(self.compiler(name), f"{name}.o") for name in names]
         *objects, main = (spawn.outputs[0] for spawn in spawns)
         archive, tool = "out/libztools.a", "out/ztools"
         spawns += [
@@ -129,39 +125,38 @@ class _Toolchain:
         return Batch(spawns, {"shared": self.headers})
 
 
-def compile_one(ground: Ground) -> Iterator[Case]:
-    tools = _Toolchain(ground)
+def compile_one(fixtures: Fixtures) -> Iterator[Case]:
+    tools = _Toolchain(fixtures)
     spawn = tools.compiler("minigzip")
     yield Case(
-        "compile", f"one gcc compile, {tools.count:,} headers declared", ground.execroot,
-        lambda turn: repeated(spawn, turn, tools.headers, ".o"), ground.spawns(10),
+        "compile", f"one gcc compile, {tools.count:,} headers declared", fixtures.execroot,
+        lambda request: repeated(spawn, request, tools.headers, ".o"), fixtures.spawns(10),
         inputs=tools.count,
     )  # fmt: skip
 
 
-def build(ground: Ground) -> Iterator[Case]:
-    tools = _Toolchain(ground)
+def build(fixtures: Fixtures) -> Iterator[Case]:
+    tools = _Toolchain(fixtures)
     title = f"zlib's examples compiled, linked and run, {tools.count:,} headers declared"
     yield Case(
-        "build", title, ground.execroot, lambda _: tools.build(), None, jobs=2, inputs=tools.count
+        "build", title, fixtures.execroot, lambda _: tools.build(), None, jobs=2, inputs=tools.count
     )
 
 
-def cache(ground: Ground) -> Iterator[Case]:
+def cache(fixtures: Fixtures) -> Iterator[Case]:
     ccache = program("ccache", "ccache")
-    tools = _Toolchain(ground)
+    tools = _Toolchain(fixtures)
     compiler = tools.compiler("minigzip")
 
-    def case(name: str, title: str, *, kept: bool) -> Case:
-        def batch(turn: Turn) -> Batch:
-            argv = ["sh", "-c", _CCACHE, turn.cache if kept else "", ccache, *compiler.argv]
-            spawn = dataclasses.replace(compiler, argv=argv)
-            return repeated(spawn, turn, tools.headers, ".o")
+    def batch(request: BatchRequest, *, kept: bool) -> Batch:
+        argv = ["sh", "-c", _CCACHE, request.cache if kept else "", ccache, *compiler.argv]
+        return repeated(replace(compiler, argv=argv), request, tools.headers, ".o")
 
-        return Case(
-            name, title, ground.execroot, batch, ground.spawns(4), inputs=tools.count,
-            keeps_cache=kept,
+    for name, title, kept in (
+        ("cache/lost", "ccache, its cache lost with each sandbox", False),
+        ("cache/kept", "ccache, its cache kept in a writable path", True),
+    ):
+        yield Case(
+            name, title, fixtures.execroot, functools.partial(batch, kept=kept), fixtures.spawns(4),
+            inputs=tools.count, keeps_cache=kept,
         )  # fmt: skip
-
-    yield case("cache/lost", "ccache, its cache lost with each sandbox", kept=False)
-    yield case("cache/kept", "ccache, its cache kept in a writable path", kept=True)

@@ -4,13 +4,14 @@ import importlib.util
 import os
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from spawnfs import Spawn
 from spawnfs.base.errors import UnavailableError
-from spawnfs.bench.lab.case import Case, Ground
+from spawnfs.bench.lab.case import Case
 from spawnfs.bench.programs import program, sandboxed_python
-from spawnfs.bench.workloads.synthetic import repeated
-from spawnfs.execution.spawns.spawn import Spawn
+from spawnfs.bench.workloads.fixtures import Fixtures
 
 _PACKAGES = ("click", "markdown_it", "mdurl", "pygments", "rich", "typing_extensions")
 _PYTHON = """\
@@ -32,7 +33,7 @@ def _count(*places: Path) -> int:
     return sum(len(files) for place in places for _, _, files in os.walk(place))
 
 
-def python(ground: Ground) -> Iterator[Case]:
+def python(fixtures: Fixtures) -> Iterator[Case]:
     """The packages are spawnfs's own dependencies, so they are always at hand."""
     paths = []
     for name in _PACKAGES:
@@ -40,31 +41,26 @@ def python(ground: Ground) -> Iterator[Case]:
         if spec and spec.origin:
             origin = Path(spec.origin)
             place = origin.parent if spec.submodule_search_locations else origin
-            paths.append(ground.link(f"site/{place.name}", place))
+            paths.append(fixtures.link(f"site/{place.name}", place))
     argv = [sandboxed_python(), "-I", "-S", "-B", "-c", _PYTHON]
-    count = _count(*(ground.execroot / path for path in paths))
-    yield Case(
-        "python", f"Python imports rich and click, {count:,} files declared", ground.execroot,
-        lambda turn: repeated(Spawn(argv), turn, paths), ground.spawns(3), inputs=count,
-    )  # fmt: skip
+    count = _count(*(fixtures.execroot / path for path in paths))
+    title = f"Python imports rich and click, {count:,} files declared"
+    yield replace(fixtures.case("python", title, Spawn(argv), paths, 3), inputs=count)
 
 
-def node(ground: Ground) -> Iterator[Case]:
+def node(fixtures: Fixtures) -> Iterator[Case]:
     """The `node_modules` is npm's own."""
     runtime = program("node", "nodejs")
     modules = Path(program("npm", "npm")).resolve().parent.parent / "node_modules"
     if not modules.is_dir():
         raise UnavailableError(f"npm has no {modules}", "install the npm that comes with Node.js")
     # A copy, since a distribution's npm links to modules outside its own tree.
-    copy = ground.execroot / "app/node_modules"
+    copy = fixtures.execroot / "app/node_modules"
     if not copy.exists():
         shutil.copytree(modules, copy, ignore_dangling_symlinks=True)
-    main = ground.write("app/main.js", _NODE)
+    main = fixtures.write("app/main.js", _NODE)
     # Without these flags, Node follows a forest's links and loads from outside the sandbox.
     spawn = Spawn([runtime, "--preserve-symlinks", "--preserve-symlinks-main", main], inputs=[main])
     count = _count(copy)
-    yield Case(
-        "node", f"Node loads npm's libraries from a node_modules of {count:,} files",
-        ground.execroot, lambda turn: repeated(spawn, turn, ["app/node_modules"]),
-        ground.spawns(2), inputs=count,
-    )  # fmt: skip
+    title = f"Node loads npm's libraries from a node_modules of {count:,} files"
+    yield replace(fixtures.case("node", title, spawn, ["app/node_modules"], 2), inputs=count)

@@ -7,25 +7,23 @@ project's real paths, which the commands name.
 import dataclasses
 import os
 import shutil
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from spawnfs import Batch, Options, Result, Spawn
 from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.home import Home
 from spawnfs.base.python import original_environment
 from spawnfs.bench import interrupts, progress
 from spawnfs.bench.lab.case import Case
-from spawnfs.bench.lab.failures import why_failed
+from spawnfs.bench.lab.runner import why_failed
+from spawnfs.bench.programs import run_program
 from spawnfs.bench.results.record import printable
+from spawnfs.bench.scratch import temporary_home
 from spawnfs.checking.exemptions import SIDE_FILES
 from spawnfs.checking.graph import Step
 from spawnfs.checking.replay import Placement, Replayer
-from spawnfs.daemon.control import stop_daemon
 from spawnfs.execution.runtime import Runtime
-from spawnfs.execution.spawns.options import Options
-from spawnfs.execution.spawns.result import Result
-from spawnfs.execution.spawns.spawn import Batch, Spawn
 from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.project import NinjaProject
 from spawnfs.frontends.ninja.request import NinjaRequest
@@ -36,7 +34,7 @@ from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, Symlink, Tree, merge, nest
 _SET = "project"
 
 
-class NinjaBuild:
+class NinjaCommands:
     def __init__(self, path: str) -> None:
         """Has Ninja check the manifest."""
         self._path = path
@@ -45,8 +43,8 @@ class NinjaBuild:
             directory=os.path.realpath(directory), manifest=name, env=original_environment()
         )
         asked = [request.ninja, "-C", request.directory, "-f", name, "-t", "commands"]
-        if (listed := subprocess.run(asked, capture_output=True, check=False)).returncode:
-            raise InputError(os.fsdecode(listed.stderr).strip())
+        if (listed := run_program(*asked, check=False)).returncode:
+            raise InputError(listed.stderr.strip())
         self._manifest = Manifest(request.directory, name)
         self._kept: dict[str, str] = {}
         """Where each file that a rehearsed command made is kept."""
@@ -54,7 +52,7 @@ class NinjaBuild:
         """Those files, by command."""
         self._spawns: dict[str | None, Spawn] = {}
         self._read_the_graph()
-        self._around = Placement(self._project)
+        self._placement = Placement(self._project)
         if not self._pending:
             raise InputError(f"{path} has no commands to measure")
 
@@ -75,28 +73,26 @@ class NinjaBuild:
         self._pending = sorted(left, key=lambda g: max(len(graph.before(s)) for s in g))[::-1]
 
     def case(self, place: Path, base: Options) -> Case:
-        execroot, around = place / "out", self._around
+        execroot, placement = place / "out", self._placement
         execroot.mkdir(parents=True)
         sets = {_SET: self._copy(place / "in", place.parent)}
-        options = dataclasses.replace(base, execroot=execroot, home=place / "home")
-        try:
+        with temporary_home(place) as home:
+            options = dataclasses.replace(base, execroot=execroot, home=home)
             with Runtime(options, lambda _: None) as runtime:
                 self._rehearse(runtime, place / "rehearsed")
-        finally:
-            stop_daemon(home=options.home)
         spawns = list(self._spawns.values())
-        pairs = [*base.sandbox_add_mount_pair, *around.named_in_tmp()]
+        pairs = [*base.sandbox_add_mount_pair, *placement.named_in_tmp()]
         return Case(
             printable(self._path), f"{len(spawns):,} of Ninja's commands", execroot,
             lambda _: Batch(spawns, sets), None,
-            options={"sandbox_add_mount_pair": pairs}, places=around.places, foreign=True,
+            options={"sandbox_add_mount_pair": pairs}, places=placement.places, from_user=True,
         )  # fmt: skip
 
     def _copy(self, copy: Path, scratch: Path) -> dict[str, dict[str, object]]:
-        """Of the sources and what configuring wrote. Returns them as inputs."""
+        """Copies the sources and what configuring wrote, and returns them as inputs."""
         hidden = [*self._outputs(), *(f"{root}/.git" for root in self._project.roots)]
-        tree = self._around.tree_of((path, ABSENT) for path in hidden)
-        for view_path, root in self._around.places:
+        tree = self._placement.tree_of((path, ABSENT) for path in hidden)
+        for view_path, root in self._placement.places:
             whole: Dir = {BASE: Tree(root)}
             tree = merge(tree, nest(view_path, whole) if view_path else whole)
         copy.mkdir()
@@ -125,7 +121,7 @@ class NinjaBuild:
     def _replay(
         self, replayer: Replayer, group: Sequence[Step], on_disk: set[str], keep: Path
     ) -> Result:
-        step, graph, around = group[0], self._project.graph, self._around
+        step, graph, placement = group[0], self._project.graph, self._placement
         earlier = {each.command for s in group for each in graph.before(s)} & self._made.keys()
         shown = {path: _as_node(self._kept[path]) for each in earlier for path in self._made[each]}
         outputs = [p for each in group for p in each.outputs if graph.generated.get(p) is each]
@@ -143,24 +139,24 @@ class NinjaBuild:
             ]
             self._made[step.command] = []
             for path in outputs:
-                if os.path.lexists(written := f"{view.written}/{around.view_path(path)}"):
-                    (kept := keep / around.view_path(path)).parent.mkdir(
-                        parents=True, exist_ok=True
-                    )
+                if os.path.lexists(written := f"{view.written}/{placement.view_path(path)}"):
+                    kept = keep / placement.view_path(path)
+                    kept.parent.mkdir(parents=True, exist_ok=True)
                     self._kept[path] = shutil.move(written, str(kept))
                     self._made[step.command].append(path)
         inputs: dict[str, str | dict[str, object]] = {
-            around.view_path(path): {"symlink": node.target}
+            placement.view_path(path): {"symlink": node.target}
             if isinstance(node, Symlink)
-            else around.view_path(path)
+            else placement.view_path(path)
             for path, node in shown.items()
         }
         for path, data in self._project.given_files(step).items():
-            inputs[around.view_path(path)] = {"content": os.fsdecode(data)}
+            inputs[placement.view_path(path)] = {"content": os.fsdecode(data)}
         self._spawns[step.command] = Spawn(
-            ["/bin/sh", "-c", step.command or ""], id=graph.edges[step].outputs[0], env=around.env,
-            cwd=around.view_path(self._project.directory), input_sets=[_SET], inputs=inputs,
-            optional_outputs=[around.view_path(path) for path in dict.fromkeys(outputs)],
+            ["/bin/sh", "-c", step.command or ""], id=graph.edges[step].outputs[0],
+            env=placement.env, cwd=placement.view_path(self._project.directory),
+            input_sets=[_SET], inputs=inputs,
+            optional_outputs=[placement.view_path(path) for path in dict.fromkeys(outputs)],
             after=sorted(str(self._spawns[each].id) for each in earlier),
         )  # fmt: skip
         return replayed.result

@@ -3,14 +3,12 @@
 import os
 from pathlib import Path
 
+from spawnfs import Batch, Options, load
 from spawnfs.base.errors import InputError
 from spawnfs.bench.lab.case import Case
-from spawnfs.bench.lab.input_copy import Copy
+from spawnfs.bench.lab.input_copy import InputCopy
 from spawnfs.bench.results.record import printable
 from spawnfs.execution.planning.plan import plan
-from spawnfs.execution.spawns.options import Options
-from spawnfs.execution.spawns.spawn import Batch
-from spawnfs.execution.spawns.spawn_file import load
 from spawnfs.staging.layout import Place
 
 
@@ -29,11 +27,11 @@ def read(path: str, execroot: str) -> Batch:
     return batch
 
 
-def replay(batch: Batch, copy: Path, base: Options) -> Case:
-    moved = Copy(Path(base.execroot), copy).of(batch)
+def case(batch: Batch, copy: Path, base: Options) -> Case:
+    moved = InputCopy(Path(base.execroot), copy).of(batch)
     title = f"{len(batch.spawns):,} spawn{'s' * (len(batch.spawns) != 1)} from a file"
     # Commands that need this option name the real execroot.
     places = [Place("", os.path.realpath(base.execroot))] if base.sandbox_at_execroot else []
     return Case(
-        printable(batch.source), title, copy, lambda _: moved, None, places=places, foreign=True
+        printable(batch.source), title, copy, lambda _: moved, None, places=places, from_user=True
     )

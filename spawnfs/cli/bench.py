@@ -14,8 +14,8 @@ from spawnfs.cli import flags
 
 @click.command("bench", cls=flags.SwitchCommand)
 @click.argument("workloads", nargs=-1, metavar="[WORKLOAD | SPAWNS.json | DIR/build.ninja]...")
-@click.option("--list", "list_them", is_flag=True, help="List the built-in workloads.")
-@click.option("--all", "everything", is_flag=True, help="Run every built-in workload.")
+@click.option("--list", "list_them", is_flag=True, help="List the built-in workloads and suites.")
+@click.option("--all", "everything", is_flag=True, help="Run every workload but the suites.")
 @click.option("--targets", is_flag=True, help="Run just what the performance targets need.")
 @click.option(
     "--whole_commands", is_flag=True, help="Time `spawnfs run FILE` from its start to its exit."
@@ -31,6 +31,10 @@ from spawnfs.cli import flags
 @click.option(
     "--budget", type=float, metavar="SECONDS",
     help="When to stop sampling a workload. [default: 300 for a file, 30 for a built-in one]",
+)  # fmt: skip
+@click.option(
+    "--warm_ups", type=click.IntRange(0, 1000), metavar="N",
+    help="Untimed rounds before a suite's first. [default: the suite's own number]",
 )  # fmt: skip
 @click.option("--scale", type=float, default=1.0, metavar="X", help="Multiply built-in sizes.")
 @click.option("--scratch", metavar="DIR", help="Where to work. [default: $TMPDIR]")
@@ -48,17 +52,21 @@ def command(
     workloads: Sequence[str], list_them: bool, everything: bool, targets: bool,
     designs: Sequence[str], repeats: int | None, scale: float, scratch: str | None,
     json_file: str | None, html_file: str | None, svg_file: str | None, stored: str | None,
-    whole_commands: bool, budget: float | None, **given: Any,
+    whole_commands: bool, budget: float | None, warm_ups: int | None, **given: Any,
 ) -> None:  # fmt: skip
     """Time the same spawns under each stager, and say which wins."""
     from spawnfs.bench import progress, run
-    from spawnfs.bench.registry import DEFAULT, WORKLOADS
+    from spawnfs.bench.lab.experiment import Experiment
+    from spawnfs.bench.registry import DEFAULT, SUITES, WORKLOADS
     from spawnfs.bench.reports import caveats, chart, page, terminal
     from spawnfs.bench.results import record
 
     if list_them:
         for name, workload in WORKLOADS.items():
-            click.echo(f"{name:11} {workload.summary}{' (default)' * (name in DEFAULT)}")
+            click.echo(f"{name:15} {workload.summary}{' (default)' * (name in DEFAULT)}")
+        click.echo("\nSuites, which time whole tools, and run only when named:")
+        for name, suite in SUITES.items():
+            click.echo(f"{name:15} {suite.summary}")
         return
     if not 0 < scale <= 10:
         raise click.BadParameter("it must be above 0, and at most 10", param_hint="--scale")
@@ -77,11 +85,11 @@ def command(
     if stored:
         results = record.load(stored)
     else:
-        experiment = run.Experiment(
+        experiment = Experiment(
             workloads=[*(WORKLOADS if everything else ()), *workloads],
             designs=[name for listed in designs for name in listed.split(",")],
             targets_only=targets, repeats=repeats or (5 if targets and not budget else None),
-            budget=budget, scale=scale,
+            budget=budget, warm_ups=warm_ups, scale=scale,
             scratch=scratch, options=flags.to_options(given), whole_commands=whole_commands,
             command=shlex.join(["spawnfs", *sys.argv[1:]]),
         )  # fmt: skip
@@ -91,7 +99,7 @@ def command(
         if path:
             with open(path, "w", encoding="utf-8") as file:
                 file.write(render(results))
-    terminal.show(results, terminal.terminal())
+    terminal.show(results, terminal.stdout())
     for comparison in () if stored else results.comparisons:
         for difference in comparison.differences:
             raise SpawnfsError(f"{comparison.workload}: {caveats.difference(difference)}")

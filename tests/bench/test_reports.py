@@ -10,11 +10,11 @@ import pytest
 from rich.console import Console
 
 from spawnfs.base.errors import InputError
-from spawnfs.bench.lab import designs
 from spawnfs.bench.lab.compare import spawn_counts
-from spawnfs.bench.reports import caveats, chart, page, tables, terminal, verdict
+from spawnfs.bench.reports import break_even, caveats, chart, tables, terminal, verdict
+from spawnfs.bench.reports.page import page as html_page
 from spawnfs.bench.results import record, targets
-from spawnfs.bench.results.record import Comparison, Difference, Record, Series
+from spawnfs.bench.results.record import Comparison, Difference, RunRecord, Series
 from spawnfs.staging.stagers.registry import STAGERS
 
 # Written by the release that introduced each version. Never regenerate one.
@@ -27,7 +27,7 @@ def comparison(name, times, **fields):
 
 
 def results(*comparisons, **fields):
-    return Record(record.FORMAT, 1, "", "", {}, 1, comparisons=list(comparisons), **fields)
+    return RunRecord(record.FORMAT, 1, "", "", {}, 1, comparisons=list(comparisons), **fields)
 
 
 def shown(results, width=200):
@@ -57,7 +57,7 @@ def test_version_1_still_opens():
     assert len(stored.sweep) == 6
     assert stored.targets[0].claim == "fuse-cached: faster than symlink"
     assert "break-even" in shown(stored) and "break-even" in shown(stored, width=80)
-    page = Page(page.page(stored))
+    page = Page(html_page(stored))
     assert "Break-even map" in page.text
     assert not {"script", "link", "img"} & page.tags
 
@@ -82,8 +82,9 @@ def test_names_stay_text():
         comparison(name, {name: [1], "fuse-cached": [2]}), skipped={name: "\x1b[2J\udcff"}
     )
     hostile.comparisons[0].differences = [Difference(name, name, name, name)]
+    hostile.comparisons[0].series[0].metrics = {name: [1]}
     hostile.command, hostile.host = name, {name: name}
-    page = Page(page.page(hostile))
+    page = Page(html_page(hostile))
     assert "img" not in page.tags and "src" not in page.attributes
     assert f"{name} is ahead" in page.text
     assert name in "".join(ElementTree.fromstring(chart.chart(hostile)).itertext())
@@ -91,8 +92,19 @@ def test_names_stay_text():
     assert r"\x1b[2J\udcff" in shown(hostile)
 
 
+def test_a_suite_is_reported_against_its_baseline_with_its_metrics():
+    series = [
+        Series(design, "warm", 1, [seconds], metrics={"peak, MB": [peak]})
+        for design, seconds, peak in [("plain", 2, 123), ("fuse-cached", 3, 456)]
+    ]
+    suite = results(Comparison("s", "s", series, baseline="plain"))
+    for text in (shown(suite), shown(suite, width=80), Page(html_page(suite)).text):
+        assert all(words in text for words in ("1.50x", "peak, MB", "123", "456"))
+        assert "ahead" not in text and "per spawn" not in text
+
+
 def test_an_empty_record_can_be_reported():
-    assert "Verdict" in Page(page.page(results())).text
+    assert "Verdict" in Page(html_page(results())).text
     assert "No two designs" in chart.chart(results())
 
 
@@ -101,7 +113,7 @@ def test_warnings_open_every_report():
     times = {"local": [1], "symlink": [2]}
     doubtful = results(comparison("w", times, differences=differences, busy=0.5, unread=1))
     drawn = "".join(ElementTree.fromstring(chart.chart(doubtful)).itertext())
-    for text in (shown(doubtful), Page(page.page(doubtful)).text, drawn):
+    for text in (shown(doubtful), Page(html_page(doubtful)).text, drawn):
         phrases = ("'s0' differs", "it is so", "2 more", "up to 50%", "read nothing", "2.00x")
         places = [text.index(phrase) for phrase in phrases]
         assert places == sorted(places)
@@ -146,7 +158,7 @@ def test_the_break_even_point_lies_between_a_loss_and_a_win():
         comparison("s", {"fuse": [ours], "symlink": [2]}, inputs=inputs, fraction_read=share)
         for inputs, share, ours in [(100, 0.1, 4), (10_000, 0.1, 1), (100, 1, 8), (10_000, 1, 3)]
     ]
-    (found,) = verdict.maps(sweep)
+    (found,) = break_even.maps(sweep)
     assert found.break_even(0.1) == "wins above about 1,000 inputs"
     assert found.break_even(1) == "loses throughout"
 
@@ -165,14 +177,14 @@ def test_a_point_of_the_sweep_that_is_within_noise_neither_wins_nor_loses(ours, 
         comparison("s", {"fuse": times, "symlink": [2] * 3}, inputs=inputs, fraction_read=1)
         for inputs, times in zip([100, 1_000, 10_000], ours, strict=True)
     ]
-    (found,) = verdict.maps(sweep)
+    (found,) = break_even.maps(sweep)
     assert found.break_even(1) == expected
 
 
 def test_targets_are_judged_in_their_own_direction():
     times = {"fuse-cached": [1.1, 1.3, 1.4], "local": [1] * 3, "symlink": [13] * 3}
-    rows = [tables.target_cells(each) for each in targets.judge([comparison("compile", times)])]
-    assert [(row[2][:5], row[3], row[4]) for row in rows] == [
+    rows = tables.targets(results(targets=targets.judge([comparison("compile", times)]))).rows
+    assert [(row["measured"][:5], row["target"], row["result"]) for row in rows] == [
         ("10.0x", "at least 4x", "met"),
         ("1.30x", "at most 1.2x", "missed, within noise"),
         ("", "at least 2x", "not measured"),
@@ -182,5 +194,5 @@ def test_targets_are_judged_in_their_own_direction():
 
 def test_only_a_design_far_behind_gets_a_shorter_batch():
     pace = {"local": 0.001, "fuse-cached": 0.3, "symlink-reuse": 0.6, "fuse": 2, "symlink": 9}
-    counts = spawn_counts(10, {designs.parse(name): seconds for name, seconds in pace.items()})
+    counts = spawn_counts(10, pace)
     assert list(counts.values()) == [10, 10, 10, 2, 1]

@@ -8,25 +8,35 @@ import pytest
 
 from spawnfs.bench import progress
 from spawnfs.bench.lab import cpu, ranking
+from spawnfs.bench.lab.sampler import Sample, StopRule, interleave
 from spawnfs.bench.results import stats
 from spawnfs.bench.results.record import Estimate
 from tests.support.project import eventually
 
 
 def contest(chance, speeds, rounds=30):
-    """As the lab samples, on a machine that drifts and stumbles."""
-    times, drift = {name: [] for name in speeds}, 1
-    running = list(speeds)
-    for round in range(1, rounds + 1):
-        drift *= chance.lognormvariate(0, 0.1)
-        for name in running:
-            stumble = 1 + (chance.random() < 0.1) * chance.random()
-            times[name].append(speeds[name] * drift * stumble * chance.lognormvariate(0, 0.1))
-        if round >= stats.FEWEST_SAMPLES:
-            wanted = ranking.worth_sampling(times)
-            if not (running := [name for name in running if name in wanted]):
-                break
-    return times
+    """The lab's sampler, on a machine that drifts and stumbles. Its budget lasts `rounds`."""
+    drifts = [1]
+
+    class AfterRounds(StopRule):
+        def share_spent(self, rounds_done):
+            return rounds_done / rounds
+
+    def drift():
+        drifts.append(drifts[-1] * chance.lognormvariate(0, 0.1))
+
+    def take(name, _round):
+        stumble = 1 + (chance.random() < 0.1) * chance.random()
+        return Sample(None, speeds[name] * drifts[-1] * stumble * chance.lognormvariate(0, 0.1))
+
+    samples = interleave("w", speeds, take, AfterRounds(None), before_round=drift)
+    return {name: [sample.seconds for sample in taken] for name, taken in samples.items()}
+
+
+def test_each_design_runs_once_a_round_and_none_always_first():
+    order = []
+    interleave("w", "ab", lambda name, _: order.append(name) or Sample(None, 1), StopRule(20))
+    assert set(zip(order[::2], order[1::2], strict=True)) == {("a", "b"), ("b", "a")}
 
 
 def test_a_design_seldom_beats_itself():

@@ -8,9 +8,10 @@ import pytest
 from spawnfs import Options, SpawnfsError
 from spawnfs.base.errors import UnavailableError
 from spawnfs.bench import run
-from spawnfs.bench.lab.case import Ground
+from spawnfs.bench.lab.experiment import Experiment
 from spawnfs.bench.registry import WORKLOADS
 from spawnfs.bench.results import record, targets
+from spawnfs.bench.workloads.fixtures import Fixtures
 from tests.support.host import mounts_under, unavailable
 from tests.support.project import eventually
 
@@ -25,14 +26,16 @@ def _fuse(project):
 def measure(scratch, workload, **how):
     how = {"repeats": 1, "scale": TINY, **how}
     try:
-        results = run.run(run.Experiment(workloads=[workload], scratch=str(scratch), **how))
+        results = run.run(Experiment(workloads=[workload], scratch=str(scratch), **how))
     except UnavailableError as error:
         unavailable(str(error))
     assert [found for each in results.comparisons for found in each.differences] == []
     return results
 
 
-@pytest.mark.parametrize("workload", [w for w in targets.workloads(whole=False) if w != "build"])
+@pytest.mark.parametrize(
+    "workload", sorted({*targets.workloads(whole=False)} - {"build", "workers"})
+)
 def test_each_target_is_measured(scratch, workload):
     results = measure(scratch, workload, targets_only=True)
     # Not every platform has a build of buildbox-fuse.
@@ -73,9 +76,13 @@ def test_other_workloads_agree_with_no_sandbox(scratch, workload):
 
 
 def test_workers_agree_with_processes(scratch):
-    (comparison,) = measure(scratch, "workers").comparisons
+    results = measure(scratch, "workers", repeats=2)
+    (comparison,), (target,) = results.comparisons, results.targets
     ran = [series.design for series in comparison.in_state("warm")]
     assert ran == ["process", "worker", "sandboxed-worker"]
+    cold = [(series.spawns, len(series.seconds)) for series in comparison.in_state("cold")]
+    assert cold == [(2, 1), (2, 2), (2, 2)]
+    assert (target.target, target.measured.value > 0) == (10, True)
 
 
 def test_the_sweep_covers_its_grid(scratch):
@@ -86,10 +93,10 @@ def test_the_sweep_covers_its_grid(scratch):
 
 
 def test_synthetic_trees_have_ten_files_to_a_directory(tmp_path):
-    ground = Ground(tmp_path / "ground", 1)
-    first = ground.files("pool", 15)
-    assert ground.files("pool", 40)[:15] == first
-    counts = [len(files) for _, _, files in os.walk(ground.execroot) if files]
+    fixtures = Fixtures(tmp_path / "fixtures", 1)
+    first = fixtures.files("pool", 15)
+    assert fixtures.files("pool", 40)[:15] == first
+    counts = [len(files) for _, _, files in os.walk(fixtures.execroot) if files]
     assert counts == [10] * 4
 
 
@@ -120,11 +127,11 @@ def test_what_cannot_run_is_skipped_unless_it_was_named(scratch, monkeypatch):
 
     monkeypatch.setitem(WORKLOADS, "node", WORKLOADS["node"]._replace(cases=missing))
     how = {"scratch": str(scratch), "scale": TINY, "repeats": 1, "designs": ["local"]}
-    results = run.run(run.Experiment(workloads=["node", "walk"], **how))
+    results = run.run(Experiment(workloads=["node", "walk"], **how))
     assert results.skipped == {"node": "no such tool"}
     assert [each.workload for each in results.comparisons] == ["walk"]
     with pytest.raises(UnavailableError, match="node cannot run: no such tool"):
-        run.run(run.Experiment(workloads=["node"], **how))
+        run.run(Experiment(workloads=["node"], **how))
 
 
 def test_ctrl_c_leaves_nothing(project, scratch):

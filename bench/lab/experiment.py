@@ -1,0 +1,27 @@
+"""What a run is asked to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from spawnfs import Options
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    workloads: Sequence[str] = ()
+    """Built-in names, spawn files or Ninja manifests. Empty for the default choice."""
+    designs: Sequence[str] = ()
+    """Empty for all that can run here."""
+    targets_only: bool = False
+    whole_commands: bool = False
+    repeats: int | None = None
+    """None to sample until the verdict is firm, or the budget is spent."""
+    budget: float | None = None
+    """Seconds for each workload."""
+    warm_ups: int | None = None
+    """Untimed rounds before a suite's first. None for the suite's own number."""
+    scale: float = 1
+    scratch: str | None = None
+    options: Options = field(default_factory=Options)
+    """What all designs share. `execroot` is for spawn files."""
+    command: str = ""
