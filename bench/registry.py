@@ -84,11 +84,13 @@ SUITES = {
     "ninja:DIR": Suite(ninja.project, "the same, on a build directory, which it cleans"),
     "bazel-genrules": Suite(bazel.genrules, "`spawnfs bazel` against Bazel 9, on 300 genrules"),
     "bazel-new": Suite(bazel.new_inputs, "the same, on one action with 20,000 new sources"),
-    "bazel-shared": Suite(partial(bazel.many_inputs, shared=True), "on ten with the same 20,000"),
-    "bazel-differing": Suite(
-        partial(bazel.many_inputs, shared=False), "on ten whose inputs differ"
+    "bazel-shared": Suite(
+        partial(bazel.many_inputs, shared=True), "the same, on ten actions that share 20,000 inputs"
     ),
-    "bazel:DIR": Suite(bazel.project, "on a copy of a workspace, with Bazel 7"),
+    "bazel-differing": Suite(
+        partial(bazel.many_inputs, shared=False), "the same, on ten actions with differing inputs"
+    ),
+    "bazel:DIR": Suite(bazel.project, "the same, on a copy of a workspace, with Bazel 7"),
     "bazel-sandboxfs": Suite(bazel.sandboxfs, "the sandboxfs command against Bazel 6's forests"),
 }
 

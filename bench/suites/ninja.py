@@ -5,6 +5,7 @@ import os
 import select
 import shutil
 import statistics
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -90,8 +91,8 @@ def _clean_builds(
 def _build(design: str, directory: Path, home: Path, *arguments: str) -> Sample:
     """The busiest process is the tool itself or, under spawnfs, the one that follows Ninja. Each
     command has a listener of its own, so those cannot hold a build up."""
-    if not shutil.which("ninja"):
-        raise UnavailableError("ninja is not installed", "apt install ninja-build")
+    if sys.platform != "linux" or not shutil.which("ninja"):
+        raise UnavailableError("it needs Ninja, on Linux", "apt install ninja-build")
     argv = [*spawnfs_command(home), "ninja"] if design == _OURS else ["ninja"]
     seconds_by_pid = {}
 

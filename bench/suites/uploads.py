@@ -36,13 +36,19 @@ def _compare(run: SuiteRun, name: str, title: str, load: Callable[[str], None]) 
         with (
             # The server's socket needs a short path, and its blobs a disk.
             temporary_home("/var/tmp", "spawnfs-bench-") as home,
-            subprocess.Popen([*spawnfs_command(home), "serve"], stdout=subprocess.PIPE) as server,
-            interrupts.current().calling(server.terminate),
+            open(log := run.scratch / "serve.log", "wb") as errors,
+            # In a session of its own, so that after Ctrl-C the client can hang up first.
+            subprocess.Popen(
+                [*spawnfs_command(home), "serve"],
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                start_new_session=True,
+            ) as server,
         ):
             try:
                 assert server.stdout is not None
                 if not (url := server.stdout.readline().decode().strip().partition("=")[2]):
-                    raise SpawnfsError("`spawnfs serve` did not start")
+                    raise SpawnfsError(f"`spawnfs serve` did not start: {log.read_text().strip()}")
                 idle, sample = peak_megabytes(server.pid), timed(lambda: load(url), home)
                 sample.metrics = {"idle, MB": idle, "peak, MB": peak_megabytes(server.pid)}
                 return sample
@@ -70,8 +76,10 @@ def _many(url: str, count: int, size: int) -> None:
             name = f"uploads/{number}/blobs/{messages.digest_of(data)}"
             request = pb.WriteRequest(resource_name=name, data=data, finish_write=True)
             calls.append((channel.start(messages.WRITE, request, None), len(data)))
-        if any(call.result().committed_size != sent for call, sent in calls):
-            raise SpawnfsError("an upload was cut short")
+        for call, sent in calls:
+            interrupts.current().check()
+            if call.result().committed_size != sent:
+                raise SpawnfsError("an upload was cut short")
 
 
 def _large(url: str, mebibytes: int) -> None:
@@ -90,6 +98,7 @@ def _large(url: str, mebibytes: int) -> None:
     with _connect(url) as channel:
         channel.start(messages.WRITE, requests(), None).result()
         for each in channel.stream(messages.READ, pb.ReadRequest(resource_name=name), None):
+            interrupts.current().check()
             received.update(each.data)
     if received.digest() != sent.digest():
         raise SpawnfsError("the blob came back changed")
