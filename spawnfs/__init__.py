@@ -2,7 +2,7 @@
 
 The names in `__all__` are the public API; docs/python.md describes them. All else is internal, in
 the layers that docs/architecture.md maps. Each may import only those before it: base, vfs, daemon,
-staging, execution, checking, frontends, bench, api and host_process, cli.
+staging, execution, checking, frontends, api and host_process, bench, cli.
 """
 
 TYPE_CHECKING = False  # Every helper process imports this file, and `typing` is slow to import.

@@ -7,7 +7,7 @@ from typing import Any
 
 from spawnfs import Batch
 from spawnfs.execution.planning.plan import Task, plan
-from spawnfs.staging.layout import Place
+from spawnfs.staging.layout import Exposure, Place
 
 
 @dataclass(frozen=True)
@@ -52,5 +52,5 @@ class Case:
     def plan(self, batch: Batch) -> list[Task]:
         tasks = plan(batch, self.execroot)
         for task in tasks:
-            task.layout.places = self.places
+            task.layout.exposure = Exposure(places=self.places)
         return tasks

@@ -39,7 +39,7 @@ class InputCopy:
             self._copy(source, self._wanted[source])
         self._copied.update(self._wanted)
         for task in plan(moved, self._place):
-            for output in task.layout.all_outputs:
+            for output in task.layout.outputs.all:
                 if not (self._place / output).parent.resolve().is_relative_to(self._place):
                     raise InputError(
                         f"{batch.source}: the output {output!r} lies behind a link that leaves the "

@@ -26,7 +26,7 @@ class LocalExecroot:
 
     def __init__(self, batch: Batch, execroot: Path) -> None:
         self._root = str(execroot)
-        self._outputs = {path for t in plan(batch, execroot) for path in t.layout.all_outputs}
+        self._outputs = {path for t in plan(batch, execroot) for path in t.layout.outputs.all}
         self._above_outputs = {"", *(above for path in self._outputs for above in ancestors(path))}
         self._placed: dict[str, Node] = {}
         batch = with_inputs(batch, self._lay_out)

@@ -2,7 +2,6 @@
 
 import abc
 import contextlib
-import hashlib
 import importlib.util
 import os
 import shutil
@@ -14,9 +13,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from spawnfs.base.errors import UnavailableError
-from spawnfs.base.reapi import tree_pb
+from spawnfs.base.reapi import pb
+from spawnfs.base.reapi.digests import blob_path, digest_field, digest_of
 from spawnfs.bench.programs import program, run_program
-from spawnfs.daemon import merkle
 from spawnfs.vfs import mounting
 
 _MOUNT_TIMEOUT = 30
@@ -105,23 +104,23 @@ class BuildboxFuse(Peer):
     def for_spawn(self) -> contextlib.AbstractContextManager[None]:
         return _mounted(self._command, self.place)
 
-    def _add(self, path: Path) -> tree_pb.Digest:
+    def _add(self, path: Path) -> pb.Digest:
         if path.is_dir():
-            directory = tree_pb.Directory()
+            directory = pb.Directory()
             for child in sorted(path.iterdir()):
                 name, digest = child.name, self._add(child)
                 if child.is_dir():
-                    directory.directories.append(tree_pb.DirectoryNode(name=name, digest=digest))
+                    directory.directories.append(pb.DirectoryNode(name=name, digest=digest))
                 else:
-                    directory.files.append(tree_pb.FileNode(name=name, digest=digest))
+                    directory.files.append(pb.FileNode(name=name, digest=digest))
             data = directory.SerializeToString()
         else:
             data = path.read_bytes()
-        name = hashlib.sha256(data).hexdigest()
-        blob = Path(merkle.blob_path(f"{self._store}/objects", name))
+        digest = digest_of(data)
+        blob = Path(blob_path(f"{self._store}/objects", digest.hash))
         blob.parent.mkdir(parents=True, exist_ok=True)
         blob.write_bytes(data)
-        return tree_pb.Digest(hash=name, size_bytes=len(data))
+        return digest_field(digest)
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from spawnfs import SpawnfsError
 from spawnfs.base.limits import MIB
 from spawnfs.base.reapi import messages, pb
+from spawnfs.base.reapi.digests import digest_of
 from spawnfs.bench import interrupts
 from spawnfs.bench.lab.sampler import Sample
 from spawnfs.bench.lab.suite import SuiteRun, peak_megabytes, timed
@@ -73,7 +74,7 @@ def _many(url: str, count: int, size: int) -> None:
                 channel = stack.enter_context(_connect(url))
             interrupts.current().check()
             data = b"%d" % number + filler
-            name = f"uploads/{number}/blobs/{messages.digest_of(data)}"
+            name = f"uploads/{number}/blobs/{digest_of(data)}"
             request = pb.WriteRequest(resource_name=name, data=data, finish_write=True)
             calls.append((channel.start(messages.WRITE, request, None), len(data)))
         for call, sent in calls:

@@ -22,7 +22,8 @@ from spawnfs.bench.results.record import printable
 from spawnfs.bench.scratch import temporary_home
 from spawnfs.checking.exemptions import SIDE_FILES
 from spawnfs.checking.graph import Step
-from spawnfs.checking.replay import Placement, Replayer
+from spawnfs.checking.placement import Placement
+from spawnfs.checking.replay import Replayer
 from spawnfs.execution.runtime import Runtime
 from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.project import NinjaProject
@@ -63,7 +64,7 @@ class NinjaCommands:
         groups: dict[str | None, list[Step]] = {}
         for step in graph.commands:
             is_inside = all(map(project.covers, step.outputs))
-            if step in wanted and is_inside and not project.stands_apart(step):
+            if step in wanted and is_inside and not project.is_outside_the_build(step):
                 groups.setdefault(step.command, []).append(step)
         for step in wanted:
             if step in graph.before(step):
@@ -125,7 +126,10 @@ class NinjaCommands:
         earlier = {each.command for s in group for each in graph.before(s)} & self._made.keys()
         shown = {path: _as_node(self._kept[path]) for each in earlier for path in self._made[each]}
         outputs = [p for each in group for p in each.outputs if graph.generated.get(p) is each]
-        with replayer.standing(step, on_disk - shown.keys(), shown, None) as (replayed, view):
+        with replayer.run_keeping_view(step, on_disk - shown.keys(), shown, None) as (
+            replayed,
+            view,
+        ):
             if replayed.result.status != "ok":
                 raise SpawnfsError(
                     f"{self._path}: the command for {step.id!r} fails with only what it declares, "

@@ -19,7 +19,7 @@ def read(path: str, execroot: str) -> Batch:
     if not tasks:
         raise InputError(f"{path} has no spawns to measure")
     for task in tasks:
-        for output in task.layout.edited:
+        for output in task.layout.outputs.edited:
             raise InputError(
                 f"{path}: spawn {task.id!r} edits {output!r} in place, so no two samples would do "
                 "the same work"

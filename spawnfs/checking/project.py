@@ -61,7 +61,7 @@ class Project(abc.ABC):
         """Whether it writes the build files."""
 
     @abc.abstractmethod
-    def stands_apart(self, step: Step) -> bool:
+    def is_outside_the_build(self, step: Step) -> bool:
         """Whether it is no part of the build proper, as `install` is, and so is never watched."""
 
     @abc.abstractmethod

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.paths import outermost, with_ancestors
 from spawnfs.checking.graph import Step
-from spawnfs.checking.placement import Placement as Placement
+from spawnfs.checking.placement import Placement
 from spawnfs.checking.project import Project
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
@@ -25,7 +25,7 @@ from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import CheckedSpawn
 from spawnfs.execution.tracing.accesses import Accesses, Paths
 from spawnfs.execution.tracing.views import accesses_in
-from spawnfs.staging.layout import Layout
+from spawnfs.staging.layout import Layout, ViewInputs
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.view import View
 from spawnfs.vfs.digests import sha256_at
@@ -52,8 +52,8 @@ class Replayer:
         self.project, self.runtime, self._cancel = project, runtime, cancel
         runtime.prober.only_replays = True
         self.backend, self.stager = runtime.prober.pair("linux-sandbox", "fuse-cached")
-        self.around = Placement(project)
-        shown = [(each, each) for each in self.around.named_in_tmp()]
+        self.placement = Placement(project)
+        shown = [(each, each) for each in self.placement.named_in_tmp()]
         given = [pair for pair in runtime.policy.mounts if pair[1] != "/tmp"]
         self.policy = dataclasses.replace(
             runtime.policy, network=False, writable=(), mounts=[*shown, *given]
@@ -63,25 +63,27 @@ class Replayer:
         self, step: Step, hidden: Collection[str], shown: Mapping[str, Node], timeout: float | None
     ) -> Replayed:
         """It finds the project as on disk, without `hidden`, and with the files in `shown`."""
-        with self.standing(step, hidden, shown, timeout) as (replayed, _):
+        with self.run_keeping_view(step, hidden, shown, timeout) as (replayed, _):
             return replayed
 
     @contextlib.contextmanager
-    def standing(
+    def run_keeping_view(
         self, step: Step, hidden: Collection[str], shown: Mapping[str, Node], timeout: float | None
     ) -> Iterator[tuple[Replayed, View]]:
         """As `run`. Within the block, the view still holds what the step wrote."""
-        around, top = self.around, self.around.top
+        placement, top = self.placement, self.placement.top
         nodes = {**shown, **dict.fromkeys(hidden, ABSENT)}
         nodes.update({p: Content(data) for p, data in self.project.given_files(step).items()})
-        tree = around.tree_of((path, nodes[path]) for path in outermost(nodes))
-        layout = Layout(own={BASE: Tree(top or "/"), **tree}, audit=True, record=True, guard=False)
+        tree = placement.tree_of((path, nodes[path]) for path in outermost(nodes))
+        layout = Layout(ViewInputs({BASE: Tree(top or "/"), **tree}), tracing="reads")
         # A build tool makes the directories of a step's outputs.
         above = with_ancestors(os.path.dirname(path) for path in (*step.outputs, *step.own))
         lacking = (p for p in above if self.project.covers(p) and not os.path.lexists(p))
-        layout.directories = sorted(with_ancestors(map(around.view_path, lacking)))
-        layout = self.backend.placed(layout, around.places, self.policy)
-        spawn = CheckedSpawn(["/bin/sh", "-c", step.command or ""], env=around.env, timeout=timeout)
+        layout.outputs.directories = sorted(with_ancestors(map(placement.view_path, lacking)))
+        layout.exposure = self.backend.exposure(self.policy, top or "/", placement.places)
+        spawn = CheckedSpawn(
+            ["/bin/sh", "-c", step.command or ""], env=placement.env, timeout=timeout
+        )
         attempt = Attempt.first(Task(step.id, spawn, layout, top or "/"), self._cancel)
         with _ReplayPipeline(attempt, self).checked() as (view, report):
             accesses = accesses_in(view, report, top)
@@ -109,7 +111,7 @@ class _ReplayPipeline(Pipeline):
 
     def execute(self, view: View) -> Exit:
         replayer, task = self._replayer, self.task
-        start = replayer.around.view_path(replayer.project.directory)
+        start = replayer.placement.view_path(replayer.project.directory)
         command = replayer.backend.command(
             Invocation(task.spawn.argv, task.spawn.env, view, replayer.policy, task.execroot, start)
         )

@@ -55,7 +55,7 @@ def verdict_on(
         step
         for step in graph.commands
         if step in wanted
-        and (step.id in unwatched or project.stands_apart(step))
+        and (step.id in unwatched or project.is_outside_the_build(step))
         and (step.id in unwatched or not request.confines or project.configures(step))
     }
     built = BuildOutcome(

@@ -80,7 +80,7 @@ class DuringBuild:
         steps, unwatched = project.graph.with_command(command), Globs(self.request.unwatched)
         if steps and all(map(project.configures, steps)):
             return Treatment(is_watched=False)
-        if steps and all(map(project.stands_apart, steps)):
+        if steps and all(map(project.is_outside_the_build, steps)):
             return Treatment(is_watched=self.request.confines)
         is_unwatched = any(step.id in unwatched for step in steps)
         return Treatment(self.request.confines or not is_unwatched, wrapper)

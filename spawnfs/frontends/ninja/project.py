@@ -78,7 +78,7 @@ class NinjaProject(Project):
     def configures(self, step: Step) -> bool:
         return step is self.graph.regenerator or bool(self.graph.edges[step].get("generator"))
 
-    def stands_apart(self, step: Step) -> bool:
+    def is_outside_the_build(self, step: Step) -> bool:
         """True for configuring, and for a command that takes the terminal and shows no sign of
         making a file, such as `install` or `test`."""
         edge = self.graph.edges[step]
