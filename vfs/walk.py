@@ -1,5 +1,6 @@
 """Walking a whole view. Within a batch, input sets are read again only if they change."""
 
+import functools
 import threading
 import time
 import weakref
@@ -29,29 +30,29 @@ def walk(tree: Dir, resolver: Resolver) -> Iterator[tuple[str, Found]]:
                 pending.append((f"{prefix}{name}/", found))
 
 
-class _Part(Struct, Generic[_T]):
+class _SetDirectory(Struct, Generic[_T]):
     """A directory that input sets alone fill."""
 
     folder: Folder
     """Keeps the id of its entries from being reused."""
     summary: _T | None = None
     turn: threading.Lock = field(default_factory=threading.Lock)
-    """Or jobs that start together would each read the sets that they share."""
+    """Held to make the summary, or jobs that start together would each read the same set."""
 
 
-_Parts: TypeAlias = dict[tuple[str, int, str | None], _Part[_T]]
+_SetDirectories: TypeAlias = dict[tuple[str, int, str | None], _SetDirectory[_T]]
 
 
-class _Batch(Generic[_T]):
+class _BatchCache(Generic[_T]):
     def __init__(self) -> None:
         from spawnfs.vfs.set_watch import SetWatch
 
         self.watch = SetWatch()
         weakref.finalize(self, self.watch.reset).atexit = False
         self._began = self._read_since = time.monotonic_ns()
-        self._parts: _Parts[_T] = {}
+        self._parts: _SetDirectories[_T] = {}
 
-    def fresh_parts(self) -> _Parts[_T]:
+    def fresh(self) -> _SetDirectories[_T]:
         if (since := self.watch.fresh_since(self._began)) > self._read_since:
             self._parts, self._read_since = {}, since
         return self._parts
@@ -65,34 +66,31 @@ class Summaries(Generic[_T]):
 
     def __init__(self, off_limits: frozenset[str]) -> None:
         self._off_limits = off_limits
-        self._batches: dict[str, _Batch[_T]] = {}
+        self._cache_of = functools.lru_cache(_BATCHES)(lambda _batch: _BatchCache[_T]())
         self._lock = threading.Lock()
 
     def forget(self) -> None:
-        """With their watches."""
+        """Drops all that is kept of input sets, and the inotify watches on them."""
         with self._lock:
-            self._batches.clear()
+            self._cache_of.cache_clear()
 
     def of(
         self, layers: Sequence[Dir], batch: str | None, summarise: Summarise[_T],
         check: Callable[[], None] = lambda: None,
     ) -> _T:  # fmt: skip
         """The first of `layers` to have a name says what it is. `check` may raise, to stop this."""
-        parts: _Parts[_T] = {}
+        parts: _SetDirectories[_T] = {}
         resolver = Resolver(self._off_limits)
         if batch is not None:
             with self._lock:
-                known = self._batches.pop(batch) if batch in self._batches else _Batch()
-                self._batches[batch] = known
-                if len(self._batches) > _BATCHES:
-                    del self._batches[next(iter(self._batches))]
-                parts, resolver = known.fresh_parts(), Resolver(self._off_limits, known.watch)
+                known = self._cache_of(batch)
+                parts, resolver = known.fresh(), Resolver(self._off_limits, known.watch)
 
         # One function, as a view is too deep for two frames at each level.
         def visit(prefix: str, folders: list[Folder]) -> _T:
             check()
             top = folders[0]
-            part: _Part[_T] = _Part(top)
+            part: _SetDirectory[_T] = _SetDirectory(top)
             if len(folders) == 1 and top.is_shared and batch is not None:
                 part = parts.setdefault((prefix, id(top.entries), top.disk), part)
             while not part.turn.acquire(timeout=0.05):

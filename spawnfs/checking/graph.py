@@ -2,11 +2,15 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from typing import TypeVar
 
 from msgspec import Struct
 
 from spawnfs.base.paths import with_ancestors
 from spawnfs.execution.tracing.accesses import NONE, Paths
+
+_K = TypeVar("_K")
+_V = TypeVar("_V")
 
 
 class Step(Struct, eq=False):
@@ -15,7 +19,7 @@ class Step(Struct, eq=False):
     id: str
     """Its first output."""
     command: str | None = None
-    """For a shell. A step without one only gathers others under a name."""
+    """A shell command. A step without one only gives others a name, as Ninja's `phony` does."""
     inputs: Collection[str] = ()
     """The files whose change makes it run again. With a link comes the file that it leads to."""
     outputs: Collection[str] = ()
@@ -29,11 +33,11 @@ class Step(Struct, eq=False):
     pool: str = ""
     """No two steps with the same one run at once."""
     always_runs: bool = False
-    is_chore: bool = False
-    """Whether its outputs are names for no file, as with `format` or `install`."""
+    is_utility: bool = False
+    """Whether its outputs name no file, as with the targets `format` and `install`."""
 
 
-class Steps:
+class StepSet:
     """A set of one graph's steps, as bits: each of 30,000 steps may come after all the rest."""
 
     __slots__ = ("_bits", "_numbers")
@@ -52,39 +56,37 @@ class Steps:
     def __len__(self) -> int:
         return self._bits.bit_count()
 
-    def __or__(self, other: "Steps") -> "Steps":
-        return Steps(self._numbers, self._bits | other._bits)
+    def __or__(self, other: "StepSet") -> "StepSet":
+        return StepSet(self._numbers, self._bits | other._bits)
 
-    def meets(self, other: "Steps") -> bool:
+    def intersects(self, other: "StepSet") -> bool:
         return bool(self._bits & other._bits)
 
 
 class BuildGraph:
-    def __init__(
-        self, steps: Sequence[Step], recorded_inputs: Callable[[Step], Set[str]] = lambda _: NONE
-    ) -> None:
+    def __init__(self, steps: Sequence[Step]) -> None:
         self.steps = steps
         self.commands = [step for step in steps if step.command is not None]
-        self.recorded_inputs = recorded_inputs
-        """The further inputs that the build tool has learnt of from a step's depfile."""
         made = {path: step for step in reversed(self.commands) for path in step.outputs}
         self.sources = {path for step in self.commands for path in step.inputs} - made.keys()
-        """Or what configuring wrote: the declared inputs that no step makes."""
-        self.holders = with_ancestors({p.rpartition("/")[0] for p in (*made, *self.sources)})
+        """The declared inputs that no step makes. They include what configuring wrote."""
+        self.dirs = with_ancestors({p.rpartition("/")[0] for p in (*made, *self.sources)})
         """The directories with a file of the graph in or below them."""
-        self.generated = {path: step for path, step in made.items() if path not in self.holders}
+        self.generated = {path: step for path, step in made.items() if path not in self.dirs}
         """The outputs, less those that are directories with other files of the graph in them."""
-        self._by_command: dict[str | None, list[Step]] = {}
-        for step in self.commands:
-            self._by_command.setdefault(step.command, []).append(step)
+        self._by_command = grouped((step.command, step) for step in self.commands)
         self._numbers: dict[Step, int] = {}
         self._before: dict[Step, int] = {}
         self._causes: dict[Step, int] = {}
 
+    def recorded_inputs(self, step: Step) -> Set[str]:
+        """The further inputs that the build tool has learnt of from the step's depfile."""
+        return NONE
+
     def maker(self, path: str) -> Step | None:
         """The step that declares the file as an output, or a directory that holds it."""
         while path not in self.generated:
-            if not path or path in self.holders:
+            if not path or path in self.dirs:
                 return None
             path = path.rpartition("/")[0]
         return self.generated[path]
@@ -93,39 +95,35 @@ class BuildGraph:
         """A build tool does not say which step a command is for, and several may have the same."""
         return self._by_command.get(command, ())
 
-    def just(self, step: Step) -> Steps:
-        return Steps(self._numbers, self._bit(step))
+    def only(self, step: Step) -> StepSet:
+        return StepSet(self._numbers, self._bit(step))
 
-    def before(self, step: Step) -> Steps:
+    def before(self, step: Step) -> StepSet:
         """All that it waits for, however indirectly."""
-        return self._reached(step, self._before, lambda each: (*each.needs, *each.order_only))
+        return self._closure(step, self._before, lambda each: (*each.needs, *each.order_only))
 
-    def causes(self, step: Step) -> Steps:
+    def causes(self, step: Step) -> StepSet:
         """All whose running makes it run too."""
-        return self._reached(step, self._causes, lambda each: each.needs)
+        return self._closure(step, self._causes, lambda each: each.needs)
 
     def are_ordered(self, one: Step, other: Step) -> bool:
         return one is other or one in self.before(other) or other in self.before(one)
 
     def after(self, step: Step) -> set[Step]:
         """All that waits for it."""
-        return reached([step], lambda each: self._waiters.get(each, ())) - {step}
+        return reachable([step], lambda each: self._waiters.get(each, ())) - {step}
 
     @functools.cached_property
     def _waiters(self) -> dict[Step, list[Step]]:
-        waiters: dict[Step, list[Step]] = {}
-        for step in self.steps:
-            for earlier in (*step.needs, *step.order_only):
-                waiters.setdefault(earlier, []).append(step)
-        return waiters
+        return grouped((e, step) for step in self.steps for e in (*step.needs, *step.order_only))
 
     def _bit(self, step: Step) -> int:
         return 1 << self._numbers.setdefault(step, len(self._numbers))
 
-    def _reached(
+    def _closure(
         self, start: Step, known: dict[Step, int], earlier: Callable[[Step], Sequence[Step]]
-    ) -> Steps:
-        """Without recursion, as a chain may be long. A cycle is the build tool's to refuse."""
+    ) -> StepSet:
+        """All that `earlier` leads to. It does not recurse, as a chain of steps may be long."""
         pending = [] if start in known else [(start, False)]
         while pending:
             step, is_ready = pending.pop()
@@ -135,11 +133,11 @@ class BuildGraph:
             elif step not in known:
                 known[step] = 0
                 pending += [(step, True), *((each, False) for each in earlier(step))]
-        return Steps(self._numbers, known[start])
+        return StepSet(self._numbers, known[start])
 
 
-def reached(starts: Iterable[Step], neighbours: Callable[[Step], Iterable[Step]]) -> set[Step]:
-    """With `starts` themselves."""
+def reachable(starts: Iterable[Step], neighbours: Callable[[Step], Iterable[Step]]) -> set[Step]:
+    """All that `neighbours` leads to from `starts`, and those themselves."""
     found = set(starts)
     pending = list(found)
     while pending:
@@ -147,3 +145,10 @@ def reached(starts: Iterable[Step], neighbours: Callable[[Step], Iterable[Step]]
         pending += new
         found |= new
     return found
+
+
+def grouped(pairs: Iterable[tuple[_K, _V]]) -> dict[_K, list[_V]]:
+    groups: dict[_K, list[_V]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups

@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Iterable, Mapping
 from msgspec.structs import replace
 
 from spawnfs.base.paths import Locator, is_within_any
-from spawnfs.checking.exemptions import is_a_clue, is_temporary
+from spawnfs.checking.exemptions import is_git_or_ccache, is_temporary
 from spawnfs.checking.graph import Step
 from spawnfs.checking.headers import Headers
 from spawnfs.checking.project import Project
@@ -17,7 +17,7 @@ from spawnfs.execution.tracing.spool import HeardCommand
 from spawnfs.staging.disk import status_of
 
 
-def take_in(
+def update_records(
     project: Project, spool: Iterable[HeardCommand], records: dict[str, StepRecord]
 ) -> set[Step]:
     """Updates `records`, and returns the steps that failed."""
@@ -25,7 +25,7 @@ def take_in(
     written = {path for heard in spool for path in heard.paths("written")}
     written.update(*(record.accesses.written for record in records.values()))
     made = written | graph.generated.keys()
-    names = {"packed-refs", *(path[path.rfind("/") + 1 :] for path in made | graph.holders)}
+    names = {"packed-refs", *(path[path.rfind("/") + 1 :] for path in made | graph.dirs)}
     runs: dict[str, list[tuple[HeardCommand, Accesses]]] = {}
     headers = Headers(project, made)
     for heard in spool:
@@ -54,7 +54,7 @@ def take_in(
 def trimmed(
     project: Project, step: Step, accesses: Accesses, made: Container[str] | None
 ) -> Accesses:
-    """Without what lies outside the project, nor the sources that the step's depfile names.
+    """`accesses`, without what lies outside the project, and the sources that a depfile names.
 
     `made` has all that any step writes, if that is known yet.
     """
@@ -73,9 +73,11 @@ def trimmed(
     missed = accesses.missed - accesses.written
     return replace(
         accesses,
-        read=read.union(filter(is_a_clue, accesses.read)),
-        missed=frozenset(p for p in missed if (made and p in made and covers(p)) or is_a_clue(p)),
-        listed=inside(accesses.listed | (missed & graph.holders)),
+        read=read.union(filter(is_git_or_ccache, accesses.read)),
+        missed=frozenset(
+            p for p in missed if (made and p in made and covers(p)) or is_git_or_ccache(p)
+        ),
+        listed=inside(accesses.listed | (missed & graph.dirs)),
         searched=inside(accesses.searched),
         followed=inside(accesses.followed),
         written=shared(accesses.written),
@@ -122,7 +124,7 @@ def _was_made_unheard(project: Project, step: Step, record: StepRecord) -> bool:
     now = status_of(step.id)
     if now is None or now.st_mtime_ns < record.began_ns or os.path.isdir(step.id):
         return False
-    # Or it came into place with its directory, or is written through a link.
+    # The step may have written it through a link, or moved in a directory that held it.
     return not is_within_any(os.path.realpath(step.id), record.accesses.written)
 
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from spawnfs.bench import record
+from spawnfs.bench.results import record
 from tests.support.host import counts_reads, expect_reads
 from tests.support.narrow_hosts import CONTAINER
 from tests.support.project import snapshot
@@ -172,6 +172,9 @@ def test_a_failing_spawn_is_named_with_what_it_said(bench, script):
         (["walk", "--budget", "nan"], "--budget"),
         (["walk", "--budget", "5", "--repeats", "5"], "takes no --budget"),
         (["walk", "--html", "nowhere/r.html"], "cannot write a report to nowhere/r.html"),
+        (["ninja:nowhere"], "'ninja:nowhere' names no directory"),
+        (["overhead", "-d", "local"], "takes no -d"),
+        (["load", "-d", "symlink"], "symlink does not use"),
         (["empty.json"], "empty.json has no spawns"),
         (["empty.json", "--json", "empty.json"], "would overwrite the spawn file"),
         (["--load", "empty.json"], "empty.json is not a result"),

@@ -11,19 +11,20 @@ import tempfile
 from typing import NamedTuple
 
 from spawnfs.base.errors import InputError, refuse
-from spawnfs.vfs.folder import NOTHING, BackingError, open_folder
+from spawnfs.vfs.folder import NOTHING, BackingError, Folder, open_folder
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Leaf, Version
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import MappedDirectory, Node
 from spawnfs.vfs.mapped.real import NewAttributes, RealFile
 from spawnfs.vfs.mapped.view import Attributes, MappedView, MountState, synthetic
 from spawnfs.vfs.report import ViewReport
-from spawnfs.vfs.tree import Dir
+from spawnfs.vfs.tree import BASE, EMPTY, Dir
 
 # The kernel drops an inode, pages and all, with its last name. Leaving it the names of the last few
 # views keeps their files warm for the next; it asks about a view's root at each use, so they are
 # out of reach all the same.
 _LINGERING_VIEWS = 4
+STATFS = ("bsize", "frsize", "blocks", "bfree", "bavail", "files", "ffree", "favail", "namemax")
 
 
 class Handle(NamedTuple):
@@ -33,7 +34,7 @@ class Handle(NamedTuple):
     keep_cache: bool = True
 
 
-class Root(MappedDirectory):
+class MountRoot(MappedDirectory):
     """The mount point: any static mappings, and beside them the views."""
 
     def __init__(self, view: MappedView) -> None:
@@ -56,7 +57,7 @@ class MappedFilesystem:
 
     def __init__(self, off_limits: frozenset[str], *, ttl: float = 0, xattrs: bool = False) -> None:
         self.shared = MountState(off_limits)
-        self.root = Root(MappedView(self.shared, ttl, verbatim=True))
+        self.root = MountRoot(MappedView(self.shared, ttl, verbatim=True))
         self.xattrs = xattrs
         self.requests: collections.Counter[str] = collections.Counter()
         self._lingering: collections.deque[str] = collections.deque()
@@ -65,7 +66,10 @@ class MappedFilesystem:
 
     def add_view(self, name: str, view: MappedView, tree: Dir, scratch: str | None = None) -> None:
         """If the mount's root shows a directory on disk, the view covers that name in it."""
-        root = MappedDirectory.root(view, tree, scratch)
+        root = MappedDirectory(view, None, "", NOTHING)
+        root.show(tree)
+        if scratch is not None:
+            root.anchor_at(scratch, writable=True)
         if self.root.is_mapped(name) or self.root.views.setdefault(name, root) is not root:
             raise InputError(f"{name!r} already exists")
         if self.root.identity is not None:
@@ -80,9 +84,9 @@ class MappedFilesystem:
         )
         # What can fail comes first, so that a refusal leaves the view as it was.
         folder = open_folder(tree, new.resolver())
-        root.touch()
+        os.utime(root.locate())  # For programs that cache a listing by its mtime.
         root.view, root.folder = new, folder
-        for each in (root.hidden, root.borrowed, root.unshared, root.subdirectories):
+        for each in (root.hidden, root.shared_names, root.unshared, root.subdirectories):
             each.clear()
         self._retire(old)
         for entry in old.top_names.copy():
@@ -135,8 +139,7 @@ class MappedFilesystem:
     def change(self, node: Node, change: NewAttributes, handle: Handle | None = None) -> None:
         if isinstance(node, Leaf):
             raise self._read_only(node)
-        usable = handle is not None and node.writable
-        node.change(change, handle.descriptor if handle and usable else None)
+        node.change(change, handle.descriptor if handle and node.writable else None)
 
     @staticmethod
     def readlink(node: Node) -> bytes:
@@ -242,3 +245,25 @@ class MappedFilesystem:
             if leaf in root.view.held:
                 root.view.report.fault(error.at(leaf.view_path))
         return refuse(errno.EIO)
+
+
+def remap(directory: MappedDirectory, old: Dir, new: Dir) -> None:
+    """Makes `directory` show `new` in place of `old`. Both must map the same directory on disk.
+
+    Directories that stay keep their inodes, so a process can go on working in one. It waits for
+    the kernel, so the thread that serves requests must not call it.
+    """
+    directory.folder = Folder(new)
+    for name in (old.keys() | new.keys()) - {BASE}:
+        was, now = old.get(name), new.get(name)
+        if was is now:
+            continue
+        child = directory.subdirectories.get(name)
+        # A mapping was put inside what `name` showed, as opposed to over it.
+        stays = isinstance(now, dict) and (was is not None or BASE not in now)
+        if child is not None and isinstance(now, dict) and stays:
+            remap(child, was if isinstance(was, dict) else EMPTY, now)
+        elif was is not None or directory.identity is not None:
+            # Otherwise the name was missing, and the kernel does not cache that.
+            directory.subdirectories.pop(name, None)
+            directory.view.shared.kernel.drop_entry(directory, name)

@@ -20,13 +20,13 @@ class NinjaRequest:
     env: Mapping[str, str]
     manifest: str = "build.ninja"
     flags: Sequence[str] = ()
-    """All of Ninja's, as the user gave them."""
+    """Ninja's own options, as the user gave them."""
     targets: Sequence[str] = ()
     source_dirs: Sequence[str] = ()
     ignored: Sequence[str] = ()
     unwatched: Sequence[str] = ()
     private: Sequence[str] = ()
-    """Directories of which each command has its own, but for a project that lies in one."""
+    """The --sandbox_tmpfs_path directories. A project that lies in one is still shared."""
     confines: bool = False
     proves: bool = False
 
@@ -35,16 +35,16 @@ class NinjaRequest:
         return Generator(self.directory)
 
     @property
-    def is_an_echo(self) -> bool:
+    def is_reentered(self) -> bool:
         """Whether the Ninja of an outer spawnfs is a script that has called this one."""
         return _TRIED in self.env
 
     @functools.cached_property
     def ninja(self) -> str:
-        """The one that the directory was configured with, if it is still there: two versions may
+        """The Ninja that the directory was configured with, if it is still there: two versions may
         not read each other's logs, and then each rebuilds everything."""
         tried, search = self.env.get(_TRIED, "").split(os.pathsep), self.env.get("PATH")
-        places = os.get_exec_path(self.env) if self.is_an_echo else [search]
+        places = os.get_exec_path(self.env) if self.is_reentered else [search]
         for name in filter(None, (self.generator.ninja(), "ninja", "ninja-build")):
             for place in places:
                 if (program := find_program(name, place)) and program not in tried:

@@ -11,21 +11,23 @@ from spawnfs.execution.tracing.listening import SYSTEM
 if TYPE_CHECKING:
     from spawnfs.frontends.ninja.graph import NinjaGraph
 
-_HOLD_MANY_THINGS = (
+_NEVER_A_PROJECT = (
     "/dev/shm", "/home", "/media", "/mnt", "/srv", "/tmp", "/usr/local", "/var/tmp",
 )  # fmt: skip
 _REPOSITORY_MARKS = (".git", ".hg")
+# With no generator, a command such as `cat ../a` shows that the project includes the parent.
+_LEAVES_THE_BUILD = "../"
 
 
 @functools.cache
 def _too_wide() -> set[str]:
-    named = [*_HOLD_MANY_THINGS, *SYSTEM, os.path.expanduser("~")]
+    named = [*_NEVER_A_PROJECT, *SYSTEM, os.path.expanduser("~")]
     real = [os.path.realpath(each) for each in named]
     return {"", "/", *real, *(above for each in real for above in ancestors(each))}
 
 
-def territory(path: str) -> str:
-    """The widest directory around it that could be one project, or ''."""
+def widest_project_dir(path: str) -> str:
+    """The widest around `path` that could be one project, or '': /tmp/p, for /tmp/p/src."""
     return next((each for each in (*ancestors(path), path) if each not in _too_wide()), "")
 
 
@@ -48,12 +50,12 @@ def _repository(directory: str) -> str:
     return next(marked, directory)
 
 
-def _gathered(directories: Iterable[str], own: str) -> list[str]:
-    """The directory that neighbours have in common, for each group that could be one project."""
-    groups = {territory(own): [own]}
+def _common_parents(directories: Iterable[str], own: str) -> list[str]:
+    """One for each group that could be a project: /tmp/p, for /tmp/p/src and /tmp/p/lib."""
+    groups = {widest_project_dir(own): [own]}
     for each in directories:
-        if territory(each) in groups or not _is_the_systems(each):
-            groups.setdefault(territory(each), []).append(each)
+        if widest_project_dir(each) in groups or not _is_the_systems(each):
+            groups.setdefault(widest_project_dir(each), []).append(each)
     return [os.path.commonpath(group) for name, group in groups.items() if name]
 
 
@@ -62,11 +64,11 @@ def _source_dirs(graph: "NinjaGraph", build: str, stated: str | None) -> list[st
         compiles = (edge for edge in graph.edges.values() if "depfile" in edge.rule)
         paths = {graph.path(spelling) for edge in compiles for spelling in edge.line.inputs}
         found = {os.path.dirname(path) for path in paths if not is_within(path, build)}
-        return [stated, *_gathered(found, stated)]
+        return [stated, *_common_parents(found, stated)]
     found = {path.rpartition("/")[0] for path in graph.sources}
-    if any("../" in (step.command or "") for step in graph.commands):
+    if any(_LEAVES_THE_BUILD in (step.command or "") for step in graph.commands):
         found.add(os.path.dirname(build))
-    return _gathered(found, build)
+    return _common_parents(found, build)
 
 
 def _output_dirs(graph: "NinjaGraph", build: str) -> list[str]:

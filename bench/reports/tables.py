@@ -1,0 +1,102 @@
+"""What each table holds. The terminal and the page draw these, each in its own way."""
+
+import statistics
+from collections.abc import Collection
+from typing import NamedTuple
+
+from spawnfs.bench.lab.designs import OURS
+from spawnfs.bench.reports.break_even import BreakEvenMap
+from spawnfs.bench.reports.formatting import milliseconds, number, with_interval
+from spawnfs.bench.results import stats
+from spawnfs.bench.results.record import PHASES, Comparison, RunRecord, Series, TargetResult
+
+TOTALS = ("ms per spawn", "ms", "ratio", "CPU ms", "samples x spawns", "samples")
+DAEMON = ("daemon CPU ms", "daemon MB", "requests")
+
+
+class Table(NamedTuple):
+    rows: list[dict[str, str]]
+    """Each row's cells, by the headings of their columns."""
+    labels: int = 1
+    """How many of the first columns name the row. The others hold figures."""
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that have something in them."""
+        headings = dict.fromkeys(heading for row in self.rows for heading in row)
+        return [each for each in headings if any(row.get(each) for row in self.rows)]
+
+    def only(self, headings: Collection[str]) -> "Table":
+        """The labels and these columns, in the rows that have something there."""
+        kept = {*self.columns[: self.labels], *headings}
+        rows = [row for row in self.rows if any(map(row.get, headings))]
+        return Table([{h: row[h] for h in row if h in kept} for row in rows], self.labels)
+
+
+def subtitle(comparison: Comparison) -> str:
+    return comparison.title + f", {comparison.jobs} jobs" * (comparison.jobs > 1)
+
+
+def reference(comparison: Comparison, series: Series) -> Series:
+    """What `series` is divided by."""
+    chosen = comparison.find(comparison.baseline or OURS, series.state)
+    return chosen or comparison.in_state(series.state)[0]
+
+
+def timings(comparison: Comparison) -> Table:
+    """A row for each series, with the columns of TOTALS, PHASES and DAEMON."""
+    return Table([_timing(comparison, series) for series in comparison.series], labels=2)
+
+
+def _timing(comparison: Comparison, series: Series) -> dict[str, str]:
+    times, against = series.seconds, reference(comparison, series)
+    time = with_interval(stats.ratio(times, [1.0] * len(times)), "", milliseconds)
+    memory, requests = series.daemon_memory_bytes, series.requests
+    is_suite = comparison.baseline is not None  # Its samples are not divided into spawns.
+    return {
+        "design": series.design,
+        "state": series.state,
+        "ms" if is_suite else "ms per spawn": time,
+        "ratio": "1" if series is against else with_interval(stats.ratio(times, against.seconds)),
+        "CPU ms": milliseconds(series.cpu_seconds),
+        "samples": str(len(times)) if is_suite else "",
+        "samples x spawns": "" if is_suite else f"{len(times)} x {series.spawns}",
+        **{phase: milliseconds(series.phases.get(phase)) for phase in PHASES},
+        "daemon CPU ms": milliseconds(series.daemon_cpu_seconds),
+        "daemon MB": "" if memory is None else f"{memory / 1e6:.0f}",
+        "requests": "" if requests is None else f"{requests:,.0f}",
+    }
+
+
+def metrics(comparison: Comparison) -> Table:
+    """What a suite measured besides time: a row for each metric, and a column for each design."""
+    rows: dict[str, dict[str, str]] = {}
+    for series in comparison.series:
+        for name, values in series.metrics.items():
+            row = rows.setdefault(name, {"median of": name})
+            row[series.design] = number(statistics.median(values))
+    return Table(list(rows.values()))
+
+
+def break_even(found: BreakEvenMap) -> Table:
+    rows = []
+    for fraction, row in found.rows.items():
+        cells = {f"{n:,} inputs": with_interval(row[n]) if n in row else "" for n in found.counts}
+        rows.append({"read": f"{fraction:.0%}", **cells, "break-even": found.break_even(fraction)})
+    return Table(rows)
+
+
+def targets(record: RunRecord) -> Table:
+    return Table([_target(result) for result in record.targets], labels=2)
+
+
+def _target(result: TargetResult) -> dict[str, str]:
+    measured = result.measured
+    is_noise = measured and len({result.holds_at(end) for end in measured.interval or ()}) == 2
+    return {
+        "workload": result.workload,
+        "claim": result.claim,
+        "measured": with_interval(measured, result.unit) if measured else "",
+        "target": f"{result.bound} {result.target:g}{result.unit}",
+        "result": result.status + ", within noise" * bool(is_noise),
+    }
