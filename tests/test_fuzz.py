@@ -70,8 +70,8 @@ def test_spawn_file(data):
         assert 0 < len(str(error)) < 2000
         return
     for task in tasks:
-        assert_confined(task.layout.tree)
-        assert all(".." not in p.split("/") and p[0] != "/" for p in task.layout.outputs)
+        assert_confined(task.layout.inputs.tree)
+        assert all(".." not in p.split("/") and p[0] != "/" for p in task.layout.outputs.all)
 
 
 @given(st.lists(path.map("".join), max_size=3))

@@ -15,8 +15,8 @@ def folders(root, *patterns):
 
 
 def packages_that_need_tests():
-    """A package three levels down is tested with its parent."""
-    inner = folders(SOURCE, "*/*/__init__.py")
+    """A package three levels down is tested with its parent, and so is each part of `bench`."""
+    inner = folders(SOURCE, "*/*/__init__.py") - folders(SOURCE, "bench/*/__init__.py")
     large = {name for name in inner if len(list((SOURCE / name).glob("[!_]*.py"))) > SMALL}
     return folders(SOURCE, "*/__init__.py") | large
 

@@ -19,7 +19,7 @@ def test_work_is_no_wait(impatient, monkeypatch):
 
     def passes(wall, cpu=0.0):
         clock.update(wall=clock["wall"] + wall, cpu=clock["cpu"] + cpu)
-        limit.spend()
+        limit.tick()
 
     for _ in range(100):
         passes(0.25, cpu=0.25)

@@ -96,6 +96,7 @@ def test_a_small_message_cannot_unpack_into_unbounded_memory(monkeypatch):
         wire.decode_request(msgpack.packb({"op": "status", "x": [[{}] * 100] * 100}))
 
 
+@pytest.mark.slow
 def test_the_limit_on_views(alone):
     alone.needs(CACHED)
     request = {"op": "create_view", "filesystem": CACHED, "tree": {}, "scratch": str(alone.root)}
@@ -166,12 +167,14 @@ def test_meeting_a_daemon_of_another_version(alone, idle, greeting):
     assert idle or ("another release" in done.stderr and "spawnfs daemon stop" in done.stderr)
 
 
+@pytest.mark.slow
 def test_ten_first_clients_share_one_daemon(alone):
     runs = [alone.start("run", "--stager", CACHED, "--", "echo", n) for n in range(10)]
     assert [run.communicate()[0] for run in runs] == [f"{n}\n" for n in range(10)]
     assert alone.home.joinpath("state/daemon.log").read_text().count("listening") == 1
 
 
+@pytest.mark.slow
 def test_it_stops_when_idle_but_not_while_it_has_a_view(alone):
     pid = spawnfs.start_daemon(home=alone.home, idle_timeout=1)
     daemon = psutil.Process(pid)

@@ -30,7 +30,7 @@ owner = getattr(module, owner) if owner else module
 step = getattr(owner, name)
 def paused(*arguments):
     layout = getattr(arguments[0], "layout", None)
-    if getattr(layout, "outputs", True):
+    if layout is None or layout.outputs.all:
         open(gate + "/reached", "w").close()
         while not os.path.exists(gate + "/go"):
             time.sleep(0.01)
@@ -43,7 +43,7 @@ main()
 STEPS = {
     "staging": ["spawnfs.staging.view", "View", "_prepare_places"],
     "checking": ["spawnfs.staging.stagers.virtual", "VirtualView", "check"],
-    "collecting": ["spawnfs.staging.outputs.collect", "", "install"],
+    "collecting": ["spawnfs.staging.outputs.state", "LandingState", "_install"],
 }
 
 

@@ -53,7 +53,7 @@ def run_between(route, edits, show=SHOW):
         for task, edit in zip(tasks, [lambda: None, *edits], strict=True):
             edit()
             time.sleep(0.02)
-            task.layout.batch = batch
+            task.layout.inputs.batch = batch
             strategy = executor.strategies.select(task)
             strategy.make(attempt := Attempt.first(task, Cancel()))
             result = attempt.result

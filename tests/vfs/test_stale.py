@@ -59,7 +59,7 @@ def test_stores_through_a_mapping_between_two_spawns_of_one_batch(route):
     with mapped(route.root / "d/f") as mapping, Executor(route.project.options()) as executor:
         seen = []
         for task in plan(Batch([reader, reader], {"s": ["d"]}), route.root):
-            task.layout.batch = "one"
+            task.layout.inputs.batch = "one"
             attempt = Attempt(task, spawnfs.Result(task.id))
             executor.strategies.select(task).run(attempt)
             seen.append(attempt.result.stdout)
@@ -166,6 +166,7 @@ class TestAWorkerThatRemembers:
 
 @pytest.mark.user
 @only("fuse")
+@pytest.mark.slow
 def test_no_spawn_sees_what_another_deletes_replaces_or_moves(route):
     route.write({f"src/{n}": "x" for n in range(150)})
     settle()

@@ -84,6 +84,7 @@ def test_each_backend_stops_what_the_docs_say(project, backend, host, port):
     assert stopped == {name: is_stopped(cell) for name, cell in documented.items()}
 
 
+@pytest.mark.slow
 def test_every_valid_pair_gives_the_same_outputs(project):
     project.write({"src/a.c": '#include "a.h"\nint main(void){return A;}', "h/a.h": "#define A 0"})
     spawns = [
@@ -166,6 +167,7 @@ def test_nothing_outlives_the_command(each):
     assert processes_of(mark) == []
 
 
+@pytest.mark.slow
 def test_a_timeout_asks_first_then_kills(each):
     polite = sh("trap 'echo bye > out; exit 0' TERM; sleep 60 & wait", timeout=1, outputs=["out"])
     deaf = sh("trap '' TERM; echo started; while :; do sleep 1; done", timeout=1)

@@ -16,7 +16,7 @@ import pytest
 
 import spawnfs
 from spawnfs import Spawn
-from spawnfs.staging.outputs import collect
+from spawnfs.staging.outputs.state import LandingState
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.mounting import unmount
 from tests.execution.launcher import standing_probe
@@ -97,13 +97,13 @@ def test_bubblewrap_runs_once_for_each_job_and_policy(alone, tmp_path):
 @pytest.mark.parametrize("backend", ["linux-sandbox", "processwrapper-sandbox"])
 def test_the_overlay_is_gone_before_an_output_is_moved(project, monkeypatch, backend):
     project.using("fuse-cached", backend)
-    install, tables = collect.install, []
+    install, tables = LandingState._install, []
 
     def look_first(*arguments):
         tables.append("".join(mounts_of_launchers()))
         install(*arguments)
 
-    monkeypatch.setattr(collect, "install", look_first)
+    monkeypatch.setattr(LandingState, "_install", look_first)
     project.run([sh(f"echo > {n}; (sleep 60 < {n} &)", outputs=[n]) for n in "abcde"], jobs=1)
     assert [re.findall(r"(?m)^spawnfs \S+ overlay ", each) for each in tables] == [[]] * 5
 

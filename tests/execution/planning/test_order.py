@@ -106,7 +106,9 @@ def test_long_paths_and_chains_of_links_are_planned(project):
 def size_of(tasks):
     """How many references the plan holds, in its dependencies and its trees."""
     seen, total = set(), 0
-    pending = [each for task in tasks for each in (task.needs, *vars(task.layout).values())]
+    pending = [task.needs for task in tasks]
+    for inputs in (task.layout.inputs for task in tasks):
+        pending += [inputs.own, inputs.shared, inputs.seeds]
     while pending:
         value = pending.pop()
         value = getattr(value, "needs", value)

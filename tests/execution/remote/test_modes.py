@@ -84,6 +84,7 @@ def test_with_each_stager_of_the_servers(project, tmp_path, sockets, stager):
         (0o002, 0o644, 0o700, ["0o600", "0o700"]),
     ],
 )
+@pytest.mark.slow
 def test_another_servers_outputs_are_no_wider_than_the_umask_and_the_inputs(
     remote, proxy, takes_modes, umask, source, holder, landed
 ):

@@ -34,7 +34,7 @@ FORMS = {
 def planned(project, data):
     project.write({"spawns.json": data})
     tasks = plan(spawnfs.load(project.root / "spawns.json"), project.root)
-    return [(t.id, t.spawn.argv, t.layout.tree, t.layout.outputs, t.needs) for t in tasks]
+    return [(t.id, t.spawn.argv, t.layout.inputs.tree, t.layout.outputs, t.needs) for t in tasks]
 
 
 @pytest.mark.parametrize("form", FORMS)

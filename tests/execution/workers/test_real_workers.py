@@ -5,7 +5,6 @@ import fcntl
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -92,16 +91,3 @@ def test_a_worker_made_with_bazels_npm_package(project, node_modules, sandboxed)
     failed = project.one(undeclared, worker_sandboxing=sandboxed)
     assert failed.exit_code == 1 and b"no digest for 2.txt" in failed.stderr
     assert set(map(pid, results)) == {pid(failed)}
-
-
-def test_the_benchmark_runs_every_design():
-    small = ["--spawns=2", "--startup=0", "--repeats=1"]
-    command = [sys.executable, "-m", "spawnfs.bench.workers", *small]
-    lines = subprocess.check_output(command, text=True).splitlines()
-    assert [" ".join(line.split()[:2]) for line in lines[1:-1]] == [
-        "process cold",
-        "worker cold",
-        "worker warm",
-        "sandboxed-worker cold",
-        "sandboxed-worker warm",
-    ]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from spawnfs.bench.bazel.remote import runners
+from spawnfs.bench.bazel.offline import runners
 from spawnfs.execution.workers import example
 from tests.frontends.bazel import example_workspace, outputs
 from tests.support.host import PYTHON

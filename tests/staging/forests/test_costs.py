@@ -56,6 +56,7 @@ def test_a_set_is_read_from_disk_once_per_batch_even_beside_own_inputs(headers):
     assert log.count(f'"{headers.root}/inc/d3", O_RDONLY') == 1
 
 
+@pytest.mark.slow
 def test_symlink_reuse_does_not_look_over_what_was_mounted_read_only(headers):
     headers.needs("symlink-reuse", "linux-sandbox")
 
@@ -68,6 +69,7 @@ def test_symlink_reuse_does_not_look_over_what_was_mounted_read_only(headers):
     assert looks() >= 4
 
 
+@pytest.mark.slow
 def test_symlink_reuse_picks_the_nearest_tree(alone):
     alone.write({"f": ""})
     one, other = ({"argv": ["true"], "inputs": {f"{d}/{n}": "f" for n in range(600)}} for d in "ab")
@@ -84,6 +86,7 @@ def test_symlink_reuse_notices_tampering_between_runs(headers):
     assert headers.output(spawn, stager="symlink-reuse").split() == ["text20"]
 
 
+@pytest.mark.slow
 def test_kept_trees_and_debug_sandboxes_are_bounded(alone, monkeypatch):
     monkeypatch.setattr(reuse, "KEPT_ENTRIES", 1500)
     monkeypatch.setattr(area, "_KEPT_RUNS", 2)

@@ -45,6 +45,7 @@ def test_reading_a_warm_view_reaches_the_daemon_for_no_file(headers, inputs):
     expect_reads(warm["read"], 0)
 
 
+@pytest.mark.slow
 def test_reading_ahead_spares_lookups_and_fails_no_spawn_for_what_it_never_reads(alone):
     alone.needs("fuse-cached")
     names = [f"d/{n // 10:03}/{n % 10}" for n in range(600)]
@@ -107,6 +108,7 @@ def test_files_stay_warm_while_no_slot_shows_them(headers, how):
 
 @needs_expiry
 @counts_reads
+@pytest.mark.slow
 def test_the_oldest_warm_files_go_once_their_sizes_pass_the_bound(alone):
     alone.needs("fuse-cached")
     quarter = limits.RESERVE_BYTES // 4

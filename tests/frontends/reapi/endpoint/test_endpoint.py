@@ -99,6 +99,7 @@ def test_a_tree_comes_in_pages(raw):
     assert raw.stream(messages.GET_TREE, rest) == pages[1:]
 
 
+@pytest.mark.slow
 def test_more_uploads_at_once_than_grpc_would_queue(raw):
     blobs = [unique() for _ in range(1500)]
     calls = [raw.start_write(upload(data), [data]) for data in blobs]
