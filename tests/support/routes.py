@@ -100,4 +100,4 @@ def mounted(source, point):
 
 
 def wait_for(path):
-    return f"until [ -e {path} ]; do sleep 0.01; done"
+    return f"until [ -e {path} ]; do sleep 0.05; done"
