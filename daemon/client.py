@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 from spawnfs.base import framing, stalls
+from spawnfs.base.descriptors import wait_for
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError
 from spawnfs.base.home import Home
-from spawnfs.base.polling import wait_for
 from spawnfs.base.services.resources import is_less_limited_than
 from spawnfs.base.services.service import Service
 from spawnfs.base.stalls import StalledError
@@ -31,7 +31,7 @@ def daemon_service(home: Home) -> Service:
     return Service(home, "daemon", "spawnfs.daemon")
 
 
-class DaemonClient:
+class DaemonClient(contextlib.AbstractContextManager["DaemonClient"]):
     """One connection, for one thread at a time. Its unnamed views go when it closes."""
 
     def __init__(self, service: Service, connection: socket.socket) -> None:
@@ -147,9 +147,6 @@ class DaemonClient:
         with contextlib.suppress(OSError):  # This wakes a thread that still waits for a reply.
             self.connection.shutdown(socket.SHUT_RDWR)
         self.connection.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError, describe
@@ -20,7 +20,7 @@ _T = TypeVar("_T")
 _WARM_LAUNCHERS = 2
 
 
-class Executor:
+class Executor(contextlib.AbstractContextManager["Executor"]):
     """Any number of threads may call `run`. Leaving the `with` block finishes all clean-up."""
 
     def __init__(self, options: Options, warn: Callable[[str], None] = log_warning) -> None:
@@ -79,9 +79,6 @@ class Executor:
                     own.set()
                     raise
                 return begun[0].abandon(error, cancelled=own.is_set())
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

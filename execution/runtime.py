@@ -4,7 +4,6 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Mapping, Set
-from typing import Self
 
 from spawnfs.base import stalls
 from spawnfs.base.errors import InputError
@@ -30,7 +29,7 @@ def log_warning(message: str) -> None:
     logging.getLogger("spawnfs").warning("%s", message)
 
 
-class Runtime:
+class Runtime(contextlib.AbstractContextManager["Runtime"]):
     """Closing it finishes all clean-up. `companion` is as in the daemon's hello."""
 
     def __init__(
@@ -70,7 +69,7 @@ class Runtime:
                 self.area, self.daemon, self.launchers, self.policy, options.execroot, self.warn
             )
             stack.callback(self.prober.close)
-            self._resources = stack.pop_all()
+            self.close = stack.pop_all().close
 
     def warn(self, message: str) -> None:
         """Tells the user, once."""
@@ -123,12 +122,6 @@ class Runtime:
     def _report_leftovers(self) -> None:
         for problem in self.area.problems:
             self.warn(problem)
-
-    def close(self) -> None:
-        self._resources.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

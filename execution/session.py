@@ -1,8 +1,8 @@
 """`spawnfs.Session`: running spawns one at a time, as a build tool finds them ready."""
 
+import contextlib
 import os
 import threading
-from typing import Self
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError
@@ -12,7 +12,7 @@ from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import Spawn
 
 
-class Session:
+class Session(contextlib.AbstractContextManager["Session"]):
     """Keeps its probes, launchers and connections from one spawn to the next.
 
     Leaving the `with` block waits for the spawns that still run. If an exception ends the block,
@@ -64,9 +64,6 @@ class Session:
             self._closed = True
             self._changed.notify_all()
             self._changed.wait_for(lambda: not self._running)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is not None:

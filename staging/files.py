@@ -6,6 +6,7 @@ import os
 import stat
 import sys
 
+from spawnfs.base.descriptors import owning
 from spawnfs.vfs.folder import BackingError, input_mode
 from spawnfs.vfs.freshness import is_intact, stamp
 from spawnfs.vfs.tree import Content
@@ -25,11 +26,8 @@ def copy_input(
     source: str, path: str, directory: int | None = None, mode: int | None = None
 ) -> None:
     """A copy, all of one version of `source`. Without `mode`, it has the source's."""
-    descriptor = open_input(source)
-    try:
+    with owning(open_input(source)) as descriptor:
         copy_from(descriptor, os.fstat(descriptor), source, path, directory, mode)
-    finally:
-        os.close(descriptor)
 
 
 def open_input(source: str) -> int:
@@ -84,14 +82,11 @@ def copy_attributes(source: str, path: str, status: os.stat_result) -> None:
 
 def _copy(source: int, status: os.stat_result, path: str, directory: int | None, mode: int) -> None:
     cloned = _clone_by_name(source, path, directory)
-    copy = os.open(path, os.O_RDONLY if cloned else _NEW, 0o600, dir_fd=directory)
-    try:
+    with owning(os.open(path, os.O_RDONLY if cloned else _NEW, 0o600, dir_fd=directory)) as copy:
         if not cloned and status.st_size:
             _fill(source, copy, status)
         os.chmod(copy, mode)
         os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
-    finally:
-        os.close(copy)
 
 
 def _clone_by_name(source: int, path: str, directory: int | None) -> bool:

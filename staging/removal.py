@@ -5,6 +5,8 @@ import errno
 import os
 import stat
 
+from spawnfs.base.descriptors import owning
+
 _FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DEEPEST = 32
 
@@ -22,12 +24,9 @@ def remove(path: str, *, backwards: bool = False) -> None:
         os.unlink(path)
         return
     if not _remove_if_empty(path, None):
-        top = _enter(path, None)
-        try:
+        with owning(_enter(path, None)) as top:
             while _empty(top, top, 0, backwards):
                 pass
-        finally:
-            os.close(top)
         os.rmdir(path)
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from stat import S_ISREG
 
+from spawnfs.base.descriptors import owning
 from spawnfs.base.errors import InputError
 from spawnfs.vfs.folder import BackingError, OnDisk
 from spawnfs.vfs.freshness import Stamp, is_intact, is_settled, size_in, stamp
@@ -78,8 +79,7 @@ class FileDigests:
         if digest is not None:
             return digest
         try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            try:
+            with owning(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as descriptor:
                 settled, size = is_settled(descriptor, seen), size_in(seen)
                 # Most files are small, and for those the system calls are most of the cost.
                 data = os.pread(descriptor, size + 1, 0) if size < _CHUNK else None
@@ -88,8 +88,6 @@ class FileDigests:
                 else:
                     digest = sha256_of(descriptor, check)[0]
                 after = stamp(os.fstat(descriptor))
-            finally:
-                os.close(descriptor)
         except OSError as error:
             raise BackingError(path, error) from None
         if not is_intact(seen, after, relinked=True):

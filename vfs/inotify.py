@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from spawnfs.base.polling import wait_for
+from spawnfs.base.descriptors import wait_for
 
 WRITTEN = 0x2 | 0x8
 """A write; and a close after writing, which is all that tells of a write through a mapping."""

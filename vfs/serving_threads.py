@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from spawnfs.base.polling import wait_for
+from spawnfs.base.descriptors import wait_for
 
 STALL_SECONDS = 0.05
 """A request that has taken this long counts as stuck."""

@@ -116,11 +116,11 @@ class BuildboxFuse(Peer):
             data = directory.SerializeToString()
         else:
             data = path.read_bytes()
-        digest = digest_of(data)
-        blob = Path(blob_path(f"{self._store}/objects", digest.hash))
+        own = digest_of(data)
+        blob = Path(blob_path(f"{self._store}/objects", own.hash))
         blob.parent.mkdir(parents=True, exist_ok=True)
         blob.write_bytes(data)
-        return digest_field(digest)
+        return digest_field(own)
 
 
 @contextlib.contextmanager

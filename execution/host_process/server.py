@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from spawnfs.base.cancel import Cancel, CancelledError
+from spawnfs.base.descriptors import wait_for
 from spawnfs.base.errors import SpawnfsError, describe
-from spawnfs.base.polling import wait_for
 from spawnfs.base.services.server import Server
 from spawnfs.base.stalls import StallTimer
 from spawnfs.execution.host_process import messages

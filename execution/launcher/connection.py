@@ -16,8 +16,8 @@ from typing import Any
 
 from spawnfs.base import framing
 from spawnfs.base.cancel import Cancel
+from spawnfs.base.descriptors import wait_for
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.base.polling import wait_for
 from spawnfs.base.stalls import TICK_SECONDS
 from spawnfs.execution.launcher.protocol import encode
 from spawnfs.execution.launcher.starting import start

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 
 from spawnfs.base import limits
 from spawnfs.base.cancel import Cancel
+from spawnfs.base.descriptors import wait_for
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.base.polling import wait_for
 from spawnfs.base.stalls import TICK_SECONDS
 from spawnfs.execution.launcher.command import Exit, shell_code
 from spawnfs.execution.launcher.connection import LauncherConnection, NoAnswerError

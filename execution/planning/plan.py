@@ -12,14 +12,8 @@ from spawnfs.base import stalls
 from spawnfs.base.errors import InputError, quote, within
 from spawnfs.base.stalls import StallTimer
 from spawnfs.base.umask import current_umask
-from spawnfs.execution.planning.dependencies import (
-    Join,
-    LateNeeds,
-    Need,
-    Outputs,
-    Reading,
-    check_acyclic,
-)
+from spawnfs.execution.planning import dependencies
+from spawnfs.execution.planning.dependencies import Join, LateNeeds, Need, Reading
 from spawnfs.execution.spawns.spawn import Batch, CheckedSpawn, Spawn
 from spawnfs.execution.spawns.spawn_file import checked, spawn_label
 from spawnfs.staging.arrange import arrange, merge_sets
@@ -76,7 +70,7 @@ def plan_here(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
         for index, task in enumerate(tasks):
             planner.connect(index, task)
         _order_by_id(tasks, labels)
-        check_acyclic([task.needs for task in tasks], labels)
+        dependencies.check_acyclic([task.needs for task in tasks], labels)
     return tasks
 
 
@@ -96,7 +90,7 @@ class _Planner:
         self._root = root
         self._umask = current_umask()
         self._labels = labels
-        self._outputs = Outputs(root, labels)
+        self._outputs = dependencies.Outputs(root, labels)
         self._own: list[Dir] = []
         self._sets: dict[str, InputSet] = {}
         self._merged: dict[tuple[str, ...], Dir] = {}

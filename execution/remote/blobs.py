@@ -13,14 +13,7 @@ from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.protobufs import Message
 from spawnfs.base.reapi import messages, pb
 from spawnfs.base.reapi.digests import Digest, digest_field, digest_of
-from spawnfs.base.reapi.messages import (
-    SHA256,
-    Code,
-    Method,
-    StatusError,
-    check_status,
-    missing_blobs,
-)
+from spawnfs.base.reapi.messages import Code, Method, StatusError, check_status, missing_blobs
 from spawnfs.execution.remote.channel import SLOWEST_BYTES_PER_SECOND, Caller
 
 Blobs: TypeAlias = dict[Digest, bytes | str]
@@ -43,7 +36,7 @@ def corrupt(digest: Digest, where: str) -> StatusError:
 def get_capabilities(caller: Caller) -> pb.ServerCapabilities:
     found = caller.call(messages.GET_CAPABILITIES, pb.Named(name=caller.instance))
     functions = found.cache_capabilities.digest_functions
-    if functions and SHA256 not in functions:
+    if functions and messages.SHA256 not in functions:
         raise SpawnfsError(f"{caller.channel.endpoint.url} does not take SHA-256 digests")
     return found
 

@@ -17,15 +17,8 @@ from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import InputError, describe
 from spawnfs.base.paths import AnyPath
 from spawnfs.base.protobufs import Message, parse
-from spawnfs.base.reapi import pb
-from spawnfs.base.reapi.messages import (
-    DETAILS_HEADER,
-    METADATA_HEADER,
-    Code,
-    Method,
-    StatusError,
-    seconds_of,
-)
+from spawnfs.base.reapi import messages, pb
+from spawnfs.base.reapi.messages import Code, Method, StatusError, seconds_of
 
 _T = TypeVar("_T")
 _Covariant = TypeVar("_Covariant", covariant=True)
@@ -94,7 +87,7 @@ class Channel:
         )
         self._metadata = (
             *(_header(*pair) for pair in endpoint.headers),
-            (METADATA_HEADER, about.SerializeToString()),
+            (messages.METADATA_HEADER, about.SerializeToString()),
         )
         target, secure = endpoint.target()
         files = (endpoint.authority, endpoint.key, endpoint.certificate)
@@ -199,7 +192,7 @@ class Caller:
             raise StatusError(Code.CANCELLED, "the call was cancelled") from None
         except grpc.RpcError as error:
             self.cancel.check()
-            rich = dict(error.trailing_metadata() or ()).get(DETAILS_HEADER, b"")
+            rich = dict(error.trailing_metadata() or ()).get(messages.DETAILS_HEADER, b"")
             details = parse(pb.Status, rich).details
             raise StatusError(error.code().value[0], error.details() or "", details) from None
         finally:

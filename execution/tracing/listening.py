@@ -9,7 +9,7 @@ import struct
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.home import Home
@@ -90,7 +90,7 @@ class Tool:
                 signal.signal(number, handler)
 
 
-class Listening:
+class Listening(contextlib.AbstractContextManager["Listening"]):
     """One build. `kept` are directories of the project, which may lie among the system's.
 
     With `writable`, a change anywhere else is refused. `treat` is asked about each command that has
@@ -115,9 +115,6 @@ class Listening:
             settings += [("c", ""), *(("t", each) for each in temporary)]
             settings += [("w", each.rstrip("/")) for each in writable]
         self.spool = Spool(home, settings)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.spool.__exit__()

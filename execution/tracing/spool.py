@@ -4,6 +4,7 @@ It is a row of frames, each a length and that many bytes. The first holds the se
 listener/notes.c appends the rest. It has no name, so nothing is left of it however a build ends.
 """
 
+import contextlib
 import os
 import re
 import struct
@@ -65,7 +66,7 @@ class HeardCommand:
         return any(int(n) in self._processes for n in _NUMBER.findall(os.path.basename(path)))
 
 
-class Spool:
+class Spool(contextlib.AbstractContextManager["Spool"]):
     def __init__(self, home: Home, settings: Iterable[tuple[str, str]]) -> None:
         """Each setting is a letter of `enum setting`, and a value."""
         home.create()
@@ -76,9 +77,6 @@ class Spool:
         self._start = os.write(self._descriptor, _LENGTH.pack(len(data)) + data)
         self._count, self._counted = 0, self._start
         self.path = path_from_outside(self._descriptor)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         os.close(self._descriptor)

@@ -3,16 +3,14 @@
 Its strings are declared as bytes, which are the same on the wire and need not be UTF-8.
 """
 
-from spawnfs.base.protobufs import Message, field, message
+from spawnfs.base.protobufs import Message, field
 
 
-@message
 class Input(Message):
     path: bytes = field(1)
     digest: bytes = field(2)
 
 
-@message
 class WorkRequest(Message):
     arguments: list[bytes] = field(1)
     inputs: list[Input] = field(2)
@@ -21,7 +19,6 @@ class WorkRequest(Message):
     sandbox_dir: str = field(6)
 
 
-@message
 class WorkResponse(Message):
     exit_code: int = field(1)
     output: bytes = field(2)

@@ -1,6 +1,5 @@
 """Protocol buffer classes for Bazel's formats, declared as annotated classes.
 
-    @message
     class Digest(Message):
         hash: str = field(1)
         size_bytes: Int64 = field(2)
@@ -33,7 +32,14 @@ _SCALARS: dict[object, Any] = {
 _pool = descriptor_pool.DescriptorPool()
 
 
-class Message:
+@dataclass_transform(kw_only_default=True)
+class _Generating(type):
+    def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
+        declared = super().__new__(cls, name, bases, body)
+        return _generated(declared) if bases else declared
+
+
+class Message(metaclass=_Generating):
     """The methods of protobuf's own base class that we use."""
 
     if TYPE_CHECKING:
@@ -53,8 +59,7 @@ def field(number: int) -> Any:
     return number
 
 
-@dataclass_transform(kw_only_default=True)
-def message(declared: type[_M]) -> type[_M]:
+def _generated(declared: type) -> Any:
     package = declared.__module__
     name = f"{package}.{declared.__name__}"
     file = descriptor_pb2.FileDescriptorProto(name=name, package=package, syntax="proto3")
@@ -70,8 +75,7 @@ def message(declared: type[_M]) -> type[_M]:
             if kind.DESCRIPTOR.file.name not in file.dependency:
                 file.dependency.append(kind.DESCRIPTOR.file.name)
     _pool.Add(file)
-    made: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName(name))
-    return typing.cast("type[_M]", made)
+    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(name))
 
 
 def parse(kind: type[_M], data: bytes) -> _M:

@@ -87,7 +87,9 @@ class Replayer:
         attempt = Attempt.first(Task(step.id, spawn, layout, top or "/"), self._cancel)
         with _ReplayPipeline(attempt, self).checked() as (view, report):
             accesses = accesses_in(view, report, top)
-            made = {p: _written(f"{view.written}/{around.view_path(p)}") for p in accesses.written}
+            made = {
+                p: _written(f"{view.written}/{placement.view_path(p)}") for p in accesses.written
+            }
             looked_up = frozenset(f"{top}/{each}" for each in report.found or ())
             yield Replayed(attempt.result, accesses, looked_up, made), view
 

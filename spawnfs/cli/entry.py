@@ -8,9 +8,9 @@ import signal
 import sys
 from typing import NoReturn
 
+from spawnfs.base.descriptors import fill_closed_streams
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.interrupts import Interrupted, raise_at
-from spawnfs.base.standard_streams import fill_closed_streams
 from spawnfs.cli.messages import REFUSED, say
 
 _HURRIED = ("run", "ninja")

@@ -10,6 +10,7 @@ import time
 from collections.abc import Set
 from typing import Any
 
+from spawnfs.base.descriptors import owning
 from spawnfs.base.errors import InputError
 from spawnfs.daemon import wire
 from spawnfs.staging.disk import mount_within
@@ -76,9 +77,8 @@ class KeptTree:
 
     def reconcile(self, listing: Listing, *, in_use: bool = False) -> None:
         """Makes the tree hold `listing`, touching only what differs. A worker keeps it `in_use`."""
-        held, top = self.held, open_directory(self.root)
-        old, self._modes = self._modes, listing.modes
-        try:
+        held, old, self._modes = self.held, self._modes, listing.modes
+        with owning(open_directory(self.root)) as top:
             for prefix, wanted in listing.directories.items():
                 have = held.get(prefix)
                 if have is not wanted:
@@ -88,13 +88,10 @@ class KeptTree:
             for prefix, _ in () if old == self._modes else old.items() ^ self._modes.items():
                 if prefix in held:
                     self._edit(top, prefix, {}, {})
-        finally:
-            os.close(top)
 
     def _edit(self, top: int, prefix: str, have: Entries, wanted: Entries) -> None:
-        directory = open_directory(prefix, top)
         place_file = functools.partial(self._place_file, prefix)
-        try:
+        with owning(open_directory(prefix, top)) as directory:
             for name, entry in have.items():
                 if wanted.get(name, False) != entry:
                     if entry is None:
@@ -108,8 +105,6 @@ class KeptTree:
                     if isinstance(entry, Content | CopyWithMode):
                         self._with_files.add(prefix)
             self._seal(prefix, directory)
-        finally:
-            os.close(directory)
 
     def _seal(self, prefix: str, directory: int) -> None:
         """Gives a directory its mode, and notes the ctime by which a change will show."""
@@ -161,22 +156,19 @@ class KeptTree:
         if status.st_mode & 0o700 != 0o700:
             os.chmod(self.root, 0o700)
         suspects = self._with_files.union(self.changed() if changed is None else changed)
-        self._with_files, top = set(), open_directory(self.root)
-        try:
+        self._with_files = set()
+        with owning(open_directory(self.root)) as top:
             # Parents come first, so by now every directory on the way is known to be one.
             for prefix in sorted(suspects):
                 if prefix in self.held:
                     self._relist(top, prefix)
-        finally:
-            os.close(top)
 
     def _relist(self, top: int, prefix: str) -> None:
         path = f"{self.root}/{prefix}"
         if os.stat(prefix or ".", dir_fd=top).st_mode & 0o700 != 0o700:
             os.chmod(prefix or ".", 0o700, dir_fd=top)
         expected, intact = self.held[prefix], {}
-        directory = open_directory(prefix, top)
-        try:
+        with owning(open_directory(prefix, top)) as directory:
             with os.scandir(directory) as listing:
                 found = list(listing)
             for item in found:
@@ -185,8 +177,6 @@ class KeptTree:
                 else:
                     remove(path + item.name)
             self._seal(prefix, directory)
-        finally:
-            os.close(directory)
         if len(intact) != len(expected):
             for name in expected.keys() - intact.keys():
                 self._drop(f"{prefix}{name}/")

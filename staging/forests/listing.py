@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from msgspec import Struct, field
 
+from spawnfs.base.descriptors import owning
 from spawnfs.staging.files import copy_input, write_content
 from spawnfs.staging.layout import Layout
 from spawnfs.vfs.folder import PLAIN_DIRECTORY, Folder, Found, OnDisk, input_mode
@@ -114,11 +115,9 @@ def open_directory(path: str, parent: int | None = None) -> int:
 
 def build(listing: Listing, root: str, place_file: PlaceFile) -> None:
     """Makes every entry under `root`, where some of the directories may exist already."""
-    top = open_directory(root)
-    try:
+    with owning(open_directory(root)) as top:
         for prefix, entries in listing.directories.items():
-            directory = open_directory(prefix, top)
-            try:
+            with owning(open_directory(prefix, top)) as directory:
                 os.chmod(directory, listing.modes.get(prefix, PLAIN_DIRECTORY))
                 for name, entry in entries.items():
                     try:
@@ -126,7 +125,3 @@ def build(listing: Listing, root: str, place_file: PlaceFile) -> None:
                     except FileExistsError:
                         if entry is not None:
                             raise
-            finally:
-                os.close(directory)
-    finally:
-        os.close(top)

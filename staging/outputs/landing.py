@@ -14,14 +14,8 @@ from typing import NamedTuple, Self
 
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.paths import is_within
-from spawnfs.staging.disk import (
-    below,
-    holds_no_file,
-    is_directory,
-    is_link_free,
-    mount_within,
-    status_of,
-)
+from spawnfs.staging import disk
+from spawnfs.staging.disk import holds_no_file, is_directory, is_link_free, status_of
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.outputs.parents import destination_of
@@ -70,7 +64,7 @@ class Landing:
         for own in self._state.off_limits:
             if is_within(own, path) or is_within(path, own):
                 raise SpawnfsError(f"output {output!r} overlaps spawnfs's own directory, {own}")
-        if is_directory(path) and (point := mount_within(path)):
+        if is_directory(path) and (point := disk.mount_within(path)):
             raise SpawnfsError(f"cannot replace output {output!r}: something is mounted at {point}")
         return path
 
@@ -267,9 +261,9 @@ def _missing_parents(new: str, path: str) -> list[tuple[str, str]]:
 
 
 def _stamps(top: str) -> dict[str, Stamp]:
-    """Of each file and link at or below `top`. If `top` is itself a link, it is followed."""
+    """Of each file and link at or disk.below `top`. If `top` is itself a link, it is followed."""
     found = {}
-    for path, status in below(os.path.realpath(top)):
+    for path, status in disk.below(os.path.realpath(top)):
         if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             found[path] = stamp(status)
         elif not stat.S_ISDIR(status.st_mode):

@@ -14,6 +14,7 @@ import time
 from collections.abc import Generator
 from typing import NamedTuple
 
+from spawnfs.base.descriptors import owning
 from spawnfs.base.home import open_private
 from spawnfs.base.paths import ancestors
 from spawnfs.staging.disk import opened_up, status_of
@@ -50,12 +51,9 @@ class Ledger:
             moment = status.st_mtime_ns
             if stat.S_ISDIR(status.st_mode):
                 moment = self._last_directory = time.time_ns()
-            descriptor = open_private(self._path, os.O_RDWR | os.O_CREAT)
-            try:
+            with owning(open_private(self._path, os.O_RDWR | os.O_CREAT)) as descriptor:
                 key, offset = _find(descriptor, output)
                 os.pwrite(descriptor, _RECORD.pack(key, inode, _fitted(moment)), offset)
-            finally:
-                os.close(descriptor)
 
     def let_time_pass(self) -> None:
         """Before a program gets control back. A file that it then puts in a directory which has

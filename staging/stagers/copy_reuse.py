@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from spawnfs.base.descriptors import owning
 from spawnfs.staging.files import copy_from, open_input
 from spawnfs.staging.forests.file_watch import FileWatch
 from spawnfs.staging.forests.kept_tree import KeptTree
@@ -40,13 +41,10 @@ def _versioned_listing_of(
 def _copy(entry: str, name: str, directory: int) -> bool:
     """Whether the copy is good for as long as its source keeps the version in `entry`."""
     source, mode, digest, version = entry.split("\0")
-    descriptor = open_input(source)
-    try:
+    with owning(open_input(source)) as descriptor:
         before = os.fstat(descriptor)
         lasts = str(stamp(before)) == version and is_settled(descriptor, stamp(before))
         copy_from(descriptor, before, source, name, directory, int(mode))
-    finally:
-        os.close(descriptor)
     if digest:
         check_copy(source, digest, name, directory)
     return lasts
@@ -79,13 +77,10 @@ class _KeptCopies(KeptTree):
         if in_use:  # A process that stays could write through a mapping, which trips nothing.
             self._watch.close()
         is_quiet = self._watch.was_quiet()
-        top = open_directory(self.root)
-        try:
+        with owning(open_directory(self.root)) as top:
             suspects = self._with_spent if is_quiet else self.held.keys()
             for prefix in suspects & self.held.keys() & listing.directories.keys():
                 self._remove_changed(top, prefix)
-        finally:
-            os.close(top)
         self._with_spent, known = set(), len(self._young)
         super().reconcile(listing)
         if not in_use:
@@ -131,8 +126,7 @@ class _KeptCopies(KeptTree):
 
     def _remove_changed(self, top: int, prefix: str) -> None:
         entries, stamps = self.held[prefix], self._stamps.get(prefix, {})
-        directory = open_directory(prefix, top)
-        try:
+        with owning(open_directory(prefix, top)) as directory:
             changed = {
                 name
                 for name, entry in entries.items()
@@ -141,8 +135,6 @@ class _KeptCopies(KeptTree):
             }
             for name in changed:
                 os.unlink(name, dir_fd=directory)
-        finally:
-            os.close(directory)
         if changed or len(stamps) > len(entries):
             self._stamps[prefix] = {name: stamps[name] for name in entries.keys() & stamps.keys()}
         if changed:

@@ -1,15 +1,13 @@
 """The messages that we use, by their field numbers in remote-apis, googleapis and BuildBox."""
 
-from spawnfs.base.protobufs import Int64, Message, Uint32, field, message
+from spawnfs.base.protobufs import Int64, Message, Uint32, field
 
 
-@message
 class Digest(Message):
     hash: str = field(1)
     size_bytes: Int64 = field(2)
 
 
-@message
 class Time(Message):
     """Both Timestamp and Duration."""
 
@@ -17,27 +15,23 @@ class Time(Message):
     nanos: int = field(2)
 
 
-@message
 class Pair(Message):
     name: str = field(1)
     value: str = field(2)
 
 
-@message
 class Mode(Message):
     """`google.protobuf.UInt32Value`."""
 
     value: Uint32 = field(1)
 
 
-@message
 class NodeProperties(Message):
     properties: list[Pair] = field(1)
     mtime: Time = field(2)
     unix_mode: Mode = field(3)
 
 
-@message
 class FileNode(Message):
     name: str = field(1)
     digest: Digest = field(2)
@@ -45,20 +39,17 @@ class FileNode(Message):
     node_properties: NodeProperties = field(6)
 
 
-@message
 class DirectoryNode(Message):
     name: str = field(1)
     digest: Digest = field(2)
 
 
-@message
 class SymlinkNode(Message):
     name: str = field(1)
     target: str = field(2)
     node_properties: NodeProperties = field(4)
 
 
-@message
 class Directory(Message):
     files: list[FileNode] = field(1)
     directories: list[DirectoryNode] = field(2)
@@ -66,12 +57,10 @@ class Directory(Message):
     node_properties: NodeProperties = field(5)
 
 
-@message
 class Empty(Message):
     pass
 
 
-@message
 class Packed(Message):
     """`google.protobuf.Any`."""
 
@@ -79,42 +68,35 @@ class Packed(Message):
     value: bytes = field(2)
 
 
-@message
 class Named(Message):
     """Any request that holds only an operation, an instance or a resource."""
 
     name: str = field(1)
 
 
-@message
 class Status(Message):
     code: int = field(1)
     message: str = field(2)
     details: list[Packed] = field(3)
 
 
-@message
 class RetryInfo(Message):
     retry_delay: Time = field(1)
 
 
-@message
 class Violation(Message):
     type: str = field(1)
     subject: str = field(2)
 
 
-@message
 class PreconditionFailure(Message):
     violations: list[Violation] = field(1)
 
 
-@message
 class Platform(Message):
     properties: list[Pair] = field(1)
 
 
-@message
 class Action(Message):
     command_digest: Digest = field(1)
     input_root_digest: Digest = field(2)
@@ -123,7 +105,6 @@ class Action(Message):
     platform: Platform = field(10)
 
 
-@message
 class Command(Message):
     arguments: list[str] = field(1)
     environment_variables: list[Pair] = field(2)
@@ -136,7 +117,6 @@ class Command(Message):
     output_directory_format: int = field(9)
 
 
-@message
 class Tree(Message):
     """Its directories stay unparsed, so that each is hashed as it came."""
 
@@ -144,7 +124,6 @@ class Tree(Message):
     children: list[bytes] = field(2)
 
 
-@message
 class OutputFile(Message):
     path: str = field(1)
     digest: Digest = field(2)
@@ -152,20 +131,17 @@ class OutputFile(Message):
     node_properties: NodeProperties = field(7)
 
 
-@message
 class OutputDirectory(Message):
     path: str = field(1)
     tree_digest: Digest = field(3)
     root_directory_digest: Digest = field(5)
 
 
-@message
 class OutputSymlink(Message):
     path: str = field(1)
     target: str = field(2)
 
 
-@message
 class ExecutedActionMetadata(Message):
     worker: str = field(1)
     queued: Time = field(2)
@@ -180,7 +156,6 @@ class ExecutedActionMetadata(Message):
     auxiliary_metadata: list[Packed] = field(11)
 
 
-@message
 class ActionResult(Message):
     output_files: list[OutputFile] = field(2)
     output_directories: list[OutputDirectory] = field(3)
@@ -195,13 +170,11 @@ class ActionResult(Message):
     output_symlinks: list[OutputSymlink] = field(12)
 
 
-@message
 class GetActionResultRequest(Message):
     instance_name: str = field(1)
     action_digest: Digest = field(2)
 
 
-@message
 class UpdateActionResultRequest(Message):
     instance_name: str = field(1)
     action_digest: Digest = field(2)
@@ -209,7 +182,6 @@ class UpdateActionResultRequest(Message):
     """Unparsed, so that it is stored with the fields that we do not declare."""
 
 
-@message
 class ExecuteRequest(Message):
     instance_name: str = field(1)
     skip_cache_lookup: bool = field(3)
@@ -217,21 +189,18 @@ class ExecuteRequest(Message):
     digest_function: int = field(9)
 
 
-@message
 class ExecuteOperationMetadata(Message):
     stage: int = field(1)
     action_digest: Digest = field(2)
     partial_execution_metadata: ExecutedActionMetadata = field(5)
 
 
-@message
 class ExecuteResponse(Message):
     result: ActionResult = field(1)
     cached_result: bool = field(2)
     status: Status = field(3)
 
 
-@message
 class Operation(Message):
     name: str = field(1)
     metadata: Packed = field(2)
@@ -240,12 +209,10 @@ class Operation(Message):
     response: Packed = field(5)
 
 
-@message
 class Operations(Message):
     operations: list[Operation] = field(1)
 
 
-@message
 class BlobList(Message):
     """To find, read or fetch; and the answer to FindMissingBlobs."""
 
@@ -253,43 +220,36 @@ class BlobList(Message):
     digests: list[Digest] = field(2)
 
 
-@message
 class BlobData(Message):
     digest: Digest = field(1)
     data: bytes = field(2)
     status: Status = field(3)
 
 
-@message
 class BlobUpload(Message):
     digest: Digest = field(1)
     data: bytes = field(2)
     compressor: int = field(3)
 
 
-@message
 class BlobStatus(Message):
     digest: Digest = field(1)
     status: Status = field(2)
 
 
-@message
 class BatchUpdateBlobsRequest(Message):
     instance_name: str = field(1)
     requests: list[BlobUpload] = field(2)
 
 
-@message
 class BlobStatuses(Message):
     responses: list[BlobStatus] = field(1)
 
 
-@message
 class BatchReadBlobsResponse(Message):
     responses: list[BlobData] = field(1)
 
 
-@message
 class GetTreeRequest(Message):
     instance_name: str = field(1)
     root_digest: Digest = field(2)
@@ -297,25 +257,21 @@ class GetTreeRequest(Message):
     page_token: str = field(4)
 
 
-@message
 class GetTreeResponse(Message):
     directories: list[bytes] = field(1)
     next_page_token: str = field(2)
 
 
-@message
 class ReadRequest(Message):
     resource_name: str = field(1)
     read_offset: Int64 = field(2)
     read_limit: Int64 = field(3)
 
 
-@message
 class ReadResponse(Message):
     data: bytes = field(10)
 
 
-@message
 class WriteRequest(Message):
     resource_name: str = field(1)
     write_offset: Int64 = field(2)
@@ -323,25 +279,21 @@ class WriteRequest(Message):
     data: bytes = field(10)
 
 
-@message
 class WriteResponse(Message):
     committed_size: Int64 = field(1)
     complete: bool = field(2)
     """Only in the answer to QueryWriteStatus."""
 
 
-@message
 class SemVer(Message):
     major: int = field(1)
     minor: int = field(2)
 
 
-@message
 class UpdateCapabilities(Message):
     update_enabled: bool = field(1)
 
 
-@message
 class CacheCapabilities(Message):
     digest_functions: list[int] = field(1)
     action_cache_update_capabilities: UpdateCapabilities = field(2)
@@ -351,7 +303,6 @@ class CacheCapabilities(Message):
     supported_batch_update_compressors: list[int] = field(7)
 
 
-@message
 class ExecutionCapabilities(Message):
     digest_function: int = field(1)
     exec_enabled: bool = field(2)
@@ -359,7 +310,6 @@ class ExecutionCapabilities(Message):
     digest_functions: list[int] = field(5)
 
 
-@message
 class ServerCapabilities(Message):
     cache_capabilities: CacheCapabilities = field(1)
     execution_capabilities: ExecutionCapabilities = field(2)
@@ -369,7 +319,6 @@ class ServerCapabilities(Message):
     """Our own field, which other clients skip: those that this server honours, or else refuses."""
 
 
-@message
 class RequestMetadata(Message):
     tool_details: Pair = field(1)
     tool_invocation_id: str = field(3)
@@ -377,13 +326,11 @@ class RequestMetadata(Message):
     target_id: str = field(6)
 
 
-@message
 class LocalServerDetails(Message):
     hostname: str = field(1)
     storage_root: str = field(3)
 
 
-@message
 class Dropped(Message):
     """Our own. Its paths are bytes, since one that is no output need not be UTF-8."""
 

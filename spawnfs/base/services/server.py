@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 from typing import Self
 
+from spawnfs.base.descriptors import wait_for
 from spawnfs.base.errors import describe
-from spawnfs.base.polling import wait_for
 
 _log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 0.1

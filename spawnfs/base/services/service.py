@@ -12,9 +12,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from spawnfs.base import stalls
+from spawnfs.base.descriptors import owning, wait_for
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.home import Home, not_ours, open_private
-from spawnfs.base.polling import wait_for
 from spawnfs.base.python import python_command
 from spawnfs.base.services.resources import reset_process, service_environment
 
@@ -31,11 +31,8 @@ def short_address(path: str) -> Iterator[str]:
     if len(os.fsencode(path)) <= _LONGEST_ADDRESS:
         yield path
     elif os.path.isdir("/proc/self/fd"):
-        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-        try:
+        with owning(os.open(directory, os.O_RDONLY | os.O_DIRECTORY)) as descriptor:
             yield f"/proc/self/fd/{descriptor}/{name}"
-        finally:
-            os.close(descriptor)
     else:
         import tempfile
 

@@ -1,64 +1,54 @@
 """The entries of a compact log, by their field numbers in Bazel's spawn.proto."""
 
-from spawnfs.base.protobufs import Int64, Message, Uint32, field, message
+from spawnfs.base.protobufs import Int64, Message, Uint32, field
 
 
-@message
 class Digest(Message):
     hash: str = field(1)
     size_bytes: Int64 = field(2)
 
 
-@message
 class Variable(Message):
     name: str = field(1)
     value: str = field(2)
 
 
-@message
 class Invocation(Message):
     hash_function_name: str = field(1)
     workspace: str = field(2)
 
 
-@message
 class File(Message):
     path: str = field(1)
     digest: Digest = field(2)
 
 
-@message
 class Directory(Message):
     path: str = field(1)
     files: list[File] = field(2)
 
 
-@message
 class Link(Message):
     path: str = field(1)
     target_path: str = field(2)
 
 
-@message
 class InputSet(Message):
     old_file_ids: list[Uint32] = field(1)
     transitive_set_ids: list[Uint32] = field(4)
     input_ids: list[Uint32] = field(5)
 
 
-@message
 class Named(Message):
     name: str = field(1)
     id: Uint32 = field(2)
 
 
-@message
 class NamedSet(Message):
     entries: list[Named] = field(1)
     transitive_set_ids: list[Uint32] = field(2)
 
 
-@message
 class Runfiles(Message):
     path: str = field(1)
     input_set_id: Uint32 = field(2)
@@ -69,13 +59,11 @@ class Runfiles(Message):
     legacy_external_runfiles: bool = field(7)
 
 
-@message
 class Output(Message):
     invalid_output_path: str = field(4)
     output_id: Uint32 = field(5)
 
 
-@message
 class Spawn(Message):
     args: list[str] = field(1)
     env_vars: list[Variable] = field(2)
@@ -91,13 +79,11 @@ class Spawn(Message):
     timeout_millis: Int64 = field(17)
 
 
-@message
 class LinkAction(Message):
     input_path: str = field(1)
     output_path: str = field(2)
 
 
-@message
 class Entry(Message):
     id: Uint32 = field(1)
     invocation: Invocation = field(2)

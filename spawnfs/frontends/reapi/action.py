@@ -14,16 +14,9 @@ from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import InputError, SpawnfsError, describe, quote, within
 from spawnfs.base.paths import ancestors, is_within, is_within_any, view_path
 from spawnfs.base.protobufs import parse
-from spawnfs.base.reapi import pb
+from spawnfs.base.reapi import messages, pb
 from spawnfs.base.reapi.digests import Digest, checked_digest
-from spawnfs.base.reapi.messages import (
-    Code,
-    StatusError,
-    lacks_blobs,
-    missing_blobs,
-    seconds_of,
-    time_field,
-)
+from spawnfs.base.reapi.messages import Code, StatusError, seconds_of, time_field
 from spawnfs.daemon.merkle import check_properties, input_at
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
@@ -97,8 +90,10 @@ def run_action(
             # Looking at every blob again finds one that has moved, or names the missing.
             pipeline.run()
     except StatusError as error:
-        if lacks_blobs(error) and (lacking := all_missing(action, source.missing, source.read)):
-            raise missing_blobs(lacking) from None
+        if messages.lacks_blobs(error) and (
+            lacking := all_missing(action, source.missing, source.read)
+        ):
+            raise messages.missing_blobs(lacking) from None
         raise
     return pipeline.described(), pipeline.attempt.result
 

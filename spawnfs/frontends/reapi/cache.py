@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 
 from spawnfs.base import limits
+from spawnfs.base.descriptors import owning
 from spawnfs.base.errors import InputError
 from spawnfs.base.home import make_private_directory, not_ours
 from spawnfs.staging.locked_directories import try_lock
@@ -36,10 +37,8 @@ def claimed(cache: str, setting: str) -> Iterator[None]:
     lock = try_lock(cache)
     if lock is None:
         raise InputError(f"another server uses {cache}; give this one its own {setting}")
-    try:
+    with owning(lock):
         yield
-    finally:
-        os.close(lock)
 
 
 def _is_bare(cache: str) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
+from spawnfs.base.descriptors import fill_closed_streams
 from spawnfs.base.errors import SpawnfsError, describe
-from spawnfs.base.standard_streams import fill_closed_streams
 from spawnfs.frontends.sandboxfs.wording import bare, quoted
 
 # Bazel picks its protocol by the first line, and accepts nothing else on it.

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from spawnfs import Spawn, SpawnfsError
-from spawnfs.base.polling import wait_for
+from spawnfs.base.descriptors import wait_for
 from spawnfs.execution.backends import darwin
 from spawnfs.execution.backends.landlock import LandlockSandbox
 from spawnfs.execution.backends.policy import Policy

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from spawnfs.base import limits
+from spawnfs.base.descriptors import wait_for
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError
 from spawnfs.base.home import Home
 from spawnfs.base.paths import find_program
-from spawnfs.base.polling import wait_for
 from spawnfs.base.python import bare_python_command
 from spawnfs.base.services.service import listen_at
 from spawnfs.execution.host_process.server import host_server
