@@ -1,7 +1,6 @@
 """A whole benchmark run: which workloads under which designs, and the record of it."""
 
 import datetime
-import difflib
 import os
 import sys
 import time
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from spawnfs import Batch
-from spawnfs.base.errors import InputError, UnavailableError, quote
+from spawnfs.base.errors import InputError, UnavailableError, quote, suggestion
 from spawnfs.bench import interrupts, progress
 from spawnfs.bench.lab import designs, execroots, trials
 from spawnfs.bench.lab.case import Case
@@ -72,9 +71,7 @@ def _look_up(name: str, experiment: Experiment) -> Suite | Batch | NinjaCommands
             raise InputError(f"{quote(name)} names no directory")
         return suite
     if name != "-" and not os.path.exists(name):
-        known = [*WORKLOADS, *SUITES]
-        near = difflib.get_close_matches(name, known, n=1)
-        hint = f"did you mean {near[0]!r}?" if near else f"known: {', '.join(known)}"
+        hint = suggestion(name, [*WORKLOADS, *SUITES])
         raise InputError(f"{quote(name)} is neither a workload nor a file ({hint})")
     if not name.endswith(".ninja"):
         return spawn_file.read(name, os.fspath(experiment.options.execroot))

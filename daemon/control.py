@@ -74,10 +74,8 @@ def _check_backing(tree: Dir, resolver: Resolver) -> None:
 
 
 def _is_running(home: AnyPath | None) -> bool:
-    client = DaemonClient.running(Home(home))
-    if client is not None:
-        client.close()
-    return client is not None
+    with DaemonClient.running(Home(home)) or contextlib.nullcontext() as client:
+        return client is not None
 
 
 def destroy_view(id: str, *, home: AnyPath | None = None) -> None:
@@ -98,9 +96,8 @@ def list_views(*, home: AnyPath | None = None) -> dict[str, Path]:
 
 def start_daemon(*, home: AnyPath | None = None, idle_timeout: float | None = None) -> int:
     """Starts the daemon unless it is running, and returns its process id."""
-    with DaemonClient.open(
-        Home(home), [] if idle_timeout is None else [str(idle_timeout)]
-    ) as client:
+    arguments = [] if idle_timeout is None else [str(idle_timeout)]
+    with DaemonClient.open(Home(home), arguments) as client:
         return int(client.call(wire.Hello(wire.VERSION))["pid"])
 
 

@@ -29,7 +29,7 @@ class Sets:
         self._known: LRUCache[str, tuple[Dir, int]] = LRUCache(math.inf)
         self._merged: LRUCache[tuple[str, ...], Dir] = LRUCache(_MERGES)
         self.inputs = 0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __len__(self) -> int:
         return len(self._known)
@@ -60,19 +60,16 @@ class Sets:
 
     def trees(self, ids: tuple[str, ...]) -> list[Dir]:
         with self._lock:
-            return self._trees(ids)
+            if unknown := self.lacking(ids):
+                raise UnknownSetsError(unknown)
+            return [self._known[name][0] for name in ids]
 
     def lacking(self, ids: tuple[str, ...]) -> list[str]:
         return [name for name in ids if name not in self._known]
 
-    def _trees(self, ids: tuple[str, ...]) -> list[Dir]:
-        if unknown := self.lacking(ids):
-            raise UnknownSetsError(unknown)
-        return [self._known[name][0] for name in ids]
-
     def merged(self, ids: tuple[str, ...]) -> Dir:
         with self._lock:
-            trees = self._trees(ids)
+            trees = self.trees(ids)
             if ids not in self._merged:
                 self._merged[ids] = functools.reduce(merge, trees, Dir())
             return self._merged[ids]

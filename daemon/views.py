@@ -116,12 +116,8 @@ class Views:
             fs, private = view.mount.fs, not lasting
             if private and not (request.scratch or "").startswith("/"):
                 raise InputError("a `fuse` view needs an id, or the absolute path of a scratch")
-            rules = MappedView(
-                fs.shared,
-                FOREVER if private else 0,
-                private,
-                report=ViewReport.start(request.audit),
-            )
+            report = ViewReport.start(request.audit)
+            rules = MappedView(fs.shared, FOREVER if private else 0, private, report=report)
             if request.scratch is not None:
                 rules.resolver().admit(self._mounts.outside(request.scratch))
             fs.add_view(name, rules, tree, request.scratch)
@@ -185,8 +181,5 @@ def _reported(view: _InSlot | _InMapped, report: ViewReport) -> wire.Message:
     faults = list(report.faults)
     if not view.mount.is_serving():
         faults.append(f"{view.mount.path} was unmounted while the view was in use")
-    seen = {name: getattr(report, name) for name in SEEN}
-    return {
-        "faults": faults,
-        **{key: each.copy() for key, each in seen.items() if each is not None},
-    }
+    seen = {name: each.copy() for name in SEEN if (each := getattr(report, name)) is not None}
+    return {"faults": faults, **seen}

@@ -29,13 +29,11 @@ from spawnfs.execution.spawns.spawn import Spawn as Spawn
 from spawnfs.execution.spawns.spawn_file import load as load
 
 Spawns = Batch | Spawn | Iterable[Spawn]
+OnResult = Callable[[Result], None] | None
 
 
 def run(
-    spawns: Spawns,
-    options: Options | None = None,
-    *,
-    on_result: Callable[[Result], None] | None = None,
+    spawns: Spawns, options: Options | None = None, *, on_result: OnResult = None
 ) -> list[Result]:
     """Runs the spawns, and returns their results in the same order once all is cleaned up.
 
@@ -46,10 +44,7 @@ def run(
 
 
 def _run(
-    spawns: Spawns,
-    options: Options | None,
-    on_result: Callable[[Result], None] | None,
-    cancel: Cancel,
+    spawns: Spawns, options: Options | None, on_result: OnResult, cancel: Cancel
 ) -> list[Result]:
     options = options or Options()
     if not isinstance(spawns, Batch):
@@ -62,10 +57,7 @@ def _run(
 
 
 async def run_async(
-    spawns: Spawns,
-    options: Options | None = None,
-    *,
-    on_result: Callable[[Result], None] | None = None,
+    spawns: Spawns, options: Options | None = None, *, on_result: OnResult = None
 ) -> list[Result]:
     """`run` for trio. Cancelling it kills the commands and waits for the clean-up."""
     import trio

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 
 from spawnfs.base import limits
-from spawnfs.base.errors import InputError, quote
+from spawnfs.base.errors import InputError, quote, suggestion
 from spawnfs.base.paths import all_tidy, encoded, host_path, relative_to, view_path
 from spawnfs.vfs.tree import (
     BASE,
@@ -32,11 +32,7 @@ _FIELDS = {*_OPTIONS, "digest", "executable", "writable"}
 def check_fields(given: Iterable[object], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
-            import difflib
-
-            near = difflib.get_close_matches(str(name)[:100], known, n=1)
-            hint = f"did you mean {near[0]!r}?" if near else f"known: {', '.join(sorted(known))}"
-            raise InputError(f"unknown field {quote(name)} ({hint})")
+            raise InputError(f"unknown field {quote(name)} ({suggestion(name, sorted(known))})")
 
 
 def text(value: object, what: str) -> str:

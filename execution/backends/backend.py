@@ -84,9 +84,7 @@ class Invocation(Struct):
         ]
 
     def why_not_an_input(self, path: str) -> str | None:
-        in_view = any(
-            is_within(path, place.host_path) for place in self.view.layout.exposure.places
-        )
+        in_view = any(is_within(path, each.host_path) for each in self.view.layout.exposure.places)
         on_host = os.path.join(self.start(self.execroot), path)
         if (path.startswith("/") and not in_view) or not os.path.exists(on_host):
             return None

@@ -71,13 +71,10 @@ class LinuxSandbox(Backend):
     ) -> tuple[MountPlan, Standing]:
         """Reuses the last spawn's mounts, unless they depend on the disk, as blocked paths do."""
         policy, view = invocation.policy, invocation.view
-        key, last = (
-            (policy, invocation.execroot, view.area, view.layout.exposure.places),
-            self._last,
-        )
+        key = (policy, invocation.execroot, view.area, view.layout.exposure.places)
         on_disk = (policy.writable, policy.mounts, policy.blocked, view.link_targets)
         steady = tmpdir == "/tmp" and not any(on_disk)
-        if steady and last and last[0] == key:
+        if steady and (last := self._last) and last[0] == key:
             return last[1:]
         mounts = MountPlan(invocation, view_at, tmpdir)
         made = (key, mounts, mounts.standing(self._program))

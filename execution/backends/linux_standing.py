@@ -44,15 +44,8 @@ class MountSources:
     ) -> Standing:
         """`root` is the option that shows the host, if any. `points` are made in the root."""
         words = [program, "--unshare-user", *([root, "/", "/"] if root else [])]
-        words += [
-            "--dev",
-            "/dev",
-            "--tmpfs",
-            MOUNT_SOURCES,
-            "--bind",
-            "/proc",
-            f"{MOUNT_SOURCES}/proc",
-        ]
+        words += ["--dev", "/dev", "--tmpfs", MOUNT_SOURCES]
+        words += ["--bind", "/proc", f"{MOUNT_SOURCES}/proc"]
         for (how, path), name in self._names.items():
             words += [how, path, f"{MOUNT_SOURCES}/{name}"]
         return Standing(tuple(words), network, root is None, (*self._identities, *points))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from spawnfs.base.cancel import Cancel
+from spawnfs.base.descriptors import owning, pipe
 from spawnfs.execution.launcher.command import Command, Exit
 from spawnfs.execution.launcher.connection import LauncherConnection, NoAnswerError
 from spawnfs.execution.launcher.process import Process, capture
@@ -131,15 +132,9 @@ class LauncherPool:
         cancel.check()
         with contextlib.ExitStack() as ours:
             with contextlib.ExitStack() as theirs:
-                given, readers = [os.open(os.devnull, os.O_RDONLY)], []
-                theirs.callback(os.close, given[0])
-                for _ in range(2):
-                    reader, writer = os.pipe()
-                    ours.callback(os.close, reader)
-                    theirs.callback(os.close, writer)
-                    readers.append(reader)
-                    given.append(writer)
-                process = self.start(command, given, timeout, cancel)
+                nothing = theirs.enter_context(owning(os.open(os.devnull, os.O_RDONLY)))
+                readers, writers = zip(pipe(ours, theirs), pipe(ours, theirs), strict=True)
+                process = self.start(command, [nothing, *writers], timeout, cancel)
             if isinstance(process, Exit):
                 cancel.check()
                 return process

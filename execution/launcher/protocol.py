@@ -48,7 +48,7 @@ if TYPE_CHECKING:
         guarded: bool
         """Whether modes, owners and times may be changed only where `rules` allow writes."""
         relinks: bool
-        """Whether a hard link to an overlay's input must be prepared, as in `relinking`."""
+        """Whether a hard link to an overlay's input must be prepared, as in `hard_links`."""
         traced: list[str]
         """The directories in which each file that it opens is noted in `opened`."""
         local_sockets: bool

@@ -181,9 +181,8 @@ class Transfer:
 
     def _receive_batch(self, wanted: set[Digest], place: Place) -> None:
         size = sum(digest.size for digest in wanted)
-        for each in self.caller.once(
-            messages.BATCH_READ_BLOBS, self._listed(wanted), size
-        ).responses:
+        reply = self.caller.once(messages.BATCH_READ_BLOBS, self._listed(wanted), size)
+        for each in reply.responses:
             digest = Digest(each.digest.hash, each.digest.size_bytes)
             if digest not in wanted:
                 continue

@@ -83,10 +83,9 @@ class RemoteClient:
         spawn, details = attempt.task.spawn, attempt.result.details
         caller = Caller(self._channel, attempt.cancel, self._warn)
         details.update(cache_hit=False, attempts=caller.attempts)
+        use_cache = self._accept_cached and not is_uncachable(spawn)
         try:
-            _OnTheServer(
-                attempt, self, caller, self._accept_cached and not is_uncachable(spawn)
-            ).run()
+            _OnTheServer(attempt, self, caller, use_cache).run()
         except _CacheMissError:
             self.uploads.forget()
             _OnTheServer(attempt, self, caller, use_cache=False).run()
@@ -142,9 +141,8 @@ class _OnTheServer(Pipeline):
             task.layout, self.attempt.cancel, with_modes=writer.takes_modes
         )
         self._action, self._messages = writer.describe(task.spawn, self._root, task.layout.umask)
-        self._cached = found = (
-            cached_result(self._caller, self._action) if self._use_cache else None
-        )
+        found = cached_result(self._caller, self._action) if self._use_cache else None
+        self._cached = found
         if found is None:
             client.uploads.ensure(self._transfer, self._root, self._messages)
         elif found.exit_code or self._required.difference(paths_of(found)):

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from spawnfs.base.cancel import Cancel
+from spawnfs.base.descriptors import pipe
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.execution.launcher.command import Command, Exit
 from spawnfs.execution.launcher.pool import LauncherPool
@@ -71,21 +72,13 @@ class Pipes:
         self._kill_at = float("inf")
         self._changed = threading.Condition()
         with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
-            given, kept = [], []
-            for number in range(3):
-                reader, writer = os.pipe()
-                mine, other = (reader, writer) if number else (writer, reader)
-                ours.callback(os.close, mine)
-                theirs.callback(os.close, other)
-                os.set_blocking(mine, False)
-                kept.append(mine)
-                given.append(other)
-            self._stdin, self._stdout, self._stderr = kept
-            self._woken, self._wake = os.pipe()
-            for descriptor in (self._woken, self._wake):
-                ours.callback(os.close, descriptor)
+            stdin, self._stdin = pipe(theirs, ours)
+            self._stdout, stdout = pipe(ours, theirs)
+            self._stderr, stderr = pipe(ours, theirs)
+            self._woken, self._wake = pipe(ours, ours)
+            for descriptor in (self._stdin, self._stdout, self._stderr, self._woken, self._wake):
                 os.set_blocking(descriptor, False)
-            process = launchers.start(command, given)
+            process = launchers.start(command, [stdin, stdout, stderr])
             if isinstance(process, Exit):
                 self.usable, self.fault = False, Fault(process.error or "", process.code)
                 return
@@ -255,8 +248,8 @@ def _read(descriptor: int) -> bytes:
         return b""
 
 
-def _waiting_in(pipe: int) -> int:
+def _waiting_in(descriptor: int) -> int:
     count = array.array("i", [0])
     with contextlib.suppress(OSError):
-        fcntl.ioctl(pipe, termios.FIONREAD, count)
+        fcntl.ioctl(descriptor, termios.FIONREAD, count)
     return count[0]

@@ -19,6 +19,12 @@ class owning:
         os.close(self._descriptor)
 
 
+def pipe(reading: Any, writing: Any) -> tuple[int, int]:
+    """As `os.pipe`. Each end closes with its ExitStack."""
+    reader, writer = os.pipe()
+    return reading.enter_context(owning(reader)), writing.enter_context(owning(writer))
+
+
 def wait_for(*sources: Any, seconds: float | None = None, event: int = select.POLLIN) -> list[Any]:
     """Those of `sources`, each a descriptor or an object with one, that are ready or have ended."""
     waiting = select.poll()  # `select.select` stops at descriptor 1,023.

@@ -37,6 +37,13 @@ def quote(value: object) -> str:
     return text if len(text) <= 300 else f"{text[:300]}…"
 
 
+def suggestion(wrong: object, known: list[str]) -> str:
+    import difflib
+
+    near = difflib.get_close_matches(str(wrong)[:100], known, n=1)
+    return f"did you mean {near[0]!r}?" if near else f"known: {', '.join(known)}"
+
+
 def refuse(code: int) -> OSError:
     """The OSError that makes a filesystem request fail with `code`."""
     return OSError(code, os.strerror(code))

@@ -13,6 +13,7 @@ from spawnfs.checking.project import Project
 from spawnfs.checking.verdict import Finding
 from spawnfs.execution.tracing.accesses import NONE, Accesses
 
+Runs = Mapping[Step, Accesses]
 _COMPILED_PYTHON = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
 _GIT_HEAD = re.compile(r"(.*/\.git)(/(worktrees|modules)/.+?)?(?<!/logs)/HEAD")
 # Each writer of a file is compared with this many of its neighbours in the build's order.
@@ -20,10 +21,7 @@ _NEIGHBOURS = 16
 
 
 def judge(
-    project: Project,
-    runs: Mapping[Step, Accesses],
-    failed: Set[Step] = frozenset(),
-    tool_dirs: Set[str] = NONE,
+    project: Project, runs: Runs, failed: Set[Step] = frozenset(), tool_dirs: Set[str] = NONE
 ) -> set[Finding]:
     """A step in `failed` may have stopped anywhere, so it is judged only for losing a race."""
     return set(_Judge(project, runs, failed, tool_dirs).findings())
@@ -31,11 +29,7 @@ def judge(
 
 class _Judge:
     def __init__(
-        self,
-        project: Project,
-        runs: Mapping[Step, Accesses],
-        failed: Set[Step],
-        tool_dirs: Set[str],
+        self, project: Project, runs: Runs, failed: Set[Step], tool_dirs: Set[str]
     ) -> None:
         self._project, self._graph, self._runs, self._failed = project, project.graph, runs, failed
         self._makers = Makers(project, runs)

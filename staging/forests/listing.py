@@ -51,14 +51,7 @@ class Listing(Struct):
 
 
 def listing_of(prefix: str, found: dict[str, Found], below: dict[str, Listing]) -> Listing:
-    entries: Entries = {
-        name: _file(each)
-        if isinstance(each, OnDisk)
-        else None
-        if isinstance(each, Folder)
-        else each
-        for name, each in found.items()
-    }
+    entries = {name: _entry(each) for name, each in found.items()}
     sources = {entry.rpartition("/")[0] for entry in entries.values() if type(entry) is str}
     listing = Listing({prefix: entries}, sources)
     for name, each in below.items():
@@ -89,7 +82,9 @@ def with_links_rerouted(
     return listing
 
 
-def _file(found: OnDisk) -> str | CopyWithMode:
+def _entry(found: Found) -> Entry:
+    if not isinstance(found, OnDisk):
+        return None if isinstance(found, Folder) else found
     if type(found.source) is str or (mode := input_mode(found)) == found.status.st_mode & 0o777:
         return found.path
     return CopyWithMode(found.path, mode)

@@ -261,7 +261,7 @@ def _missing_parents(new: str, path: str) -> list[tuple[str, str]]:
 
 
 def _stamps(top: str) -> dict[str, Stamp]:
-    """Of each file and link at or disk.below `top`. If `top` is itself a link, it is followed."""
+    """Of each file and link at or below `top`. If `top` is itself a link, it is followed."""
     found = {}
     for path, status in disk.below(os.path.realpath(top)):
         if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):

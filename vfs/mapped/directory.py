@@ -304,3 +304,9 @@ class MappedDirectory(RealNode):
         self.changed()
         for alias in self.other_aliases():
             self.view.shared.kernel.drop_entry_soon(alias, name)
+
+
+def require_directory(node: Node) -> MappedDirectory:
+    if not isinstance(node, MappedDirectory):
+        raise refuse(errno.ENOTDIR)
+    return node

@@ -21,9 +21,10 @@ from spawnfs.base.errors import UnavailableError, refuse
 from spawnfs.vfs import mounting
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import edits
-from spawnfs.vfs.mapped.directory import MappedDirectory, Node
+from spawnfs.vfs.mapped.directory import MappedDirectory, Node, require_directory
 from spawnfs.vfs.mapped.filesystem import STATFS, Handle, MappedFilesystem
 from spawnfs.vfs.mapped.real import NewAttributes
+from spawnfs.vfs.mapped.view import Attributes
 from spawnfs.vfs.serving_threads import STALL_SECONDS
 
 _log = logging.getLogger(__name__)
@@ -75,9 +76,7 @@ class _MfusepyOperations:
         self.fs.requests["lookup"] += 1
         node: Node = self.fs.root
         for name in filter(None, path.split("/")):
-            if not isinstance(node, MappedDirectory):
-                raise refuse(errno.ENOTDIR)
-            found = self.fs.lookup(node, name)
+            found = self.fs.lookup(require_directory(node), name)
             if found is None:
                 raise refuse(errno.ENOENT)
             node = self._hold(found)
@@ -85,10 +84,7 @@ class _MfusepyOperations:
 
     def _place(self, path: str) -> tuple[MappedDirectory, str]:
         above, _, name = path.rpartition("/")
-        parent = self._node(above)
-        if not isinstance(parent, MappedDirectory):
-            raise refuse(errno.ENOTDIR)
-        return parent, name
+        return require_directory(self._node(above)), name
 
     def _make(self, path: str, maker: edits.Maker) -> None:
         edits.make(*self._place(path), maker, mfusepy.fuse_get_context()[:2])
@@ -103,26 +99,11 @@ class _MfusepyOperations:
 
     def getattr(self, path: str, fh: int | None = None) -> dict[str, int]:
         node = self._files[fh].node if fh in self._files else self._node(path)
-        status = self.fs.attributes(node)
-        return {
-            "st_ino": node.number,
-            "st_mode": status.st_mode,
-            "st_nlink": status.st_nlink,
-            "st_uid": status.st_uid,
-            "st_gid": status.st_gid,
-            "st_rdev": status.st_rdev,
-            "st_size": status.st_size,
-            "st_blocks": status.st_blocks,
-            "st_atime": status.st_atime_ns,
-            "st_mtime": status.st_mtime_ns,
-            "st_ctime": status.st_ctime_ns,
-        }
+        fields = Attributes.of(self.fs.attributes(node))._asdict().items()
+        return {"st_ino": node.number, **{name.removesuffix("_ns"): each for name, each in fields}}
 
     def readdir(self, path: str, fh: int) -> list[tuple[str, dict[str, int], int]]:
-        directory = self._node(path)
-        if not isinstance(directory, MappedDirectory):
-            raise refuse(errno.ENOTDIR)
-        entries = []
+        directory, entries = require_directory(self._node(path)), []
         for name in (".", "..", *directory.names()):
             try:
                 node = directory if name in (".", "..") else directory.lookup(name)

@@ -14,7 +14,7 @@ from pyfuse3 import EntryAttributes, FileInfo, FUSEError, RequestContext
 from spawnfs.base.errors import SpawnfsError, refuse
 from spawnfs.vfs.inodes import InodeTable, Leaf
 from spawnfs.vfs.mapped import edits
-from spawnfs.vfs.mapped.directory import MappedDirectory, Node
+from spawnfs.vfs.mapped.directory import MappedDirectory, Node, require_directory
 from spawnfs.vfs.mapped.filesystem import STATFS, Handle, MappedFilesystem
 from spawnfs.vfs.mapped.pyfuse3_loop import outside
 from spawnfs.vfs.mapped.real import NewAttributes
@@ -73,10 +73,7 @@ class Pyfuse3Operations(pyfuse3.Operations):
         return cast("Node", self.inodes[number])
 
     def _directory(self, number: int) -> MappedDirectory:
-        node = self._node(number)
-        if not isinstance(node, MappedDirectory):
-            raise refuse(errno.ENOTDIR)
-        return node
+        return require_directory(self._node(number))
 
     def _attributes(self, node: Node, parent: MappedDirectory | None = None) -> EntryAttributes:
         status, entry = self.fs.attributes(node), EntryAttributes()

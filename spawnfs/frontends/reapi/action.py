@@ -48,13 +48,10 @@ from spawnfs.vfs.tree import Hashed, leaves
 class BlobSource(Protocol):
     """Where an action's blobs come from, and its outputs go."""
 
-    @property
-    def directory(self) -> str:
-        """Holds every action's inputs, so the action must not see it."""
-
-    @property
-    def socket_path(self) -> str | None:
-        """The server's. It writes files for whoever asks, so the action must not reach it."""
+    directory: str
+    """Holds every action's inputs, so the action must not see it."""
+    socket_path: str | None
+    """The server's. It writes files for whoever asks, so the action must not reach it."""
 
     def read(self, digest: Digest) -> bytes: ...
     def missing(self, digests: Collection[Digest]) -> Collection[Digest]: ...

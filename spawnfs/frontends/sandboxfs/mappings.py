@@ -60,12 +60,7 @@ def check_mount_root(mappings: Sequence[Mapping], off_limits: frozenset[str]) ->
     """A sandbox may be a single file, but the mount point may not."""
     if mappings and set(mappings[0].path.split("/")) <= {"", "."}:
         target = host_path(mappings[0].underlying_path, "/")
-        try:
-            status = Resolver(off_limits).resolve(target, follow=False)[1]
-        except OSError as error:
-            raise InputError(
-                f"Failed to map root: stat failed for {quoted(target)}: {error.strerror}"
-            ) from None
+        status = _status(target, Resolver(off_limits), "Failed to map root: stat")
         if not stat.S_ISDIR(status.st_mode):
             raise InputError(f"Failed to map root: {quoted(target)} is not a directory")
 
@@ -110,11 +105,11 @@ def _tidy(path: str) -> str:
     return view_path(path)
 
 
-def _status(target: str, resolver: Resolver) -> os.stat_result:
+def _status(target: str, resolver: Resolver, what: str = "Stat") -> os.stat_result:
     try:
         return resolver.resolve(target, follow=False)[1]
     except OSError as error:
-        raise InputError(f"Stat failed for {quoted(target)}: {error.strerror}") from None
+        raise InputError(f"{what} failed for {quoted(target)}: {error.strerror}") from None
 
 
 def _unusable(targets: list[str], resolver: Resolver) -> dict[str, str]:

@@ -11,17 +11,9 @@ from spawnfs.base.errors import InputError, describe, quote
 from spawnfs.base.json_stream import StreamError
 from spawnfs.base.paths import check_name
 from spawnfs.base.services.memory import return_freed_memory
+from spawnfs.frontends.sandboxfs import protocol
 from spawnfs.frontends.sandboxfs.mappings import Prefixes, Target, build_tree, check_mount_root
-from spawnfs.frontends.sandboxfs.protocol import (
-    Create,
-    Destroy,
-    Malformed,
-    Mapping,
-    RequestSplitter,
-    check_count,
-    decode,
-    reply,
-)
+from spawnfs.frontends.sandboxfs.protocol import Create, Destroy, Malformed, Mapping, reply
 from spawnfs.frontends.sandboxfs.wording import bare
 from spawnfs.vfs.mapped.filesystem import MappedFilesystem, remap
 from spawnfs.vfs.mapped.view import MappedView
@@ -58,7 +50,7 @@ class Sandboxes:
         """One for each request, until the input ends or is broken."""
         try:
             for frame in _frames(descriptor):
-                yield self._answer(decode(frame))
+                yield self._answer(protocol.decode(frame))
                 del frame
         except (StreamError, OSError) as error:
             _log.error(
@@ -92,7 +84,7 @@ class Sandboxes:
             raise InputError(f"there are {limits.VIEWS:,} sandboxes already, which is the limit")
         shown, count = old or (None, 0)
         count += len(request.mappings)
-        check_count(count, "mappings")
+        protocol.check_count(count, "mappings")
         shows = build_tree(request.mappings, self._prefixes, self.fs.shared.off_limits, shown)
         if not isinstance(shows, dict):
             remap(root, root.folder.entries, {**root.folder.entries, name: shows})
@@ -123,7 +115,7 @@ def _check_id(name: str) -> None:
 
 
 def _frames(descriptor: int) -> Iterator[bytes]:
-    splitter = RequestSplitter()
+    splitter = protocol.RequestSplitter()
     while True:
         quiet = _QUIET_SECONDS + splitter.pending / _BYTES_PER_QUIET_SECOND
         if splitter.pending and not select.select([descriptor], [], [], quiet)[0]:

@@ -40,9 +40,7 @@ class _EndpointBlobs:
         self._invocation = invocation
         self.directory = contents.store.blobs
         self.socket_path = socket_path
-
-    def read(self, digest: Digest) -> bytes:
-        return self._contents.require(digest)
+        self.read, self.distrust = contents.require, contents.distrust
 
     def missing(self, digests: Collection[Digest]) -> Collection[Digest]:
         return self._contents.missing(digests, self._instance.workspaces, self._invocation)
@@ -52,9 +50,6 @@ class _EndpointBlobs:
 
     def keep(self, blobs: Blobs) -> None:
         self._contents.keep(blobs, move=not self._instance.sandbox.runtime.area.keep)
-
-    def distrust(self) -> None:
-        self._contents.distrust()
 
 
 class ExecutionService:

@@ -43,7 +43,7 @@ class DiskStore:
         self._unused: set[str] = set()
         """The files of earlier servers, until this one uses them."""
         self._held = 0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         os.makedirs(self.blobs, 0o700, exist_ok=True)
         # What a killed server was writing, and buildbox-casd's count of what the store held.
         for leftover in (self._scratch, f"{cache}/cas/disk_usage"):
@@ -99,12 +99,9 @@ class DiskStore:
 
     def drop(self, path: str) -> None:
         with self._lock:
-            self._drop(path)
-
-    def _drop(self, path: str) -> None:
-        self._held -= self._sizes.pop(path, 0)
-        self._unused.discard(path)
-        remove(path)
+            self._held -= self._sizes.pop(path, 0)
+            self._unused.discard(path)
+            remove(path)
 
     def _count(self, path: str, size: int) -> None:
         charged = -(-size // _BLOCK) * _BLOCK
@@ -114,7 +111,7 @@ class DiskStore:
 
     def _trim(self, limit: int) -> None:
         while self._sizes and (self._held > limit or len(self._sizes) > _MOST_FILES):
-            self._drop(next(iter(self._sizes)))
+            self.drop(next(iter(self._sizes)))
 
     def require_room(self, size: int, what: str) -> None:
         if size > self._limit:

@@ -12,7 +12,7 @@ from spawnfs.base.reapi import messages, pb
 from spawnfs.base.reapi.digests import Digest, blob_path
 from spawnfs.base.reapi.messages import Code, StatusError, check_status, missing_blobs
 from spawnfs.daemon.merkle import MerkleTrees
-from spawnfs.execution.remote.blobs import Blobs, Transfer, corrupt, get_capabilities
+from spawnfs.execution.remote.blobs import Transfer, corrupt, get_capabilities
 from spawnfs.execution.remote.channel import Caller
 from spawnfs.execution.remote.merkle import hash_file
 from spawnfs.staging.layout import InputSet
@@ -119,21 +119,11 @@ class RunnerBlobs:
         self.directory = store.directory
         engine = proxy_socket or transfer.caller.channel.endpoint.socket_path()
         self.socket_path = engine and os.path.realpath(engine)
-
-    def read(self, digest: Digest) -> bytes:
-        return self._transfer.read(digest)
-
-    def missing(self, digests: Collection[Digest]) -> Collection[Digest]:
-        return self._transfer.missing(digests)
+        self.read, self.missing, self.keep = transfer.read, transfer.missing, transfer.upload
+        self.distrust = store.distrust
 
     def inputs(self, root: Digest) -> InputSet:
         return InputSet(self._store.tree(self._transfer, root), (self.directory, root.hash))
-
-    def keep(self, blobs: Blobs) -> None:
-        self._transfer.upload(blobs)
-
-    def distrust(self) -> None:
-        self._store.distrust()
 
 
 def _have_engine_fetch(transfer: Transfer, digests: Collection[Digest]) -> None:
