@@ -58,10 +58,8 @@ def copy_output(source: str, path: str, *, attributes: bool = True) -> None:
     finally:
         if not mode & stat.S_IRUSR:
             os.chmod(source, mode)  # It may be a hard link to a user's file.
-    try:
+    with owning(descriptor):
         _copy(descriptor, status, path, None, mode)
-    finally:
-        os.close(descriptor)
     if attributes:
         copy_attributes(source, path, status)
 
@@ -108,12 +106,10 @@ def _fill(source: int, copy: int, status: os.stat_result) -> None:
                 _cannot_clone.add(devices)
             else:
                 return
-        try:
+        # After an error the plain copy below carries on from there, or meets the same error.
+        with contextlib.suppress(OSError):
             while os.sendfile(copy, source, None, 1 << 30):
                 pass
-        except OSError:
-            pass  # The plain copy below carries on from here, or meets the same error.
-        else:
             return
     import shutil
 

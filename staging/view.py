@@ -91,13 +91,8 @@ class View(abc.ABC):
 
     def collector(self) -> Collector:
         roots, doomed = [self.root, *self.seen_at], self.area.doomed(self.sandbox)
-        return Collector(
-            self.written,
-            roots,
-            doomed,
-            link_prefix=self.layout.exposure.link_prefix,
-            is_upper=self.lower is not None,
-        )
+        prefix, is_upper = self.layout.exposure.link_prefix, self.lower is not None
+        return Collector(self.written, roots, doomed, link_prefix=prefix, is_upper=is_upper)
 
     def new_directory(self, mode: int = 0o700) -> str:
         """An empty one, which goes with the view."""

@@ -1,7 +1,6 @@
 """The spawn file: from its documents to a batch, and the checks on each spawn's fields."""
 
 import dataclasses
-import math
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -75,12 +74,8 @@ def checked(spawn: Spawn, execroot: str | None = None) -> CheckedSpawn:
     for name in env or ():
         if not name or "=" in name:
             raise InputError(f"'env': {quote(name)} cannot be a variable's name")
-    timeout = spawn.timeout
-    if timeout is not None and not (
-        type(timeout) in (int, float)
-        and 0 <= timeout <= _LONGEST_TIMEOUT
-        and math.isfinite(timeout)
-    ):
+    timeout = 0 if spawn.timeout is None else spawn.timeout
+    if not (type(timeout) in (int, float) and 0 <= timeout <= _LONGEST_TIMEOUT):
         raise InputError(f"'timeout' must be a number of seconds, not {quote(timeout)}")
     output_dirs = _paths(spawn.output_dirs, "output_dirs", execroot)
     outputs = _paths(spawn.outputs, "outputs", execroot)

@@ -10,43 +10,32 @@ import click
 
 from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.cli import flags
+from spawnfs.cli.flags import flag, value
+
+_DESIGNS = "What to compare: local, STAGER, STAGER@BACKEND or a peer. [default: all that work]"
+_REPEATS = "Samples of each design. [default: until the verdict is firm; 5 with --targets]"
+_BUDGET = "When to stop sampling a workload. [default: 300 for a file, 30 for a built-in one]"
+_WARM_UPS = "Untimed rounds before a suite's first. [default: the suite's own number]"
 
 
 @click.command("bench", cls=flags.SwitchCommand)
 @click.argument("workloads", nargs=-1, metavar="[WORKLOAD | SPAWNS.json | DIR/build.ninja]...")
-@click.option("--list", "list_them", is_flag=True, help="List the built-in workloads and suites.")
-@click.option("--all", "everything", is_flag=True, help="Run every workload but the suites.")
-@click.option("--targets", is_flag=True, help="Run just what the performance targets need.")
-@click.option(
-    "--whole_commands", is_flag=True, help="Time `spawnfs run FILE` from its start to its exit."
-)
-@click.option(
-    "-d", "--design", "--stager", "designs", multiple=True, metavar="LIST",
-    help="What to compare: local, STAGER, STAGER@BACKEND or a peer. [default: all that work]",
-)  # fmt: skip
-@click.option(
-    "--repeats", type=click.IntRange(1, 1000), metavar="N",
-    help="Samples of each design. [default: until the verdict is firm; 5 with --targets]",
-)  # fmt: skip
-@click.option(
-    "--budget", type=float, metavar="SECONDS",
-    help="When to stop sampling a workload. [default: 300 for a file, 30 for a built-in one]",
-)  # fmt: skip
-@click.option(
-    "--warm_ups", type=click.IntRange(0, 1000), metavar="N",
-    help="Untimed rounds before a suite's first. [default: the suite's own number]",
-)  # fmt: skip
-@click.option("--scale", type=float, default=1.0, metavar="X", help="Multiply built-in sizes.")
-@click.option("--scratch", metavar="DIR", help="Where to work. [default: $TMPDIR]")
-@click.option("--json", "json_file", metavar="FILE", help="Write the results as JSON.")
-@click.option("--html", "html_file", metavar="FILE", help="Write a self-contained report.")
-@click.option("--svg", "svg_file", metavar="FILE", help="Write a chart of every design.")
-@click.option("--load", "stored", metavar="FILE", help="Report on stored JSON, and run nothing.")
-@click.option("--execroot", metavar="DIR", help="Where a spawn file's relative paths start.")
-@click.option(
-    "-j", "--jobs", type=click.IntRange(min=1), metavar="N",
-    help="Spawns to run at once. [default: 1, unless the workload says]",
-)  # fmt: skip
+@flag("--list list_them", "List the built-in workloads and suites.")
+@flag("--all everything", "Run every workload but the suites.")
+@flag("--targets", "Run just what the performance targets need.")
+@flag("--whole_commands", "Time `spawnfs run FILE` from its start to its exit.")
+@value("-d --design --stager designs", "LIST", _DESIGNS, multiple=True)
+@value("--repeats", "N", _REPEATS, click.IntRange(1, 1000))
+@value("--budget", "SECONDS", _BUDGET, float)
+@value("--warm_ups", "N", _WARM_UPS, click.IntRange(0, 1000))
+@value("--scale", "X", "Multiply built-in sizes.", float, default=1.0)
+@value("--scratch", "DIR", "Where to work. [default: $TMPDIR]")
+@value("--json json_file", "FILE", "Write the results as JSON.")
+@value("--html html_file", "FILE", "Write a self-contained report.")
+@value("--svg svg_file", "FILE", "Write a chart of every design.")
+@value("--load stored", "FILE", "Report on stored JSON, and run nothing.")
+@value("--execroot", "DIR", "Where a spawn file's relative paths start.")
+@value("-j --jobs", "N", "Spawns to run at once. [default: 1, or the workload's]", flags.COUNT)
 @flags.with_flags(flags.HOST_ACCESS, flags.HERMETIC, flags.AT_EXECROOT)
 def command(
     workloads: Sequence[str], list_them: bool, everything: bool, targets: bool,

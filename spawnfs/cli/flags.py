@@ -1,4 +1,4 @@
-"""The options that say how spawns run, for every command that runs them."""
+"""How a command declares an option, and the options that say how spawns run."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -14,14 +14,23 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]
 
 
-def _value(name: str, metavar: str, help: str, kind: Any = str, *more: str) -> _Decorator:
+def value(names: str, metavar: str, help: str, kind: Any = None, **more: Any) -> _Decorator:
+    """`names` has the spellings, and then the parameter if it differs: "-o --output path"."""
+    return click.option(*names.split(), type=kind, metavar=metavar, help=help, **more)
+
+
+def many(names: str, metavar: str, help: str, kind: Any = None) -> _Decorator:
+    return value(names, metavar, f"{help} Repeatable.", kind, multiple=True)
+
+
+def flag(names: str, help: str) -> _Decorator:
+    return click.option(*names.split(), is_flag=True, help=help)
+
+
+def _field(name: str, metavar: str, help: str, kind: Any = None) -> _Decorator:
+    """For a field of Options, which holds the default."""
     default = getattr(Options, name)
-    shown = f" [default: {default}]" if default else ""
-    return click.option(f"--{name}", *more, name, type=kind, metavar=metavar, help=help + shown)
-
-
-def _many(name: str, metavar: str, help: str) -> _Decorator:
-    return click.option(f"--{name}", metavar=metavar, multiple=True, help=f"{help} Repeatable.")
+    return value(f"--{name}", metavar, help + f" [default: {default}]" * bool(default), kind)
 
 
 def _switch(name: str, help: str, *more: str) -> _Decorator:
@@ -29,31 +38,30 @@ def _switch(name: str, help: str, *more: str) -> _Decorator:
     return click.option(*spellings, name, default=getattr(Options, name), help=help)
 
 
-_COUNT, _SECONDS = click.IntRange(min=1), click.FloatRange(min=0)
+COUNT, SECONDS = click.IntRange(min=1), click.FloatRange(min=0)
+DIRECTORY = click.Path(exists=True, file_okay=False)
 
 GENERAL = [
-    _value("execroot", "DIR", "Where relative backing paths start, and outputs land."),
-    _value("jobs", "N", "Spawns to run at once. [default: one per processor]", _COUNT, "-j"),
+    _field("execroot", "DIR", "Where relative backing paths start, and outputs land."),
+    value("-j --jobs", "N", "Spawns to run at once. [default: one per processor]", COUNT),
     _switch("keep_going", "After a failure, run all that does not depend on it.", "-k"),
-    _value("stager", "NAME", f"How views are built: auto, {', '.join(STAGERS)}."),
-    click.option("--audit", is_flag=True, help="Report used, unused and undeclared inputs."),
-    click.option(
-        "--discover", is_flag=True, help="Show all of the execroot; report what was used."
-    ),
-    click.option("--spawn_strategy", metavar="LIST", help="Strategies to try, in order."),
-    _many("strategy", "MNEMONIC=LIST", "Strategies for one mnemonic."),
-    _many("strategy_regexp", "REGEXP=LIST", "Strategies for spawns whose description matches."),
-    _value(
-        "local_termination_grace_seconds", "S", "From SIGTERM to SIGKILL at a timeout.", _SECONDS
+    _field("stager", "NAME", f"How views are built: auto, {', '.join(STAGERS)}."),
+    flag("--audit", "Report used, unused and undeclared inputs."),
+    flag("--discover", "Show all of the execroot; report what was used."),
+    value("--spawn_strategy", "LIST", "Strategies to try, in order."),
+    many("--strategy", "MNEMONIC=LIST", "Strategies for one mnemonic."),
+    many("--strategy_regexp", "REGEXP=LIST", "Strategies for spawns whose description matches."),
+    _field(
+        "local_termination_grace_seconds", "S", "From SIGTERM to SIGKILL at a timeout.", SECONDS
     ),
 ]
 HOST_ACCESS = [
-    _value("sandbox_base", "DIR", "Where sandboxes are made."),
+    _field("sandbox_base", "DIR", "Where sandboxes are made."),
     _switch("sandbox_default_allow_network", "Whether spawns reach the network, unless they say."),
-    _many("sandbox_writable_path", "PATH", "A host path that spawns may write."),
-    _many("sandbox_block_path", "PATH", "A host path that spawns may not read."),
-    _many("sandbox_tmpfs_path", "DIR", "A directory to cover with an empty, private one."),
-    _many("sandbox_add_mount_pair", "SOURCE[:TARGET]", "A host path to show at TARGET."),
+    many("--sandbox_writable_path", "PATH", "A host path that spawns may write."),
+    many("--sandbox_block_path", "PATH", "A host path that spawns may not read."),
+    many("--sandbox_tmpfs_path", "DIR", "A directory to cover with an empty, private one."),
+    many("--sandbox_add_mount_pair", "SOURCE[:TARGET]", "A host path to show at TARGET."),
 ]
 HERMETIC = [
     _switch("sandbox_hermetic", "Show only the view and the paths that are mounted or writable."),
@@ -66,22 +74,22 @@ SANDBOX = [
 ]
 WORKER = [
     _switch("worker_sandboxing", "Show each worker request only its own inputs."),
-    _value("worker_max_instances", "N", "Workers of one kind.", _COUNT),
-    _value("worker_max_total", "N", "Workers of all kinds.", _COUNT),
-    _value("worker_memory_limit_mb", "MB", "Memory for all workers together.", _COUNT),
-    _value("worker_idle_timeout", "S", "Retire a worker that is idle this long.", _SECONDS),
+    _field("worker_max_instances", "N", "Workers of one kind.", COUNT),
+    _field("worker_max_total", "N", "Workers of all kinds.", COUNT),
+    _field("worker_memory_limit_mb", "MB", "Memory for all workers together.", COUNT),
+    _field("worker_idle_timeout", "S", "Retire a worker that is idle this long.", SECONDS),
 ]
 REMOTE = [
-    _value("remote_executor", "URL", "A Remote Execution server: grpc://, grpcs:// or unix:."),
-    _value("remote_instance_name", "NAME", "The server's instance."),
-    _many("remote_header", "NAME=VALUE", "A header for every call. @FILE gives one a line."),
-    _many("remote_default_exec_properties", "NAME=VALUE", "A platform property."),
+    _field("remote_executor", "URL", "A Remote Execution server: grpc://, grpcs:// or unix:."),
+    _field("remote_instance_name", "NAME", "The server's instance."),
+    many("--remote_header", "NAME=VALUE", "A header for every call. @FILE gives one a line."),
+    many("--remote_default_exec_properties", "NAME=VALUE", "A platform property."),
     _switch("remote_accept_cached", "Whether a cached result will do."),
-    _value("remote_retries", "N", "Retries of a call that may pass later.", click.IntRange(min=0)),
-    _value("remote_timeout", "S", "The longest wait for a call other than Execute.", _SECONDS),
-    _value("tls_certificate", "FILE", "The authority to trust for the server."),
-    _value("tls_client_certificate", "FILE", "This client's certificate."),
-    _value("tls_client_key", "FILE", "This client's key."),
+    _field("remote_retries", "N", "Retries of a call that may pass later.", click.IntRange(min=0)),
+    _field("remote_timeout", "S", "The longest wait for a call other than Execute.", SECONDS),
+    _field("tls_certificate", "FILE", "The authority to trust for the server."),
+    _field("tls_client_certificate", "FILE", "This client's certificate."),
+    _field("tls_client_key", "FILE", "This client's key."),
 ]
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+from typing import cast
 
 import click
 
@@ -23,10 +24,8 @@ class _Commands(click.Group):
         name = cmd_name.replace("_", "-")
         if name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(
-            f"{__package__}.{name.replace('-', '_')}"
-        ).command
-        return command
+        module = importlib.import_module(f"{__package__}.{name.replace('-', '_')}")
+        return cast("click.Command", module.command)
 
 
 @click.group(

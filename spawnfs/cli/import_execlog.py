@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from spawnfs.base.errors import InputError, quote, within
+from spawnfs.cli.flags import flag, many, value
 from spawnfs.cli.messages import say
 from spawnfs.execution.spawns.spawn_file import parse
 from spawnfs.frontends.execlog.convert import Conversion, read_log
@@ -19,17 +20,13 @@ from spawnfs.frontends.execlog.runfiles import output_root
 
 @click.command("import-execlog")
 @click.argument("path", metavar="LOG")
-@click.option("--execroot", default=".", metavar="DIR", help="Bazel's, as the build left it.")
-@click.option(
-    "-o", "--output", default="-", metavar="SPAWNS.json", help="[default: standard output]"
-)
-@click.option(
-    "--mnemonic", "mnemonics", multiple=True, metavar="NAME", help="Only these. Repeatable."
-)
-@click.option("--include_failed", is_flag=True, help="Keep spawns that failed in the build.")
+@value("--execroot", "DIR", "Bazel's, as the build left it.", default=".")
+@value("-o --output", "SPAWNS.json", "[default: standard output]", default="-")
+@many("--mnemonic mnemonics", "NAME", "Only these.")
+@flag("--include_failed", "Keep spawns that failed in the build.")
 @click.option("--check/--nocheck", default=True, help="Compare the inputs with their digests.")
-@click.option("--strict", is_flag=True, help="Exit 1 if the replay would read a changed input.")
-@click.option("--compare_outputs", metavar="DIR", help="Instead, check a replay's outputs in DIR.")
+@flag("--strict", "Exit 1 if the replay would read a changed input.")
+@value("--compare_outputs", "DIR", "Instead, check a replay's outputs in DIR.")
 def command(
     path: str,
     execroot: str,

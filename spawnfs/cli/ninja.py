@@ -10,6 +10,7 @@ import click
 from spawnfs.base.errors import InputError, UnavailableError
 from spawnfs.base.python import original_environment, restore_signals
 from spawnfs.cli import flags
+from spawnfs.cli.flags import DIRECTORY, flag, many, value
 from spawnfs.cli.messages import say
 from spawnfs.frontends.ninja.build import WatchedBuild
 from spawnfs.frontends.ninja.request import NinjaRequest
@@ -39,22 +40,13 @@ class _Ninja(flags.SwitchCommand):
 @click.option("-v", "--verbose", is_flag=True, hidden=True)
 @click.option("--quiet", is_flag=True, hidden=True)
 @click.option("--version", is_flag=True, hidden=True)
-@click.option("--check", is_flag=True, help="Exit with 1 for a finding, or an unchecked command.")
-@click.option("--prove", is_flag=True, help="After the build, replay every command in a view.")
-@click.option("--confine", is_flag=True, help="Refuse writes outside the build directory.")
-@click.option("--report", metavar="FILE", help="Write the findings as JSON.")
-@click.option(
-    "--ignore", multiple=True, metavar="GLOB",
-    help="Report nothing about files or edges whose path ends so. Repeatable.",
-)  # fmt: skip
-@click.option(
-    "--unwatched", multiple=True, metavar="GLOB",
-    help="Neither watch nor check the edges whose first output ends so. Repeatable.",
-)  # fmt: skip
-@click.option(
-    "--source_dir", multiple=True, metavar="DIR", type=click.Path(exists=True, file_okay=False),
-    help="Where the sources are. Repeatable. [default: found from the build files]",
-)  # fmt: skip
+@flag("--check", "Exit with 1 for a finding, or an unchecked command.")
+@flag("--prove", "After the build, replay every command in a view.")
+@flag("--confine", "Refuse writes outside the build directory.")
+@value("--report", "FILE", "Write the findings as JSON.")
+@many("--ignore", "GLOB", "Report nothing about files or edges whose path ends so.")
+@many("--unwatched", "GLOB", "Neither watch nor check the edges whose first output ends so.")
+@many("--source_dir", "DIR", "Where the sources are, if the build files do not tell.", DIRECTORY)
 @flags.with_flags(flags.HOST_ACCESS)
 @click.pass_context
 def command(
@@ -66,8 +58,8 @@ def command(
 
     Ninja's other options are passed on: -l, -d, -w, -n, -t, -v and --quiet.
     """
-    values = {flag: given.pop(flag[1]) for flag in _PASSED_ON}
-    words = [word for flag, each in values.items() for value in each for word in (flag, value)]
+    values = {name: given.pop(name[1]) for name in _PASSED_ON}
+    words = [word for name, listed in values.items() for each in listed for word in (name, each)]
     words += [f"--{name}" for name in ("verbose", "quiet", "version") if given.pop(name)]
     words += ["-n"] * given.pop("n")
     request = NinjaRequest(

@@ -10,22 +10,13 @@ import click
 from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import relative_to
 from spawnfs.cli import flags
+from spawnfs.cli.flags import flag, many, value
 from spawnfs.cli.running import run_batch, spawn_of
+from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.spawns.spawn import Batch
 from spawnfs.execution.spawns.spawn_file import load
 
-_SPAWN_FIELDS = (
-    "inputs",
-    "input_links",
-    "outputs",
-    "output_dirs",
-    "optional_outputs",
-    "writable_dirs",
-    "read_only_dirs",
-    "cwd",
-    "env",
-    "timeout",
-)
+_READ_ONLY = "A directory of inputs in which the command writes nothing. Reading there is faster."
 
 
 def _with_links(paths: Sequence[str], links: Sequence[str], execroot: str) -> dict[str, object]:
@@ -53,43 +44,25 @@ class _Run(flags.SwitchCommand):
 
 @click.command("run", cls=_Run)
 @click.argument("files", nargs=-1, metavar="SPAWNS.json | - | -- COMMAND...")
-@click.option(
-    "-i", "--input", "inputs", multiple=True, metavar="PATH", help="An input file or tree."
-)
-@click.option(
-    "--input_link", "input_links", multiple=True, metavar="PATH",
-    help="An input that stays a symbolic link. -i would follow it.",
-)  # fmt: skip
-@click.option("-o", "--output", "outputs", multiple=True, metavar="PATH", help="An output.")
-@click.option("--output_dir", "output_dirs", multiple=True, metavar="DIR", help="An output tree.")
-@click.option(
-    "--optional_output", "optional_outputs", multiple=True, metavar="PATH",
-    help="An output that the command need not make.",
-)  # fmt: skip
-@click.option(
-    "--writable_dir", "writable_dirs", multiple=True, metavar="DIR",
-    help="A directory that exists at the start.",
-)  # fmt: skip
-@click.option("--cwd", default="", metavar="DIR", help="Where in its view the command starts.")
-@click.option(
-    "--read_only_dir", "read_only_dirs", multiple=True, metavar="DIR",
-    help="A directory of inputs in which the command writes nothing. Reading there is faster.",
-)  # fmt: skip
-@click.option(
-    "-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="A variable to set or pass."
-)
-@click.option(
-    "--timeout", type=click.FloatRange(min=0), metavar="S", help="The command's time limit."
-)
-@click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each spawn.")
-@click.option("--profile", metavar="FILE", help="Write a trace that Perfetto opens.")
+@many("-i --input inputs", "PATH", "An input file or tree.")
+@many("--input_link input_links", "PATH", "An input that stays a symbolic link, unlike with -i.")
+@many("-o --output outputs", "PATH", "An output.")
+@many("--output_dir output_dirs", "DIR", "An output tree.")
+@many("--optional_output optional_outputs", "PATH", "An output that the command need not make.")
+@many("--writable_dir writable_dirs", "DIR", "A directory that exists at the start.")
+@value("--cwd", "DIR", "Where in its view the command starts.", default="")
+@many("--read_only_dir read_only_dirs", "DIR", _READ_ONLY)
+@many("-e --env", "NAME[=VALUE]", "A variable to set or pass.")
+@value("--timeout", "S", "The command's time limit.", flags.SECONDS)
+@flag("--json as_json", "Print one line of JSON for each spawn.")
+@value("--profile", "FILE", "Write a trace that Perfetto opens.")
 @flags.with_flags(flags.GENERAL, flags.SANDBOX, flags.AT_EXECROOT, flags.WORKER, flags.REMOTE)
 @click.pass_context
 def command(
     ctx: click.Context, /, files: Sequence[str], as_json: bool, profile: str | None, **given: Any
 ) -> int:
     """Run the spawns in a file, or one command with its inputs and outputs."""
-    inline = {name: given.pop(name) for name in _SPAWN_FIELDS}
+    inline = {name: given.pop(name) for name in list(given) if name not in Options.__annotations__}
     options, argv = flags.to_options(given), ctx.meta.get("argv")
     if profile and not os.path.isdir(os.path.dirname(profile) or "."):
         raise InputError(f"--profile: there is no directory for {profile}")

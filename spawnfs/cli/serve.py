@@ -13,50 +13,26 @@ import click
 from spawnfs.base.errors import InputError
 from spawnfs.base.home import Home
 from spawnfs.cli import flags
+from spawnfs.cli.flags import flag, many, value
 from spawnfs.cli.messages import say
+
+_LISTEN = (
+    "Only you get in, and at a port also those who send the token that is in the home. "
+    "[default: a socket in the home]"
+)
+_ENGINES = click.Choice(["embedded", "buildbox"])
 
 
 @click.command("serve", cls=flags.SwitchCommand)
-@click.option(
-    "--listen",
-    metavar="unix:PATH | HOST:PORT",
-    help="Only you get in, and at a port also those who send the token that is in the home. "
-    "[default: a socket in the home]",
-)
-@click.option(
-    "--workspace",
-    multiple=True,
-    metavar="DIR",
-    type=click.Path(exists=True, file_okay=False),
-    help="Its files, and its external repositories, need no upload. Repeatable.",
-)
-@click.option("--cache_base", metavar="DIR", help="Where the cache is made. [default: the home]")
-@click.option(
-    "--cache_size", default="10G", show_default=True, metavar="SIZE", help="The cache's limit."
-)
-@click.option(
-    "--cache_results",
-    is_flag=True,
-    help="Answer a repeated action from the cache, even if a tool of this host has changed since.",
-)
-@click.option(
-    "-j",
-    "--jobs",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Actions to run at once. [default: one per processor]",
-)
-@click.option(
-    "--stager", metavar="NAME", help="auto, fuse-cached, fuse, copy or copy-reuse. [default: auto]"
-)
-@click.option(
-    "--engine",
-    type=click.Choice(["embedded", "buildbox"]),
-    help="[default: embedded; with --engine_arg, buildbox]",
-)
-@click.option(
-    "--engine_arg", multiple=True, metavar="ARG", help="An argument for buildbox-casd. Repeatable."
-)
+@value("--listen", "unix:PATH | HOST:PORT", _LISTEN)
+@many("--workspace", "DIR", "Its files and external repositories need no upload.", flags.DIRECTORY)
+@value("--cache_base", "DIR", "Where the cache is made. [default: the home]")
+@value("--cache_size", "SIZE", "The cache's limit.", default="10G", show_default=True)
+@flag("--cache_results", "Answer a repeated action from the cache, even after a host tool changes.")
+@value("-j --jobs", "N", "Actions to run at once. [default: one per processor]", flags.COUNT)
+@value("--stager", "NAME", "auto, fuse-cached, fuse, copy or copy-reuse. [default: auto]")
+@click.option("--engine", type=_ENGINES, help="[default: embedded; with --engine_arg, buildbox]")
+@many("--engine_arg", "ARG", "An argument for buildbox-casd.")
 @flags.with_flags(flags.SANDBOX)
 def command(
     listen: str | None, workspace: Sequence[str], cache_base: str | None, cache_size: str,
@@ -80,11 +56,7 @@ def command(
         stack.enter_context(claimed(cache, "--cache_base"))
         port = None if isinstance(address.where, str) else address.where
         socket = stack.enter_context(private_address(home)) if port else address
-        caching: dict[str, Any] = {
-            "cache": cache,
-            "cache_size": size,
-            "caches_results": cache_results,
-        }
+        caching: Any = {"cache": cache, "cache_size": size, "caches_results": cache_results}
         if is_buildbox:
             from spawnfs.frontends.reapi.runner import buildbox
 

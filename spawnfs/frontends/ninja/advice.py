@@ -42,10 +42,7 @@ _ADVICE: dict[Name, dict[Remedy, tuple[str, dict[StepKind, str]]]] = {
                 "archive": _POST_BUILD,
             },
         ),
-        "revision": (
-            "run it in every build, from add_custom_target() with BYPRODUCTS",
-            {},
-        ),
+        "revision": ("run it in every build, from add_custom_target() with BYPRODUCTS", {}),
     },
     "meson": {
         "source": (
