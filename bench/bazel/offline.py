@@ -9,6 +9,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -123,3 +124,18 @@ def _namespaces() -> Iterator[list[str]]:
         user = [] if is_root else [f"--user={ns}/user", "--preserve-credentials"]
         shared = [f"--net={ns}/net", f"--mount={ns}/mnt", f"--pid={ns}/pid_for_children"]
         yield ["nsenter", *user, *shared]
+
+
+def sandboxfs_program() -> str:
+    """The one installed with this package, which need not be on PATH."""
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+    program = shutil.which("sandboxfs", path=path)
+    if program is None:
+        raise UnavailableError(
+            "the sandboxfs command is not installed", "run `pip install .` in the checkout"
+        )
+    return program
+
+
+def sandboxfs_flags() -> list[str]:
+    return ["--experimental_use_sandboxfs", f"--experimental_sandboxfs_path={sandboxfs_program()}"]

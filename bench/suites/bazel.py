@@ -10,8 +10,7 @@ import uuid
 from collections.abc import Callable
 
 from spawnfs import SpawnfsError
-from spawnfs.bench.bazel.offline import VERSIONS, Bazel, offline_bazel, runners
-from spawnfs.bench.bazel.sandboxfs import sandboxfs_flags
+from spawnfs.bench.bazel.offline import VERSIONS, Bazel, offline_bazel, runners, sandboxfs_flags
 from spawnfs.bench.lab import cpu
 from spawnfs.bench.lab.sampler import Sample
 from spawnfs.bench.lab.suite import SuiteRun, timed

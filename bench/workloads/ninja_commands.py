@@ -126,10 +126,8 @@ class NinjaCommands:
         earlier = {each.command for s in group for each in graph.before(s)} & self._made.keys()
         shown = {path: _as_node(self._kept[path]) for each in earlier for path in self._made[each]}
         outputs = [p for each in group for p in each.outputs if graph.generated.get(p) is each]
-        with replayer.run_keeping_view(step, on_disk - shown.keys(), shown, None) as (
-            replayed,
-            view,
-        ):
+        hidden = on_disk - shown.keys()
+        with replayer.run_keeping_view(step, hidden, shown, None) as (replayed, view):
             if replayed.result.status != "ok":
                 raise SpawnfsError(
                     f"{self._path}: the command for {step.id!r} fails with only what it declares, "

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
-from spawnfs.base import stalls
 from spawnfs.base.errors import InputError, quote, within
-from spawnfs.base.stalls import StallTimer
+from spawnfs.base.stalls import BackgroundCall, StallTimer
 from spawnfs.base.umask import current_umask
 from spawnfs.execution.planning import dependencies
 from spawnfs.execution.planning.dependencies import Join, LateNeeds, Need, Reading
@@ -44,9 +43,7 @@ def batch_timer(spawns: Iterable[object]) -> StallTimer:
 
 
 def plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
-    return stalls.BackgroundCall(
-        lambda: plan_here(batch, execroot), batch_timer(batch.spawns)
-    ).result()
+    return BackgroundCall(lambda: plan_here(batch, execroot), batch_timer(batch.spawns)).result()
 
 
 def plan_here(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:

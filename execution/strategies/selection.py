@@ -22,7 +22,7 @@ STRATEGIES: Registry[type[Strategy]] = Registry(
         "dynamic": "dynamic.Dynamic",
     },
 )
-_WORKER_REQUIREMENTS = ("supports-workers", "supports-multiplex-workers")
+_WORKER_REQUIREMENTS = {"supports-workers", "supports-multiplex-workers"}
 
 
 def _names(given: str | Sequence[str], option: str) -> list[str]:
@@ -71,9 +71,7 @@ class Strategies:
         if names := self._by_mnemonic.get(spawn.mnemonic) or self._general:
             return names
         remote = ["remote"] if self._runtime.options.remote_executor else []
-        worker = (
-            ["worker"] if any(key in spawn.requirements for key in _WORKER_REQUIREMENTS) else []
-        )
+        worker = ["worker"] if _WORKER_REQUIREMENTS & spawn.requirements.keys() else []
         return [*remote, *worker, "sandboxed", "local"]
 
     def select(self, task: Task) -> Strategy:

@@ -48,12 +48,10 @@ class Discovery:
             for path in self._read - holders - self._declared.keys()
             if is_directory(f"{self._top}/{path}") and not is_within_any(path, trees)
         }
+        innermost = sorted(bare - {above for path in bare for above in ancestors(path)})
         pairs = [
             *(("--input_link" if os.path.islink(f"{self._top}/{p}") else "-i", p) for p in inputs),
-            *(
-                ("--writable_dir", p)
-                for p in sorted(bare - {a for p in bare for a in ancestors(p)})
-            ),
+            *(("--writable_dir", path) for path in innermost),
             *((flag, path) for path, flag in sorted(outputs.items())),
         ]
         words = [word for flag, path in pairs for word in (flag, "./" * (path[0] == "-") + path)]
@@ -90,11 +88,8 @@ class Discovery:
             unsure = set(filter(self._may_not_recur, paths))
             holder = os.path.commonpath([os.path.dirname(path) for path in paths])
             is_free = holder and not any(is_within(each, holder) for each in self._outputs)
-            if (
-                is_free
-                and (unsure or len(paths) > _MOST_OUTPUTS)
-                and is_directory(f"{self._top}/{holder}")
-            ):
+            is_better_whole = unsure or len(paths) > _MOST_OUTPUTS
+            if is_free and is_better_whole and is_directory(f"{self._top}/{holder}"):
                 yield holder, "--output_dir"
             else:
                 yield from ((p, "--optional_output" if p in unsure else "-o") for p in paths)

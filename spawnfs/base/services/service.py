@@ -9,7 +9,7 @@ import stat
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from spawnfs.base import stalls
 from spawnfs.base.descriptors import owning, wait_for
@@ -80,9 +80,7 @@ class Service:
             raise SpawnfsError(f"cannot reach {self.socket_path}: {describe(error)}") from None
         return connection
 
-    def connect_or_start(
-        self, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None
-    ) -> socket.socket:
+    def connect_or_start(self, arguments: Sequence[str] = ()) -> socket.socket:
         self.home.create()
         connection = self.connect()
         if connection is None:
@@ -92,7 +90,7 @@ class Service:
                 open(self._turn_path, "ab", opener=open_private) as turn,
             ):
                 fcntl.flock(turn, fcntl.LOCK_EX)
-                connection = self.connect() or self._start(arguments, env or {})
+                connection = self.connect() or self._start(arguments)
         return connection
 
     def _check_names(self) -> None:
@@ -106,7 +104,7 @@ class Service:
             if not stat.S_ISSOCK(os.lstat(self.socket_path).st_mode):
                 raise not_ours(self.socket_path)
 
-    def _start(self, arguments: Sequence[str], env: Mapping[str, str]) -> socket.socket:
+    def _start(self, arguments: Sequence[str]) -> socket.socket:
         command, extra = python_command(self._module)
         # Keeps a line that a broken installation prints before it can log.
         with open(self._errors_path, "wb+", opener=open_private) as errors:
@@ -116,7 +114,7 @@ class Service:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 cwd="/",
-                env={**service_environment(), **extra, **env},
+                env={**service_environment(), **extra},
                 start_new_session=True,
             ) as starter:
                 # Standard output closes once the service listens, or when it dies.

@@ -30,8 +30,7 @@ from spawnfs.execution.remote.dropped import packed_dropped
 from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import Spawn
 from spawnfs.execution.spawns.spawn_file import checked
-from spawnfs.frontends.reapi.capture import Capture
-from spawnfs.frontends.reapi.links import leads_to_directory
+from spawnfs.frontends.reapi.capture import Capture, leads_to_directory
 from spawnfs.frontends.reapi.missing import all_missing
 from spawnfs.frontends.reapi.properties import asked_by
 from spawnfs.frontends.reapi.sandboxes import ActionSandbox

@@ -1,16 +1,20 @@
 """Describing an action's outputs in its ActionResult, and gathering the blobs to store."""
 
 import os
+import posixpath
 import stat
 from collections.abc import Callable
 
+from spawnfs.base import limits
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.reapi import pb
 from spawnfs.base.reapi.digests import Digest, digest_field, digest_of
 from spawnfs.base.reapi.messages import Code, StatusError, utf8
+from spawnfs.daemon.merkle import input_at
 from spawnfs.execution.remote.blobs import Blobs
 from spawnfs.execution.remote.merkle import DirectoryBuilder, Node, hash_file, with_mode
 from spawnfs.staging.disk import is_link_free
+from spawnfs.vfs.tree import Dir, Symlink
 
 _TREE_ONLY = 0
 
@@ -99,3 +103,24 @@ class Capture:
                 digest = self._file(child, mode)
                 builder.file(name, digest, child, self._told(mode), executable=bool(mode & 0o111))
         return builder.finish()
+
+
+def leads_to_directory(view_path: str, written: str, inputs: Dir) -> bool:
+    """For a link whose sandbox has gone. `written` holds the command's files, which hide inputs."""
+    pending, passed, links = view_path.split("/")[::-1], "", 0
+    while pending:
+        path = posixpath.normpath(posixpath.join(passed, pending.pop()))
+        on_disk, node = f"{written}/{path}", input_at(inputs, path)
+        target = node.target if isinstance(node, Symlink) else None
+        if os.path.lexists(on_disk):
+            target = os.readlink(on_disk) if os.path.islink(on_disk) else None
+            node = {} if target is None and os.path.isdir(on_disk) else None
+        if target is None and isinstance(node, dict) and path != "..":
+            passed = path
+        elif target is None or (links := links + 1) > limits.LINKS:
+            return False
+        elif target.startswith("/"):
+            return os.path.isdir(posixpath.join(target, *pending[::-1]))
+        else:
+            pending += target.split("/")[::-1]
+    return True
