@@ -8,18 +8,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
-from spawnfs.base import stalls
 from spawnfs.base.errors import InputError, quote, within
-from spawnfs.base.stalls import StallTimer
+from spawnfs.base.stalls import BackgroundCall, StallTimer
 from spawnfs.base.umask import current_umask
-from spawnfs.execution.planning.dependencies import (
-    Join,
-    LateNeeds,
-    Need,
-    Outputs,
-    Reading,
-    check_acyclic,
-)
+from spawnfs.execution.planning import dependencies
+from spawnfs.execution.planning.dependencies import Join, LateNeeds, Need, Reading
 from spawnfs.execution.spawns.spawn import Batch, CheckedSpawn, Spawn
 from spawnfs.execution.spawns.spawn_file import checked, spawn_label
 from spawnfs.staging.arrange import arrange, merge_sets
@@ -50,9 +43,7 @@ def batch_timer(spawns: Iterable[object]) -> StallTimer:
 
 
 def plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
-    return stalls.BackgroundCall(
-        lambda: plan_here(batch, execroot), batch_timer(batch.spawns)
-    ).result()
+    return BackgroundCall(lambda: plan_here(batch, execroot), batch_timer(batch.spawns)).result()
 
 
 def plan_here(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
@@ -76,7 +67,7 @@ def plan_here(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
         for index, task in enumerate(tasks):
             planner.connect(index, task)
         _order_by_id(tasks, labels)
-        check_acyclic([task.needs for task in tasks], labels)
+        dependencies.check_acyclic([task.needs for task in tasks], labels)
     return tasks
 
 
@@ -96,7 +87,7 @@ class _Planner:
         self._root = root
         self._umask = current_umask()
         self._labels = labels
-        self._outputs = Outputs(root, labels)
+        self._outputs = dependencies.Outputs(root, labels)
         self._own: list[Dir] = []
         self._sets: dict[str, InputSet] = {}
         self._merged: dict[tuple[str, ...], Dir] = {}

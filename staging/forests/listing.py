@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from msgspec import Struct, field
 
+from spawnfs.base.descriptors import owning
 from spawnfs.staging.files import copy_input, write_content
 from spawnfs.staging.layout import Layout
 from spawnfs.vfs.folder import PLAIN_DIRECTORY, Folder, Found, OnDisk, input_mode
@@ -50,14 +51,7 @@ class Listing(Struct):
 
 
 def listing_of(prefix: str, found: dict[str, Found], below: dict[str, Listing]) -> Listing:
-    entries: Entries = {
-        name: _file(each)
-        if isinstance(each, OnDisk)
-        else None
-        if isinstance(each, Folder)
-        else each
-        for name, each in found.items()
-    }
+    entries = {name: _entry(each) for name, each in found.items()}
     sources = {entry.rpartition("/")[0] for entry in entries.values() if type(entry) is str}
     listing = Listing({prefix: entries}, sources)
     for name, each in below.items():
@@ -88,7 +82,9 @@ def with_links_rerouted(
     return listing
 
 
-def _file(found: OnDisk) -> str | CopyWithMode:
+def _entry(found: Found) -> Entry:
+    if not isinstance(found, OnDisk):
+        return None if isinstance(found, Folder) else found
     if type(found.source) is str or (mode := input_mode(found)) == found.status.st_mode & 0o777:
         return found.path
     return CopyWithMode(found.path, mode)
@@ -114,11 +110,9 @@ def open_directory(path: str, parent: int | None = None) -> int:
 
 def build(listing: Listing, root: str, place_file: PlaceFile) -> None:
     """Makes every entry under `root`, where some of the directories may exist already."""
-    top = open_directory(root)
-    try:
+    with owning(open_directory(root)) as top:
         for prefix, entries in listing.directories.items():
-            directory = open_directory(prefix, top)
-            try:
+            with owning(open_directory(prefix, top)) as directory:
                 os.chmod(directory, listing.modes.get(prefix, PLAIN_DIRECTORY))
                 for name, entry in entries.items():
                     try:
@@ -126,7 +120,3 @@ def build(listing: Listing, root: str, place_file: PlaceFile) -> None:
                     except FileExistsError:
                         if entry is not None:
                             raise
-            finally:
-                os.close(directory)
-    finally:
-        os.close(top)

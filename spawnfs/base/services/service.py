@@ -9,12 +9,12 @@ import stat
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from spawnfs.base import stalls
+from spawnfs.base.descriptors import owning, wait_for
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.home import Home, not_ours, open_private
-from spawnfs.base.polling import wait_for
 from spawnfs.base.python import python_command
 from spawnfs.base.services.resources import reset_process, service_environment
 
@@ -31,11 +31,8 @@ def short_address(path: str) -> Iterator[str]:
     if len(os.fsencode(path)) <= _LONGEST_ADDRESS:
         yield path
     elif os.path.isdir("/proc/self/fd"):
-        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-        try:
+        with owning(os.open(directory, os.O_RDONLY | os.O_DIRECTORY)) as descriptor:
             yield f"/proc/self/fd/{descriptor}/{name}"
-        finally:
-            os.close(descriptor)
     else:
         import tempfile
 
@@ -83,9 +80,7 @@ class Service:
             raise SpawnfsError(f"cannot reach {self.socket_path}: {describe(error)}") from None
         return connection
 
-    def connect_or_start(
-        self, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None
-    ) -> socket.socket:
+    def connect_or_start(self, arguments: Sequence[str] = ()) -> socket.socket:
         self.home.create()
         connection = self.connect()
         if connection is None:
@@ -95,7 +90,7 @@ class Service:
                 open(self._turn_path, "ab", opener=open_private) as turn,
             ):
                 fcntl.flock(turn, fcntl.LOCK_EX)
-                connection = self.connect() or self._start(arguments, env or {})
+                connection = self.connect() or self._start(arguments)
         return connection
 
     def _check_names(self) -> None:
@@ -109,7 +104,7 @@ class Service:
             if not stat.S_ISSOCK(os.lstat(self.socket_path).st_mode):
                 raise not_ours(self.socket_path)
 
-    def _start(self, arguments: Sequence[str], env: Mapping[str, str]) -> socket.socket:
+    def _start(self, arguments: Sequence[str]) -> socket.socket:
         command, extra = python_command(self._module)
         # Keeps a line that a broken installation prints before it can log.
         with open(self._errors_path, "wb+", opener=open_private) as errors:
@@ -119,7 +114,7 @@ class Service:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 cwd="/",
-                env={**service_environment(), **extra, **env},
+                env={**service_environment(), **extra},
                 start_new_session=True,
             ) as starter:
                 # Standard output closes once the service listens, or when it dies.

@@ -14,16 +14,9 @@ from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import InputError, SpawnfsError, describe, quote, within
 from spawnfs.base.paths import ancestors, is_within, is_within_any, view_path
 from spawnfs.base.protobufs import parse
-from spawnfs.base.reapi import pb
+from spawnfs.base.reapi import messages, pb
 from spawnfs.base.reapi.digests import Digest, checked_digest
-from spawnfs.base.reapi.messages import (
-    Code,
-    StatusError,
-    lacks_blobs,
-    missing_blobs,
-    seconds_of,
-    time_field,
-)
+from spawnfs.base.reapi.messages import Code, StatusError, seconds_of, time_field
 from spawnfs.daemon.merkle import check_properties, input_at
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
@@ -37,8 +30,7 @@ from spawnfs.execution.remote.dropped import packed_dropped
 from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import Spawn
 from spawnfs.execution.spawns.spawn_file import checked
-from spawnfs.frontends.reapi.capture import Capture
-from spawnfs.frontends.reapi.links import leads_to_directory
+from spawnfs.frontends.reapi.capture import Capture, leads_to_directory
 from spawnfs.frontends.reapi.missing import all_missing
 from spawnfs.frontends.reapi.properties import asked_by
 from spawnfs.frontends.reapi.sandboxes import ActionSandbox
@@ -55,13 +47,10 @@ from spawnfs.vfs.tree import Hashed, leaves
 class BlobSource(Protocol):
     """Where an action's blobs come from, and its outputs go."""
 
-    @property
-    def directory(self) -> str:
-        """Holds every action's inputs, so the action must not see it."""
-
-    @property
-    def socket_path(self) -> str | None:
-        """The server's. It writes files for whoever asks, so the action must not reach it."""
+    directory: str
+    """Holds every action's inputs, so the action must not see it."""
+    socket_path: str | None
+    """The server's. It writes files for whoever asks, so the action must not reach it."""
 
     def read(self, digest: Digest) -> bytes: ...
     def missing(self, digests: Collection[Digest]) -> Collection[Digest]: ...
@@ -97,8 +86,10 @@ def run_action(
             # Looking at every blob again finds one that has moved, or names the missing.
             pipeline.run()
     except StatusError as error:
-        if lacks_blobs(error) and (lacking := all_missing(action, source.missing, source.read)):
-            raise missing_blobs(lacking) from None
+        if messages.lacks_blobs(error) and (
+            lacking := all_missing(action, source.missing, source.read)
+        ):
+            raise messages.missing_blobs(lacking) from None
         raise
     return pipeline.described(), pipeline.attempt.result
 
