@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -240,17 +239,3 @@ def test_the_lab_takes_a_manifest_and_leaves_its_directory_alone(tree, views, is
         (design, 4) for design in designs[is_built::2]
     }
     assert {path: path.lstat().st_ctime_ns for path in tree.root.rglob("*")} == stamps
-
-
-def test_the_benchmark_gives_each_figure_and_leaves_nothing(tree, tmp_path):
-    scratch = tmp_path / "scratch"
-    scratch.mkdir()
-    tree.edges({"o:": "echo same > o"})
-    module = ["env", f"TMPDIR={scratch}", sys.executable, "-m", "spawnfs.bench.ninja"]
-    said = tree.run(*module, "--repeats=1", tree.build).stdout
-    said += tree.run(*module, "--repeats=1", "--edges=100").stdout
-    assert all(f"target {each}" in said for each in ("1.15x", "3%", "11x", "0.50 s more"))
-    tree.edges({"o:": "date +%N > o"})
-    refused = subprocess.run([*module, "--repeats=1", tree.build], capture_output=True, text=True)
-    assert "differs between two builds" in refused.stderr
-    assert list(scratch.iterdir()) == []

@@ -5,7 +5,7 @@ import os
 import select
 import subprocess
 
-from spawnfs.bench.bazel.sandboxfs import sandboxfs_program
+from spawnfs.bench.bazel.offline import sandboxfs_program
 from tests.support.host import mounts_under
 from tests.support.project import eventually
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from spawnfs.bench.bazel.sandboxfs import sandboxfs_flags
+from spawnfs.bench.bazel.offline import sandboxfs_flags
 from tests.frontends.bazel import example_workspace, outputs
 
 # Bazel 6 itself refuses to send a declared symlink to sandboxfs.
