@@ -33,8 +33,8 @@ def _serve(service: Service, listener: socket.socket, held: contextlib.ExitStack
     from spawnfs.daemon.client import DaemonClient
     from spawnfs.execution.host_process.server import Handlers, HostConnection, host_server
     from spawnfs.execution.spawns.options import Options
-    from spawnfs.execution.workers.job import Job
-    from spawnfs.execution.workers.jobs import Jobs
+    from spawnfs.execution.workers.handler import Jobs
+    from spawnfs.execution.workers.messages import Job
     from spawnfs.frontends.bazel.messages import BuildRequest
     from spawnfs.frontends.reapi.runner.messages import RunAction
 

@@ -20,7 +20,7 @@ from spawnfs.execution.host_process.messages import host_service
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.strategies.strategy import Strategy
 from spawnfs.execution.workers.flag_files import FlagFiles, split
-from spawnfs.execution.workers.job import (
+from spawnfs.execution.workers.messages import (
     Answered,
     Freed,
     Job,

@@ -16,9 +16,9 @@ from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.registry import BACKENDS
 from spawnfs.execution.launcher.command import Mount
 from spawnfs.execution.launcher.pool import LauncherPool
-from spawnfs.execution.workers.job import WorkerKey
 from spawnfs.execution.workers.log import WorkerLog
 from spawnfs.execution.workers.lookup import tree_of
+from spawnfs.execution.workers.messages import WorkerKey
 from spawnfs.execution.workers.pipes import Fault, Pipes
 from spawnfs.execution.workers.protocol import CODECS
 from spawnfs.staging.area import Area

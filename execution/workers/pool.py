@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.execution.workers.instance import WorkerInstance
-from spawnfs.execution.workers.job import Limits, WorkerKey
+from spawnfs.execution.workers.messages import Limits, WorkerKey
 
 _log = logging.getLogger(__name__)
 _CLOSING_SECONDS = 5

@@ -8,7 +8,7 @@ from spawnfs.base.home import Home
 from spawnfs.daemon.client import ClientPool
 from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.workers.instance import WorkerInstance
-from spawnfs.execution.workers.job import WorkerKey
+from spawnfs.execution.workers.messages import WorkerKey
 from spawnfs.execution.workers.pipes import Pipes
 from spawnfs.staging.arrange import arrange
 from spawnfs.vfs.tree import File

@@ -21,8 +21,16 @@ from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import CheckedSpawn
 from spawnfs.execution.workers.digests import Digests, digest_of_tools
 from spawnfs.execution.workers.instance import WorkerInstance
-from spawnfs.execution.workers.job import Answered, Freed, Job, Lacking, Landed, Supplied, WorkerKey
 from spawnfs.execution.workers.lookup import find_tools
+from spawnfs.execution.workers.messages import (
+    Answered,
+    Freed,
+    Job,
+    Lacking,
+    Landed,
+    Supplied,
+    WorkerKey,
+)
 from spawnfs.execution.workers.pipes import Fault, Pipes, Ticket
 from spawnfs.execution.workers.pool import Pool
 from spawnfs.execution.workers.protocol import WorkerRequest
