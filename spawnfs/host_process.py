@@ -33,14 +33,15 @@ def _serve(service: Service, listener: socket.socket, held: contextlib.ExitStack
     from spawnfs.daemon.client import DaemonClient
     from spawnfs.execution.host_process.server import Handlers, HostConnection, host_server
     from spawnfs.execution.spawns.options import Options
-    from spawnfs.execution.workers.handler import Jobs
-    from spawnfs.execution.workers.messages import Job
+    from spawnfs.execution.workers.handler import WorkerHandler
+    from spawnfs.execution.workers.messages import WorkerTask
     from spawnfs.frontends.bazel.messages import BuildRequest
     from spawnfs.frontends.reapi.runner.messages import RunAction
 
     # The daemon takes the end of this connection as the sign that nothing of the host's is left.
     lifeline = held.enter_context(DaemonClient.open(service.home, companion=True))
-    jobs, later, first = Jobs(service.home), held.enter_context(contextlib.ExitStack()), Lock()
+    workers = WorkerHandler(service.home)
+    later, first = held.enter_context(contextlib.ExitStack()), Lock()
 
     # These load gRPC, which a process that only keeps workers has no use for.
     @cache
@@ -68,15 +69,15 @@ def _serve(service: Service, listener: socket.socket, held: contextlib.ExitStack
         handler.do(asked, peer)
 
     handlers: Handlers = {
-        Job: jobs.do,
+        WorkerTask: workers.do,
         RunAction: partial(do, runners),
         BuildRequest: partial(do, builds),
     }
-    with host_server(listener, handlers) as server, contextlib.closing(jobs):
+    with host_server(listener, handlers) as server, contextlib.closing(workers):
         server.stop_at_signals()
         _log.info("listening; pid %d", os.getpid())
         while not server.is_over(_TEND_SECONDS, lifeline.connection):
-            jobs.tend()
+            workers.tend()
         service.withdraw()
         server.stop()
         if builds.cache_info().currsize:

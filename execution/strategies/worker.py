@@ -19,17 +19,9 @@ from spawnfs.execution.host_process.client import HostClient
 from spawnfs.execution.host_process.messages import host_service
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.strategies.strategy import Strategy
+from spawnfs.execution.workers import messages
 from spawnfs.execution.workers.flag_files import FlagFiles, split
-from spawnfs.execution.workers.messages import (
-    Answered,
-    Freed,
-    Job,
-    Lacking,
-    Landed,
-    Limits,
-    Supplied,
-    WorkerKey,
-)
+from spawnfs.execution.workers.messages import Limits, WorkerKey, WorkerTask
 from spawnfs.execution.workers.protocol import CODECS
 from spawnfs.staging.outputs.landing import InPlaceLanding, Landing
 from spawnfs.staging.stager import Stager
@@ -142,20 +134,20 @@ class Worker(Strategy):
                 own = functools.reduce(without, files.read, task.layout.inputs.own)
                 layout = replace(task.layout, inputs=replace(task.layout.inputs, own=own))
                 if sandboxed:
-                    job = self._job(task, arguments, *self._sandbox)
+                    message = self._message(task, arguments, *self._sandbox)
                 elif self.runtime.in_place.suffices(layout, task.execroot):
-                    job = self._job(task, arguments, None, None)
+                    message = self._message(task, arguments, None, None)
                 else:
                     # Inputs that the execroot lacks need a view, though not a sandbox.
-                    job = self._job(task, arguments, None, self._plain_stager)
-                if job.key.stager is None:
+                    message = self._message(task, arguments, None, self._plain_stager)
+                if message.key.stager is None:
                     attempt.claim_outputs()
                     landing: Landing = stack.enter_context(
                         InPlaceLanding(area.landings, task.execroot, layout)
                     )
                 else:
                     landing = Landing(area.landings, task.execroot, layout)
-            self._submit(attempt, job, landing)
+            self._submit(attempt, message, landing)
 
     @functools.cached_property
     def _plain_stager(self) -> str:
@@ -165,9 +157,9 @@ class Worker(Strategy):
             name = "auto"
         return self._changing_stager(name, ProcessWrapper())
 
-    def _job(
+    def _message(
         self, task: Task, arguments: list[str], backend: Backend | None, stager: str | None
-    ) -> Job:
+    ) -> WorkerTask:
         runtime, options = self.runtime, self.runtime.options
         spawn, layout = task.spawn, task.layout
         policy = runtime.policy.for_spawn(spawn.requirements) if backend else Policy()
@@ -189,7 +181,7 @@ class Worker(Strategy):
             stager=stager,
             sandbox_base=os.path.dirname(runtime.area.base) if options.sandbox_base else None,
         )
-        return Job(
+        return WorkerTask(
             key=key,
             limits=Limits(
                 options.worker_max_instances,
@@ -208,26 +200,26 @@ class Worker(Strategy):
             read_only_dirs=read_only_dirs,
         )
 
-    def _submit(self, attempt: Attempt, job: Job, landing: Landing) -> None:
+    def _submit(self, attempt: Attempt, message: WorkerTask, landing: Landing) -> None:
         """The host runs the pipeline, and this process lands what that delivers."""
-        attempt.result.stager, began = job.key.stager, time.perf_counter()
+        attempt.result.stager, began = message.key.stager, time.perf_counter()
         for attempts_left in (2, 1, 0):
             with HostClient(host_service(self.runtime.home), attempt.cancel) as call:
                 with attempt.cancel.calling(call.hang_up):
                     try:
-                        lacking = call.exchange(job, Lacking).sets
+                        lacking = call.exchange(message, messages.Lacking).sets
                     except ConnectionLostError:
                         if attempts_left:
                             continue  # That host was just stopping with its daemon.
                         raise
                     sets = [each for each in attempt.task.layout.inputs.sets if each.id in lacking]
-                    trees = Supplied({each.id: wire.pack(each.tree) for each in sets})
-                    answer = call.exchange(trees, Answered)
+                    trees = messages.Supplied({each.id: wire.pack(each.tree) for each in sets})
+                    answer = call.exchange(trees, messages.Answered)
                     attempt.exited(answer.ended)
                     attempt.result.details["worker"] = answer.worker
                     attempt.land(landing, answer.collected)
                 # Once outputs have landed, the result must say so, cancelled or not.
-                spans = call.exchange(Landed(), Freed).spans
+                spans = call.exchange(messages.Landed(), messages.Freed).spans
                 for span in (Span("stage", began, spans[0].start), *spans):
                     attempt.record(span)
                 return

@@ -19,18 +19,11 @@ from spawnfs.execution.pipeline import Pipeline
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import CheckedSpawn
+from spawnfs.execution.workers import messages
 from spawnfs.execution.workers.digests import Digests, digest_of_tools
 from spawnfs.execution.workers.instance import WorkerInstance
 from spawnfs.execution.workers.lookup import find_tools
-from spawnfs.execution.workers.messages import (
-    Answered,
-    Freed,
-    Job,
-    Lacking,
-    Landed,
-    Supplied,
-    WorkerKey,
-)
+from spawnfs.execution.workers.messages import WorkerKey, WorkerTask
 from spawnfs.execution.workers.pipes import Fault, Pipes, Ticket
 from spawnfs.execution.workers.pool import Pool
 from spawnfs.execution.workers.protocol import WorkerRequest
@@ -44,7 +37,7 @@ _RECOUNT_SECONDS = 2
 _RESTING_SECONDS = 10
 
 
-class Jobs:
+class WorkerHandler:
     """All that the host process keeps for workers. Threads share one."""
 
     def __init__(self, home: Home) -> None:
@@ -54,31 +47,32 @@ class Jobs:
         self.digests = Digests(self.off_limits)
         self._daemon = daemon
         self._sets = Sets()
-        self._recounted = self._last_job = time.monotonic()
+        self._recounted = self._last_task = time.monotonic()
 
-    def do(self, job: Job, connection: HostConnection) -> None:
-        self._last_job = time.monotonic()
-        spawn = CheckedSpawn(job.key.argv, timeout=job.timeout)
-        task = Task("", spawn, self._layout(job, connection), job.key.execroot)
-        attempt = Attempt(task, Result(""), connection.cancel)
+    def do(self, asked: WorkerTask, peer: HostConnection) -> None:
+        self._last_task = time.monotonic()
+        spawn = CheckedSpawn(asked.key.argv, timeout=asked.timeout)
+        task = Task("", spawn, self._layout(asked, peer), asked.key.execroot)
+        attempt = Attempt(task, Result(""), peer.cancel)
         with attempt.phase("map"):
-            pipeline = _InAWorker(attempt, self, job, connection)
+            pipeline = _InAWorker(attempt, self, asked, peer)
         while True:
             with contextlib.suppress(_UnreadError):
                 pipeline.run()
                 break
-        connection.say(Freed(attempt.spans))
+        peer.say(messages.Freed(attempt.spans))
 
-    def _layout(self, job: Job, connection: HostConnection) -> Layout:
-        connection.say(Lacking(self._sets.lacking(job.sets)))
-        for name, tree in connection.hear(Supplied).trees.items():
+    def _layout(self, asked: WorkerTask, peer: HostConnection) -> Layout:
+        peer.say(messages.Lacking(self._sets.lacking(asked.sets)))
+        for name, tree in peer.hear(messages.Supplied).trees.items():
             self._sets.define(wire.DefineSet(name, wire.unpack(tree)))
-        sets = list(map(InputSet, self._sets.trees(job.sets)))
-        for each, name in zip(sets, job.sets, strict=True):
+        sets = list(map(InputSet, self._sets.trees(asked.sets)))
+        for each, name in zip(sets, asked.sets, strict=True):
             each.id = name
-        own, seeds = (wire.TreeDecoder().decode(wire.unpack(tree)) for tree in (job.own, job.seeds))
-        inputs, key = ViewInputs(own, sets, self._sets.merged(job.sets), seeds, job.batch), job.key
-        layout = Layout(inputs, job.outputs, job.read_only_dirs, key.umask, key.execroot)
+        key, merged = asked.key, self._sets.merged(asked.sets)
+        own, seeds = (wire.TreeDecoder().decode(wire.unpack(t)) for t in (asked.own, asked.seeds))
+        inputs = ViewInputs(own, sets, merged, seeds, asked.batch)
+        layout = Layout(inputs, asked.outputs, asked.read_only_dirs, key.umask, key.execroot)
         layout.exposure = Exposure(not BACKENDS[key.backend].protects_host)
         return layout
 
@@ -88,7 +82,7 @@ class Jobs:
         recount = now - self._recounted >= _RECOUNT_SECONDS
         if recount:
             self._recounted = now
-        if now - self._last_job >= _RESTING_SECONDS:
+        if now - self._last_task >= _RESTING_SECONDS:
             self._sets.rest()
         self.pool.tend(recount=recount)
 
@@ -102,32 +96,35 @@ class _UnreadError(Exception):
 
 
 class _InAWorker(Pipeline):
-    def __init__(self, attempt: Attempt, jobs: Jobs, job: Job, connection: HostConnection) -> None:
+    def __init__(
+        self, attempt: Attempt, handler: WorkerHandler, asked: WorkerTask, peer: HostConnection
+    ) -> None:
         super().__init__(attempt)
-        self._jobs = jobs
-        self._job = job
-        self._connection = connection
-        key, layout = job.key, self.task.layout
-        self._inputs = jobs.digests.of(layout, attempt.cancel)
-        self._tools = find_tools(layout.inputs.tree, key.tools, key.argv, Resolver(jobs.off_limits))
+        self._handler = handler
+        self._asked = asked
+        self._peer = peer
+        key, layout = asked.key, self.task.layout
+        self._inputs = handler.digests.of(layout, attempt.cancel)
+        resolver = Resolver(handler.off_limits)
+        self._tools = find_tools(layout.inputs.tree, key.tools, key.argv, resolver)
         self._version = (digest_of_tools(self._tools, self._inputs), _places(key))
 
     def stage(self, held: contextlib.ExitStack) -> View:
-        job, cancel = self._job, self.attempt.cancel
+        asked, cancel = self._asked, self.attempt.cancel
         with stalls.excused():  # The pool's limits bound this wait.
-            lease = self._jobs.pool.lease(job.key, self._version, job.limits, cancel)
+            lease = self._handler.pool.lease(asked.key, self._version, asked.limits, cancel)
             self._worker = held.enter_context(lease)
         self._seat = held.enter_context(self._worker.seat(self.task.layout, self._tools))
         return self._seat.view
 
     def execute(self, view: View) -> Exit:
-        stager = self._job.key.stager
+        stager = self._asked.key.stager
         try:
             with stalls.excused():
                 self._ended = self._ask(self._seat.pipes)
         finally:
             relinked = stager is not None and STAGERS[stager].relinks
-            if not self._jobs.digests.still_hold(self._inputs, relinked=relinked):
+            if not self._handler.digests.still_hold(self._inputs, relinked=relinked):
                 self._worker.spoiled = True
         return self._ended
 
@@ -135,20 +132,20 @@ class _InAWorker(Pipeline):
         self._worker.spoiled = True  # It may remember what it read.
 
     def deliver(self, collected: Collected) -> None:
-        self._connection.say(Answered(self._ended, self._about, collected))
-        self._connection.hear(Landed)
+        self._peer.say(messages.Answered(self._ended, self._about, collected))
+        self._peer.hear(messages.Landed)
 
     def _ask(self, pipes: Pipes) -> Exit:
-        job, cancel = self._job, self.attempt.cancel
+        asked, cancel = self._asked, self.attempt.cancel
         cancel.check()
         listed = [(each.view_path, each.digest) for each in self._inputs]
         ticket = pipes.send(
-            WorkerRequest(job.arguments, listed, sandbox_dir=self._seat.sandbox_dir)
+            WorkerRequest(asked.arguments, listed, sandbox_dir=self._seat.sandbox_dir)
         )
         self._about: dict[str, int | str] = {
             "pid": pipes.pid, "requests": pipes.requests, "log": pipes.log.path,
         }  # fmt: skip
-        timed_out = not pipes.wait(ticket, job.timeout, cancel)
+        timed_out = not pipes.wait(ticket, asked.timeout, cancel)
         if timed_out:
             self._withdraw(pipes, ticket)
             cancel.check()
@@ -168,9 +165,9 @@ class _InAWorker(Pipeline):
 
     def _withdraw(self, pipes: Pipes, ticket: Ticket) -> None:
         """Returns once the worker can no longer write this request's outputs."""
-        if self._job.key.cancels:
+        if self._asked.key.cancels:
             pipes.send_cancel(ticket)
-            if pipes.wait(ticket, self._job.grace, Cancel()):
+            if pipes.wait(ticket, self._asked.grace, Cancel()):
                 return
         if self.attempt.cancel.is_set():
             pipes.stop(Fault("the worker was killed to cancel a request", blameless=True))

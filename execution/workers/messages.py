@@ -1,8 +1,8 @@
 """What a run and the host process say to each other about one spawn.
 
-run:  Job       host: Lacking
-run:  Supplied  host: Answered, once the worker is done, and while its view holds the outputs
-run:  Landed    host: Freed
+run:  WorkerTask  host: Lacking
+run:  Supplied    host: Answered, once the worker is done, and while its view holds the outputs
+run:  Landed      host: Freed
 """
 
 from msgspec import Struct
@@ -41,7 +41,7 @@ class Limits(Struct):
     idle_seconds: float
 
 
-class Job(HostMessage, kw_only=True):
+class WorkerTask(HostMessage, kw_only=True):
     key: WorkerKey
     limits: Limits
     arguments: list[str]
