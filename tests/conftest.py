@@ -55,6 +55,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(marker)
         if "bazel" in item.path.name:  # Each worker would otherwise repeat the module's build.
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
+        if item.path.name == "test_deadlines.py":  # One worker sleeps, while the others compute.
+            item.add_marker(pytest.mark.xdist_group("deadlines"))
     items.sort(key=_turn)
 
 
