@@ -84,11 +84,6 @@ def parse_request(message: bytes) -> tuple[int, int, int, bytes]:
     return operation, unique, inode, message[_IN.size :]
 
 
-def caller(message: bytes) -> int:
-    """The id of the thread that caused a request."""
-    return int.from_bytes(message[32:36], "little")
-
-
 def _fields(layout: struct.Struct, body: bytes) -> tuple[int, ...]:
     if len(body) < layout.size:
         raise ProtocolError("a request's body is cut short")

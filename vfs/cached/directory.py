@@ -3,9 +3,8 @@
 import stat
 import time
 
-from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
-from spawnfs.vfs.folder import NOTHING, BackingError, Folder, names
+from spawnfs.vfs.folder import NOTHING, Folder
 from spawnfs.vfs.inodes import Inode, Leaf
 
 
@@ -49,12 +48,3 @@ class SlotDirectory(Inode):
     def is_blank(self) -> bool:
         """False if a process has asked about it since `forget`."""
         return not self.missing and self.listing is None
-
-    def width(self) -> int:
-        """How many names it has."""
-        if self.folder.disk is None:
-            return len(self.folder.entries)
-        try:
-            return len(names(self.folder, Resolver()))
-        except BackingError:
-            return 0

@@ -44,10 +44,9 @@ class CachedFilesystem:
         self.missing_names: MissingNames | None = None
         """Only for a kernel that cannot drop a negative entry."""
         self._counts: collections.defaultdict[int, int] = collections.defaultdict(int)
-        self._looked_up: tuple[Slot, SlotDirectory, SlotDirectory | Leaf] | None = None
         self._root = codec.entry(ROOT_INODE, stat.S_IFDIR | 0o500, 4096, time.time_ns())
-        # Each takes the inode's number, the request's body, and the whole request.
-        self._handlers: dict[int, Callable[[int, bytes, bytes], bytes | None]] = {
+        # Each takes the inode's number and the request's body.
+        self._handlers: dict[int, Callable[[int, bytes], bytes | None]] = {
             Op.INIT: self._init,
             Op.LOOKUP: self._lookup,
             Op.GETATTR: self._getattr,
@@ -74,7 +73,7 @@ class CachedFilesystem:
             return codec.failure(unique, errno.ENOSYS)
         self._slots.in_flight[unique] = (time.monotonic(), self.inodes.get(inode))
         try:
-            result = handler(inode, body, message)
+            result = handler(inode, body)
         except OSError as error:
             return codec.failure(unique, error.errno or errno.EIO)
         except BackingError:
@@ -102,16 +101,10 @@ class CachedFilesystem:
             raise refuse(errno.ESTALE)
         return inode, slot
 
-    def _blame(self, slot: Slot, error: BackingError, view_path: str, request: bytes) -> None:
-        """Fails the spawn. What only a prefetch asked for is refused, and is nobody's fault."""
-        if self._slots.is_prefetcher(codec.caller(request)):
-            raise error
-        slot.report.fault(error.at(view_path))
-
-    def _init(self, _: int, body: bytes, __: bytes) -> bytes:
+    def _init(self, _: int, body: bytes) -> bytes:
         return codec.negotiate(body, async_reads=async_reads.are_safe(*os.uname()[2:4]))
 
-    def _lookup(self, parent: int, body: bytes, request: bytes) -> bytes:
+    def _lookup(self, parent: int, body: bytes) -> bytes:
         name = codec.parse_name(body)
         child: SlotDirectory | Leaf | None
         if parent == ROOT_INODE:
@@ -124,7 +117,7 @@ class CachedFilesystem:
             try:
                 child = slot.child(directory, name)
             except BackingError as error:
-                self._blame(slot, error, directory.prefix + name, request)
+                slot.report.fault(error.at(directory.prefix + name))
                 raise
             if slot.report.missed is not None:
                 slot.report.looked_up(directory.prefix + name, child is not None)
@@ -133,18 +126,17 @@ class CachedFilesystem:
                     return codec.MISSING
                 auditing = slot.report.auditing  # The next audit would have the name dropped.
                 return codec.NO_ENTRY if auditing else self.missing_names.reply(directory, name)
-            self._looked_up = (slot, directory, child)
         self.inodes.remember(child)
         return _entry(child)
 
-    def _getattr(self, number: int, body: bytes, _: bytes) -> bytes:
+    def _getattr(self, number: int, body: bytes) -> bytes:
         inode = None if number == ROOT_INODE else self._inode(number)
         if type(inode) is RecordedFile and codec.is_for_a_read(body):
             inode.record_read()
         packed = _entry(inode) if isinstance(inode, SlotDirectory | Leaf) else self._root
         return codec.attributes(packed)
 
-    def _read(self, number: int, body: bytes, request: bytes) -> bytes:
+    def _read(self, number: int, body: bytes) -> bytes:
         offset, size = codec.parse_read(body)
         inode = self._inode(number)
         if isinstance(inode, Inline):
@@ -153,28 +145,22 @@ class CachedFilesystem:
             raise refuse(errno.EISDIR)
         if offset >= inode.size:
             return b""
-        looked_up = self._looked_up
-        if looked_up is not None and looked_up[2] is inode:
-            (slot, directory, _), self._looked_up = looked_up, None
-            if (prefetch := slot.read_ahead) is not None:
-                prefetch.read_cold(directory.prefix, directory.width)
         try:
             data = inode.open_and_read(offset, size)
         except BackingError as error:
-            if not self._slots.is_prefetcher(codec.caller(request)):
-                self._slots.fault(inode, error)
+            self._slots.fault(inode, error)
             raise
         if inode.being_written:
             self._slots.distrust()
         return data
 
-    def _readlink(self, number: int, *_: bytes) -> bytes:
+    def _readlink(self, number: int, _: bytes) -> bytes:
         inode = self._inode(number)
         if not isinstance(inode, Inline):
             raise refuse(errno.EINVAL)
         return inode.data
 
-    def _readdirplus(self, number: int, body: bytes, request: bytes) -> bytes:
+    def _readdirplus(self, number: int, body: bytes) -> bytes:
         start, room = codec.parse_read(body)
         if number == ROOT_INODE:
             return b""
@@ -182,7 +168,7 @@ class CachedFilesystem:
         try:
             listing = slot.listing(directory)
         except BackingError as error:
-            self._blame(slot, error, directory.prefix[:-1], request)
+            slot.report.fault(error.at(directory.prefix[:-1]))
             raise
         if slot.report.listed is not None:
             slot.report.listed.add(directory.prefix[:-1])
@@ -194,7 +180,7 @@ class CachedFilesystem:
                 try:
                     child = slot.child(directory, name)
                 except BackingError as error:
-                    self._blame(slot, error, directory.prefix + name, request)
+                    slot.report.fault(error.at(directory.prefix + name))
                     continue
             if child is None:
                 continue
@@ -213,9 +199,9 @@ class CachedFilesystem:
             self.inodes.remember(inode)
         return b"".join(records)
 
-    def _forget(self, number: int, body: bytes, _: bytes) -> None:
+    def _forget(self, number: int, body: bytes) -> None:
         self.inodes.forget(number, codec.parse_forget(body))
 
-    def _batch_forget(self, _: int, body: bytes, __: bytes) -> None:
+    def _batch_forget(self, _: int, body: bytes) -> None:
         for number, count in codec.parse_batch_forget(body):
             self.inodes.forget(number, count)

@@ -23,7 +23,7 @@ _OPTIONS = ("ro", "default_permissions", "fsname=spawnfs", "subtype=spawnfs-cach
 class CachedMount:
     def __init__(self, path: str, off_limits: frozenset[str]) -> None:
         self.path = path
-        self.slots = SlotPool(self._notify, off_limits, path)
+        self.slots = SlotPool(self._notify, off_limits)
         self._filesystem = CachedFilesystem(self.slots)
         # Unbuffered, and closed only once nothing can write to it: when this object goes.
         self._device = open(mounting.mount(path, _OPTIONS), "r+b", buffering=0)  # noqa: SIM115

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 
 from spawnfs.base import limits
 from spawnfs.vfs.backing import Resolver
-from spawnfs.vfs.cached.read_ahead import ReadAhead
 from spawnfs.vfs.cached.recording import RecordingSlot
 from spawnfs.vfs.cached.slot import Slot
 from spawnfs.vfs.folder import BackingError, open_folder
@@ -24,16 +23,9 @@ _MAX_KEPT_APART = 6
 
 
 class SlotPool:
-    """Requests may use only `named`, `in_flight`, `is_prefetcher`, `distrust` and `fault`."""
+    """Requests may use only `named`, `in_flight`, `distrust` and `fault`."""
 
-    def __init__(
-        self,
-        notify: Callable[[Iterable[bytes]], None],
-        off_limits: frozenset[str],
-        path: str | None = None,
-    ):
-        """With `path`, that of the mount, slots read ahead."""
-        self._path = path
+    def __init__(self, notify: Callable[[Iterable[bytes]], None], off_limits: frozenset[str]):
         self._notify = notify
         self._off_limits = off_limits
         self._leaves = Leaves()
@@ -72,16 +64,11 @@ class SlotPool:
         except BaseException:
             self.release(slot, reuse=False)
             raise
-        if self._path is not None and not audit:
-            slot.read_ahead = ReadAhead(f"{self._path}/{slot.name}")
         return slot
 
     def release(self, slot: Slot, *, reuse: bool = True) -> ViewReport:
         """`reuse` must be False if a process may still be using the slot."""
         reuse &= not isinstance(slot, RecordingSlot)
-        if slot.read_ahead is not None:
-            reuse &= slot.read_ahead.stop()
-            slot.read_ahead = None
         report = slot.report
         with self._lock:
             self._busy.discard(slot)
@@ -114,9 +101,6 @@ class SlotPool:
         requests = self.in_flight.copy().values()
         stuck = [inode for began, inode in requests if inode is not None and began < long_ago]
         return [slot for slot in slots if not any(map(slot.holds, stuck))]
-
-    def is_prefetcher(self, thread: int) -> bool:
-        return any(each and each.owns(thread) for each in [s.read_ahead for s in tuple(self._busy)])
 
     def distrust(self) -> None:
         """Makes each slot check its input sets again, though their batch goes on."""

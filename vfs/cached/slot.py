@@ -13,7 +13,6 @@ import time
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.directory import SlotDirectory
-from spawnfs.vfs.cached.read_ahead import ReadAhead
 from spawnfs.vfs.cached.reserve import Reserve
 from spawnfs.vfs.folder import NOTHING, BackingError, Folder, find, names, resolver_for
 from spawnfs.vfs.inodes import ROOT_INODE, Blob, Inode, Leaf, Leaves, Version
@@ -30,7 +29,6 @@ class Slot:
         self._leaves = leaves
         self._resolver = Resolver()
         self.report = ViewReport()
-        self.read_ahead: ReadAhead | None = None
         self.checked_at = 0
         self.reserve = Reserve()
         self.root = SlotDirectory(name, "", NOTHING, 0)

@@ -15,10 +15,11 @@ from spawnfs.vfs.inodes import Version
 from tests.support.kernels import SLOWNESS
 from tests.support.project import eventually
 
-# The second leaves the kernel reading on past the bytes that it asked for.
+# Each leaves the kernel reading on past the bytes that it asked for.
 READERS = {
-    "helper": "from spawnfs.vfs.cached.prefetcher import _ask_for; _ask_for(sys.argv[1])",
-    "command": "f = open(sys.argv[1], 'rb', 0); [f.read(4096) for _ in range(8)]; f.close()",
+    "advice": "f = os.open(sys.argv[1], 0); os.posix_fadvise(f, 0, 99999, os.POSIX_FADV_WILLNEED)"
+    "; os.close(f)",
+    "reads": "f = open(sys.argv[1], 'rb', 0); [f.read(4096) for _ in range(8)]; f.close()",
 }
 
 
@@ -31,7 +32,7 @@ def is_waiting_or_gone(process):
 @pytest.mark.parametrize("release", [None, "6.8.0"], ids=["real", "untrusted"])
 @pytest.mark.parametrize(
     ("reader", "fate"),
-    [("helper", 0), ("helper", signal.SIGKILL), ("helper", signal.SIGSTOP), ("command", 0)],
+    [("advice", 0), ("advice", signal.SIGKILL), ("advice", signal.SIGSTOP), ("reads", 0)],
 )
 def test_no_eviction_waits_for_a_read(project, tmp_path, monkeypatch, release, reader, fate):
     project.needs("fuse-cached").write({"f": bytes(1 << 20)})
@@ -41,7 +42,7 @@ def test_no_eviction_waits_for_a_read(project, tmp_path, monkeypatch, release, r
     begun, may_answer, read = queue.Queue(), threading.Event(), Version.open_and_read
 
     def slowly(version, offset, size):
-        if reader == "helper" or offset >= 8 * 4096:
+        if reader == "advice" or offset >= 8 * 4096:
             begun.put(offset)
             may_answer.wait()
         return read(version, offset, size)
@@ -54,7 +55,7 @@ def test_no_eviction_waits_for_a_read(project, tmp_path, monkeypatch, release, r
     notice = codec.invalidate_entry(slot.root.number, "f")
     evictor = threading.Thread(target=mount._notify, args=[[notice]])
     # A mount's first `close` waits for the daemon, and would hold the inode meanwhile.
-    code = f"import sys; open(sys.argv[1]).close(); {READERS[reader]}"
+    code = f"import os, sys; open(sys.argv[1]).close(); {READERS[reader]}"
     with subprocess.Popen([sys.executable, "-c", code, point / slot.name / "f"]) as process:
         try:
             begun.get(timeout=30 * SLOWNESS)

@@ -12,7 +12,7 @@ from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
 from tests.support.host import counts_reads, expect_reads
 from tests.support.kernels import is_before
-from tests.support.project import processes_of, sh
+from tests.support.project import sh
 from tests.vfs.cached.requests import kernel_request
 from tests.vfs.costs import cost
 
@@ -45,23 +45,15 @@ def test_reading_a_warm_view_reaches_the_daemon_for_no_file(headers, inputs):
     expect_reads(warm["read"], 0)
 
 
-@pytest.mark.slow
-def test_reading_ahead_spares_lookups_and_fails_no_spawn_for_what_it_never_reads(alone):
-    alone.needs("fuse-cached")
-    names = [f"d/{n // 10:03}/{n % 10}" for n in range(600)]
-    alone.write({name: name for name in names})
-    declared = [*names, "d/010a/missing", "d/020a/missing"]
-    # Each pause lets the prefetch get ahead, however busy the machine is.
-    script = "; sleep 0.5; ".join(f"cat {' '.join(names[at : at + 200])}" for at in (0, 200, 400))
-    assert alone.output(sh(script, inputs=declared), stager="fuse-cached") == "".join(names)
-    assert alone.status()["requests"]["fuse-cached"]["lookup"] < len(names)
-    assert processes_of(f"{alone.home}/state/slots") == []
-    listed = alone.one(sh("ls d/010a", inputs=declared), stager="fuse-cached")
-    assert "d/010a/missing" in listed.error
+def test_a_missing_input_fails_only_a_spawn_that_meets_it(project):
+    project.needs("fuse-cached").write({"d/a/1": "1", "d/c/2": "2"})
+    declared = ["d/a/1", "d/b/missing", "d/c/2"]
+    assert project.output(sh("cat d/a/1 d/c/2", inputs=declared), stager="fuse-cached") == "12"
+    assert "d/b/missing" in project.one(sh("ls d/b", inputs=declared), stager="fuse-cached").error
 
 
 @counts_reads
-def test_sparse_reading_reads_nothing_ahead(headers):
+def test_only_the_files_that_are_read_cost_a_read(headers):
     headers.needs("fuse-cached")
     reader = sh(f"cat {' '.join(NAMES[:150])}", inputs=NAMES)
     expect_reads(cost(headers, "fuse-cached", reader)["read"], 150)
