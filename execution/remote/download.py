@@ -16,10 +16,8 @@ from spawnfs.execution.remote.modes import Modes
 
 
 def links_of(result: pb.ActionResult) -> list[pb.OutputSymlink]:
-    return [*result.output_symlinks] or [
-        *result.output_file_symlinks,
-        *result.output_directory_symlinks,
-    ]
+    older = [*result.output_file_symlinks, *result.output_directory_symlinks]
+    return [*result.output_symlinks] or older
 
 
 def paths_of(result: pb.ActionResult) -> list[str]:
@@ -33,10 +31,8 @@ def download_streams(transfer: Transfer, result: pb.ActionResult) -> tuple[bytes
             return raw
         return transfer.read(checked_digest(digest), limits.CAPTURED_BYTES)
 
-    return (
-        stream(result.stdout_raw, result.stdout_digest),
-        stream(result.stderr_raw, result.stderr_digest),
-    )
+    stdout = stream(result.stdout_raw, result.stdout_digest)
+    return stdout, stream(result.stderr_raw, result.stderr_digest)
 
 
 def download_outputs(

@@ -27,11 +27,8 @@ def packed_dropped(dropped: Dropped) -> pb.Packed:
 
 
 def dropped_in(result: pb.ActionResult) -> Dropped:
-    told = (
-        each.value
-        for each in result.execution_metadata.auxiliary_metadata
-        if each.type_url == _TYPE
-    )
+    packed = result.execution_metadata.auxiliary_metadata
+    told = (each.value for each in packed if each.type_url == _TYPE)
     message = parse(pb.Dropped, b"".join(told))
     kinds = (message.edited, message.removed, message.undeclared)
     return Dropped(*([*map(os.fsdecode, names)] for names in kinds))

@@ -116,12 +116,9 @@ class Execution:
         """None if the stream ended well while the action runs on, as a server's proxy may do."""
         caller = self._caller
         caller.cancel.check()
-        if self._running:
-            call = caller.channel.stream(
-                messages.WAIT_EXECUTION, pb.Named(name=self._running), None
-            )
-        else:
-            call = caller.channel.stream(messages.EXECUTE, self._request, None)
+        rejoin = messages.WAIT_EXECUTION, pb.Named(name=self._running)
+        method, request = rejoin if self._running else (messages.EXECUTE, self._request)
+        call = caller.channel.stream(method, request, None)
         # Dropping the stream does not stop the action. That takes its name, so wait a little.
         timer = threading.Timer(_CANCEL_SECONDS, call.cancel)
         try:

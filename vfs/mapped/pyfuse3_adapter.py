@@ -75,6 +75,9 @@ class Pyfuse3Operations(pyfuse3.Operations):
     def _directory(self, number: int) -> MappedDirectory:
         return require_directory(self._node(number))
 
+    def _place(self, parent: int, name: bytes) -> tuple[MappedDirectory, str]:
+        return self._directory(parent), os.fsdecode(name)
+
     def _attributes(self, node: Node, parent: MappedDirectory | None = None) -> EntryAttributes:
         status, entry = self.fs.attributes(node), EntryAttributes()
         entry.st_ino = node.number
@@ -156,21 +159,19 @@ class Pyfuse3Operations(pyfuse3.Operations):
 
     @_request
     def mknod(
-        self, parent_inode: int, name: bytes, mode: int, rdev: int, ctx: RequestContext
+        self, parent: int, name: bytes, mode: int, rdev: int, ctx: RequestContext
     ) -> EntryAttributes:
-        return self._make(parent_inode, name, edits.special_file(mode, rdev), ctx)
+        return self._make(parent, name, edits.special_file(mode, rdev), ctx)
 
     @_request
-    def mkdir(
-        self, parent_inode: int, name: bytes, mode: int, ctx: RequestContext
-    ) -> EntryAttributes:
-        return self._make(parent_inode, name, edits.directory(mode), ctx)
+    def mkdir(self, parent: int, name: bytes, mode: int, ctx: RequestContext) -> EntryAttributes:
+        return self._make(parent, name, edits.directory(mode), ctx)
 
     @_request
     def symlink(
-        self, parent_inode: int, name: bytes, target: bytes, ctx: RequestContext
+        self, parent: int, name: bytes, target: bytes, ctx: RequestContext
     ) -> EntryAttributes:
-        return self._make(parent_inode, name, lambda p: os.symlink(os.fsdecode(target), p), ctx)
+        return self._make(parent, name, lambda p: os.symlink(os.fsdecode(target), p), ctx)
 
     @_request
     def link(
@@ -182,8 +183,8 @@ class Pyfuse3Operations(pyfuse3.Operations):
         return self._entry(parent, edits.link(self._node(inode), parent, os.fsdecode(new_name)))
 
     @_request
-    def unlink(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
-        place = self._directory(parent_inode), os.fsdecode(name)
+    def unlink(self, parent: int, name: bytes, ctx: RequestContext) -> None:
+        place = self._place(parent, name)
         _require_own_inodes(place)
         edits.remove(*place)
 
@@ -191,18 +192,11 @@ class Pyfuse3Operations(pyfuse3.Operations):
 
     @_request
     def rename(
-        self,
-        parent_inode_old: int,
-        name_old: bytes,
-        parent_inode_new: int,
-        name_new: bytes,
-        flags: int,
-        ctx: RequestContext,
+        self, parent: int, name: bytes, to: int, new_name: bytes, flags: int, ctx: RequestContext
     ) -> None:
         if flags & ~pyfuse3.RENAME_NOREPLACE:
             raise refuse(errno.EINVAL)
-        old = self._directory(parent_inode_old), os.fsdecode(name_old)
-        new = self._directory(parent_inode_new), os.fsdecode(name_new)
+        old, new = self._place(parent, name), self._place(to, new_name)
         _require_own_inodes(old, new)
         edits.rename(*old, *new, replace=not flags)
 

@@ -54,12 +54,8 @@ def _holding_up(kinds: int) -> tuple[bytes, object]:
                 block += [(_IF_EQUAL, 0, len(ours) + 1, number), *ours, hold]
             elif kind & kinds:
                 block += [(_IF_EQUAL, 0, 1, number), hold]
-        steps += [
-            (_LOAD, 0, 0, _MACHINE_AT),
-            (_IF_EQUAL, 0, len(block) + 1, machine),
-            *block,
-            allow,
-        ]
+        block.append(allow)
+        steps += [(_LOAD, 0, 0, _MACHINE_AT), (_IF_EQUAL, 0, len(block), machine), *block]
     return _program([*steps, allow])
 
 
