@@ -1,11 +1,13 @@
-"""Finding and running the programs that benchmarks need."""
+"""Finding, fetching and running the programs that benchmarks need."""
 
+import fcntl
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.base.paths import AnyPath, is_within
@@ -69,3 +71,25 @@ def run_program(
         said = (done.stdout + done.stderr).strip()[-4000:]
         raise SpawnfsError(f"`{' '.join(map(str, argv))[-200:]}` failed:\n{said}")
     return done
+
+
+def from_conda(package: str, version: str, name: str) -> Path:
+    """Installs it once, in the user's cache. Returns the prefix, with `name` in its `bin`."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / f"offline-{package}"
+    prefix = cache / version
+    cache.mkdir(parents=True, exist_ok=True)
+    with open(cache / f"{version}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if os.access(prefix / "bin" / name, os.X_OK):
+            return prefix
+        if shutil.which("micromamba") is None:
+            raise UnavailableError(
+                f"{package} {version} is not in {cache}", "install micromamba, which fetches it"
+            )
+        create = ["micromamba", "create", "-yq", "-p", str(prefix), "-c", "conda-forge"]
+        done = run_program(*create, f"{package}={version}", check=False)
+        if done.returncode:
+            shutil.rmtree(prefix, ignore_errors=True)
+            said = done.stderr.strip()[-500:]
+            raise UnavailableError(f"micromamba cannot install {package}: {said}")
+    return prefix

@@ -9,19 +9,7 @@ from msgspec import Struct
 from spawnfs.base import framing, limits
 from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import all_tidy, check_name, encoded, host_path
-from spawnfs.vfs.tree import (
-    BASE,
-    Absent,
-    Content,
-    Dir,
-    File,
-    Node,
-    Shared,
-    Shown,
-    Source,
-    Symlink,
-    Tree,
-)
+from spawnfs.vfs.tree import BASE, Dir, File, Node, Shared, Source, Symlink, Tree
 
 VERSION = 1
 REVISION = 3
@@ -97,9 +85,7 @@ AnyRequest: TypeAlias = (
 )  # fmt: skip
 
 _REQUESTS = {kind.__struct_config__.tag: kind for kind in AnyRequest.__args__}
-_SOURCES = {
-    kind.__struct_config__.tag: kind for kind in (File, Tree, Symlink, Content, Absent, Shown)
-}
+_SOURCES = {kind.__struct_config__.tag: kind for kind in Source.__subclasses__()}
 
 
 def _plain(value: object) -> object:
@@ -165,7 +151,7 @@ def decode_request(body: bytes | bytearray) -> AnyRequest:
     return request
 
 
-def decode_source(value: object) -> File | Tree | Symlink | Content | Absent | Shown:
+def decode_source(value: object) -> Node:
     tag = value[0] if isinstance(value, tuple) and value else None
     kind = _SOURCES.get(tag) if isinstance(tag, str) else None
     if kind is None:

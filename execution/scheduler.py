@@ -24,14 +24,11 @@ class Scheduler:
     """
 
     def __init__(
-        self,
-        runtime: Runtime,
-        tasks: Sequence[Task],
-        strategies: Sequence[Strategy],
-        echo: Sequence[int],
+        self, runtime: Runtime, tasks: Sequence[Task], chosen: list[Strategy], echo: Sequence[int]
     ) -> None:
+        """`chosen` has each task's strategy."""
         self._runtime = runtime
-        self._strategies = strategies
+        self._strategies = chosen
         self.cancel = Cancel()
         self.attempts = [Attempt.first(task, Cancel(), echo) for task in tasks]
         self._queue = ReadyQueue(tasks)

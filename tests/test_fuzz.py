@@ -17,8 +17,8 @@ from spawnfs.execution.spawns.spawn_file import parse
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
-from spawnfs.vfs.manifest import TreeBuilder, build_tree
-from spawnfs.vfs.tree import Content, Symlink, directories
+from spawnfs.vfs.manifest import build_tree
+from spawnfs.vfs.tree import Content, Symlink, TreeBuilder, directories
 from tests.vfs.cached.requests import kernel_request
 
 WORDS = """argv id env inputs input_sets spawns outputs output_dirs writable_dirs tools timeout file

@@ -6,18 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, quote, suggestion
 from spawnfs.base.paths import all_tidy, encoded, host_path, relative_to, view_path
-from spawnfs.vfs.tree import (
-    BASE,
-    Content,
-    Dir,
-    File,
-    Node,
-    Shared,
-    Symlink,
-    Tree,
-    as_directory,
-    combine,
-)
+from spawnfs.vfs.tree import BASE, Content, Dir, File, Node, Shared, Symlink, Tree, TreeBuilder
 
 _OPTIONS = {
     "file": ("digest", "executable", "writable"),
@@ -103,36 +92,6 @@ def _plain_tree(paths: list[str], nodes: list[Node], kind: type[Dir]) -> Dir | N
         entries[name] = node
     clashed = sum(map(len, directories.values())) != len(paths) + len(directories) - 1
     return None if clashed or "" in directories[""] else directories[""]
-
-
-class TreeBuilder:
-    """Collects tidy view paths and their nodes into `tree`."""
-
-    def __init__(self) -> None:
-        self.tree: Dir = {}
-        self._directories = {"": self.tree}
-
-    def add(self, inputs: Iterable[tuple[str, Node]]) -> None:
-        known = self._directories
-        for path, node in inputs:
-            parent, _, name = path.rpartition("/")
-            if not name or type(node) is Tree or path in known:
-                entries, name = self.directory(path), BASE
-                if not isinstance(node, Tree):
-                    node = as_directory(node, path or BASE, probe=True)[BASE]
-            else:
-                entries = known.get(parent) or self.directory(parent)
-            if entries.setdefault(name, node) is not node:
-                entries[name] = combine(entries[name], node, path or BASE, probe=True)
-
-    def directory(self, path: str) -> Dir:
-        entries = self._directories.get(path)
-        if entries is None:
-            above, _, name = path.rpartition("/")
-            parent = self.directory(above)
-            entries = as_directory(parent.get(name, {}), path, probe=True)
-            parent[name] = self._directories[path] = entries
-        return entries
 
 
 def _share(tree: Dir) -> Shared:

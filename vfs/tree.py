@@ -232,3 +232,33 @@ def check_merge(large: Dir, small: Dir, prefix: str = "") -> None:
             check_merge(first, second, f"{where}/")
         else:
             combine(first, second, where, probe=True)
+
+
+class TreeBuilder:
+    """Collects tidy view paths and their nodes into `tree`."""
+
+    def __init__(self) -> None:
+        self.tree: Dir = {}
+        self._directories = {"": self.tree}
+
+    def add(self, inputs: Iterable[tuple[str, Node]]) -> None:
+        known = self._directories
+        for path, node in inputs:
+            parent, _, name = path.rpartition("/")
+            if not name or type(node) is Tree or path in known:
+                entries, name = self.directory(path), BASE
+                if not isinstance(node, Tree):
+                    node = as_directory(node, path or BASE, probe=True)[BASE]
+            else:
+                entries = known.get(parent) or self.directory(parent)
+            if entries.setdefault(name, node) is not node:
+                entries[name] = combine(entries[name], node, path or BASE, probe=True)
+
+    def directory(self, path: str) -> Dir:
+        entries = self._directories.get(path)
+        if entries is None:
+            above, _, name = path.rpartition("/")
+            parent = self.directory(above)
+            entries = as_directory(parent.get(name, {}), path, probe=True)
+            parent[name] = self._directories[path] = entries
+        return entries

@@ -3,17 +3,9 @@
 from pathlib import Path
 
 _MODULES = (
-    "apple_support",
-    "buildozer",
-    "platforms",
-    "protobuf",
-    "rules_cc",
-    "rules_java",
-    "rules_license",
-    "rules_python",
-    "rules_shell",
-    "zlib",
-)
+    "apple_support", "buildozer", "platforms", "protobuf", "rules_cc", "rules_java",
+    "rules_license", "rules_python", "rules_shell", "zlib",
+)  # fmt: skip
 _PUBLIC = 'package(default_visibility = ["//visibility:public"])\n'
 
 

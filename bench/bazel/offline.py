@@ -16,8 +16,7 @@ from pathlib import Path
 
 from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.bench.bazel.modules import write_stand_ins
-from spawnfs.bench.conda import from_conda
-from spawnfs.bench.programs import run_program, spawnfs_command
+from spawnfs.bench.programs import from_conda, run_program, spawnfs_command
 from spawnfs.bench.scratch import temporary_directory
 
 VERSIONS = {6: "6.6.0", 7: "7.7.1", 9: "9.0.0"}

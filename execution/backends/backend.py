@@ -96,7 +96,7 @@ class Backend(abc.ABC):
     protects_host: ClassVar[bool] = True
     """Whether a command can change nothing of a source that an input links to."""
     enforces: ClassVar[frozenset[str]] = frozenset()
-    """What it honours, by the names in `Policy.unenforced`."""
+    """What it honours, by the names in `Policy.restrictions`."""
     remedy: ClassVar[str] = ""
     """What to tell the user if it is installed, yet a trial command fails in it."""
     weakness: ClassVar[str] = ""
@@ -113,9 +113,8 @@ class Backend(abc.ABC):
 
     def require_enforcing(self, policy: Policy) -> None:
         """Refuses, say, a blocked network, where `sandboxed` fell back to a backend without it."""
-        asked = {"a blocked network": not policy.network, "--sandbox_block_path": policy.blocked}
-        for name, is_asked in asked.items():
-            if is_asked and name not in self.enforces:
+        for name in ("a blocked network", "--sandbox_block_path"):
+            if policy.restrictions()[name] and name not in self.enforces:
                 raise UnavailableError(
                     f"only {self.name} works on this host, and it does not enforce {name}",
                     f"see `spawnfs doctor`, or run without that by --spawn_strategy={self.name}",

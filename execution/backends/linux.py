@@ -21,16 +21,7 @@ VIEW = "/tmp/spawnfs-sandbox/execroot"
 
 class LinuxSandbox(Backend):
     name = "linux-sandbox"
-    enforces = frozenset(
-        [
-            "a blocked network",
-            "--sandbox_hermetic",
-            "--sandbox_at_execroot",
-            "--sandbox_block_path",
-            "--sandbox_tmpfs_path",
-            "--sandbox_add_mount_pair",
-        ]
-    )
+    enforces = frozenset(Policy().restrictions())
     remedy = USER_NAMESPACE_REMEDY
     _last: tuple[object, MountPlan, Standing] | None = None
 

@@ -89,11 +89,8 @@ class MountPlan:
         return self._sources.standing(program, None, network=policy.network, points=points)
 
     def in_order(self, invocation: Invocation) -> list[Mount]:
-        return [
-            *self._before,
-            *invocation.view_mounts(self._view_at, self._staged_name),
-            *self._after,
-        ]
+        view = invocation.view_mounts(self._view_at, self._staged_name)
+        return [*self._before, *view, *self._after]
 
     def why_unseen(self, path: str) -> str | None:
         if not (path.startswith("/") and os.path.exists(path)):

@@ -60,9 +60,9 @@ class Policy:
         """Whether a blocked path covers all of `directory`."""
         return any(is_within(os.path.realpath(directory), path) for path in self.blocked)
 
-    def unenforced(self, who: str, enforced: Set[str] = frozenset()) -> list[str]:
-        """A warning for each thing that this asks for, and that `who` does not give."""
-        asked = {
+    def restrictions(self) -> dict[str, object]:
+        """Each that there is, by its name for users. The value is true if this asks for it."""
+        return {
             "a blocked network": not self.network,
             "--sandbox_hermetic": self.hermetic,
             "--sandbox_at_execroot": self.at_execroot,
@@ -70,7 +70,10 @@ class Policy:
             "--sandbox_tmpfs_path": self.tmpfs,
             "--sandbox_add_mount_pair": self.mounts,
         }
-        missed = [name for name, value in asked.items() if value and name not in enforced]
+
+    def unenforced(self, who: str, enforced: Set[str] = frozenset()) -> list[str]:
+        """A warning for each thing that this asks for, and that `who` does not give."""
+        missed = {name for name, value in self.restrictions().items() if value} - enforced
         return [f"{who} does not enforce {name}" for name in sorted(missed)]
 
 

@@ -34,9 +34,7 @@ class HostConnection:
         self.cancel = Cancel()
         """Set once the client hangs up."""
         self._connection = connection
-        self._inbox: queue.SimpleQueue[dict[str, object] | SpawnfsError | None] = (
-            queue.SimpleQueue()
-        )
+        self._inbox = queue.SimpleQueue[dict[str, object] | SpawnfsError | None]()
         self._timer = StallTimer()
         self._cpu = time.process_time()
         self._ended = threading.Event()

@@ -13,11 +13,10 @@ from spawnfs.execution.pipeline import Pipeline
 from spawnfs.execution.remote.action import ActionWriter, is_uncachable
 from spawnfs.execution.remote.blobs import Transfer
 from spawnfs.execution.remote.channel import Caller, Channel, Endpoint
-from spawnfs.execution.remote.download import download_outputs, download_streams, paths_of
+from spawnfs.execution.remote.download import Modes, download_outputs, download_streams, paths_of
 from spawnfs.execution.remote.dropped import dropped_in
 from spawnfs.execution.remote.execute import Execution, cached_result
 from spawnfs.execution.remote.merkle import InputTrees
-from spawnfs.execution.remote.modes import Modes
 from spawnfs.execution.remote.uploads import Uploads
 from spawnfs.execution.runtime import Runtime
 from spawnfs.staging.area import Area

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Collection
+from typing import NamedTuple
 
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, quote
@@ -12,7 +13,26 @@ from spawnfs.base.reapi import pb
 from spawnfs.base.reapi.digests import Digest, checked_digest, digest_of
 from spawnfs.daemon.merkle import check_directory, check_link
 from spawnfs.execution.remote.blobs import Transfer
-from spawnfs.execution.remote.modes import Modes
+
+
+class Modes(NamedTuple):
+    """The modes with which a server's outputs land."""
+
+    umask: int
+    is_exact: bool
+    """Whether the command had its inputs' modes, and that umask."""
+    closed: int
+    """The bits of the group and of others, where those cannot read every input."""
+
+    def of(self, node: pb.OutputFile | pb.FileNode | pb.Directory) -> int:
+        if node.node_properties.HasField("unix_mode"):
+            told = node.node_properties.unix_mode.value
+            if self.is_exact:
+                return told & 0o7777
+        else:
+            told = 0o755 if isinstance(node, pb.Directory) or node.is_executable else 0o644
+        # Any output may be a copy of the most private input.
+        return told & 0o777 & ~(self.umask | self.closed)
 
 
 def links_of(result: pb.ActionResult) -> list[pb.OutputSymlink]:

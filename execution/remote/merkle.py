@@ -13,13 +13,11 @@ from spawnfs.base.reapi import pb
 from spawnfs.base.reapi.digests import Digest, digest_field, digest_of
 from spawnfs.base.reapi.messages import utf8
 from spawnfs.execution.remote.blobs import Blobs
-from spawnfs.execution.remote.modes import closed_by
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.seeds import seed_mode
 from spawnfs.vfs.digests import FileDigests, sha256_at
 from spawnfs.vfs.folder import PLAIN_DIRECTORY, Folder, Found, OnDisk, input_mode
-from spawnfs.vfs.manifest import TreeBuilder
-from spawnfs.vfs.tree import Symlink
+from spawnfs.vfs.tree import Symlink, TreeBuilder
 from spawnfs.vfs.walk import Summaries
 
 _Moded = TypeVar("_Moded", pb.Directory, pb.FileNode, pb.OutputFile)
@@ -69,13 +67,7 @@ class DirectoryBuilder:
         self._children: list[Node] = []
 
     def file(
-        self,
-        name: str,
-        digest: Digest,
-        source: bytes | str,
-        mode: int | None = None,
-        *,
-        executable: bool,
+        self, name: str, digest: Digest, source: bytes | str, mode: int | None, *, executable: bool
     ) -> None:
         self._files[digest] = source
         node = pb.FileNode(
@@ -157,3 +149,8 @@ class InputTrees:
             builder.file(name, digest, source, told, executable=bool(mode & 0o111))
             closed |= closed_by(mode)
         return replace(builder.finish(), closed=closed)
+
+
+def closed_by(mode: int) -> int:
+    """The bits of the group and of others, where those may not read a file of this mode."""
+    return (0 if mode & 0o040 else 0o070) | (0 if mode & 0o004 else 0o007)

@@ -1,4 +1,4 @@
-"""File descriptors: closing one, waiting for some, and starting without the standard three."""
+"""File descriptors: opening, closing and awaiting them, and starting without 0, 1 or 2."""
 
 import os
 import select
@@ -17,6 +17,10 @@ class owning:
 
     def __exit__(self, *_: object) -> None:
         os.close(self._descriptor)
+
+
+def open_directory(path: str, parent: int | None = None) -> int:
+    return os.open(path or ".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=parent)
 
 
 def pipe(reading: Any, writing: Any) -> tuple[int, int]:

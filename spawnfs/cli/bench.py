@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
+from spawnfs.base.click_options import flag, value
 from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.cli import flags
-from spawnfs.cli.flags import flag, value
 
 _DESIGNS = "What to compare: local, STAGER, STAGER@BACKEND or a peer. [default: all that work]"
 _REPEATS = "Samples of each design. [default: until the verdict is firm; 5 with --targets]"

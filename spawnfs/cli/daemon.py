@@ -4,7 +4,10 @@ import json
 
 import click
 
+from spawnfs.base.click_options import flag, value
 from spawnfs.daemon import control
+
+_IDLE = "Stop after this long with no client and no view. [default: 1800]"
 
 
 @click.group("daemon")
@@ -13,13 +16,8 @@ def command() -> None:
 
 
 @command.command()
-@click.option(
-    "--idle_timeout",
-    type=click.FloatRange(min=0.1),
-    metavar="S",
-    help="Stop after this long with no client and no view. [default: 1800]",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print the status as JSON.")
+@value("--idle_timeout", "S", _IDLE, click.FloatRange(min=0.1))
+@flag("--json as_json", "Print the status as JSON.")
 def start(idle_timeout: float | None, as_json: bool) -> None:
     """Start the daemon, unless it is running."""
     pid = control.start_daemon(idle_timeout=idle_timeout)
@@ -27,7 +25,7 @@ def start(idle_timeout: float | None, as_json: bool) -> None:
 
 
 @command.command()
-@click.option("--json", "as_json", is_flag=True, help="Print the status as JSON.")
+@flag("--json as_json", "Print the status as JSON.")
 def stop(as_json: bool) -> None:
     """Stop the daemon, with its views and workers."""
     said = "the daemon has stopped" if control.stop_daemon() else "the daemon is not running"
@@ -35,7 +33,7 @@ def stop(as_json: bool) -> None:
 
 
 @command.command()
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@flag("--json as_json", "Print one JSON object.")
 def status(as_json: bool) -> int:
     """Show what the daemon holds. Exits with 1 if it is not running."""
     fields = _status()
@@ -44,8 +42,8 @@ def status(as_json: bool) -> int:
     elif not fields["running"]:
         print("the daemon is not running")
     else:
-        for name, value in fields.items():
-            for part, item in value.items() if isinstance(value, dict) else [("", value)]:
+        for name, held in fields.items():
+            for part, item in held.items() if isinstance(held, dict) else [("", held)]:
                 if isinstance(item, dict):
                     item = ", ".join(f"{op} {count:,}" for op, count in sorted(item.items()))
                 print(f"{f'{name} {part}'.replace('_', ' '):<22}{item}")

@@ -1,4 +1,4 @@
-"""How a command declares an option, and the options that say how spawns run."""
+"""The options that say how spawns run, for every command that runs them."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -6,34 +6,21 @@ from typing import Any, TypeVar
 
 import click
 
+from spawnfs.base.click_options import Decorator, flag, many, value
 from spawnfs.base.errors import InputError
 from spawnfs.execution.spawns.options import Options
 from spawnfs.staging.stagers.registry import STAGERS
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-_Decorator = Callable[[Any], Any]
 
 
-def value(names: str, metavar: str, help: str, kind: Any = None, **more: Any) -> _Decorator:
-    """`names` has the spellings, and then the parameter if it differs: "-o --output path"."""
-    return click.option(*names.split(), type=kind, metavar=metavar, help=help, **more)
-
-
-def many(names: str, metavar: str, help: str, kind: Any = None) -> _Decorator:
-    return value(names, metavar, f"{help} Repeatable.", kind, multiple=True)
-
-
-def flag(names: str, help: str) -> _Decorator:
-    return click.option(*names.split(), is_flag=True, help=help)
-
-
-def _field(name: str, metavar: str, help: str, kind: Any = None) -> _Decorator:
+def _field(name: str, metavar: str, help: str, kind: Any = None) -> Decorator:
     """For a field of Options, which holds the default."""
     default = getattr(Options, name)
     return value(f"--{name}", metavar, help + f" [default: {default}]" * bool(default), kind)
 
 
-def _switch(name: str, help: str, *more: str) -> _Decorator:
+def _switch(name: str, help: str, *more: str) -> Decorator:
     spellings = [f"--{name}/--no{name}", *more]
     return click.option(*spellings, name, default=getattr(Options, name), help=help)
 
@@ -93,7 +80,7 @@ REMOTE = [
 ]
 
 
-def with_flags(*groups: Sequence[_Decorator]) -> Callable[[_Command], _Command]:
+def with_flags(*groups: Sequence[Decorator]) -> Callable[[_Command], _Command]:
     def decorate(command: _Command) -> _Command:
         for option in reversed([option for group in groups for option in group]):
             command = option(command)

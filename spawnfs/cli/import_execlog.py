@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
+from spawnfs.base.click_options import flag, many, value
 from spawnfs.base.errors import InputError, quote, within
-from spawnfs.cli.flags import flag, many, value
 from spawnfs.cli.messages import say
 from spawnfs.execution.spawns.spawn_file import parse
 from spawnfs.frontends.execlog.convert import Conversion, read_log
@@ -28,15 +28,9 @@ from spawnfs.frontends.execlog.runfiles import output_root
 @flag("--strict", "Exit 1 if the replay would read a changed input.")
 @value("--compare_outputs", "DIR", "Instead, check a replay's outputs in DIR.")
 def command(
-    path: str,
-    execroot: str,
-    output: str,
-    mnemonics: Sequence[str],
-    include_failed: bool,
-    check: bool,
-    strict: bool,
-    compare_outputs: str | None,
-) -> int:
+    path: str, execroot: str, output: str, mnemonics: Sequence[str], include_failed: bool,
+    check: bool, strict: bool, compare_outputs: str | None,
+) -> int:  # fmt: skip
     """Turn Bazel's JSON or compact execution log into a spawn file."""
     for option, directory in (("execroot", execroot), ("compare_outputs", compare_outputs)):
         if directory is not None and not os.path.isdir(directory):

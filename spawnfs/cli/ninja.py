@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 
 import click
 
+from spawnfs.base.click_options import flag, many, value
 from spawnfs.base.errors import InputError, UnavailableError
 from spawnfs.base.python import original_environment, restore_signals
 from spawnfs.cli import flags
-from spawnfs.cli.flags import DIRECTORY, flag, many, value
 from spawnfs.cli.messages import say
 from spawnfs.frontends.ninja.build import WatchedBuild
 from spawnfs.frontends.ninja.request import NinjaRequest
@@ -46,7 +46,7 @@ class _Ninja(flags.SwitchCommand):
 @value("--report", "FILE", "Write the findings as JSON.")
 @many("--ignore", "GLOB", "Report nothing about files or edges whose path ends so.")
 @many("--unwatched", "GLOB", "Neither watch nor check the edges whose first output ends so.")
-@many("--source_dir", "DIR", "Where the sources are, if the build files do not tell.", DIRECTORY)
+@many("--source_dir", "DIR", "Where the sources are, if no build file tells.", flags.DIRECTORY)
 @flags.with_flags(flags.HOST_ACCESS)
 @click.pass_context
 def command(

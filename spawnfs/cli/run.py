@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
+from spawnfs.base.click_options import flag, many, value
 from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import relative_to
 from spawnfs.cli import flags
-from spawnfs.cli.flags import flag, many, value
 from spawnfs.cli.running import run_batch, spawn_of
 from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.spawns.spawn import Batch

@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
+from spawnfs.base.click_options import flag, many, value
 from spawnfs.base.errors import InputError
 from spawnfs.base.home import Home
 from spawnfs.cli import flags
-from spawnfs.cli.flags import flag, many, value
 from spawnfs.cli.messages import say
 
 _LISTEN = (

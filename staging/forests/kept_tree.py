@@ -10,18 +10,11 @@ import time
 from collections.abc import Set
 from typing import Any
 
-from spawnfs.base.descriptors import owning
+from spawnfs.base.descriptors import open_directory, owning
 from spawnfs.base.errors import InputError
 from spawnfs.daemon import wire
 from spawnfs.staging.disk import mount_within
-from spawnfs.staging.forests.listing import (
-    CopyWithMode,
-    Entries,
-    Entry,
-    Listing,
-    open_directory,
-    place,
-)
+from spawnfs.staging.forests.listing import CopyWithMode, Entries, Entry, Listing, place
 from spawnfs.staging.removal import remove
 from spawnfs.vfs.folder import PLAIN_DIRECTORY
 from spawnfs.vfs.freshness import is_racy, stamp

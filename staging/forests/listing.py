@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from msgspec import Struct, field
 
-from spawnfs.base.descriptors import owning
+from spawnfs.base.descriptors import open_directory, owning
 from spawnfs.staging.files import copy_input, write_content
 from spawnfs.staging.layout import Layout
 from spawnfs.vfs.folder import PLAIN_DIRECTORY, Folder, Found, OnDisk, input_mode
@@ -102,10 +102,6 @@ def place(entry: Entry, name: str, directory: int, place_file: PlaceFile) -> Non
         write_content(entry, name, directory)
     else:
         copy_input(entry.path, name, directory, entry.mode)
-
-
-def open_directory(path: str, parent: int | None = None) -> int:
-    return os.open(path or ".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=parent)
 
 
 def build(listing: Listing, root: str, place_file: PlaceFile) -> None:

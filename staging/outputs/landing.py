@@ -238,9 +238,8 @@ class InPlaceLanding(Landing):
 
     def withdraw(self, output: str) -> None:
         with _naming(output):
-            if output in self._held and self._state.ledger.made(
-                self._paths[output], self._held[output]
-            ):
+            held = self._held.get(output)
+            if held and self._state.ledger.made(self._paths[output], held):
                 self._state.journal.drop(self._held.pop(output))
 
     def _revert(self, output: str) -> None:

@@ -10,11 +10,11 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from spawnfs.base.descriptors import owning
+from spawnfs.base.descriptors import open_directory, owning
 from spawnfs.staging.files import copy_from, open_input
 from spawnfs.staging.forests.file_watch import FileWatch
 from spawnfs.staging.forests.kept_tree import KeptTree
-from spawnfs.staging.forests.listing import Entry, Listing, listing_of, open_directory
+from spawnfs.staging.forests.listing import Entry, Listing, listing_of
 from spawnfs.staging.forests.reuse import ReusingStager
 from spawnfs.staging.layout import Layout
 from spawnfs.vfs.digests import check_copy, sha256_at

@@ -101,10 +101,7 @@ def dropped_from(view: View) -> Dropped:
 
 
 def _was_made_anew(upper_directory: str) -> bool:
-    if sys.platform == "linux":
-        return "user.overlay.opaque" in os.listxattr(upper_directory)
-    else:
-        return False
+    return sys.platform == "linux" and "user.overlay.opaque" in os.listxattr(upper_directory)
 
 
 def _is_mere_copy(path: str, now: os.stat_result, before: Found | None) -> bool:

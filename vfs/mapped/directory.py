@@ -287,11 +287,8 @@ class MappedDirectory(RealNode):
 
     def entry_ttl(self, child: "Node") -> float:
         """How long the kernel may trust that `child` has its name here."""
-        if (
-            isinstance(child, MappedDirectory)
-            and child.view is not self.view
-            and child.view.private
-        ):
+        view = child.view if isinstance(child, MappedDirectory) else self.view
+        if view is not self.view and view.private:
             return 0  # The name outlives the view, to keep its files warm.
         if self.view.report.auditing:
             return 0

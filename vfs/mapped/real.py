@@ -150,11 +150,8 @@ class RealFile(RealNode):
             node.aliases = aliases
             aliases.add(node)
         if place not in node.places:
-            if node.places:
-                node.places = {
-                    p: None for p in tuple(node.places) if p[0] is None or p[0].view.alive
-                }
-            node.places[place] = None
+            alive = [p for p in tuple(node.places) if p[0] is None or p[0].view.alive]
+            node.places = dict.fromkeys([*alive, place])
         return node
 
     def _key(self, writable: bool) -> Hashable:

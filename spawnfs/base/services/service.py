@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from spawnfs.base import stalls
-from spawnfs.base.descriptors import owning, wait_for
+from spawnfs.base.descriptors import open_directory, owning, wait_for
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.home import Home, not_ours, open_private
 from spawnfs.base.python import python_command
@@ -31,7 +31,7 @@ def short_address(path: str) -> Iterator[str]:
     if len(os.fsencode(path)) <= _LONGEST_ADDRESS:
         yield path
     elif os.path.isdir("/proc/self/fd"):
-        with owning(os.open(directory, os.O_RDONLY | os.O_DIRECTORY)) as descriptor:
+        with owning(open_directory(directory)) as descriptor:
             yield f"/proc/self/fd/{descriptor}/{name}"
     else:
         import tempfile

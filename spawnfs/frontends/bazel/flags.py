@@ -7,12 +7,8 @@ from spawnfs.frontends.bazel.options import BazelOptions
 
 _SANDBOXES = {"sandboxed", "linux-sandbox", "darwin-sandbox", "processwrapper-sandbox"}
 _DEFAULT_STRATEGIES = "worker,sandboxed,local"
-_SERVERS = (
-    "remote_executor",
-    "remote_cache",
-    "remote_downloader",
-    "experimental_remote_downloader",
-)
+_DOWNLOADERS = ("remote_downloader", "experimental_remote_downloader")
+_SERVERS = ("remote_executor", "remote_cache", *_DOWNLOADERS)
 _PATHS = ("sandbox_writable_path", "sandbox_block_path", "sandbox_tmpfs_path")
 _NOT_HONOURED = ("sandbox_fake_hostname", "sandbox_fake_username", "sandbox_debug")
 
@@ -51,7 +47,7 @@ def our_flags(given: BazelOptions, socket_path: str, instance: str) -> tuple[lis
     if strategies := given.value("genrule_strategy"):
         flags.append(f"--genrule_strategy={_with_ours(strategies)}")
     servers = [name for name in _SERVERS if given.value(name)]
-    flags += [f"--{name}=" for name in servers if name.endswith("downloader")]
+    flags += [f"--{name}=" for name in servers if name in _DOWNLOADERS]
 
     notes = [f"--{name} is not used: this build runs here, in our sandbox" for name in servers]
     notes += [f"our sandbox does not do --{name}" for name in _NOT_HONOURED if given.switch(name)]

@@ -8,14 +8,13 @@ import socket
 import time
 from collections.abc import Collection, Mapping
 from functools import partial
-from typing import Protocol
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.errors import InputError, SpawnfsError, describe, quote, within
 from spawnfs.base.paths import ancestors, is_within, is_within_any, view_path
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import messages, pb
-from spawnfs.base.reapi.digests import Digest, checked_digest
+from spawnfs.base.reapi.digests import checked_digest
 from spawnfs.base.reapi.messages import Code, StatusError, seconds_of, time_field
 from spawnfs.daemon.merkle import check_properties, input_at
 from spawnfs.execution.attempt import Attempt
@@ -25,39 +24,22 @@ from spawnfs.execution.backends.policy import Policy, holding_none_of
 from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.pipeline import InputFaultError, Pipeline
 from spawnfs.execution.planning.plan import Task
-from spawnfs.execution.remote.blobs import Blobs
 from spawnfs.execution.remote.dropped import packed_dropped
 from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import Spawn
 from spawnfs.execution.spawns.spawn_file import checked
+from spawnfs.frontends.reapi.blob_source import BlobSource, all_missing
 from spawnfs.frontends.reapi.capture import Capture, leads_to_directory
-from spawnfs.frontends.reapi.missing import all_missing
 from spawnfs.frontends.reapi.properties import asked_by
 from spawnfs.frontends.reapi.sandboxes import ActionSandbox
 from spawnfs.staging.arrange import arrange, over_all_of
 from spawnfs.staging.disk import is_out_of_room
-from spawnfs.staging.layout import Exposure, InputSet, Layout
+from spawnfs.staging.layout import Exposure, Layout
 from spawnfs.staging.outputs.collect import Collected
 from spawnfs.staging.view import View
 from spawnfs.vfs.digests import check_copy
 from spawnfs.vfs.folder import PLAIN_DIRECTORY
 from spawnfs.vfs.tree import Hashed, leaves
-
-
-class BlobSource(Protocol):
-    """Where an action's blobs come from, and its outputs go."""
-
-    directory: str
-    """Holds every action's inputs, so the action must not see it."""
-    socket_path: str | None
-    """The server's. It writes files for whoever asks, so the action must not reach it."""
-
-    def read(self, digest: Digest) -> bytes: ...
-    def missing(self, digests: Collection[Digest]) -> Collection[Digest]: ...
-    def inputs(self, root: Digest) -> InputSet: ...
-    def keep(self, blobs: Blobs) -> None: ...
-    def distrust(self) -> None:
-        """A blob was not where it had been."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,9 +68,7 @@ def run_action(
             # Looking at every blob again finds one that has moved, or names the missing.
             pipeline.run()
     except StatusError as error:
-        if messages.lacks_blobs(error) and (
-            lacking := all_missing(action, source.missing, source.read)
-        ):
+        if messages.lacks_blobs(error) and (lacking := all_missing(action, source)):
             raise messages.missing_blobs(lacking) from None
         raise
     return pipeline.described(), pipeline.attempt.result

@@ -9,21 +9,17 @@ from typing import Any
 
 import click
 
+from spawnfs.base.click_options import flag, many, value
 from spawnfs.base.descriptors import fill_closed_streams
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.frontends.sandboxfs.wording import bare, quoted
 
 # Bazel picks its protocol by the first line, and accepts nothing else on it.
 _VERSION = "sandboxfs 0.2.0\nThe sandboxfs command of spawnfs."
-_LEVELS = {
-    "off": logging.CRITICAL,
-    "error": logging.ERROR,
-    "warn": logging.WARNING,
-    "info": logging.INFO,
-    "debug": logging.DEBUG,
-    "trace": logging.DEBUG,
-}
+_LEVELS = {**logging.getLevelNamesMapping(), "OFF": logging.CRITICAL, "TRACE": logging.DEBUG}
 _MAX_TTL = 1 << 31
+_ALLOW = "Who may use the mount: this user, root as well, or everyone."
+_TTL = "How long the kernel may cache names and attributes."
 
 
 def _mapping(text: str) -> tuple[str, str, bool]:
@@ -72,55 +68,21 @@ class _SandboxfsCommand(click.Command):
 
 
 @click.command("sandboxfs", cls=_SandboxfsCommand)
-@click.option(
-    "--allow",
-    metavar="self|root|other",
-    default="self",
-    show_default=True,
-    help="Who may use the mount: this user, root as well, or everyone.",
-)
-@click.option(
-    "--cpu_profile", metavar="PATH", help="Write a CPU profile, in pstats format, at exit."
-)
-@click.option("--input", "input_path", metavar="PATH", default="-", help="Read requests from here.")
-@click.option(
-    "--mapping",
-    "mappings",
-    metavar="ro|rw:PATH:TARGET",
-    multiple=True,
-    help="Show TARGET at PATH in the mount. May be repeated.",
-)
-@click.option(
-    "--node_cache", is_flag=True, expose_value=False, help="No effect: files are always shared."
-)
-@click.option("--output", "output_path", metavar="PATH", default="-", help="Write replies here.")
-@click.option(
-    "--reconfig_threads",
-    metavar="COUNT",
-    default="1",
-    help="No effect: requests are answered in order.",
-)
-@click.option(
-    "--ttl",
-    metavar="SECONDSs",
-    default="60s",
-    show_default=True,
-    help="How long the kernel may cache names and attributes.",
-)
-@click.option("--version", is_flag=True, help="Show the version and exit.")
-@click.option("--xattrs", is_flag=True, help="Pass extended attributes through.")
+@value("--allow", "self|root|other", _ALLOW, default="self", show_default=True)
+@value("--cpu_profile", "PATH", "Write a CPU profile, in pstats format, at exit.")
+@value("--input input_path", "PATH", "Read requests from here.", default="-")
+@many("--mapping mappings", "ro|rw:PATH:TARGET", "Show TARGET at PATH in the mount.")
+@flag("--node_cache", "No effect: files are always shared.", expose_value=False)
+@value("--output output_path", "PATH", "Write replies here.", default="-")
+@value("--reconfig_threads", "COUNT", "No effect: requests are answered in order.", default="1")
+@value("--ttl", "SECONDSs", _TTL, default="60s", show_default=True)
+@flag("--version", "Show the version and exit.")
+@flag("--xattrs", "Pass extended attributes through.")
 @click.argument("arguments", metavar="MOUNT_POINT", nargs=-1)
 def command(
-    arguments: tuple[str, ...],
-    *,
-    version: bool,
-    allow: str,
-    mappings: tuple[str, ...],
-    ttl: str,
-    reconfig_threads: str,
-    cpu_profile: str | None,
-    **options: Any,
-) -> None:
+    arguments: tuple[str, ...], *, version: bool, allow: str, mappings: tuple[str, ...], ttl: str,
+    reconfig_threads: str, cpu_profile: str | None, **options: Any,
+) -> None:  # fmt: skip
     """Mounts a filesystem of mappings at MOUNT_POINT, and adds and removes sandboxes on request.
 
     Requests are JSON objects on standard input; replies go to standard output.
@@ -156,7 +118,7 @@ def command(
 
 def _start_logging() -> None:
     """RUST_LOG is a list of `level` or `module=level`. The most talkative one counts."""
-    names = [part.rpartition("=")[2] for part in os.environ.get("RUST_LOG", "").lower().split(",")]
+    names = [part.rpartition("=")[2] for part in os.environ.get("RUST_LOG", "").upper().split(",")]
     level = min((_LEVELS[name] for name in names if name in _LEVELS), default=logging.WARNING)
     logging.basicConfig(format="sandboxfs: %(message)s")
     logging.getLogger("spawnfs").setLevel(level)

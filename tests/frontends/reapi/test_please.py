@@ -2,7 +2,7 @@
 
 import subprocess
 
-from spawnfs.bench.conda import from_conda
+from spawnfs.bench.programs import from_conda
 from tests.support.host import installable
 from tests.support.reapi.servers import Served
 

@@ -67,11 +67,15 @@ class Contents:
     ) -> list[Digest]:
         """Looks at each file again, so one that has changed since it was hashed is missing."""
         with self._long_list if len(digests) > _LONG_LIST else contextlib.nullcontext():
-            return self._missing(digests, workspaces, invocation)
+            lacking = self._not_where_known(digests)
+            for workspace in workspaces:
+                if lacking and (found := workspace.find(lacking, invocation)):
+                    with self._lock:
+                        self._generations[-1].add({d.hash: path for d, path in found.items()})
+                    lacking = [digest for digest in lacking if digest not in found]
+        return lacking
 
-    def _missing(
-        self, digests: Collection[Digest], workspaces: Sequence[Workspace], invocation: str
-    ) -> list[Digest]:
+    def _not_where_known(self, digests: Collection[Digest]) -> list[Digest]:
         places, of_path, find = self._generations[-1].places, self._digests.of_path, self.store.find
         lacking, moved = [], set()
         for digest in digests:
@@ -83,11 +87,6 @@ class Contents:
                 lacking.append(digest)
         if moved or len(places) > _MOST_PLACES:
             self._begin_generation(moved if len(places) <= _MOST_PLACES else None)
-        for workspace in workspaces:
-            if lacking and (found := workspace.find(lacking, invocation)):
-                with self._lock:
-                    self._generations[-1].add({d.hash: path for d, path in found.items()})
-                lacking = [digest for digest in lacking if digest not in found]
         return lacking
 
     def _begin_generation(self, moved: Collection[str] | None) -> None:

@@ -42,7 +42,8 @@ add_abilities(_CAPABILITIES)
 _THREADS = {"short": 16, "upload": 32, "download": 32, "action": 4096}
 """By kind of call, so that neither stalled uploads nor queued actions hold up the others."""
 _STOP_SECONDS = 10
-_Row: TypeAlias = tuple[Method[Any], Callable[[Any, CallContext], Any], type[Message]]
+_Serve: TypeAlias = Callable[[Any, CallContext], Any]
+_Row: TypeAlias = tuple[Method[Any], _Serve, type[Message]]
 
 
 def _client(context: Any) -> CallContext:
@@ -59,12 +60,7 @@ def _client(context: Any) -> CallContext:
     return CallContext(metadata, hung_up)
 
 
-def _handler(
-    serve: Callable[[Any, CallContext], Any],
-    kind: type[Message],
-    shape: str,
-    pool: ThreadPoolExecutor,
-) -> Any:
+def _handler(serve: _Serve, kind: type[Message], shape: str, pool: ThreadPoolExecutor) -> Any:
     def one(request: Any, context: Any) -> Any:
         try:
             if shape == "stream_unary":

@@ -101,12 +101,11 @@ class Transfers:
 
     def fetch_missing(self, request: pb.BlobList, _: CallContext) -> pb.BlobStatuses:
         """Such a runner knows no workspace, so it has blobs that lie in one copied to the store."""
+        contents = self._contents
         for digest in map(checked_digest, request.digests):
-            if digest.size and not (
-                self._contents.missing([digest]) or self._contents.store.find(digest)
-            ):
-                with self._contents.open(digest) as file:
-                    self._contents.store.copy(digest, file.name)
+            if digest.size and not (contents.missing([digest]) or contents.store.find(digest)):
+                with contents.open(digest) as file:
+                    contents.store.copy(digest, file.name)
         return pb.BlobStatuses()
 
     def get_tree(self, request: pb.GetTreeRequest, _: CallContext) -> Iterator[pb.GetTreeResponse]:
