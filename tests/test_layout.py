@@ -1,11 +1,13 @@
-"""`tests/` mirrors the source, and `make test-fast` reaches all of it."""
+"""The source has small rooms, which `tests/` mirrors, `make test-fast` reaches, and docs name."""
 
+import re
 import subprocess
 import sys
 
 from tests.support.host import CHECKOUT
 
 SOURCE, TESTS = CHECKOUT / "spawnfs", CHECKOUT / "tests"
+CROWDED = 20
 SMALL = 6
 """The most modules that a subpackage can have, and yet leave its tests in its parent's folder."""
 
@@ -35,3 +37,16 @@ def test_each_package_has_a_fast_test():
     packages = packages_that_need_tests()
     assert {"vfs", "vfs/cached"} <= packages
     assert [p for p in packages if not any(at.startswith(f"tests/{p}/") for at in places)] == []
+
+
+def test_the_architecture_names_only_files_that_exist():
+    text = (CHECKOUT / "docs/architecture.md").read_text()
+    named = set(re.findall(r"`((?:spawnfs|vfs|daemon|staging|execution|bench)/[\w./]*)`", text))
+    assert {"spawnfs/checking/judge.py", "vfs/cached/slot.py"} <= named
+    assert [path for path in named if not (CHECKOUT / path).exists()] == []
+
+
+def test_no_folder_of_source_is_crowded():
+    packages = {path.parent for top in SOURCE.iterdir() for path in top.resolve().rglob("*.py")}
+    assert CHECKOUT / "staging/outputs" in packages
+    assert [each for each in packages if len(list(each.glob("[!_]*.py"))) > CROWDED] == []
