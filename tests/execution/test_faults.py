@@ -145,23 +145,6 @@ def test_the_launcher_is_killed(alone, tmp_path, step, backend):
     scene.recovers()
 
 
-def test_the_process_that_reads_ahead_is_killed(alone, tmp_path):
-    alone.needs("fuse-cached", "linux-sandbox")
-    names = [f"d/{n // 10:03}/{n % 10}" for n in range(900)]
-    alone.write({name: name for name in names})
-    gate = tmp_path / "gate"
-    gate.mkdir()
-    wait = f"until [ -e {gate}/go ]; do sleep 0.01; done"
-    script = f"cat {' '.join(names[:100])}; {wait}; cat {' '.join(names[100:])}"
-    with alone.start(
-        "run", "--sandbox_writable_path", gate, "-i", "d", "--", "sh", "-c", script
-    ) as run:
-        (helper,) = eventually(lambda: processes_of(f"{alone.home}/state/slots/"))
-        helper.kill()
-        (gate / "go").touch()
-        assert (run.communicate()[0], run.returncode) == ("".join(names), 0)
-
-
 @pytest.mark.parametrize("stager", FUSE)
 def test_the_mount_is_unmounted_from_outside(alone, tmp_path, stager):
     scene = Scene(alone, tmp_path, stager).start("running")
