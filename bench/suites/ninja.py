@@ -17,10 +17,12 @@ from spawnfs.bench.programs import run_program, spawnfs_command
 from spawnfs.bench.results import stats
 from spawnfs.bench.results.record import Estimate, Series
 from spawnfs.bench.scratch import temporary_home
+from spawnfs.execution.launcher.program import kernel
 
 _DESIGNS = _PLAIN, _OURS = "ninja", "spawnfs ninja"
 _ROUNDS = 7
 _LOOK_SECONDS = 0.1
+_PIDFD_OPEN = 434  # Some of conda-forge's Pythons lack `os.pidfd_open`.
 _CPU, _BUSIEST = "processor time, s", "busiest process, % of that"
 
 
@@ -98,7 +100,7 @@ def _build(design: str, directory: Path, home: Path, *arguments: str) -> Sample:
 
     def watch(pid: int) -> None:
         # A descriptor shows the end at once and reaps nothing, so the figures stay in /proc.
-        with open(os.pidfd_open(pid), "rb") as ended:
+        with open(kernel.call(_PIDFD_OPEN, pid, 0), "rb") as ended:
             while not select.select([ended], [], [], _LOOK_SECONDS)[0]:
                 with contextlib.suppress(OSError):
                     for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():

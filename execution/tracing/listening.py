@@ -14,7 +14,7 @@ from typing import NamedTuple
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.home import Home
 from spawnfs.base.paths import is_within
-from spawnfs.execution.tracing.spool import Spool, path_from_outside
+from spawnfs.execution.tracing.spool import Spool, nameless_file, path_from_outside
 
 LISTENER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "spawnfs-listener")
 SYSTEM = (
@@ -103,13 +103,11 @@ class Listening(contextlib.AbstractContextManager["Listening"]):
     ) -> None:  # fmt: skip
         self._env, self._treat, self._is_strict = env, treat, asks_all
         self._name = f"spawnfs-{os.urandom(12).hex()}"
-        self._compiles = -1
+        self._compiles = nameless_file(home)
         settings = [("s", each) for each in SYSTEM]
         settings += [("k", each) for each in kept if any(is_within(each, s) for s in SYSTEM)]
         settings += [("q", self._name), *[("a", "")] * asks_all]
-        if sys.platform == "linux":
-            self._compiles = os.memfd_create("compiles")
-            settings += [("h", path_from_outside(self._compiles))]
+        settings += [("h", path_from_outside(self._compiles))]
         if writable is not None:
             temporary = {"/tmp", "/dev/shm", os.path.realpath(env.get("TMPDIR") or "/tmp")}
             settings += [("c", ""), *(("t", each) for each in temporary)]

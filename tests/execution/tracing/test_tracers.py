@@ -71,3 +71,8 @@ def test_a_listed_compile_is_heard_without_its_search_for_headers(project):
         assert run.lacks_headers == (command in passing)
         assert any(p.endswith("/stdio.h") for p in run.paths("missed")) != run.lacks_headers
         assert f"{project.root}/a.o" in run.paths("written")
+
+
+def test_listening_needs_no_function_that_conda_forges_python_lacks(project, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    assert not run_of(project, "true").has_failed
