@@ -103,7 +103,7 @@ class Listening(contextlib.AbstractContextManager["Listening"]):
     ) -> None:  # fmt: skip
         self._env, self._treat, self._is_strict = env, treat, asks_all
         self._name = f"spawnfs-{os.urandom(12).hex()}"
-        self._compiles = nameless_file(home)
+        self._compiles = nameless_file(home, "compiles")
         settings = [("s", each) for each in SYSTEM]
         settings += [("k", each) for each in kept if any(is_within(each, s) for s in SYSTEM)]
         settings += [("q", self._name), *[("a", "")] * asks_all]

@@ -66,10 +66,10 @@ class HeardCommand:
         return any(int(n) in self._processes for n in _NUMBER.findall(os.path.basename(path)))
 
 
-def nameless_file(home: Home) -> int:
+def nameless_file(home: Home, label: str) -> int:
     """Not `os.memfd_create`, which some of conda-forge's Pythons lack."""
     home.create()
-    name = home.path(f"spool-{os.urandom(8).hex()}")
+    name = home.path(f"{label}-{os.urandom(8).hex()}")
     descriptor = open_private(name, os.O_RDWR | os.O_CREAT | os.O_EXCL)
     os.unlink(name)
     return descriptor
@@ -78,7 +78,7 @@ def nameless_file(home: Home) -> int:
 class Spool(contextlib.AbstractContextManager["Spool"]):
     def __init__(self, home: Home, settings: Iterable[tuple[str, str]]) -> None:
         """Each setting is a letter of `enum setting`, and a value."""
-        self._descriptor = nameless_file(home)
+        self._descriptor = nameless_file(home, "spool")
         data = b"".join(os.fsencode(f"{letter}{value}\0") for letter, value in settings)
         self._start = os.write(self._descriptor, _LENGTH.pack(len(data)) + data)
         self._count, self._counted = 0, self._start

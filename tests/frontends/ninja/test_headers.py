@@ -10,7 +10,7 @@ pid=$$
 until spool=$(grep -zo '^/proc/[0-9]*/fd/' /proc/$pid/cmdline); do
   pid=$(cut -d' ' -f4 /proc/$pid/stat)
 done
-until [ -s "$(find $spool -lname '/memfd:compiles*')" ]; do sleep 0.02; done
+until [ -s "$(find $spool -lname '*/state/compiles-*')" ]; do sleep 0.02; done
 """
 LISTS = """
 cmake_minimum_required(VERSION 3.20)
