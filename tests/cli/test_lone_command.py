@@ -5,22 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.kernels import FASTEST
-
 pytestmark = [pytest.mark.user, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
-
-
-BACKENDS = ["linux-sandbox", "processwrapper-sandbox"]
-
-
-@pytest.fixture(params=[*BACKENDS, "local"])
-def each(request, project):
-    return project.using(FASTEST, request.param)
-
-
-@pytest.fixture
-def sandbox(project):
-    return project.using(FASTEST, "linux-sandbox")
 
 
 class TestALoneCommand:

@@ -10,6 +10,7 @@ import pytest
 import spawnfs
 from spawnfs.staging.removal import remove
 from tests.support.host import mounts_under
+from tests.support.kernels import FASTEST
 from tests.support.project import Project, processes_of
 from tests.support.routes import ROUTES, Route
 
@@ -74,3 +75,13 @@ def room(tmp_path):
     path = tmp_path.resolve() / "room"
     path.mkdir()
     return path
+
+
+@pytest.fixture(params=["linux-sandbox", "processwrapper-sandbox", "local"])
+def each(request, project):
+    return project.using(FASTEST, request.param)
+
+
+@pytest.fixture
+def sandbox(project):
+    return project.using(FASTEST, "linux-sandbox")

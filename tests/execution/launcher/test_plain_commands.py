@@ -10,22 +10,10 @@ import pytest
 from spawnfs import Spawn, SpawnfsError
 from spawnfs.staging.removal import remove
 from tests.support.host import PYTHON
-from tests.support.kernels import FASTEST
 from tests.support.project import python, sh
 from tests.support.routes import Route
 
 pytestmark = [pytest.mark.user, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
-BACKENDS = ["linux-sandbox", "processwrapper-sandbox"]
-
-
-@pytest.fixture(params=[*BACKENDS, "local"])
-def each(request, project):
-    return project.using(FASTEST, request.param)
-
-
-@pytest.fixture
-def sandbox(project):
-    return project.using(FASTEST, "linux-sandbox")
 
 
 @pytest.fixture
