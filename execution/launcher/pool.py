@@ -6,9 +6,7 @@ import os
 import signal
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
-
-from msgspec.structs import asdict
+from typing import TYPE_CHECKING, Any
 
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.descriptors import owning, pipe
@@ -102,13 +100,26 @@ class LauncherPool:
             return _failure(command, *reply[:3])
 
     def _message(self, command: Command, timeout: float | None) -> "Run":
-        """The command's fields, in the plain types that `marshal` takes."""
-        run: Any = {**asdict(command), "timeout": timeout, "grace": self._grace}
-        del run["why_unseen"]
-        run.update({name: list(run[name]) for name in ("argv", "wrapper", "traced")})
-        run.update(env=dict(command.env), mounts=[each[:3] for each in command.mounts])
-        run.update(standing=command.standing and command.standing.message())
-        return cast("Run", run)
+        standing = command.standing
+        return {
+            "argv": list(command.argv),
+            "env": dict(command.env),
+            "cwd": command.cwd,
+            "wrapper": list(command.wrapper),
+            "standing": standing and standing.message(),
+            "mounts": [each[:3] for each in command.mounts],
+            "view_from": command.view_from,
+            "rules": command.rules,
+            "guarded": command.guarded,
+            "relinks": command.relinks,
+            "traced": list(command.traced),
+            "local_sockets": command.local_sockets,
+            "network_sockets": command.network_sockets,
+            "new_session": command.new_session,
+            "umask": command.umask,
+            "timeout": timeout,
+            "grace": self._grace,
+        }
 
     def run(
         self, command: Command, cancel: Cancel, timeout: float | None = None,

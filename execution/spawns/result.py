@@ -39,7 +39,17 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """The line that `spawnfs run --json` prints."""
-        line = {**vars(self), "timings": {p: round(took, 6) for p, took in self.timings.items()}}
-        line.update({name: line[name].decode(errors="replace") for name in ("stdout", "stderr")})
-        del line["audit"], line["details"]
-        return {**line, **({"audit": asdict(self.audit)} if self.audit else {}), **self.details}
+        return {
+            "id": self.id,
+            "status": self.status,
+            "exit_code": self.exit_code,
+            "error": self.error,
+            "strategy": self.strategy,
+            "stager": self.stager,
+            "stdout": self.stdout.decode(errors="replace"),
+            "stderr": self.stderr.decode(errors="replace"),
+            "outputs": self.outputs,
+            "timings": {phase: round(seconds, 6) for phase, seconds in self.timings.items()},
+            **({} if self.audit is None else {"audit": asdict(self.audit)}),
+            **self.details,
+        }

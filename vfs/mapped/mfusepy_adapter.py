@@ -29,6 +29,7 @@ from spawnfs.vfs.serving_threads import STALL_SECONDS
 
 _log = logging.getLogger(__name__)
 _HELD = 200_000
+_STAT = [(name.removesuffix("_ns"), name) for name in Attributes._fields]
 _POLL_SECONDS, _MOUNTING_SECONDS = 0.01, 20
 # What `utimens` gets in place of a time: the kernel's UTIME_NOW and UTIME_OMIT, as nanoseconds.
 _NOW, _OMIT = ((1 << 30) - 1, (1 << 30) - 2) if sys.platform == "linux" else (-1, -2)
@@ -99,8 +100,8 @@ class _MfusepyOperations:
 
     def getattr(self, path: str, fh: int | None = None) -> dict[str, int]:
         node = self._files[fh].node if fh in self._files else self._node(path)
-        fields = Attributes.of(self.fs.attributes(node))._asdict().items()
-        return {"st_ino": node.number, **{name.removesuffix("_ns"): each for name, each in fields}}
+        status = self.fs.attributes(node)
+        return {"st_ino": node.number, **{key: getattr(status, name) for key, name in _STAT}}
 
     def readdir(self, path: str, fh: int) -> list[tuple[str, dict[str, int], int]]:
         directory, entries = require_directory(self._node(path)), []

@@ -141,8 +141,14 @@ class Pyfuse3Operations(pyfuse3.Operations):
         fh: int | None,
         ctx: RequestContext,
     ) -> EntryAttributes:
-        asked = [n for n in NewAttributes._fields if getattr(fields, f"update_{n.split('_')[0]}")]
-        change = NewAttributes(**{name: getattr(attr, f"st_{name}") for name in asked})
+        change = NewAttributes(
+            attr.st_mode if fields.update_mode else None,
+            attr.st_uid if fields.update_uid else None,
+            attr.st_gid if fields.update_gid else None,
+            attr.st_size if fields.update_size else None,
+            attr.st_atime_ns if fields.update_atime else None,
+            attr.st_mtime_ns if fields.update_mtime else None,
+        )
         node = self._node(inode)
         self.fs.change(node, change, None if fh is None else self._files.get(fh))
         return self._attributes(node)

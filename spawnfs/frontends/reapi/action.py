@@ -193,11 +193,8 @@ class _Action(Pipeline):
 
     def _check_copies(self, view: View) -> None:
         """Those that the stager has not checked against their digests."""
-        copied = (
-            view.layout.inputs.seeds
-            if self._sandbox.stager.checks_digests
-            else view.layout.inputs.shared
-        )
+        inputs = view.layout.inputs
+        copied = inputs.seeds if self._sandbox.stager.checks_digests else inputs.shared
         for path, node in leaves(copied):
             if type(node) is Hashed:
                 with within(f"input {path!r}"):

@@ -16,7 +16,14 @@ from spawnfs.frontends.sandboxfs.wording import bare, quoted
 
 # Bazel picks its protocol by the first line, and accepts nothing else on it.
 _VERSION = "sandboxfs 0.2.0\nThe sandboxfs command of spawnfs."
-_LEVELS = {**logging.getLevelNamesMapping(), "OFF": logging.CRITICAL, "TRACE": logging.DEBUG}
+_LEVELS = {
+    "off": logging.CRITICAL,
+    "error": logging.ERROR,
+    "warn": logging.WARNING,
+    "info": logging.INFO,
+    "debug": logging.DEBUG,
+    "trace": logging.DEBUG,
+}
 _MAX_TTL = 1 << 31
 _ALLOW = "Who may use the mount: this user, root as well, or everyone."
 _TTL = "How long the kernel may cache names and attributes."
@@ -118,7 +125,7 @@ def command(
 
 def _start_logging() -> None:
     """RUST_LOG is a list of `level` or `module=level`. The most talkative one counts."""
-    names = [part.rpartition("=")[2] for part in os.environ.get("RUST_LOG", "").upper().split(",")]
+    names = [part.rpartition("=")[2] for part in os.environ.get("RUST_LOG", "").lower().split(",")]
     level = min((_LEVELS[name] for name in names if name in _LEVELS), default=logging.WARNING)
     logging.basicConfig(format="sandboxfs: %(message)s")
     logging.getLogger("spawnfs").setLevel(level)

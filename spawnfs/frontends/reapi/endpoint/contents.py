@@ -33,8 +33,6 @@ class _Generation:
         self.add(places)
 
     def add(self, places: dict[str, str]) -> None:
-        """A blob that has a place keeps it."""
-        places = {name: path for name, path in places.items() if name not in self.places}
         with open(self.places_file, "ab") as file:
             file.write(place_records(places))
         self.places.update(places)
@@ -71,7 +69,8 @@ class Contents:
             for workspace in workspaces:
                 if lacking and (found := workspace.find(lacking, invocation)):
                     with self._lock:
-                        self._generations[-1].add({d.hash: path for d, path in found.items()})
+                        now = self._generations[-1]
+                        now.add({d.hash: p for d, p in found.items() if d.hash not in now.places})
                     lacking = [digest for digest in lacking if digest not in found]
         return lacking
 
