@@ -74,7 +74,7 @@ SHOWN = Shown()
 class Shared(dict[str, Node]):
     """A directory of an input set: the same object in every spawn that uses the set."""
 
-    __slots__ = ("mode",)
+    __slots__ = ("__weakref__", "mode")
     mode: int
     """Set only where a Merkle tree states the directory's permission bits."""
 

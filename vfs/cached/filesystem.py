@@ -178,14 +178,14 @@ class CachedFilesystem:
             name = _DOTS[index] if index < len(_DOTS) else listing[index - len(_DOTS)]
             if index >= len(_DOTS):
                 try:
-                    child = slot.child(directory, name)
+                    child = slot.child(directory, name, wake=False)
                 except BackingError as error:
                     slot.report.fault(error.at(directory.prefix + name))
                     continue
             if child is None:
                 continue
             # Under audit, a listed name must still be looked up before it is used.
-            cache = child is not directory and not slot.report.auditing
+            cache = name in directory.children and not slot.report.auditing
             entry = _entry(child) if cache else codec.NO_ENTRY
             number = directory.above if name == ".." else child.number
             record = codec.listed(entry, number, child.mode, name, index + 1)

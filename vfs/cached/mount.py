@@ -35,6 +35,7 @@ class CachedMount:
         try:
             if not negative_entries.can_be_dropped(path, self._drop_from_root):
                 self._filesystem.missing_names = MissingNames()
+                self.slots.kernel.drops_missing_names = False
         except OSError:
             self.close()
             raise UnavailableError(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from spawnfs.base import limits
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached.recording import RecordingSlot
-from spawnfs.vfs.cached.slot import Slot
+from spawnfs.vfs.cached.slot import Kernel, Slot
 from spawnfs.vfs.folder import BackingError, open_folder
 from spawnfs.vfs.inodes import Inode, Leaves, Version
 from spawnfs.vfs.report import ViewReport
@@ -26,7 +26,7 @@ class SlotPool:
     """Requests may use only `named`, `in_flight`, `distrust` and `fault`."""
 
     def __init__(self, notify: Callable[[Iterable[bytes]], None], off_limits: frozenset[str]):
-        self._notify = notify
+        self.kernel = Kernel(notify)
         self._off_limits = off_limits
         self._leaves = Leaves()
         self._names = map(str, itertools.count())
@@ -51,13 +51,13 @@ class SlotPool:
         with self._lock:
             slot = None if record else self._take_nearest(tree, audit)
             if slot is None:
-                name = next(self._names)
-                slot = RecordingSlot(name) if record else Slot(name, self._leaves)
+                name, kernel = next(self._names), self.kernel
+                slot = RecordingSlot(name, kernel) if record else Slot(name, self._leaves, kernel)
                 self.named[name] = slot
             self._busy.add(slot)
         try:
             since = max(self.set_watch.fresh_since(batch_began), self._distrust_before)
-            self._notify(slot.retarget(root, resolver, since, audit=audit))
+            self.kernel.notify(slot.retarget(root, resolver, since, audit=audit))
             self._trim_reserves(slot)
             # Only now, since some kernels look a name up in order to invalidate it.
             slot.report = ViewReport.start(audit, record)
@@ -80,7 +80,7 @@ class SlotPool:
                 self._to_drop.remove(each)
                 del self.named[each.name]
         for each in dropped:
-            self._notify(each.empty())
+            self.kernel.notify(each.empty())
         return report
 
     def _trim_reserves(self, acquired: Slot) -> None:
@@ -88,12 +88,12 @@ class SlotPool:
         with self._lock:
             for slot in (*self._idle, acquired):
                 reserves = [each.reserve for each in self.named.values()]
-                names = sum(map(len, reserves)) - limits.RESERVE_NAMES
+                names = sum(each.names for each in reserves) - limits.RESERVE_NAMES
                 size = sum(each.bytes for each in reserves) - limits.RESERVE_BYTES
                 if names <= 0 and size <= 0:
                     return
                 if self._not_stuck([slot]):
-                    self._notify(slot.shed(names, size))
+                    self.kernel.notify(slot.shed(names, size))
 
     def _not_stuck(self, slots: list[Slot]) -> list[Slot]:
         """Leaves out those with a request that waits for a disk: an invalidation would wait too."""

@@ -10,7 +10,7 @@ import contextlib
 import os
 
 from spawnfs.vfs.cached.directory import SlotDirectory
-from spawnfs.vfs.cached.slot import Slot
+from spawnfs.vfs.cached.slot import Kernel, Slot
 from spawnfs.vfs.folder import OnDisk
 from spawnfs.vfs.inodes import Inline, Leaf, Leaves, Version
 from spawnfs.vfs.tree import Content, Symlink
@@ -30,8 +30,8 @@ class RecordedFile(Version):
 
 
 class RecordingSlot(Slot):
-    def __init__(self, name: str) -> None:
-        super().__init__(name, Leaves(self._new_leaf))
+    def __init__(self, name: str, kernel: Kernel) -> None:
+        super().__init__(name, Leaves(self._new_leaf), kernel)
 
     def _new_leaf(self, view_path: str, found: OnDisk | Symlink | Content) -> Leaf:
         if not isinstance(found, OnDisk):

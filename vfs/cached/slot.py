@@ -5,16 +5,19 @@ Instead a finished spawn's slot goes to the next spawn, and only what differs is
 work follows what the kernel has cached, never what was declared.
 """
 
+import errno
 import itertools
 import stat
 import threading
 import time
+from collections.abc import Callable, Iterable
 
+from spawnfs.base.errors import refuse
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.directory import SlotDirectory
 from spawnfs.vfs.cached.reserve import Reserve
-from spawnfs.vfs.folder import NOTHING, BackingError, Folder, find, names, resolver_for
+from spawnfs.vfs.folder import NOTHING, BackingError, Folder, Found, find, names, resolver_for
 from spawnfs.vfs.inodes import ROOT_INODE, Blob, Inode, Leaf, Leaves, Version
 from spawnfs.vfs.report import ViewReport
 from spawnfs.vfs.tree import BASE, EMPTY, Dir, Shared, Shown
@@ -23,11 +26,22 @@ from spawnfs.vfs.tree import BASE, EMPTY, Dir, Shared, Shown
 _MAX_MISSING = 512
 
 
+class Kernel:
+    """What a slot needs of its mount."""
+
+    def __init__(self, notify: Callable[[Iterable[bytes]], None]) -> None:
+        self.notify = notify
+        self.drops_missing_names = True
+        """False where that takes dropping their directory: see `missing_names`."""
+
+
 class Slot:
-    def __init__(self, name: str, leaves: Leaves) -> None:
+    def __init__(self, name: str, leaves: Leaves, kernel: Kernel) -> None:
         self.name = name
         self._leaves = leaves
+        self._kernel = kernel
         self._resolver = Resolver()
+        self._fresh_since = 0
         self.report = ViewReport()
         self.checked_at = 0
         self.reserve = Reserve()
@@ -35,15 +49,23 @@ class Slot:
         # Guards the directories. Never held while writing to the kernel: an invalidation waits
         # for lookups in flight, and those wait for this lock. Nor does a request hold it while it
         # waits for a disk; it starts again if the slot was retargeted meanwhile.
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        # Held while a directory wakes, so that no second lookup shows it before it is checked.
+        self._waking = threading.Lock()
 
     def _date(self, directory: SlotDirectory) -> None:
         directory.mtime_ns = time.time_ns()
 
-    def child(self, directory: SlotDirectory, name: str) -> SlotDirectory | Leaf | None:
-        """The inode for a name that the kernel is about to cache."""
+    def child(
+        self, directory: SlotDirectory, name: str, *, wake: bool = True
+    ) -> SlotDirectory | Leaf | None:
+        """The inode for a name that the kernel is about to cache.
+
+        Without `wake` it may be a directory that is still asleep, which the kernel must not cache.
+        """
         while True:
             with self._lock:
+                _require_awake(directory)
                 child = directory.children.get(name)
                 if child is not None or name in directory.missing:
                     return child
@@ -54,29 +76,60 @@ class Slot:
                     continue
                 if name in directory.children:
                     return directory.children[name]
-                if found is None:
-                    directory.missing.add(name)
-                    return None
-                child = self.reserve.take(directory, name) if name in directory.hidden else None
-                path = directory.prefix + name
-                if not isinstance(found, Folder):
-                    child = self._leaves.get(path, found)
-                elif isinstance(child, SlotDirectory) and child.is_blank():
-                    child.begin(found, self.checked_at)
-                else:
-                    child = SlotDirectory(
-                        self.name, f"{path}/", found, self.checked_at, directory.number
-                    )
-                if isinstance(child, SlotDirectory):
-                    self._date(child)
-                directory.children[name] = child
-                return child
+                child = directory.hidden.get(name)
+                if not (isinstance(found, Folder) and isinstance(child, SlotDirectory)):
+                    return self._new_child(directory, name, found)
+                if not wake:
+                    return child
+            with self._waking:
+                self._wake(directory, name, found, resolver)
+
+    def _new_child(
+        self, directory: SlotDirectory, name: str, found: Found | None
+    ) -> SlotDirectory | Leaf | None:
+        child: SlotDirectory | Leaf | None = None
+        path = directory.prefix + name
+        if found is None:
+            directory.missing.add(name)
+        elif isinstance(found, Folder):
+            child = SlotDirectory(self.name, f"{path}/", found, self.checked_at, directory.number)
+            self._date(child)
+        else:
+            child = self._leaves.get(path, found)
+        if child is not None:
+            directory.children[name] = child
+        if name in directory.hidden:
+            self.reserve.take(directory, name)
+        return child
+
+    def _wake(self, parent: SlotDirectory, name: str, folder: Folder, resolver: Resolver) -> None:
+        """Brings a hidden directory up to date, and only then shows it.
+
+        The notices cannot wait for a process, as none can be inside before this lookup is answered.
+        """
+        with self._lock:
+            directory = parent.hidden.get(name)
+            if self._resolver is not resolver or not isinstance(directory, SlotDirectory):
+                return
+        notices: list[bytes] = []
+        is_current = False
+        try:
+            self._check(directory, folder, notices)
+            self._kernel.notify(notices)
+            is_current = True
+        finally:
+            with self._lock:
+                if parent.hidden.get(name) is directory:
+                    self.reserve.take(parent, name)
+                    if is_current and self._resolver is resolver:
+                        parent.children[name] = directory
 
     def listing(self, directory: SlotDirectory) -> list[str]:
         """The names for a listing that the kernel is about to cache."""
         listed = resolver = None
         while True:
             with self._lock:
+                _require_awake(directory)
                 if directory.listing is None and resolver is self._resolver:
                     directory.listing = listed
                 if directory.listing is not None:
@@ -102,24 +155,20 @@ class Slot:
         notices: list[bytes] = []
         with self._lock:
             self._resolver, self.checked_at = resolver, time.monotonic_ns()
+            self._fresh_since = fresh_since
             if audit:  # An audit must see each lookup.
-                self._hide_all(notices)
-                self.root.begin(root, self.checked_at)
+                self.reserve.hide_each(self.root, notices)
                 self._date(self.root)
-            else:
-                self._check(self.root, root, fresh_since, notices)
+            self._check(self.root, root, notices)
         return notices
 
-    def _hide_all(self, notices: list[bytes]) -> None:
-        self.reserve.hide(self.root, self.root.children, notices)
-        self.root.forget(notices)
-
     def empty(self) -> list[bytes]:
-        """Name by name, since the kernel would keep whatever an overlay has yet to let go of."""
         notices: list[bytes] = []
         with self._lock:
-            self._hide_all(notices)
-            self.reserve.shed(len(self.reserve), 0, notices)
+            for name in list(self.root.children):
+                self.reserve.hide(self.root, name, notices)
+            self.reserve.shed(self.reserve.names, 0, notices)
+            self.root.folder = NOTHING
         return [*notices, codec.invalidate_entry(ROOT_INODE, self.name)]
 
     def shed(self, names: int, size: int) -> list[bytes]:
@@ -129,15 +178,17 @@ class Slot:
             self.reserve.shed(names, size, notices)
         return notices
 
-    def _check(
-        self, directory: SlotDirectory, folder: Folder, since: int, notices: list[bytes]
-    ) -> None:
-        old, directory.folder = directory.folder, folder
+    def _check(self, directory: SlotDirectory, folder: Folder, notices: list[bytes]) -> None:
+        old = directory.folder
+        is_same = directory.last_showed(folder.entries) and folder.disk == old.disk
+        is_fresh = is_same and folder.is_shared and directory.checked_at >= self._fresh_since
+        if is_fresh and directory.is_asleep:
+            directory.wake_unchanged(folder.entries)
+        directory.folder, directory.is_asleep = folder, False
         if folder.mode != old.mode:
             directory.mode = stat.S_IFDIR | folder.mode
             notices.append(codec.invalidate_inode(directory.number))
-        same = folder.entries is old.entries and folder.disk == old.disk
-        if same and folder.is_shared and directory.checked_at >= since:
+        if is_fresh:
             return
         directory.checked_at = self.checked_at
 
@@ -155,12 +206,12 @@ class Slot:
                     continue
             found = self._find(folder, name)
             if isinstance(child, SlotDirectory) and isinstance(found, Folder):
-                self._check(child, found, since, notices)
+                self._check(child, found, notices)
                 weight += child.weight
             elif isinstance(child, SlotDirectory) or not child.shows(found):
                 stale.append(name)
         if stale:
-            self.reserve.hide(directory, stale, notices)
+            self._hide(directory, stale, notices)
         directory.weight = weight + len(directory.children)
 
         appeared = self._appeared(directory)
@@ -172,6 +223,15 @@ class Slot:
             directory.listing = None
             self._date(directory)
             notices.append(codec.invalidate_inode(directory.number))
+
+    def _hide(self, directory: SlotDirectory, stale: list[str], notices: list[bytes]) -> None:
+        with self._lock:
+            for name in stale:
+                child = directory.children[name]
+                # A lookup that wakes it holds its parent, and so could not have it dropped.
+                if isinstance(child, SlotDirectory) and not self._kernel.drops_missing_names:
+                    child.forget_missing(notices)
+                self.reserve.hide(directory, name, notices)
 
     def _appeared(self, directory: SlotDirectory) -> list[str]:
         """The names that the kernel must no longer take for missing."""
@@ -201,6 +261,12 @@ class Slot:
         """Estimates of how many cached names would stay, and how many go, if it showed `tree`."""
         with self._lock:
             return _overlap(self.root, tree, 16)
+
+
+def _require_awake(directory: SlotDirectory) -> None:
+    """Only a process that has outlived its spawn could ask about a directory that is asleep."""
+    if directory.is_asleep:
+        raise refuse(errno.ESTALE)
 
 
 def _overlap(directory: SlotDirectory, entries: Dir, width: int) -> tuple[float, float]:

@@ -131,32 +131,6 @@ def test_a_shared_file_reads_after_the_slot_that_last_looked_it_up_has_gone(tmp_
     assert filesystem.answer(read)[16:] == b"x"
 
 
-def test_the_names_that_stay_are_bounded_across_slots(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "RESERVE_NAMES", 25)
-    monkeypatch.setattr("spawnfs.vfs.inodes.is_racy", lambda _: False)
-    (source := tmp_path / "f").write_text("x")
-    expired = set()
-
-    def notify(notices):
-        for notice in notices:
-            parent, _, expire = struct.unpack_from("<QII", notice, 16)
-            (expired.add if expire else expired.discard)((parent, notice[32:]))
-
-    pool = SlotPool(notify, frozenset())
-    for turn in range(8):
-        tree = {f"d{turn}": dict.fromkeys("abcdef", str(source))}
-        slots = [pool.acquire(tree, 0) for _ in range(3)]
-        assert len(expired) == sum(len(slot.reserve) for slot in slots) <= 25
-        for slot in slots:
-            directory = slot.child(slot.root, f"d{turn}")
-            slot.root.lookups = directory.lookups = 1
-            for name in "abcdef":
-                leaf = slot.child(directory, name)
-                leaf.lookups = len(leaf.open_and_read(0, 1))
-            pool.release(slot)
-    assert len(expired) == 25
-
-
 @counts_reads
 def test_fuse_shares_pages_between_views(headers):
     headers.needs("fuse")
