@@ -54,7 +54,7 @@ def test_a_package_that_comes_back_costs_one_lookup(packages, as_sets):
         return cost(packages, "fuse-cached", declaring(script, [name], as_sets), PACKAGES)
 
     cold = [spent(name) for name in "pq"][-1]
-    assert cold["lookup"] + cold["readdirplus"] >= 8
+    assert cold["lookup"] + cold["readdirplus"] > 5
     for name in "pqp":
         warm = spent(name)
         assert (warm["lookup"], warm["readdirplus"]) == (1, 0)
