@@ -1,11 +1,14 @@
 """From a manifest (the `inputs` map of a spawn file) to an input tree."""
 
+import itertools
+import operator
 import os
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, quote, suggestion
-from spawnfs.base.paths import all_tidy, encoded, host_path, relative_to, view_path
+from spawnfs.base.paths import all_legal, all_tidy, encoded, host_path, relative_to, view_path
 from spawnfs.vfs.tree import BASE, Content, Dir, File, Node, Shared, Symlink, Tree, TreeBuilder
 
 _OPTIONS = {
@@ -16,6 +19,7 @@ _OPTIONS = {
     "content": ("executable",),
 }
 _FIELDS = {*_OPTIONS, "digest", "executable", "writable"}
+_NOT_NAMES = ("", ".", "..")
 
 
 def check_fields(given: Iterable[object], known: Collection[str]) -> None:
@@ -50,48 +54,56 @@ def build_tree(manifest: object, root: str, *, shared: bool = False, writable: b
     if len(paths) > limits.INPUTS:
         raise InputError(f"has {len(paths):,} entries; the limit is {limits.INPUTS:,}")
 
-    if not (set(map(type, paths)) <= {str} and all_tidy(paths) and _all_relative(paths)):
+    prefix, kind = root.rstrip("/") + "/", Shared if shared else dict
+    are_text = set(map(type, paths)) <= {str}
+    is_simple = are_text and all_legal(paths) and (sources is paths or _are_plain(sources))
+    if is_simple and (tree := _plain_tree(paths, sources, prefix, kind)) is not None:
+        return tree
+
+    if not (are_text and all_tidy(paths) and _all_relative(paths)):
         is_list, paths = sources is paths, [text(path, "a view path") for path in paths]
         paths = [view_path(relative_to(path, root) if is_list else path) for path in paths]
-    prefix = root.rstrip("/") + "/"
     nodes: list[Node]
-    plain = sources is paths or (set(map(type, sources)) <= {str} and all_tidy(sources))
-    if plain:
+    if _are_plain(sources):
         nodes = [source if source[0] == "/" else prefix + source for source in sources]
     else:
         nodes = [_node(p, s, root, writable) for p, s in zip(paths, sources, strict=True)]
-
-    if plain and (tree := _plain_tree(paths, nodes, Shared if shared else dict)) is not None:
-        return tree
     builder = TreeBuilder()
     builder.add(zip(paths, nodes, strict=True))
     return _share(builder.tree) if shared else builder.tree
+
+
+def _are_plain(sources: list[Any]) -> bool:
+    return set(map(type, sources)) <= {str} and all_tidy(sources)
 
 
 def _all_relative(paths: list[str]) -> bool:
     return "\0/" not in "\0" + "\0".join(paths)
 
 
-def _plain_tree(paths: list[str], nodes: list[Node], kind: type[Dir]) -> Dir | None:
-    """Quicker than a TreeBuilder. None if a path is given twice, or lies in another."""
+def _plain_tree(paths: list[str], sources: list[str], prefix: str, kind: type[Dir]) -> Dir | None:
+    """Quicker than a TreeBuilder. None if a path is untidy, given twice, or lies in another."""
     directories = {"": kind()}
 
     def make(path: str) -> Dir:
-        above, _, name = path.rpartition("/")
-        entries = directories[path] = (directories.get(above) or parent_of(above))[name] = kind()
+        above, slash, name = path.rpartition("/")
+        parent = directories.get(above + slash)
+        if parent is None:
+            parent = make(above)
+        entries = directories[f"{path}/"] = parent[name] = kind()
         return entries
 
-    def parent_of(path: str) -> Dir:
-        return make(path) if path else directories[""]
-
-    last, entries = "", directories[""]
-    for path, node in zip(paths, nodes, strict=True):
-        above, _, name = path.rpartition("/")
+    last, entries = None, directories[""]
+    for path, source in zip(paths, sources, strict=True):
+        above, slash, name = path.rpartition("/")
         if above != last:
-            last, entries = above, directories.get(above) or parent_of(above)
-        entries[name] = node
-    clashed = sum(map(len, directories.values())) != len(paths) + len(directories) - 1
-    return None if clashed or "" in directories[""] else directories[""]
+            entries = directories.get(above + slash) or (make(above) if slash else directories[""])
+            last = above or None  # Both `a` and `/a` have nothing above.
+        entries[name] = prefix + source if source is path or source[0] != "/" else source
+    every = directories.values()
+    is_untidy = any(any(map(operator.contains, every, itertools.repeat(n))) for n in _NOT_NAMES)
+    clashed = sum(map(len, every)) != len(paths) + len(directories) - 1
+    return None if is_untidy or clashed else directories[""]
 
 
 def _share(tree: Dir) -> Shared:

@@ -84,20 +84,25 @@ def host_path(path: str, root: str) -> str:
     return f"{root.rstrip('/')}/{tidy}" if tidy else root
 
 
-def all_tidy(paths: Collection[str]) -> bool:
-    """Whether no path needs tidying or refusing, leading slashes aside.
+def all_legal(paths: Collection[str]) -> bool:
+    """Whether no path has a character or a length that is refused. An empty one passes.
 
-    One pass in C over all the paths, in place of several calls in Python for each. It errs towards
-    False, which only costs time.
+    A few passes in C over all the paths, in place of several calls in Python for each. It errs
+    towards False, which only costs time.
     """
-    if not paths:
-        return True
-    text = "\0" + "\0".join(paths) + "\0"
-    if not text.isascii() or text.count("\0") != len(paths) + 1:
+    text = "".join(paths)
+    try:
+        sizes = map(len, paths if text.isascii() else map(os.fsencode, paths))
+        return "\0" not in text and max(sizes, default=0) <= limits.NAME_BYTES
+    except UnicodeEncodeError:
         return False
-    text = text.replace("\0/", "/").replace("\0", "/")
+
+
+def all_tidy(paths: Collection[str]) -> bool:
+    """As `all_legal`, and none needs tidying, leading slashes aside. It is several times slower."""
+    text = "\0".join(["", *paths, ""]).replace("\0/", "/").replace("\0", "/")
     odd = "//" in text or ("/." in text and ("/./" in text or "/../" in text))
-    return not odd and max(map(len, paths)) <= limits.NAME_BYTES
+    return not odd and all_legal(paths)
 
 
 def is_within(path: str, directory: str) -> bool:
