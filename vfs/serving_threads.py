@@ -19,6 +19,7 @@ from spawnfs.base.descriptors import wait_for
 STALL_SECONDS = 0.05
 """A request that has taken this long counts as stuck."""
 _SPIN_NS = 200_000
+_IN_A_BURST = 0.7
 
 
 class Wait(Protocol):
@@ -84,7 +85,8 @@ class _ServingThread:
     def __init__(self, threads: ServingThreads, serve: Callable[[Wait], None]) -> None:
         self._threads = threads
         self._poll = threads.watch().poll
-        self._in_a_burst = False
+        self._promptness = 0.0
+        """Of the last dozen requests or so, the share that came just after a reply."""
         self.relieved = False
         self.serving = 0
         """When this thread turned to the request that it is in, or 0 between requests."""
@@ -108,12 +110,12 @@ class _ServingThread:
         # A command that reads cold files sends each request just after the last reply. Sleeping in
         # between lets the processor go idle, and waking it takes longer than most requests do.
         poll, until = self._poll, time.monotonic_ns() + _SPIN_NS
-        while self._in_a_burst and (now := time.monotonic_ns()) < until:
+        while self._promptness > _IN_A_BURST and (now := time.monotonic_ns()) < until:
             if poll(0):
                 break
             os.sched_yield()  # Never at the cost of a process that has work to do.
         else:
             poll()
             now = time.monotonic_ns()
-            self._in_a_burst = now < until + _SPIN_NS
+        self._promptness += ((now < until) - self._promptness) / 12
         return now
