@@ -13,6 +13,8 @@ from spawnfs.vfs.tree import Dir, merge
 
 _SETS_IN_USE = 1 << 16
 _SETS_AT_REST = 64
+_FEW_INPUTS = 100_000
+"""Up to this many in all, more sets may stay at rest: a monorepo has one for each package."""
 _MERGES = 16
 
 
@@ -35,7 +37,7 @@ class Sets:
         return len(self._known)
 
     def define(self, request: wire.DefineSet) -> None:
-        decoder = wire.TreeDecoder(shared=True)
+        decoder = wire.TreeDecoder(shared=request.watched)
         if request.merkle is None:
             tree = decoder.decode(request.tree)
         else:
@@ -51,11 +53,12 @@ class Sets:
     def rest(self) -> None:
         """A client has left, and with it most likely the need for its sets."""
         with self._lock:
-            self._trim(_SETS_AT_REST, limits.INPUTS // 2)
+            self._trim(_SETS_AT_REST, limits.INPUTS // 2, _FEW_INPUTS)
 
-    def _trim(self, sets: int, inputs: int) -> None:
-        while len(self._known) > sets or (self.inputs > inputs and len(self._known) > 1):
-            self.inputs -= self._known.popitem()[1][1]
+    def _trim(self, sets: int, inputs: int, few: int = 0) -> None:
+        known = self._known
+        while len(known) > (1 if self.inputs > inputs else sets) and self.inputs + len(known) > few:
+            self.inputs -= known.popitem()[1][1]
             self._merged.clear()
 
     def trees(self, ids: tuple[str, ...]) -> list[Dir]:

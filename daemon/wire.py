@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from spawnfs.base import framing, limits
 from spawnfs.base.errors import InputError, quote
-from spawnfs.base.paths import all_tidy, check_name, encoded, host_path
+from spawnfs.base.paths import all_legal, all_tidy, check_name, encoded, host_path
 from spawnfs.vfs.tree import BASE, Dir, File, Node, Shared, Source, Symlink, Tree
 
 VERSION = 1
-REVISION = 3
+REVISION = 4
 """Grows when the daemon gains a field or a behaviour that our own client relies on."""
 Message: TypeAlias = dict[str, Any]
 Filesystem: TypeAlias = Literal["fuse-cached", "fuse"]
@@ -45,6 +45,8 @@ class DefineSet(Request, tag="define_set"):
     tree: Any = None
     merkle: tuple[str, ...] | None = None
     """In place of `tree`: a directory of blobs, a root's hash, and perhaps a file of places."""
+    watched: bool = True
+    """False has it checked against the disk for every view, as a view's own tree is."""
 
 
 class CreateView(Request, tag="create_view", omit_defaults=True):
@@ -187,7 +189,8 @@ class TreeDecoder:
         if not (set(map(type, names)) <= {str} and all_tidy(names) and "/" not in "".join(names)):
             for name in names:
                 check_name(name)
-        if not (all_tidy(paths) and ("\0" + "\0".join(paths)).count("\0/") == len(paths)):
+        # Paths are sorted by their first character, so the two ends speak for all.
+        if paths and not (all_legal(paths) and min(paths)[:1] == max(paths)[:1] == "/"):
             for path in paths:
                 if not path.startswith("/"):
                     raise InputError(f"backing path {quote(path)} is not absolute")

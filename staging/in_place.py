@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from spawnfs.base.errors import InputError
 from spawnfs.staging.area import Area
-from spawnfs.staging.layout import Exposure, InputSet, Layout, Place
+from spawnfs.staging.layout import Exposure, InputSet, Layout, Place, without_repeats
 from spawnfs.staging.view import View
 from spawnfs.vfs.folder import BackingError
 from spawnfs.vfs.tree import Absent, Dir, File, Node, Symlink, Tree, backing_path, leaves
@@ -34,12 +34,11 @@ class InPlace:
 
     def suffices(self, layout: Layout, execroot: str) -> bool:
         """Whether the execroot itself will do. Raises if an input is missing."""
-        at_home = _at_home(layout.inputs.own, execroot) and not (
-            layout.inputs.seeds or layout.outputs.edited
-        )
+        rest, repeated = without_repeats(layout.inputs.own, layout.inputs.repeats)
+        at_home = _at_home(rest, execroot) and not (layout.inputs.seeds or layout.outputs.edited)
         known = self._sets if layout.inputs.batch and layout.inputs.batch == self._batch else {}
         self._batch, self._sets = layout.inputs.batch, known
-        for each in layout.inputs.sets:
+        for each in (*layout.inputs.sets, *repeated):
             if each not in known:
                 known[each] = _at_home(each.tree, execroot)
             at_home &= known[each]

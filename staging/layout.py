@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct, field
 
@@ -21,12 +21,42 @@ class InputSet(Struct, eq=False, dict=True):
     tree: Dir
     merkle: tuple[str, ...] | None = None
     """Where the daemon can read the same tree, as in `DefineSet`."""
+    is_watched: bool = True
+    """False for a `Repeat`, which is checked for every spawn."""
 
     @functools.cached_property
     def id(self) -> str:
         import hashlib
 
-        return hashlib.sha256(wire.pack(self.merkle or self.tree)).hexdigest()
+        digest = hashlib.sha256(wire.pack(self.merkle or self.tree)).hexdigest()
+        return digest if self.is_watched else f"{digest}-own"
+
+
+class Repeat(NamedTuple):
+    """A directory that several spawns have among their own inputs."""
+
+    entries: Dir
+    as_set: InputSet
+
+
+Repeats: TypeAlias = dict[str, "Repeat | Repeats"]
+"""Those of a batch, at their places in a tree."""
+
+
+def without_repeats(tree: Dir, repeats: Repeats) -> tuple[Dir, list[InputSet]]:
+    """Two parts that merge to `tree` again."""
+    if not repeats:
+        return tree, []
+    rest, parts = tree.copy(), []
+    for name in sorted(tree.keys() & repeats.keys()):
+        node, known = tree[name], repeats[name]
+        if isinstance(known, Repeat) and node is known.entries:
+            del rest[name]
+            parts.append(known.as_set)
+        elif isinstance(known, dict) and type(node) is dict:
+            rest[name], below = without_repeats(node, known)
+            parts += below
+    return rest, parts
 
 
 class Place(NamedTuple):
@@ -45,6 +75,7 @@ class ViewInputs(Struct, eq=False):
     """Inputs at or inside an output, as for `sed -i a`. The command gets copies, which can land."""
     batch: str | None = None
     """The sets are checked anew for each value, and when they change; with None, every time."""
+    repeats: Repeats = {}
 
     @property
     def tree(self) -> Dir:

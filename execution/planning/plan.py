@@ -16,9 +16,12 @@ from spawnfs.execution.planning.dependencies import Join, LateNeeds, Need, Readi
 from spawnfs.execution.spawns.spawn import Batch, CheckedSpawn, Spawn
 from spawnfs.execution.spawns.spawn_file import checked, spawn_label
 from spawnfs.staging.arrange import arrange, merge_sets
-from spawnfs.staging.layout import InputSet, Layout
+from spawnfs.staging.layout import InputSet, Layout, without_repeats
 from spawnfs.vfs.manifest import build_tree
 from spawnfs.vfs.tree import BASE, Dir, backing_path, without
+
+_MANY_INPUTS = 500
+"""For a spawn with fewer, sharing would cost more than it saves."""
 
 
 class Task(Struct, eq=False):
@@ -64,6 +67,7 @@ def plan_here(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
         for name, count in collections.Counter(task.id for task in tasks).items():
             if count > 1:
                 raise InputError(f"{count} spawns have the id {quote(name)}")
+        planner.share_repeats(tasks)
         for index, task in enumerate(tasks):
             planner.connect(index, task)
         _order_by_id(tasks, labels)
@@ -123,12 +127,25 @@ class _Planner:
         name = f"spawn-{index + 1}" if spawn.id is None else spawn.id
         return Task(name, spawn, layout, self._root, map_seconds=time.perf_counter() - started)
 
+    def share_repeats(self, tasks: Sequence[Task]) -> None:
+        sizes = [len(task.spawn.inputs) for task in tasks]
+        large = [index for index, size in enumerate(sizes) if size >= _MANY_INPUTS]
+        if len(large) > 1:
+            from spawnfs.staging.repeats import find_repeats
+
+            started = time.perf_counter()
+            repeats = find_repeats([self._own[i] for i in large], sum(sizes[i] for i in large))
+            for index in large:
+                tasks[index].layout.inputs.repeats = repeats
+            tasks[large[0]].map_seconds += time.perf_counter() - started
+
     def connect(self, index: int, task: Task) -> None:
         started, outputs = time.perf_counter(), self._outputs
         self._find_edits(index, task.layout)
-        own = outputs.read_by(self._own[index])
+        rest, repeated = without_repeats(self._own[index], task.layout.inputs.repeats)
+        own = outputs.read_by(rest)
         readings = [own]
-        for each in task.layout.inputs.sets:
+        for each in (*task.layout.inputs.sets, *repeated):
             reading, join = self._reading_of(each)
             readings.append(reading)
             if join.needs:
