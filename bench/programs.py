@@ -16,6 +16,9 @@ from spawnfs.bench import interrupts
 from spawnfs.execution.backends.backend import DEFAULT_PATH
 from spawnfs.execution.backends.linux_mounts import PRIVATE
 
+SOURCE_ARCHIVES = Path(sys.prefix, "share/real-projects")
+"""Where scripts/system-packages puts the sources of real projects."""
+
 
 def program(name: str, package: str) -> str:
     found = shutil.which(name, path=DEFAULT_PATH) or shutil.which(name)

@@ -10,7 +10,7 @@ from spawnfs.bench.lab.case import BatchRequest, Case
 from spawnfs.bench.lab.designs import WORKER_DESIGNS
 from spawnfs.bench.lab.suite import SuiteRun
 from spawnfs.bench.suites import bazel, load, ninja, overhead, uploads
-from spawnfs.bench.workloads import bundling, compilers, interpreters, synthetic
+from spawnfs.bench.workloads import bundling, compilers, headers, interpreters, synthetic
 from spawnfs.bench.workloads.fixtures import Fixtures
 
 
@@ -51,6 +51,7 @@ _SWEPT = ("fuse-cached", "symlink", "symlink-reuse")
 WORKLOADS: dict[str, Workload] = {
     "compile": Workload(compilers.compile_one, "one gcc compile, 8,000 headers declared"),
     "build": Workload(compilers.build, "a C build with two jobs, 8,000 headers declared"),
+    "headers": Workload(headers.headers, "real compiles, each with its own 100 or more headers"),
     "cache": Workload(compilers.cache, "ccache, with its cache lost and kept between spawns"),
     "python": Workload(interpreters.python, "Python imports from real packages"),
     "node": Workload(interpreters.node, "Node loads from a real node_modules"),

@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import sys
 from pathlib import Path
 
 from rich.console import Console
@@ -11,14 +10,14 @@ from rich.console import Console
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.paths import find_program
 from spawnfs.bench import interrupts
-from spawnfs.bench.programs import run_program, spawnfs_command
+from spawnfs.bench.programs import SOURCE_ARCHIVES, run_program, spawnfs_command
 from spawnfs.bench.scratch import temporary_directory, temporary_home
 
 _CONFIGURE = ("cmake", "-G", "Ninja", "-B", "build", "-DPNG_STATIC=OFF", "-DPNG_TESTS=OFF")
 
 
 def show(console: Console) -> None:
-    archives = sorted(Path(sys.prefix, "share/real-projects").glob("libpng*"))
+    archives = sorted(SOURCE_ARCHIVES.glob("libpng*"))
     if not (archives and find_program("cmake") and find_program("ninja")):
         raise UnavailableError(
             "it needs CMake, Ninja and libpng's sources", "run `make demo` on Debian or Ubuntu"

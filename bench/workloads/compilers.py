@@ -54,39 +54,47 @@ def _example(name: str) -> str:
     )
 
 
-class _Toolchain:
+class Gcc:
     """gcc, made to find system headers in the view and nowhere else."""
 
     def __init__(self, fixtures: Fixtures) -> None:
-        self._gcc = program("gcc", "gcc")
-        self._fixtures = fixtures
-        for name in (*_TOOLS, *_LIBRARIES):
-            fixtures.write(f"src/{name}.c", _example(f"{name}.c"))
-        self.own_headers = [fixtures.write(f"src/{n}.h", _example(f"{n}.h")) for n in _LIBRARIES]
-        fixtures.write("src/main.c", _MAIN.format(tools=" ".join(f"TOOL({n})" for n in _TOOLS)))
+        self.path = program("gcc", "gcc")
+        self._execroot = fixtures.execroot
         fixtures.link("usr", "/usr")
         search = [
-            self._ask("-print-file-name=include"),
-            f"usr/include/{self._ask('-print-multiarch')}",
+            self.ask("-print-file-name=include"),
+            f"usr/include/{self.ask('-print-multiarch')}",
             "usr/include",
         ]
         level = "-O0" if fixtures.scale < _TRIAL_SCALE else "-O2"
-        self._flags = [level, "-w", "-nostdinc", *(f"-isystem{place}" for place in search)]
-        self.headers, self.count = self._declare()
+        self.flags = [level, "-w", "-nostdinc", *(f"-isystem{place}" for place in search)]
 
-    def _ask(self, *arguments: str) -> str:
-        done = run_program(self._gcc, *arguments, cwd=self._fixtures.execroot, check=False)
+    def ask(self, *arguments: str) -> str:
+        done = run_program(self.path, *arguments, cwd=self._execroot, check=False)
         if done.returncode:
             raise UnavailableError(
                 f"gcc failed: {done.stderr.strip()[:300]}", "apt install libc6-dev zlib1g-dev"
             )
         return done.stdout.strip()
 
+
+class _Toolchain:
+    """zlib's examples, and the one set of headers that all their compiles declare."""
+
+    def __init__(self, fixtures: Fixtures) -> None:
+        self._gcc = Gcc(fixtures)
+        self._fixtures = fixtures
+        for name in (*_TOOLS, *_LIBRARIES):
+            fixtures.write(f"src/{name}.c", _example(f"{name}.c"))
+        self.own_headers = [fixtures.write(f"src/{n}.h", _example(f"{n}.h")) for n in _LIBRARIES]
+        fixtures.write("src/main.c", _MAIN.format(tools=" ".join(f"TOOL({n})" for n in _TOOLS)))
+        self.headers, self.count = self._declare()
+
     def _declare(self) -> tuple[Inputs, int]:
         """All system headers (only those needed, below full scale), topped up to a known count."""
         if self._fixtures.scale < 1:
             sources = [f"src/{name}.c" for name in (*_TOOLS, *_LIBRARIES, "main")]
-            words = self._ask("-M", *self._flags, *sources).split()
+            words = self._gcc.ask("-M", *self._gcc.flags, *sources).split()
             paths = sorted({os.path.normpath(w) for w in words if w.startswith("usr/")})
             count = len(paths)
         else:
@@ -104,7 +112,7 @@ class _Toolchain:
         source = f"src/{name}.c"
         rename = [f"-Dmain={name}_main"] if name in _TOOLS else []
         return Spawn(
-            [self._gcc, *self._flags, *rename, "-c", source, "-o"],
+            [self._gcc.path, *self._gcc.flags, *rename, "-c", source, "-o"],
             mnemonic="CCompile", inputs=[source, *self.own_headers], input_sets=["shared"],
         )  # fmt: skip
 
@@ -117,8 +125,8 @@ class _Toolchain:
         spawns += [
             Spawn(["ar", "rcsD", archive, *objects], id="archive", inputs=objects,
                   outputs=[archive]),
-            Spawn([self._gcc, main, archive, "-lz", "-o", tool], id="link", inputs=[main, archive],
-                  outputs=[tool]),
+            Spawn([self._gcc.path, main, archive, "-lz", "-o", tool], id="link",
+                  inputs=[main, archive], outputs=[tool]),
             Spawn(["sh", "-c", _ROUND_TRIP], id="run", inputs=[tool, "src/gun.c"],
                   outputs=["out/gun.c.gz", "out/gun.c", "out/enough.txt"]),
         ]  # fmt: skip
