@@ -69,7 +69,7 @@ class BatchRunner:
             cost, results = whole_command.run(batch, self.options, self.shared / "spawns.json")
             tasks = self.case.plan(batch)
         else:
-            with cpu.metered(self.options.home) as cost:
+            with cpu.metered(self.options.home, by_role=True) as cost:
                 results, tasks = self._in_this_process(batch, spent)
         after = self._daemon_usage()
         self.require_success(results)

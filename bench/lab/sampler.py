@@ -1,5 +1,6 @@
 """Taking samples of several designs by turns, so that a drift in the machine hits all alike."""
 
+import itertools
 import os
 import random
 import statistics
@@ -104,4 +105,16 @@ def to_series(design: str, state: State, samples: Sequence[Sample]) -> Series:
         series.daemon_cpu_seconds = tidy(statistics.median(u.cpu_seconds for u in usages))
         series.requests = tidy(statistics.median(u.requests for u in usages))
         series.daemon_memory_bytes = max(u.memory_bytes for u in usages)
+    costs = [sample.cost for sample in samples]
+    if all(cost.by_role for cost in costs):
+        roles = dict.fromkeys(role for cost in costs for role in cost.by_role)
+        series.process_shares = {role: _median_shares(role, costs) for role in roles}
+        series.busiest_shares = [tidy(max(map(max, c.by_role.values())) / c.ours) for c in costs]
+        series.saturating_jobs = tidy(1 / statistics.median(series.busiest_shares))
     return series
+
+
+def _median_shares(role: str, costs: Sequence[cpu.Cost]) -> list[float]:
+    """Each sample has new launchers, so a role's processes are matched by rank, and not by id."""
+    ranked = [sorted((s / c.ours for s in c.by_role.get(role, ())), reverse=True) for c in costs]
+    return [tidy(statistics.median(rank)) for rank in itertools.zip_longest(*ranked, fillvalue=0)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from spawnfs import Batch, Options, Result
 from spawnfs.base.errors import SpawnfsError
-from spawnfs.bench.lab import cpu
+from spawnfs.bench.lab import cpu, processes
 from spawnfs.bench.programs import run_program, spawnfs_command
 
 
@@ -19,8 +19,13 @@ def run(batch: Batch, options: Options, file: Path) -> tuple[cpu.Cost, list[Resu
     file.write_text(json.dumps(document, default=os.fsdecode))
     assert options.home is not None
     argv = [*spawnfs_command(options.home), "run", str(file), "--json", *_flags(options)]
-    with cpu.metered(options.home) as cost:
-        done = run_program(*argv, check=False)
+    client: list[float | None] = []
+    with cpu.metered(options.home, by_role=True) as cost:
+        done = run_program(
+            *argv, check=False, watch=lambda pid: client.append(processes.seconds_at_exit(pid))
+        )
+    # Without the client's time, another process could pass for the busiest.
+    cost.by_role = {} if client[0] is None else {**cost.by_role, processes.CLIENT: [client[0]]}
     results = [_result(line) for line in io.StringIO(done.stdout)]
     if done.returncode and all(result.status == "ok" for result in results):
         raise SpawnfsError(f"`spawnfs run` failed: {done.stderr.strip()[-1000:]}")

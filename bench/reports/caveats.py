@@ -8,6 +8,11 @@ from spawnfs.bench.results.record import Comparison, Difference, RunRecord
 _BUSY = 0.15
 _MOST_NAMED = 5
 
+SHARES = (
+    "Each of spawnfs's processes, as a share of the processor time. "
+    "The -j at which the busiest saturates is arithmetic, and not measured."
+)
+
 
 def warnings(record: RunRecord) -> list[str]:
     """Every report opens with these."""

@@ -16,6 +16,10 @@ def milliseconds(seconds: float | None) -> str:
     return f"{seconds * 1000:,.0f}" if seconds >= 0.01 else f"{seconds * 1000:.1f}"
 
 
+def percent(share: float) -> str:
+    return f"{share * 100:.1f}"
+
+
 def with_interval(
     estimate: Estimate, unit: str = "x", write: Callable[[float], str] = number
 ) -> str:

@@ -95,6 +95,8 @@ def _comparison(comparison: Comparison) -> Iterator[Markup]:
         row["phases"] = _bar(series, comparison)
     yield _table(totals, "series")
     yield tag("details", tag("summary", "Phases in ms"), _table(phases, "phases"))
+    if (shares := tables.shares(comparison)).rows:
+        yield from (tag("p", caveats.SHARES, class_="note"), _table(shares, "shares"))
 
 
 def _bar(series: Series, comparison: Comparison) -> Markup:

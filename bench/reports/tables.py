@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from spawnfs.bench.lab.designs import OURS
 from spawnfs.bench.reports.break_even import BreakEvenMap
-from spawnfs.bench.reports.formatting import milliseconds, number, with_interval
+from spawnfs.bench.reports.formatting import milliseconds, number, percent, with_interval
 from spawnfs.bench.results import stats
 from spawnfs.bench.results.record import PHASES, Comparison, RunRecord, Series, TargetResult
 
 TOTALS = ("ms per spawn", "ms", "ratio", "CPU ms", "samples x spawns", "samples")
 DAEMON = ("daemon CPU ms", "daemon MB", "requests")
+_MOST_OF_A_ROLE = 4
 
 
 class Table(NamedTuple):
@@ -50,7 +51,7 @@ def timings(comparison: Comparison) -> Table:
 
 def _timing(comparison: Comparison, series: Series) -> dict[str, str]:
     times, against = series.seconds, reference(comparison, series)
-    time = with_interval(stats.ratio(times, [1.0] * len(times)), "", milliseconds)
+    time = with_interval(stats.typical(times), "", milliseconds)
     memory, requests = series.daemon_memory_bytes, series.requests
     is_suite = comparison.baseline is not None  # Its samples are not divided into spawns.
     return {
@@ -66,6 +67,25 @@ def _timing(comparison: Comparison, series: Series) -> dict[str, str]:
         "daemon MB": "" if memory is None else f"{memory / 1e6:.0f}",
         "requests": "" if requests is None else f"{requests:,.0f}",
     }
+
+
+def shares(comparison: Comparison) -> Table:
+    """Our processes' shares of the processor time, with a column for each role."""
+    known = [series for series in comparison.series if series.busiest_shares]
+    roles = dict.fromkeys(role for series in known for role in series.process_shares)
+    return Table([_shares(series, roles) for series in known], labels=2)
+
+
+def _shares(series: Series, roles: Collection[str]) -> dict[str, str]:
+    row = {"design": series.design, "state": series.state}
+    for role in roles:
+        each = series.process_shares.get(role, [])
+        more = len(each) - _MOST_OF_A_ROLE
+        listed = ", ".join(f"{percent(share)}%" for share in each[:_MOST_OF_A_ROLE])
+        row[role] = listed + f" and {more} more" * (more > 0)
+    row["busiest"] = with_interval(stats.typical(series.busiest_shares), "%", percent)
+    row["saturates at"] = f"-j{series.saturating_jobs:.0f}" if series.saturating_jobs else ""
+    return row
 
 
 def metrics(comparison: Comparison) -> Table:

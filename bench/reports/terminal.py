@@ -51,6 +51,9 @@ def show(record: RunRecord, console: Console) -> None:
         narrow = map(whole.only, (tables.TOTALS, PHASES, tables.DAEMON))
         for table in *([whole] if console.width >= _WIDE else narrow), tables.metrics(comparison):
             draw(console, table)
+        if (shares := tables.shares(comparison)).rows:
+            say(console, caveats.SHARES, "dim")
+            draw(console, shares)
         if comparison.baseline is None:
             say(console, verdict(comparison))
         say(console)

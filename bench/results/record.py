@@ -34,6 +34,12 @@ class Series(msgspec.Struct, omit_defaults=True):
     cpu_seconds: float | None = None
     metrics: dict[str, Annotated[list[float], msgspec.Meta(min_length=1)]] = {}
     """What else a suite measured in each sample, by name and unit: "peak memory, MB", for one."""
+    process_shares: dict[str, list[float]] = {}
+    """By role, each of our processes' median share of the processor time, the largest first."""
+    busiest_shares: list[_Positive] = []
+    """For each sample, the largest share that one of our processes took."""
+    saturating_jobs: float | None = None
+    """The `-j` at which the busiest would fill a processor, by arithmetic."""
 
 
 class Difference(msgspec.Struct):

@@ -42,6 +42,11 @@ def ratio(above: Sequence[float], below: Sequence[float], confidence: float = _S
     return Estimate(value, ends and (math.exp(ends[0]), max(value, math.exp(ends[1]))))
 
 
+def typical(samples: Sequence[float]) -> Estimate:
+    """The median of positive figures, with an interval that stays above zero."""
+    return ratio(samples, [1.0] * len(samples))
+
+
 def is_slower(first: Sequence[float], second: Sequence[float]) -> bool:
     """Beyond reasonable doubt."""
     ends = ratio(first, second, _SURE).interval

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.bench.lab.outputs import digests
+from spawnfs.bench.lab.processes import processor_seconds
 from spawnfs.bench.lab.sampler import Sample
 from spawnfs.bench.lab.suite import SuiteRun, timed
 from spawnfs.bench.programs import run_program, spawnfs_command
@@ -99,21 +100,17 @@ def _build(design: str, directory: Path, home: Path, *arguments: str) -> Sample:
     seconds_by_pid = {}
 
     def watch(pid: int) -> None:
-        # A descriptor shows the end at once and reaps nothing, so the figures stay in /proc.
+        # A descriptor shows the end at once and reaps nothing, so its clock can still be read.
         with open(kernel.call(_PIDFD_OPEN, pid, 0), "rb") as ended:
             while not select.select([ended], [], [], _LOOK_SECONDS)[0]:
                 with contextlib.suppress(OSError):
                     for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
                         if b"\0follow\0" in Path(f"/proc/{child}/cmdline").read_bytes():
-                            seconds_by_pid[int(child)] = _processor_seconds(int(child))
-        seconds_by_pid[pid] = _processor_seconds(pid)
+                            seconds_by_pid[int(child)] = processor_seconds(int(child))
+        seconds_by_pid[pid] = processor_seconds(pid)
 
     env = {"CCACHE_DISABLE": "1"}
     sample = timed(lambda: run_program(*argv, *arguments, cwd=directory, env=env, watch=watch))
     total = sample.cost.ours
     sample.metrics = {_CPU: total, _BUSIEST: 100 * max(seconds_by_pid.values()) / total}
     return sample
-
-
-def _processor_seconds(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9

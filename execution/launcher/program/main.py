@@ -17,6 +17,7 @@ from spawnfs.execution.launcher.program.namespaces import Namespaces, StandingSa
 from spawnfs.execution.launcher.program.restricted_thread import RestrictedThread
 from spawnfs.execution.launcher.program.supervisor import Supervisor, kinds_for
 from spawnfs.execution.launcher.protocol import StepError, encode
+from spawnfs.execution.launcher.time_report import TimeReport
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Launcher:
     def __init__(self) -> None:
         self._client = _socket.socket(fileno=os.dup(0))
         os.dup2(1, 0)
+        self._time = TimeReport("launcher")
         self._namespaces: Namespaces | None = None
         self._listener, self._kinds = -1, 0
         """Of the seccomp filter that this process is under, and that each command inherits."""
@@ -53,11 +55,13 @@ class Launcher:
         while self._mounts_are_current():
             message, descriptors = self._receive()
             if message is None:
+                self._time.write()
                 return
             if message[0] == "stand" and self._stand(*message[1]):
                 break  # A launcher that is given a command will say why.
             if message[0] == "run" and not self._run(message[1], descriptors):
                 break
+        self._time.write()
         self._send("retired")
 
     def _mounts_are_current(self) -> bool:
@@ -123,11 +127,13 @@ class Launcher:
         self._namespaces = (
             StandingSandbox(bubblewrap, network, hermetic) if bubblewrap else Namespaces()
         )
+        so_far = time.process_time()
         try:
             self._namespaces.enter()
         except StepError as error:
             # bubblewrap fails if any mount goes away while it copies them, so that is no verdict.
             return (*error.message, self._namespaces.is_outdated())
+        self._time.before_fork = so_far if self._namespaces.forks else 0
         self._become_parent()
         return ()
 
