@@ -10,7 +10,7 @@ from spawnfs.bench.lab.case import BatchRequest, Case
 from spawnfs.bench.lab.designs import WORKER_DESIGNS
 from spawnfs.bench.lab.suite import SuiteRun
 from spawnfs.bench.suites import bazel, load, ninja, overhead, uploads
-from spawnfs.bench.workloads import bundling, compilers, headers, interpreters, synthetic
+from spawnfs.bench.workloads import bundling, compilers, headers, interpreters, monorepo, synthetic
 from spawnfs.bench.workloads.fixtures import Fixtures
 
 
@@ -55,6 +55,11 @@ WORKLOADS: dict[str, Workload] = {
     "cache": Workload(compilers.cache, "ccache, with its cache lost and kept between spawns"),
     "python": Workload(interpreters.python, "Python imports from real packages"),
     "node": Workload(interpreters.node, "Node loads from a real node_modules"),
+    "monorepo": Workload(
+        monorepo.monorepo,
+        "Node, esbuild and ESLint, each on its own part of a node_modules",
+        ("local", "fuse-cached", "symlink-reuse"),
+    ),
     "workers": Workload(
         bundling.workers, "a slow-starting tool, as a worker and as a process", (*WORKER_DESIGNS,)
     ),

@@ -7,12 +7,14 @@ from typing import Literal
 from spawnfs.bench.results import stats
 from spawnfs.bench.results.record import Comparison, Estimate, State, TargetResult
 
+BUSIEST_SHARE = "its busiest process's share of the processor time"
 _CACHED = "fuse-cached"
 
 
 @dataclass(frozen=True)
 class Target:
     workload: str
+    """Or one case of it, such as `monorepo/files`."""
     design: str
     relation: Literal["faster than", "the time of"]
     other: str
@@ -21,6 +23,10 @@ class Target:
     whole: bool = False
     """Whether it is set for whole commands, start-up and the spawn file included."""
 
+    @property
+    def designs(self) -> list[str]:
+        return [self.design, self.other]
+
     def judge(self, comparison: Comparison) -> TargetResult:
         cold = ", cold" * (self.state == "cold")
         faster = self.relation == "faster than"
@@ -28,14 +34,36 @@ class Target:
             self.workload, f"{self.design}: {self.relation} {self.other}{cold}",
             "at least" if faster else "at most", self.factor,
         )  # fmt: skip
-        ours, theirs = (comparison.find(name, self.state) for name in (self.design, self.other))
+        ours, theirs = (comparison.find(name, self.state) for name in self.designs)
         if ours and theirs:
             above, below = (theirs, ours) if faster else (ours, theirs)
             outcome.measured = stats.ratio(above.seconds, below.seconds)
         return outcome
 
 
-TARGETS = (
+@dataclass(frozen=True)
+class ShareTarget:
+    """The most of the processor time that a design's busiest process may take."""
+
+    workload: str
+    design: str
+    percent: float
+    state: State = "warm"
+    whole: bool = False
+
+    @property
+    def designs(self) -> list[str]:
+        return [self.design]
+
+    def judge(self, comparison: Comparison) -> TargetResult:
+        claim = f"{self.design}: {BUSIEST_SHARE}"
+        outcome = TargetResult(self.workload, claim, "at most", self.percent, unit="%")
+        if (ours := comparison.find(self.design, self.state)) and ours.busiest_shares:
+            outcome.measured = stats.typical([100 * share for share in ours.busiest_shares])
+        return outcome
+
+
+TARGETS: Sequence[Target | ShareTarget] = (
     Target("compile", _CACHED, "faster than", "symlink", 4),
     Target("compile", _CACHED, "the time of", "local", 1.2),
     Target("compile", "fuse", "faster than", "symlink", 2),
@@ -64,15 +92,26 @@ TARGETS = (
     Target("subsets", _CACHED, "faster than", "symlink-reuse", 5, whole=True),
     Target("sparse", _CACHED, "faster than", "symlink", 60, whole=True),
     Target("write", _CACHED, "the time of", "symlink-reuse", 1.15, whole=True),
+    Target("monorepo/files", _CACHED, "the time of", "local", 1.15, whole=True),
+    Target("monorepo/files", _CACHED, "faster than", "symlink-reuse", 2, whole=True),
+    ShareTarget("monorepo/files", _CACHED, 6, whole=True),
+    Target("monorepo/sets", _CACHED, "the time of", "local", 1.15, whole=True),
+    Target("monorepo/sets", _CACHED, "faster than", "symlink-reuse", 2, whole=True),
+    ShareTarget("monorepo/sets", _CACHED, 6, whole=True),
+    ShareTarget("headers", _CACHED, 3, whole=True),
 )
 
 
-def set_for(*, whole: bool) -> list[Target]:
+def set_for(*, whole: bool) -> list[Target | ShareTarget]:
     return [target for target in TARGETS if target.whole == whole]
 
 
+def _registered_name(target: Target | ShareTarget) -> str:
+    return target.workload.partition("/")[0]
+
+
 def workloads(*, whole: bool) -> list[str]:
-    names = dict.fromkeys(target.workload for target in set_for(whole=whole))
+    names = dict.fromkeys(map(_registered_name, set_for(whole=whole)))
     return list(names) if whole else [*names, "set-size"]
 
 
@@ -82,8 +121,8 @@ def designs_for(
     """The designs that the targets of a workload name."""
     if workload == "set-size":
         return [_CACHED]
-    chosen = [t for t in set_for(whole=whole) if t.workload == workload and t.state in states]
-    return list(dict.fromkeys(name for t in chosen for name in (t.design, t.other)))
+    chosen = [t for t in set_for(whole=whole) if _registered_name(t) == workload]
+    return list(dict.fromkeys(name for t in chosen if t.state in states for name in t.designs))
 
 
 def judge(comparisons: Sequence[Comparison], *, whole: bool = False) -> list[TargetResult]:

@@ -17,6 +17,7 @@ from spawnfs.bench.lab.suite import SuiteRun, timed
 from spawnfs.bench.programs import run_program, spawnfs_command
 from spawnfs.bench.results import stats
 from spawnfs.bench.results.record import Estimate, Series
+from spawnfs.bench.results.targets import BUSIEST_SHARE
 from spawnfs.bench.scratch import temporary_home
 from spawnfs.execution.launcher.program import kernel
 
@@ -29,7 +30,7 @@ _CPU, _BUSIEST = "processor time, s", "busiest process, % of that"
 
 def project(run: SuiteRun) -> None:
     _, ours = _clean_builds(run, run.name, "a clean build", run.directory, at_most=1.15)
-    claim = f"{_OURS}: its busiest process's share of the processor time"
+    claim = f"{_OURS}: {BUSIEST_SHARE}"
     run.expect(run.name, claim, stats.median(ours.metrics[_BUSIEST]), 3, "%")
 
 

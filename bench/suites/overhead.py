@@ -41,7 +41,7 @@ def _commands(run: SuiteRun, execroot: Path, home: Path) -> None:
         return timed(lambda: run_program(*commands[design], cwd=execroot, env=env), home)
 
     title, designs = f"{count} trivial spawns, {_JOBS} jobs", ["local", "fuse-cached"]
-    run.compare("overhead/batch", title, designs, take, rounds=15, warm_ups=1, at_most=2)
+    run.compare("overhead/batch", title, designs, take, rounds=15, warm_ups=1, at_most=1.7)
     title = "`spawnfs run -i a -- cat a`, against `python -I -S -c pass`"
     designs = ["python", "spawnfs run"]
     run.compare("overhead/lone", title, designs, take, rounds=75, warm_ups=1, at_most=8)

@@ -34,7 +34,7 @@ def bounds(results):
 def test_overhead(measure, project):
     project.needs("fuse-cached", "linux-sandbox")
     results = measure("overhead", "--warm_ups", 1, scale=0.01)
-    assert bounds(results) == ["2x", "8x", "1.5x"]
+    assert bounds(results) == ["1.7x", "8x", "1.5x"]
     assert {len(series.seconds) for each in results.comparisons for series in each.series} == {1}
 
 
