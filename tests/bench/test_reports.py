@@ -11,6 +11,7 @@ from rich.console import Console
 
 from spawnfs.base.errors import InputError
 from spawnfs.bench.lab.compare import spawn_counts
+from spawnfs.bench.registry import WORKLOADS
 from spawnfs.bench.reports import break_even, caveats, chart, tables, terminal, verdict
 from spawnfs.bench.reports.page import page as html_page
 from spawnfs.bench.results import record, targets
@@ -56,6 +57,7 @@ def test_version_1_still_opens():
     assert stored.workloads[0].find("fuse-cached", "cold").requests > 0
     assert len(stored.sweep) == 6
     assert stored.targets[0].claim == "fuse-cached: faster than symlink"
+    assert "saturates" not in shown(stored)
     assert "break-even" in shown(stored) and "break-even" in shown(stored, width=80)
     page = Page(html_page(stored))
     assert "Break-even map" in page.text
@@ -101,6 +103,27 @@ def test_a_suite_is_reported_against_its_baseline_with_its_metrics():
     for text in (shown(suite), shown(suite, width=80), Page(html_page(suite)).text):
         assert all(words in text for words in ("1.50x", "peak, MB", "123", "456"))
         assert "ahead" not in text and "per spawn" not in text
+
+
+def test_shares_are_in_every_report_and_judged_case_by_case(tmp_path):
+    files, sets = (comparison(f"monorepo/{f}", {"fuse-cached": [1]}) for f in ("files", "sets"))
+    (ours,) = files.series
+    ours.process_shares = {"daemon": [0.05, 0.032], "launcher": [0.01] * 6}
+    ours.busiest_shares, ours.saturating_jobs = [0.05], 20
+    (tmp_path / "r.json").write_text(record.dump(results(files)))
+    stored = record.load(tmp_path / "r.json")
+    for text in (shown(stored), Page(html_page(stored)).text):
+        assert all(w in text for w in ("5.0%, 3.2%", "1.0% and 2 more", "-j20", "arithmetic"))
+    shares = [each for each in targets.judge([files, sets], whole=True) if each.unit == "%"]
+    assert [(each.workload, each.status) for each in shares] == [
+        ("monorepo/files", "met"),
+        ("monorepo/sets", "not measured"),
+    ]
+
+
+def test_the_targets_of_a_workloads_cases_choose_its_designs():
+    assert {"monorepo", "headers"} <= set(targets.workloads(whole=True)) <= set(WORKLOADS)
+    assert targets.designs_for("monorepo", whole=True) == ["fuse-cached", "local", "symlink-reuse"]
 
 
 def test_an_empty_record_can_be_reported():

@@ -8,7 +8,7 @@ import pytest
 
 from spawnfs.bench import progress
 from spawnfs.bench.lab import cpu, ranking
-from spawnfs.bench.lab.sampler import Sample, StopRule, interleave
+from spawnfs.bench.lab.sampler import Sample, StopRule, interleave, to_series
 from spawnfs.bench.results import stats
 from spawnfs.bench.results.record import Estimate
 from tests.support.project import eventually
@@ -72,6 +72,20 @@ def test_processor_time_includes_a_process_that_outlasts_the_sample(tmp_path):
             server.stdout.readline()
         server.kill()
     assert spent.ours > 0.1
+
+
+def test_shares_are_medians_by_rank_and_the_busiest_gives_the_jobs():
+    def series(*by_roles):
+        return to_series("d", "warm", [Sample(cpu.Cost(ours=100, by_role=r), 1) for r in by_roles])
+
+    found = series(
+        {"client": [4], "launcher": [1, 2]},
+        {"client": [4], "launcher": [2, 1, 1], "daemon": [5]},
+        {"client": [4], "launcher": [1, 8], "daemon": [5]},
+    )
+    assert found.process_shares == {"client": [0.04], "launcher": [0.02, 0.01, 0], "daemon": [0.05]}
+    assert (found.busiest_shares, found.saturating_jobs) == ([0.04, 0.05, 0.08], 20)
+    assert series({}).saturating_jobs is None
 
 
 def test_progress_is_shown_within_a_sample(capsys, monkeypatch):

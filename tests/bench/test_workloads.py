@@ -2,13 +2,17 @@
 
 import os
 import signal
+import sys
 
 import pytest
 
 from spawnfs import Options, SpawnfsError
 from spawnfs.base.errors import UnavailableError
 from spawnfs.bench import run
+from spawnfs.bench.lab import designs, processes
+from spawnfs.bench.lab.case import BatchRequest
 from spawnfs.bench.lab.experiment import Experiment
+from spawnfs.bench.lab.runner import new_runner
 from spawnfs.bench.registry import WORKLOADS
 from spawnfs.bench.results import record, targets
 from spawnfs.bench.workloads.fixtures import Fixtures
@@ -58,6 +62,39 @@ def test_whole_commands_are_judged_by_their_own_targets(scratch, workload):
     assert (ours.spawns, ours.phases["run"] > 0, ours.requests is not None) == (2, True, True)
 
 
+def test_headers_agree_with_no_sandbox_and_each_process_has_its_share(scratch):
+    results = measure(scratch, "headers", designs=["local", "fuse-cached"], whole_commands=True)
+    (comparison,), (outcome,) = results.comparisons, results.targets
+    assert (comparison.jobs, comparison.inputs >= 100) == (2, True)
+    assert comparison.find("fuse-cached", "cold").requests > 50
+    if sys.platform == "linux":
+        ours = comparison.find("fuse-cached")
+        counts = {role: len(shares) for role, shares in ours.process_shares.items()}
+        # A launcher retires whenever the host's mounts change, so there may be more than two.
+        assert (counts["client"], counts["launcher"] >= 2, counts["daemon"] >= 1) == (1, True, True)
+        assert sum(map(sum, ours.process_shares.values())) < 1
+        assert outcome.measured.value == pytest.approx(100 * ours.busiest_shares[0])
+
+
+def test_a_whole_command_has_no_shares_where_the_clients_time_is_unknown(scratch, monkeypatch):
+    monkeypatch.setattr(processes, "seconds_at_exit", lambda _: None)
+    (comparison,) = measure(scratch, "walk", designs=["local"], whole_commands=True).comparisons
+    assert [series.process_shares for series in comparison.series] == [{}, {}]
+
+
+def test_both_forms_of_the_monorepo_declare_the_same_files_and_run(scratch, tmp_path):
+    try:
+        files, sets = WORKLOADS["monorepo"].cases(Fixtures(tmp_path.resolve() / "x", TINY))
+    except UnavailableError as error:
+        unavailable(str(error))
+    by_file, by_set = (case.batch(BatchRequest()) for case in (files, sets))
+    for listed, grouped in zip(by_file.spawns, by_set.spawns, strict=True):
+        in_sets = [path for name in grouped.input_sets for path in by_set.input_sets[name]]
+        assert in_sets and listed.inputs == [*grouped.inputs, *in_sets]
+    with new_runner(designs.parse("fuse-cached"), sets, Options(), scratch) as runner:
+        assert [result.status for result in runner.run_untimed()] == ["ok", "ok"]
+
+
 def test_a_whole_command_that_fails_is_not_timed(scratch, tmp_path):
     (tmp_path / "s.json").write_text('{"argv": ["sh", "-c", "echo broken >&2; exit 3"]}')
     with pytest.raises(SpawnfsError, match="failed under local: exit code 3: broken"):
@@ -83,6 +120,7 @@ def test_workers_agree_with_processes(scratch):
     cold = [(series.spawns, len(series.seconds)) for series in comparison.in_state("cold")]
     assert cold == [(2, 1), (2, 2), (2, 2)]
     assert (target.target, target.measured.value > 0) == (10, True)
+    assert "host process" in comparison.find("sandboxed-worker").process_shares
 
 
 def test_the_sweep_covers_its_grid(scratch):
