@@ -1,10 +1,13 @@
 """Our decoders give a value or their own error, whatever the input. `make fuzz` runs longer."""
 
 import contextlib
+import functools
 import json
 import struct
+from pathlib import Path
 
 import msgpack
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,11 +17,13 @@ from spawnfs.daemon import wire
 from spawnfs.execution.planning.plan import plan
 from spawnfs.execution.spawns.documents import decode_documents
 from spawnfs.execution.spawns.spawn_file import parse
+from spawnfs.staging.layout import without_repeats
+from spawnfs.staging.repeats import find_repeats
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
 from spawnfs.vfs.cached.pool import SlotPool
 from spawnfs.vfs.manifest import build_tree
-from spawnfs.vfs.tree import Content, Symlink, TreeBuilder, directories
+from spawnfs.vfs.tree import Content, Symlink, TreeBuilder, directories, merge
 from tests.vfs.cached.requests import kernel_request
 
 WORDS = """argv id env inputs input_sets spawns outputs output_dirs writable_dirs tools timeout file
@@ -111,6 +116,40 @@ def test_plain_paths_give_the_tree_that_any_manifest_would(paths):
     builder = TreeBuilder()
     builder.add((path, f"/nonexistent/{path}") for path in paths)
     assert build_tree(paths, "/nonexistent") == builder.tree
+
+
+short_path = st.lists(st.sampled_from([*"aabbc", "", "."]), min_size=1, max_size=3).map("/".join)
+
+
+@st.composite
+def overlapping_manifests(draw):
+    """Stretches of one list, some of them out of order or with other sources."""
+    pool = sorted(draw(st.sets(st.from_regex(r"[ab]/([abc]/)?[x-z]", fullmatch=True), min_size=4)))
+    stretch = st.slices(len(pool)).map(pool.__getitem__)
+    paths = st.tuples(stretch, st.lists(short_path, max_size=1), stretch).map(lambda p: sum(p, []))  # noqa: RUF017
+    renamed = paths.map(lambda each: {path: f"other/{path}" for path in each})
+    return draw(st.lists(stretch | st.just(pool) | paths | renamed, min_size=2, max_size=5))
+
+
+@given(overlapping_manifests())
+def test_trees_that_share_directories_are_those_that_each_manifest_gives_alone(manifests):
+    earlier, alone, together = {}, [], []
+    for inputs in manifests:
+        # A `Path` as a source rules the quick way out.
+        pairs = inputs.items() if isinstance(inputs, dict) else zip(inputs, inputs, strict=True)
+        try:
+            slowly = build_tree({path: Path(source) for path, source in pairs}, "/nonexistent")
+        except InputError:
+            with pytest.raises(InputError):
+                build_tree(inputs, "/nonexistent", earlier=earlier)
+        else:
+            alone.append(slowly)
+            together.append(build_tree(inputs, "/nonexistent", earlier=earlier))
+    repeats = find_repeats(together, 10_000)
+    assert together == alone
+    for tree in together:
+        rest, parts = without_repeats(tree, repeats)
+        assert functools.reduce(merge, [each.tree for each in parts], rest) == tree
 
 
 @given(st.lists(st.text("/.a\0", max_size=6), max_size=3))

@@ -1,7 +1,5 @@
 """From a manifest (the `inputs` map of a spawn file) to an input tree."""
 
-import itertools
-import operator
 import os
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, quote, suggestion
 from spawnfs.base.paths import all_legal, all_tidy, encoded, host_path, relative_to, view_path
+from spawnfs.vfs.plain_tree import Earlier, plain_tree
 from spawnfs.vfs.tree import BASE, Content, Dir, File, Node, Shared, Symlink, Tree, TreeBuilder
 
 _OPTIONS = {
@@ -19,7 +18,6 @@ _OPTIONS = {
     "content": ("executable",),
 }
 _FIELDS = {*_OPTIONS, "digest", "executable", "writable"}
-_NOT_NAMES = ("", ".", "..")
 
 
 def check_fields(given: Iterable[object], known: Collection[str]) -> None:
@@ -40,10 +38,14 @@ def text(value: object, what: str) -> str:
     return value if type(value) is str else "".join(value)  # `marshal` takes no subclass.
 
 
-def build_tree(manifest: object, root: str, *, shared: bool = False, writable: bool = False) -> Dir:
+def build_tree(
+    manifest: object, root: str, *, shared: bool = False, writable: bool = False,
+    earlier: Earlier | None = None,
+) -> Dir:  # fmt: skip
     """The tree for `manifest`, whose relative backing paths start at `root`.
 
-    `shared` makes it an input set. `writable` permits writable mappings.
+    `shared` makes it an input set. `writable` permits writable mappings. Trees that are built with
+    one `earlier` must have one root, and may share directories.
     """
     if isinstance(manifest, Mapping):
         paths, sources = list(manifest), list(manifest.values())
@@ -57,7 +59,7 @@ def build_tree(manifest: object, root: str, *, shared: bool = False, writable: b
     prefix, kind = root.rstrip("/") + "/", Shared if shared else dict
     are_text = set(map(type, paths)) <= {str}
     is_simple = are_text and all_legal(paths) and (sources is paths or _are_plain(sources))
-    if is_simple and (tree := _plain_tree(paths, sources, prefix, kind)) is not None:
+    if is_simple and (tree := plain_tree(paths, sources, prefix, kind, earlier)) is not None:
         return tree
 
     if not (are_text and all_tidy(paths) and _all_relative(paths)):
@@ -79,31 +81,6 @@ def _are_plain(sources: list[Any]) -> bool:
 
 def _all_relative(paths: list[str]) -> bool:
     return "\0/" not in "\0" + "\0".join(paths)
-
-
-def _plain_tree(paths: list[str], sources: list[str], prefix: str, kind: type[Dir]) -> Dir | None:
-    """Quicker than a TreeBuilder. None if a path is untidy, given twice, or lies in another."""
-    directories = {"": kind()}
-
-    def make(path: str) -> Dir:
-        above, slash, name = path.rpartition("/")
-        parent = directories.get(above + slash)
-        if parent is None:
-            parent = make(above)
-        entries = directories[f"{path}/"] = parent[name] = kind()
-        return entries
-
-    last, entries = None, directories[""]
-    for path, source in zip(paths, sources, strict=True):
-        above, slash, name = path.rpartition("/")
-        if above != last:
-            entries = directories.get(above + slash) or (make(above) if slash else directories[""])
-            last = above or None  # Both `a` and `/a` have nothing above.
-        entries[name] = prefix + source if source is path or source[0] != "/" else source
-    every = directories.values()
-    is_untidy = any(any(map(operator.contains, every, itertools.repeat(n))) for n in _NOT_NAMES)
-    clashed = sum(map(len, every)) != len(paths) + len(directories) - 1
-    return None if is_untidy or clashed else directories[""]
 
 
 def _share(tree: Dir) -> Shared:

@@ -18,6 +18,7 @@ from spawnfs.execution.spawns.spawn_file import checked, spawn_label
 from spawnfs.staging.arrange import arrange, merge_sets
 from spawnfs.staging.layout import InputSet, Layout, without_repeats
 from spawnfs.vfs.manifest import build_tree
+from spawnfs.vfs.plain_tree import Earlier
 from spawnfs.vfs.tree import BASE, Dir, backing_path, without
 
 _MANY_INPUTS = 500
@@ -93,6 +94,7 @@ class _Planner:
         self._labels = labels
         self._outputs = dependencies.Outputs(root, labels)
         self._own: list[Dir] = []
+        self._earlier: Earlier | None = {} if len(labels) > 1 else None
         self._sets: dict[str, InputSet] = {}
         self._merged: dict[tuple[str, ...], Dir] = {}
         self._read_by_set: dict[InputSet, tuple[Reading, Join]] = {}
@@ -107,7 +109,7 @@ class _Planner:
         self._unbilled = 0
         with within(self._labels[index]):
             with within("'inputs'"):
-                own = build_tree(spawn.inputs, self._root)
+                own = build_tree(spawn.inputs, self._root, earlier=self._earlier)
             names = tuple(spawn.input_sets)
             for name in names:
                 if name not in self._sets:

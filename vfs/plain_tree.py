@@ -1,0 +1,86 @@
+"""The quick way from a manifest to a tree, for the usual one: tidy paths, backed by plain paths."""
+
+import itertools
+import operator
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from spawnfs.vfs.tree import Dir, backing_paths
+
+_NOT_NAMES = ("", ".", "..")
+
+
+class _Built(Struct, gc=False):
+    """A directory of a tree, and where its first path stands in that tree's manifest."""
+
+    entries: Dir
+    paths: list[str]
+    sources: list[str]
+    start: int
+    count: int | None = None
+    """Of its paths, or 0 if they do not stand together."""
+
+    def repeated_at(self, prefix: str, paths: list[str], sources: list[str], start: int) -> int:
+        """How many of `paths`, from `start`, make just this directory again. 0 if they do not."""
+        if paths[start] != self.paths[self.start]:
+            return 0
+        if self.count is None:
+            own = self.paths[self.start : self.start + len(backing_paths(self.entries))]
+            self.count = len(own) * (min(own).startswith(prefix) and max(own).startswith(prefix))
+        end = start + self.count
+        if end < len(paths) and paths[end].startswith(prefix):
+            return 0
+        old = slice(self.start, self.start + self.count)
+        are_lists = sources is paths and self.sources is self.paths
+        is_same = paths[start:end] == self.paths[old]
+        return self.count * (is_same and (are_lists or sources[start:end] == self.sources[old]))
+
+
+Earlier: TypeAlias = dict[str, _Built]
+"""By prefix, such as 'a/b/', the first directory that was built there. Comparing a stretch of two
+manifests takes a tenth of the time of building it again."""
+
+
+def plain_tree(
+    paths: list[str], sources: list[str], root: str, kind: type[Dir], earlier: Earlier | None
+) -> Dir | None:
+    """None if a path is untidy, is given twice, or lies in another. `root` ends in a slash."""
+    directories, starts = {"": kind()}, {}
+    inputs, skipped = enumerate(zip(paths, sources, strict=True)), 0
+
+    def enter(path: str, index: int) -> Dir | None:
+        """None if it, or one above, came whole from `earlier`."""
+        nonlocal skipped
+        above, slash, name = path.rpartition("/")
+        parent, prefix = directories.get(above + slash), f"{path}/"
+        if parent is None and (parent := enter(above, index)) is None:
+            return None
+        built = earlier.get(prefix) if earlier else None
+        if built is None:
+            starts[prefix] = index
+        elif count := built.repeated_at(prefix, paths, sources, index):
+            parent[name] = built.entries
+            next(itertools.islice(inputs, count - 1, count - 1), None)
+            skipped += count - 1
+            return None
+        entries = directories[prefix] = parent[name] = kind()
+        return entries
+
+    last, entries = None, directories[""]
+    for index, (path, source) in inputs:
+        above, slash, name = path.rpartition("/")
+        if above != last:
+            found = directories.get(above + slash)
+            if found is None and (found := enter(above, index)) is None:
+                continue
+            last, entries = above or None, found  # Both `a` and `/a` have nothing above.
+        entries[name] = root + source if source is path or source[0] != "/" else source
+
+    every = directories.values()
+    is_untidy = any(any(map(operator.contains, every, itertools.repeat(n))) for n in _NOT_NAMES)
+    if is_untidy or sum(map(len, every)) + skipped != len(paths) + len(directories) - 1:
+        return None
+    if earlier is not None:
+        earlier.update((p, _Built(directories[p], paths, sources, at)) for p, at in starts.items())
+    return directories[""]
