@@ -1,4 +1,4 @@
-"""The daemon's process: `python -m spawnfs.daemon HOME [IDLE_SECONDS]`. Clients start it."""
+"""The daemon's process: `python -m spawnfs.daemon HOME [IDLE_SECONDS [PART]]`. Clients start it."""
 
 from spawnfs.base.interrupts import die_at_interrupt
 
@@ -10,6 +10,7 @@ import os
 import sys
 
 from spawnfs.base.home import Home
+from spawnfs.base.processes import most_processes
 from spawnfs.base.services.memory import use_one_arena
 from spawnfs.daemon.client import daemon_service
 
@@ -17,7 +18,7 @@ IDLE_SECONDS = 30 * 60
 
 
 def main() -> None:
-    service = daemon_service(Home(sys.argv[1]))
+    service = daemon_service(Home(sys.argv[1], *sys.argv[3:4]))
     idle = float(sys.argv[2]) if sys.argv[2:] else IDLE_SECONDS
     listener = service.listen()
     # The kernel has applied the caller's umask to the modes that it sends.
@@ -27,6 +28,10 @@ def main() -> None:
     sys.setswitchinterval(0.0005)
 
     from spawnfs.daemon.server import Daemon
+    from spawnfs.vfs.inotify import Inotify
+
+    if service.home.part:
+        Inotify.sharers = 2 * most_processes()
 
     gc.freeze()
     gc.set_threshold(20_000)  # Trees and inodes come by the thousand, and hold few cycles.

@@ -39,16 +39,25 @@ class DaemonClient(contextlib.AbstractContextManager["DaemonClient"]):
         self.connection = connection
         self.lost = False
         self._unread_replies = self._timeout = 0
+        self._seat: DaemonClient | None = None
+        """For an extra daemon's client: its connection to the main one, which counts those."""
 
     @classmethod
-    def open(cls, home: Home, arguments: Sequence[str] = (), *, companion: bool = False) -> Self:
-        """Starts the daemon if need be, and replaces an idle one that would serve it worse."""
+    def open(
+        cls, home: Home, arguments: Sequence[str] = (), *, companion: bool = False,
+        spread: bool = False,
+    ) -> Self:  # fmt: skip
+        """Starts the daemon if need be, and replaces an idle one that would serve it worse.
+
+        With `spread`, the connection may be to an extra daemon, which has no lasting views.
+        """
         service = daemon_service(home)
         for attempts_left in (2, 1, 0):
             client = cls(service, service.connect_or_start(arguments))
             try:
-                if client._greet(companion, particular=attempts_left == 2 and not companion):
-                    return client
+                hello = wire.Hello(wire.VERSION, companion, spread)
+                if reply := client._greet(hello, particular=attempts_left == 2 and not companion):
+                    return client._moved_to(reply["extra"]) if "extra" in reply else client
             except BaseException as error:
                 client.close()
                 # A daemon that was just going idle hangs up; the next attempt starts another.
@@ -63,15 +72,24 @@ class DaemonClient(contextlib.AbstractContextManager["DaemonClient"]):
         connection = service.connect()
         return None if connection is None else cls(service, connection)
 
-    def _greet(self, companion: bool, *, particular: bool) -> bool:
-        """False if it has stopped the daemon."""
-        reply = self._exchange(wire.Hello(wire.VERSION, companion), _GREETING_SECONDS)
+    def _moved_to(self, part: str) -> Self:
+        """If that daemon has just gone idle and ended, the main one serves as well."""
+        with contextlib.suppress(ConnectionLostError):
+            if other := self.running(Home(self._service.home.root, part)):
+                other._exchange(wire.Hello(wire.VERSION), _GREETING_SECONDS)
+                other._seat = self
+                return other
+        return self
+
+    def _greet(self, hello: wire.Hello, *, particular: bool) -> wire.Message | None:
+        """None if it has stopped the daemon."""
+        reply = self._exchange(hello, _GREETING_SECONDS)
         if (reply.get("version"), reply.get("revision")) == (wire.VERSION, wire.REVISION):
             worse = particular and is_less_limited_than(reply["room"])
-            return not (worse and self.stop(if_idle=True))
+            return None if worse and self.stop(if_idle=True) else reply
         with contextlib.suppress(SpawnfsError):
             if self.stop(if_idle=True):
-                return False
+                return None
         raise SpawnfsError(
             f"the daemon (pid {reply.get('pid')}) is another release's, and is in use; run "
             "`spawnfs daemon stop` or set SPAWNFS_HOME"
@@ -147,6 +165,8 @@ class DaemonClient(contextlib.AbstractContextManager["DaemonClient"]):
         with contextlib.suppress(OSError):  # This wakes a thread that still waits for a reply.
             self.connection.shutdown(socket.SHUT_RDWR)
         self.connection.close()
+        if self._seat:
+            self._seat.close()
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -174,7 +194,7 @@ class ClientPool:
             with self._lock:
                 self._taken.discard(client)
         if not self._closed:
-            client = DaemonClient.open(self._home, companion=self._companion)
+            client = DaemonClient.open(self._home, companion=self._companion, spread=True)
             with self._lock:
                 if not self._closed:
                     self._taken.add(client)

@@ -8,17 +8,20 @@ import time
 
 from spawnfs.base import framing
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError, describe
+from spawnfs.base.home import Home
 from spawnfs.base.services.memory import return_freed_memory
 from spawnfs.base.services.resources import fixed_limits
 from spawnfs.base.services.server import Server
 from spawnfs.base.services.service import Service
 from spawnfs.daemon import wire
+from spawnfs.daemon.extras import ExtraDaemons, extra_homes
 from spawnfs.daemon.mounts import POINTS, DaemonMounts
 from spawnfs.daemon.sets import Sets, UnknownSetsError
 from spawnfs.daemon.views import Owner, Views
 
 _log = logging.getLogger(__name__)
 _COMPANION_SECONDS = 10
+_ORPHAN_SECONDS = 0.5
 _WATCHING_SECONDS = 60
 """After the last client, in case another batch has the same input sets."""
 
@@ -27,12 +30,18 @@ class _Peer(Owner):
     greeted = False
     companion = False
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.held = contextlib.ExitStack()
+
 
 class Daemon:
     def __init__(self, service: Service, listener: socket.socket, idle_timeout: float) -> None:
         self._service = service
         self._idle_timeout = idle_timeout
         self._mounts = DaemonMounts(service.home)
+        self._is_extra = bool(service.home.part)
+        self._extras = ExtraDaemons(service.home, idle_timeout)
         self._sets = Sets()
         self._views = Views(self._mounts, self._sets)
         self._peers: dict[_Peer, socket.socket] = {}
@@ -43,12 +52,16 @@ class Daemon:
     def serve(self) -> None:
         self._server.stop_at_signals()
         self._mounts.clear_leftovers()
+        if not self._is_extra:
+            self._extras.stop()
         _log.info("listening; pid %d", os.getpid())
         try:
             with self._server:
                 self._wait_until_unwanted()
                 self._server.stop()
-                self._dismiss_companions()
+                if not self._is_extra:
+                    self._dismiss_companions()
+                    self._extras.stop()
         finally:
             self._service.withdraw()
             self._mounts.close()
@@ -61,7 +74,12 @@ class Daemon:
             unused = time.monotonic() - self._last_used
             if unused > _WATCHING_SECONDS:
                 self._views.rest()
-            if unused > self._idle_timeout or not os.path.exists(self._service.socket_path):
+            is_orphan = self._is_extra and not self._peers and unused > _ORPHAN_SECONDS
+            if (
+                is_orphan
+                or unused > self._idle_timeout
+                or not os.path.exists(self._service.socket_path)
+            ):
                 return
 
     def _dismiss_companions(self) -> None:
@@ -92,6 +110,7 @@ class Daemon:
         except InputError as error:  # A message that is too long to read past.
             connection.sendall(wire.frame(_refusal(error)))
         finally:
+            peer.held.close()
             self._views.abandon(peer)
             del self._peers[peer]
             if not self._peers or peer.batch is not None:
@@ -119,12 +138,17 @@ class Daemon:
                 peer.companion = request.companion
                 versions = {"version": wire.VERSION, "revision": wire.REVISION}
                 greeting = {**versions, "pid": os.getpid(), "room": self._limits}
+                if request.spread and peer.greeted and not self._is_extra:
+                    seat = self._extras.seat(is_companion=peer.companion)
+                    if part := peer.held.enter_context(seat):
+                        greeting["extra"] = part
                 refusal = InputError(f"this daemon speaks protocol version {wire.VERSION}")
                 return greeting if peer.greeted else {**greeting, **_refusal(refusal)}
             case wire.Stop():
                 return {"stopping": not request.if_idle or self._is_idle(peer)}
             case wire.GetStatus():
-                return self._status()
+                self._extras.add_to(status := self._status())
+                return status
             case _ if not peer.greeted:
                 raise InputError("the first request must be a hello, in this daemon's version")
             case wire.EnsureMount():
@@ -165,20 +189,21 @@ class Daemon:
             "cpu_seconds": time.process_time(),
             "descriptors": process.num_fds(),
             "inodes": sum(mount.inode_count() for mount in mounts.values()),
-            "disk_bytes": _disk_use(self._service.home.state),
+            "disk_bytes": 0 if self._is_extra else _disk_use(self._service.home),
             "mounts": {name: mount.path for name, mount in mounts.items()},
             "requests": {name: mount.request_counts() for name, mount in mounts.items()},
         }
 
 
-def _disk_use(state: str) -> int:
+def _disk_use(home: Home) -> int:
     """Of logs and sandboxes. The mounts take none, and must not be entered."""
-    total, pending = 0, [state]
+    total, pending = 0, [home.state]
+    mounts = {each.path(point) for each in (home, *extra_homes(home)) for point in POINTS.values()}
     while pending:
         directory = pending.pop()
         with contextlib.suppress(OSError), os.scandir(directory) as entries:
             for entry in entries:
-                if directory != state or entry.name not in POINTS.values():
+                if entry.path not in mounts:
                     total += entry.stat(follow_symlinks=False).st_blocks * 512
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(entry.path)

@@ -26,6 +26,8 @@ class Hello(Request, tag="hello", forbid_unknown_fields=False):
     version: int
     companion: bool = False
     """The client lives as long as the daemon does, and does not keep it from going idle."""
+    spread: bool = False
+    """The client will make one view at a time, in whichever daemon the reply names."""
 
 
 class Stop(Request, tag="stop", forbid_unknown_fields=False):

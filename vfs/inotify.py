@@ -39,6 +39,8 @@ def allowance() -> int:
 class Inotify:
     """One thread at a time may use it. The allowance is for all of a process's together."""
 
+    sharers = 1
+    """Extra daemons each have a small part of an allowance, so that together they leave room."""
     _taken = 0
     _taking = threading.RLock()
 
@@ -51,11 +53,11 @@ class Inotify:
         return self._descriptor >= 0
 
     def has_room(self, count: int) -> bool:
-        return Inotify._taken + count < allowance()
+        return Inotify._taken + count < allowance() // self.sharers
 
     def add(self, path: str, mask: int) -> int:
         """The number that the events of `path` will have. A link is not followed."""
-        if Inotify._taken + 1 >= allowance():
+        if not self.has_room(1):
             raise OSError(errno.ENOSPC, "no more files may be watched")
         if self._descriptor < 0:
             self._descriptor = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))

@@ -14,16 +14,20 @@ class Home:
     nothing here changes the mode of a directory that exists, and each file is private by itself.
     """
 
-    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, root: str | os.PathLike[str] | None = None, part: str = "") -> None:
+        """`part` names the directory in `state` of an extra daemon, which has its files there."""
+        self.part = part
         root = root or os.environ.get("SPAWNFS_HOME") or _default_root()
         self.root = os.path.realpath(root)
         self.state = os.path.join(self.root, "state")
 
     def path(self, name: str) -> str:
-        return os.path.join(self.state, name)
+        return os.path.join(self.state, self.part, name)
 
     def create(self) -> None:
         make_private_directory(self.state)
+        if self.part:
+            make_private_directory(os.path.join(self.state, self.part))
 
 
 def _default_root() -> str:
