@@ -34,6 +34,8 @@ class Attempt(Struct, eq=False):
     """Asked before any output reaches the execroot. Only a race's winner gets True."""
     echo: Sequence[int] = ()
     """Where to write a command's output and errors as they come, if its strategy can."""
+    hand_over: "Callable[[Attempt, Collected], None] | None" = None
+    """In a job process, this has the client land the outputs."""
     spans: list[Span] = field(default_factory=list)
     has_landed: bool = False
     caveats: Sequence[str] = ()

@@ -1,7 +1,6 @@
 """All that the spawns of a run share: sandboxes, launchers, the daemon and the stagers."""
 
 import contextlib
-import os
 import threading
 from collections.abc import Callable, Mapping, Set
 
@@ -16,7 +15,7 @@ from spawnfs.execution.launcher.command import Command, Exit
 from spawnfs.execution.launcher.pool import LauncherPool
 from spawnfs.execution.notices import Notices
 from spawnfs.execution.probing.prober import Prober
-from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.spawns.options import Options, job_count
 from spawnfs.execution.spawns.spawn import CheckedSpawn
 from spawnfs.staging.area import Area
 from spawnfs.staging.in_place import InPlace
@@ -47,7 +46,7 @@ class Runtime(contextlib.AbstractContextManager["Runtime"]):
             raise InputError("jobs must be at least 1")
         self.options = options
         self.audits = options.audit or options.discover
-        self.jobs = options.jobs or os.cpu_count() or 1
+        self.jobs = job_count(options)
         self.home = Home(options.home)
         self.in_place = InPlace()
         self.notices = Notices(self.warn)

@@ -56,10 +56,10 @@ def build_tree(
     if len(paths) > limits.INPUTS:
         raise InputError(f"has {len(paths):,} entries; the limit is {limits.INPUTS:,}")
 
-    prefix, kind = root.rstrip("/") + "/", Shared if shared else dict
+    prefix = root.rstrip("/") + "/"
     are_text = set(map(type, paths)) <= {str}
     is_simple = are_text and all_legal(paths) and (sources is paths or _are_plain(sources))
-    if is_simple and (tree := plain_tree(paths, sources, prefix, kind, earlier)) is not None:
+    if is_simple and (tree := plain_tree(paths, sources, prefix, shared, earlier)) is not None:
         return tree
 
     if not (are_text and all_tidy(paths) and _all_relative(paths)):

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from spawnfs.vfs.tree import Dir, backing_paths
+from spawnfs.vfs.tree import Dir, Shared, backing_paths
 
 _NOT_NAMES = ("", ".", "..")
 
@@ -43,9 +43,10 @@ manifests takes a tenth of the time of building it again."""
 
 
 def plain_tree(
-    paths: list[str], sources: list[str], root: str, kind: type[Dir], earlier: Earlier | None
+    paths: list[str], sources: list[str], root: str, shared: bool, earlier: Earlier | None
 ) -> Dir | None:
     """None if a path is untidy, is given twice, or lies in another. `root` ends in a slash."""
+    kind: type[Dir] = Shared if shared else dict
     directories, starts = {"": kind()}, {}
     inputs, skipped = enumerate(zip(paths, sources, strict=True)), 0
 

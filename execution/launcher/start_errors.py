@@ -97,7 +97,9 @@ def setup_error(command: Command, step: str, code: int, detail: bytes | str) -> 
         return SetupError(f"cannot enter {command.cwd}: {cause}")
     if isinstance(detail, bytes):
         return SetupError(f"{_NOT_SET_UP}: {os.fsdecode(detail).strip() or cause}")
-    mount = next(each for each in reversed(command.mounts) if each.target == detail)
+    mount = next((each for each in reversed(command.mounts) if each.target == detail), None)
+    if mount is None:
+        return SetupError(f"{_NOT_SET_UP}: {cause}")
     if mount.kind.endswith("overlay") and code in (errno.EPERM, errno.EACCES):
         remedy = USER_NAMESPACE_REMEDY
         if [*map(int, re.findall(r"\d+", os.uname().release)[:2])] < [5, 11]:

@@ -1,6 +1,7 @@
 """Starting a launcher's process. This imports little, so that a command can do it first of all."""
 
 import contextlib
+import os
 import socket
 from subprocess import DEVNULL, PIPE, Popen
 from typing import TypeAlias
@@ -20,6 +21,15 @@ def start_ahead(standing: Standing | None) -> None:
         if standing:
             ours.sendall(encode("stand", standing.message()))
         _ahead.append((ours, process, standing))
+
+
+def _leave_to_parent() -> None:
+    """Two processes that shared a launcher would read each other's replies."""
+    while _ahead:
+        _ahead.pop()[0].close()
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
 
 
 def start() -> Started:

@@ -67,3 +67,7 @@ class Options:
                 object.__setattr__(self, name, listed if value else [])
         if any(isinstance(pair, str) or len(pair) != 2 for pair in self.strategy_regexp):
             raise InputError("strategy_regexp must be a list of pairs: a pattern, and strategies")
+
+
+def job_count(options: Options) -> int:
+    return options.jobs or os.cpu_count() or 1

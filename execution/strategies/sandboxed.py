@@ -74,7 +74,8 @@ class _InASandbox(Pipeline):
         layout.tracing = "lookups" if runtime.audits else None
         if runtime.options.discover:
             layout = over_all_of(task.execroot, layout)
-        self._landing = Landing(runtime.area.landings, task.execroot, layout)
+        if not self.attempt.hand_over:
+            self._landing = Landing(runtime.area.landings, task.execroot, layout)
         return held.enter_context(self._stager.view(layout))
 
     def execute(self, view: View) -> Exit:
@@ -106,4 +107,7 @@ class _InASandbox(Pipeline):
             conclude(self.attempt, view, report, self._ended.opened, self._runtime.options.discover)
 
     def deliver(self, collected: Collected) -> None:
-        self.attempt.land(self._landing, collected)
+        if self.attempt.hand_over:
+            self.attempt.hand_over(self.attempt, collected)
+        else:
+            self.attempt.land(self._landing, collected)

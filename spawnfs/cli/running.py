@@ -1,21 +1,26 @@
 """What `spawnfs run` does, once its arguments are read."""
 
+import contextlib
+import functools
 import gc
 import os
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from spawnfs.base.cancel import Cancel
+from spawnfs.base.processes import processes_for
 from spawnfs.cli.messages import REFUSED
 from spawnfs.cli.reporter import Reporter
 from spawnfs.execution.attempt import Span
 from spawnfs.execution.backends.backend import DEFAULT_ENV
 from spawnfs.execution.executor import Executor
-from spawnfs.execution.planning.plan import plan
-from spawnfs.execution.spawns.options import Options
+from spawnfs.execution.planning.plan import Task, plan
+from spawnfs.execution.spawns.options import Options, job_count
 from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import Batch, Spawn
+from spawnfs.execution.strategies.strategy import Strategy
 
 _STANDARD_STREAMS = (1, 2)
 
@@ -53,10 +58,11 @@ def run_batch(
     gc.enable()
     planned = time.perf_counter()
     reporter = Reporter(len(tasks), batch.source, options, as_json=as_json)
-    with Executor(options, reporter.warn) as executor:
+    warn = functools.cache(reporter.warn)  # Each job process may have the same to say.
+    with _job_processes(options, tasks, warn) as delegate, Executor(options, warn) as executor:
         # The output of several commands is held back, so that their lines do not mix.
         echo = _STANDARD_STREAMS if len(tasks) == 1 and not as_json else ()
-        attempts = executor.run(tasks, on_done=reporter.ended, echo=echo)
+        attempts = executor.run(tasks, on_done=reporter.ended, echo=echo, delegate=delegate)
         ran = time.perf_counter()
     ended = time.perf_counter()
     results = [attempt.result for attempt in attempts]
@@ -70,6 +76,23 @@ def run_batch(
         with open(profile, "w", encoding="utf-8") as file:
             json.dump(trace(attempts, setup), file)
     return _exit_code(results)
+
+
+@contextlib.contextmanager
+def _job_processes(
+    options: Options, tasks: Sequence[Task], warn: Callable[[str], None]
+) -> Iterator[Callable[[Strategy], Strategy] | None]:
+    """Only for a batch that has two spawns for each job, and so repays their start."""
+    count = processes_for(job_count(options))
+    is_large = count > 1 and len(tasks) >= 2 * job_count(options)
+    # macOS's libraries do not survive a fork, and only a few runs' debug sandboxes are kept.
+    if is_large and sys.platform == "linux" and not options.sandbox_debug:
+        from spawnfs.execution.jobs.client import JobProcesses
+
+        with JobProcesses(count, options, tasks, warn) as processes:
+            yield processes.delegate
+    else:
+        yield None
 
 
 def _exit_code(results: Sequence[Result]) -> int:
