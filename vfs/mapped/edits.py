@@ -8,44 +8,13 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Callable
-from typing import TypeAlias
 
 from spawnfs.base.errors import refuse
 from spawnfs.vfs.folder import NOTHING, BackingError
-from spawnfs.vfs.inodes import Inline, Leaf, Version
+from spawnfs.vfs.inodes import Leaf
+from spawnfs.vfs.making import Maker, Owner, copy_leaf, give_to, undo_umask
 from spawnfs.vfs.mapped.directory import MappedDirectory, Node
 from spawnfs.vfs.mapped.real import RealFile, open_flags
-
-Owner: TypeAlias = tuple[int, int]
-Maker: TypeAlias = Callable[[str], object]
-_CHUNK = 1 << 20
-
-
-def directory(mode: int) -> Maker:
-    def maker(path: str) -> None:
-        os.mkdir(path, stat.S_IMODE(mode))
-        _undo_umask(path, mode)
-
-    return maker
-
-
-def special_file(mode: int, device: int) -> Maker:
-    def maker(path: str) -> None:
-        if stat.S_ISFIFO(mode):  # macOS keeps mknod for root.
-            os.mkfifo(path, stat.S_IMODE(mode))
-        else:
-            os.mknod(path, mode, device)
-        _undo_umask(path, mode)
-
-    return maker
-
-
-def _undo_umask(made: str | int, mode: int) -> None:
-    """The kernel has applied the caller's umask. Ours is shared with other threads, so it stays."""
-    has = stat.S_IMODE(os.stat(made).st_mode)
-    if mode & 0o777 & ~has:
-        os.chmod(made, has | mode & 0o777)
 
 
 def make(parent: MappedDirectory, name: str, maker: Maker, owner: Owner | None) -> Node:
@@ -55,9 +24,8 @@ def make(parent: MappedDirectory, name: str, maker: Maker, owner: Owner | None) 
         raise refuse(errno.EEXIST)
     path = f"{above}/{name}"
     maker(path)
-    if owner is not None and os.geteuid() == 0 and owner != (0, os.getegid()):
-        inherits_group = os.lstat(above).st_mode & stat.S_ISGID
-        os.lchown(path, owner[0], -1 if inherits_group else owner[1])
+    if owner is not None:
+        give_to(owner, path)
     parent.entry_changed(name)
     node = parent.lookup(name)
     if node is None:
@@ -72,7 +40,7 @@ def create(
 
     def maker(path: str) -> None:
         opened.append(os.open(path, open_flags(flags) | os.O_CREAT | os.O_EXCL, mode))
-        _undo_umask(opened[0], mode)
+        undo_umask(opened[0], mode)
 
     try:
         node = make(parent, name, maker, owner)
@@ -202,29 +170,10 @@ def _copy_up(parent: MappedDirectory, name: str) -> None:
                     node.view.shared.kernel.drop_entry_soon(node, below)
         node.folder = NOTHING
     elif isinstance(node, Leaf):
-        _copy(parent, node, f"{parent.locate_to_change()}/{name}")
+        try:
+            copy_leaf(node, f"{parent.locate_to_change()}/{name}")
+        except BackingError as error:
+            parent.view.report.fault(error.at(node.view_path))
+            raise refuse(errno.EIO) from None
         parent.view.shared.moved.add(node)
     parent.hide(name)
-
-
-def _copy(parent: MappedDirectory, leaf: Leaf, path: str) -> None:
-    if isinstance(leaf, Inline) and stat.S_ISLNK(leaf.mode):
-        os.symlink(leaf.data, os.fsencode(path))
-        return
-    try:
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, leaf.mode), "wb") as copy:
-            _undo_umask(copy.fileno(), leaf.mode)
-            if isinstance(leaf, Inline):
-                copy.write(leaf.data)
-            elif isinstance(leaf, Version):
-                with open(leaf.open(), "rb", buffering=0) as source:
-                    for offset in range(0, leaf.size, _CHUNK):
-                        copy.write(leaf.read(source.fileno(), offset, _CHUNK))
-    except (BackingError, OSError) as error:
-        if not isinstance(error, FileExistsError):
-            os.unlink(path)
-        if isinstance(error, OSError):
-            raise
-        parent.view.report.fault(error.at(leaf.view_path))
-        raise refuse(errno.EIO) from None
-    os.utime(path, ns=(leaf.mtime_ns, leaf.mtime_ns))

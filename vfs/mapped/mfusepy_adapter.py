@@ -18,7 +18,7 @@ from typing import Any
 import mfusepy
 
 from spawnfs.base.errors import UnavailableError, refuse
-from spawnfs.vfs import mounting
+from spawnfs.vfs import making, mounting
 from spawnfs.vfs.inodes import Inode
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import MappedDirectory, Node, require_directory
@@ -87,7 +87,7 @@ class _MfusepyOperations:
         above, _, name = path.rpartition("/")
         return require_directory(self._node(above)), name
 
-    def _make(self, path: str, maker: edits.Maker) -> None:
+    def _make(self, path: str, maker: making.Maker) -> None:
         edits.make(*self._place(path), maker, mfusepy.fuse_get_context()[:2])
 
     def _opened(self, handle: Handle) -> int:
@@ -119,10 +119,10 @@ class _MfusepyOperations:
         return os.fsdecode(self.fs.readlink(self._node(path)))
 
     def mknod(self, path: str, mode: int, dev: int) -> None:
-        self._make(path, edits.special_file(mode, dev))
+        self._make(path, making.special_file(mode, dev))
 
     def mkdir(self, path: str, mode: int) -> None:
-        self._make(path, edits.directory(mode))
+        self._make(path, making.directory(mode))
 
     def symlink(self, path: str, target: str) -> None:
         self._make(path, lambda real: os.symlink(target, real))

@@ -12,6 +12,7 @@ import pyfuse3
 from pyfuse3 import EntryAttributes, FileInfo, FUSEError, RequestContext
 
 from spawnfs.base.errors import SpawnfsError, refuse
+from spawnfs.vfs import making
 from spawnfs.vfs.inodes import InodeTable, Leaf
 from spawnfs.vfs.mapped import edits
 from spawnfs.vfs.mapped.directory import MappedDirectory, Node, require_directory
@@ -97,7 +98,7 @@ class Pyfuse3Operations(pyfuse3.Operations):
         return entry
 
     def _make(
-        self, number: int, name: bytes, maker: edits.Maker, ctx: RequestContext
+        self, number: int, name: bytes, maker: making.Maker, ctx: RequestContext
     ) -> EntryAttributes:
         parent = self._directory(number)
         return self._entry(parent, edits.make(parent, os.fsdecode(name), maker, (ctx.uid, ctx.gid)))
@@ -161,11 +162,11 @@ class Pyfuse3Operations(pyfuse3.Operations):
     def mknod(
         self, parent: int, name: bytes, mode: int, rdev: int, ctx: RequestContext
     ) -> EntryAttributes:
-        return self._make(parent, name, edits.special_file(mode, rdev), ctx)
+        return self._make(parent, name, making.special_file(mode, rdev), ctx)
 
     @_request
     def mkdir(self, parent: int, name: bytes, mode: int, ctx: RequestContext) -> EntryAttributes:
-        return self._make(parent, name, edits.directory(mode), ctx)
+        return self._make(parent, name, making.directory(mode), ctx)
 
     @_request
     def symlink(
