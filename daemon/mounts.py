@@ -13,10 +13,11 @@ from spawnfs.vfs.backing import Resolver
 
 if TYPE_CHECKING:
     from spawnfs.vfs.cached.mount import CachedMount
+    from spawnfs.vfs.direct.mount import DirectMount
     from spawnfs.vfs.mapped.mount import MappedMount
 
 _log = logging.getLogger(__name__)
-POINTS = {"fuse-cached": "slots", "fuse": "views"}
+POINTS = {"fuse-cached": "slots", "fuse-direct": "direct", "fuse": "views"}
 
 
 class DaemonMounts:
@@ -24,6 +25,7 @@ class DaemonMounts:
         self._off_limits = frozenset([home.state])
         self._paths = {name: home.path(point) for name, point in POINTS.items()}
         self._cached: CachedMount | None = None
+        self._direct: DirectMount | None = None
         self._mapped: MappedMount | None = None
         self._lock = threading.Lock()
 
@@ -46,8 +48,21 @@ class DaemonMounts:
                 self._cached = CachedMount(self._prepare("fuse-cached", old), self._off_limits)
             return self._cached
 
-    def cached_if_mounted(self) -> "CachedMount | None":
-        return self._cached
+    def direct(self) -> "DirectMount":
+        if sys.platform != "linux":
+            raise UnavailableError("it needs Linux", "use --stager fuse")
+        from spawnfs.vfs.direct.mount import DirectMount
+
+        with self._lock:
+            if self._direct is None or not self._direct.is_serving():
+                old, self._direct = self._direct, None
+                path = self._prepare("fuse-direct", old)
+                self._direct = DirectMount(path, self._off_limits, _for_other_users(path))
+            return self._direct
+
+    def with_slots(self) -> "list[CachedMount]":
+        """Those that are mounted now."""
+        return [mount for mount in (self._cached, self._direct) if mount]
 
     def mapped(self) -> "MappedMount":
         from spawnfs.vfs.mapped.filesystem import MappedFilesystem
@@ -57,11 +72,8 @@ class DaemonMounts:
             if self._mapped is None or not self._mapped.is_serving():
                 old, self._mapped = self._mapped, None
                 path = self._prepare("fuse", old)
-                # Root's commands may become other users. The state's mode keeps the rest out.
-                is_closed = not os.stat(os.path.dirname(path)).st_mode & 0o077
-                options = ["allow_other"] if os.geteuid() == 0 and is_closed else []
                 filesystem = MappedFilesystem(self._off_limits, xattrs=True)
-                self._mapped = mount_mapped(path, filesystem, options)
+                self._mapped = mount_mapped(path, filesystem, _for_other_users(path))
             return self._mapped
 
     def _prepare(self, name: str, old: "CachedMount | MappedMount | None") -> str:
@@ -84,9 +96,15 @@ class DaemonMounts:
         return directory
 
     def current(self) -> "dict[str, CachedMount | MappedMount]":
-        mounts = {"fuse-cached": self._cached, "fuse": self._mapped}
+        mounts = {"fuse-cached": self._cached, "fuse-direct": self._direct, "fuse": self._mapped}
         return {name: mount for name, mount in mounts.items() if mount}
 
     def close(self) -> None:
         for mount in self.current().values():
             mount.close()
+
+
+def _for_other_users(path: str) -> list[str]:
+    """Root's commands may become other users. The state's mode keeps the rest out."""
+    is_closed = not os.stat(os.path.dirname(path)).st_mode & 0o077
+    return ["allow_other"] if os.geteuid() == 0 and is_closed else []

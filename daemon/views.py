@@ -5,7 +5,7 @@ import itertools
 import threading
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from spawnfs.base import limits
 from spawnfs.base.errors import InputError, SpawnfsError, UnavailableError
@@ -19,6 +19,8 @@ from spawnfs.vfs.tree import merge
 if TYPE_CHECKING:
     from spawnfs.vfs.cached.mount import CachedMount
     from spawnfs.vfs.cached.slot import Slot
+    from spawnfs.vfs.direct.mount import DirectMount
+    from spawnfs.vfs.direct.scratch import Scratch
     from spawnfs.vfs.mapped.mount import MappedMount
 
 
@@ -53,6 +55,22 @@ class _InSlot:
 
 
 @dataclass
+class _InDirect:
+    mount: "DirectMount"
+    scratch: "Scratch"
+
+    @property
+    def path(self) -> str:
+        return f"{self.mount.path}/{self.scratch.slot.name}"
+
+    def report(self) -> ViewReport:
+        return self.mount.seal(self.scratch)
+
+    def end(self, *, orderly: bool) -> ViewReport:
+        return self.mount.end(self.scratch, reuse=orderly)
+
+
+@dataclass
 class _InMapped:
     mount: "MappedMount"
     name: str
@@ -68,13 +86,16 @@ class _InMapped:
         return self.mount.fs.remove_view(self.name)
 
 
+_View: TypeAlias = _InSlot | _InDirect | _InMapped
+
+
 class Views:
     """Every method may block, and runs on its connection's thread."""
 
     def __init__(self, mounts: DaemonMounts, sets: Sets) -> None:
         self._mounts = mounts
         self._sets = sets
-        self._all: dict[str, _InSlot | _InMapped] = {}
+        self._all: dict[str, _View] = {}
         self._owners: dict[str, Owner] = {}
         # Names that start with a dot are the daemon's own; the rest are lasting views.
         self._names = (f".{number}" for number in itertools.count())
@@ -102,13 +123,18 @@ class Views:
         shared = self._sets.merged(request.sets)
         tree = merge(shared, wire.TreeDecoder(writable=lasting).decode(request.tree))
 
-        view: _InSlot | _InMapped
-        if request.filesystem != "fuse":
+        view: _View
+        if request.filesystem == "fuse-cached":
             cached = self._mounts.cached()
             slot = cached.slots.acquire(tree, since, audit=request.audit, record=request.record)
             view = _InSlot(cached, slot)
         elif request.record:
             raise InputError("only `fuse-cached` can record what is read")
+        elif request.filesystem == "fuse-direct":
+            if not (request.scratch and request.scratch.startswith("/")):
+                raise InputError("a `fuse-direct` view needs the absolute path of a scratch")
+            direct, scratch = self._mounts.direct(), self._mounts.outside(request.scratch)
+            view = _InDirect(direct, direct.begin(tree, since, scratch, audit=request.audit))
         else:
             from spawnfs.vfs.mapped.view import FOREVER, MappedView
 
@@ -136,7 +162,7 @@ class Views:
         if name in self._all and name in self.lasting():
             raise InputError(f"view {name!r} already exists")
 
-    def _get(self, name: str, owner: Owner) -> "_InSlot | _InMapped":
+    def _get(self, name: str, owner: Owner) -> _View:
         view = self._all.get(name)
         if view is None or (name[0] == "." and name not in owner.views):
             raise InputError(f"there is no view {name!r}")
@@ -167,8 +193,8 @@ class Views:
 
     def rest(self) -> None:
         """No batch is under way, so the user gets their inotify watches back."""
-        if cached := self._mounts.cached_if_mounted():
-            cached.slots.set_watch.reset()
+        for mount in self._mounts.with_slots():
+            mount.slots.set_watch.reset()
 
     def abandon(self, owner: Owner) -> None:
         """The connection has gone, and its commands may not have yet."""
@@ -177,7 +203,7 @@ class Views:
                 self.destroy(name, owner, orderly=False)
 
 
-def _reported(view: _InSlot | _InMapped, report: ViewReport) -> wire.Message:
+def _reported(view: _View, report: ViewReport) -> wire.Message:
     faults = list(report.faults)
     if not view.mount.is_serving():
         faults.append(f"{view.mount.path} was unmounted while the view was in use")

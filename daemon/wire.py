@@ -15,7 +15,7 @@ VERSION = 1
 REVISION = 4
 """Grows when the daemon gains a field or a behaviour that our own client relies on."""
 Message: TypeAlias = dict[str, Any]
-Filesystem: TypeAlias = Literal["fuse-cached", "fuse"]
+Filesystem: TypeAlias = Literal["fuse-cached", "fuse-direct", "fuse"]
 
 
 class Request(Struct, tag_field="op", forbid_unknown_fields=True):

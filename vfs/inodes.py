@@ -35,7 +35,7 @@ class Inode:
 class Leaf(Inode):
     """A file or link whose attributes and contents never change."""
 
-    __slots__ = ("mode", "mtime_ns", "size", "view_path")
+    __slots__ = ("mode", "mtime_ns", "size", "trusted", "view_path")
 
     def __init__(self, view_path: str, mode: int, size: int, mtime_ns: int) -> None:
         super().__init__()
@@ -43,6 +43,8 @@ class Leaf(Inode):
         self.mode = mode
         self.size = size
         self.mtime_ns = mtime_ns
+        self.trusted = True
+        """Whether the pages that the kernel holds may serve another spawn."""
 
     def shows(self, found: object) -> bool:
         raise NotImplementedError
@@ -62,13 +64,13 @@ class Inline(Leaf):
         super().__init__(view_path, mode, len(self.data), time.time_ns())
 
     def shows(self, found: object) -> bool:
-        return isinstance(found, Symlink | Content) and found == self.source
+        return self.trusted and isinstance(found, Symlink | Content) and found == self.source
 
 
 class Version(Leaf):
     """One version of one backing file. Another version is another inode."""
 
-    __slots__ = ("being_written", "path", "source", "stamp", "trusted", "was_read")
+    __slots__ = ("being_written", "path", "source", "stamp", "was_read")
 
     def __init__(self, view_path: str, found: OnDisk) -> None:
         # Without its parents' constructors, as this runs once for each cold file.
@@ -77,7 +79,6 @@ class Version(Leaf):
         self.source, self.path, status = found.source, found.path, found.status
         self.size, self.mtime_ns, self.stamp = status.st_size, status.st_mtime_ns, stamp(status)
         self.trusted = True
-        """Whether the pages that the kernel holds may serve another spawn."""
         self.being_written = False
         self.was_read = False
 

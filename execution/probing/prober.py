@@ -1,5 +1,6 @@
 """Which backend and stager to use, found by trying them. A fallback is always reported."""
 
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -94,8 +95,14 @@ class Prober:
         fits: Callable[[type[Stager]], bool] = lambda _: True,
     ) -> Stager:
         """`name` is a stager's, or `auto` for the first that `fits`, and works."""
+        # A slot cannot change under a process, with an overlay or without. So a caller that turns
+        # down `fuse-cached`, as a worker does, gets `fuse` in place of `fuse-direct`.
+        if name == "fuse-direct" and not fits(STAGERS["fuse-cached"]):
+            name = "fuse"
         if name == "auto":
             usable = [n for n in AUTO if fits(STAGERS[n]) and (STAGERS[n].audits or not audit)]
+            if sys.platform != "linux" or "fuse-cached" not in usable:
+                usable = [n for n in usable if n != "fuse-direct"]
             # A stager that this backend or platform rules out is not worth a warning.
             usable = [n for n in usable if not self._why_unfit(STAGERS[n], backend)] or usable
             return self._first(usable, lambda each: self.stager(each, backend, audit=audit))

@@ -1,14 +1,12 @@
 """`fuse`: a directory of the daemon's mapped filesystem, whose writes land in a scratch."""
 
-from spawnfs.base.paths import ancestors
 from spawnfs.daemon import wire
 from spawnfs.staging.layout import Layout
-from spawnfs.staging.read_only import WriteWatch
-from spawnfs.staging.stagers.virtual import VirtualStager, VirtualView
+from spawnfs.staging.stagers.virtual import ScratchView, VirtualStager, VirtualView
 from spawnfs.staging.view import ChangingView
 
 
-class _FuseView(VirtualView, ChangingView):
+class _FuseView(ScratchView, ChangingView):
     def _stage(self) -> None:
         self._take_sandbox()
         self.root = self._serve(self.written)
@@ -21,13 +19,6 @@ class _FuseView(VirtualView, ChangingView):
         self._prepare_places()
         # The daemon is told last, so that the kernel caches nothing of a scratch half made.
         self._ask(wire.ChangeView(self._name, layout.inputs.own, layout.inputs.set_ids))
-
-    def _watch_writes(self) -> WriteWatch:
-        """Any change below one of these directories changes it in the scratch."""
-        paths = self.layout.read_only_dirs
-        for path in paths:
-            self._make_directories([*ancestors(path), path] if path else [])
-        return WriteWatch(self.written, self.layout, [(p, True) for p in paths], relinked=False)
 
 
 class FuseStager(VirtualStager):

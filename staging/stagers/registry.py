@@ -11,6 +11,7 @@ STAGERS: "Registry[type[Stager]]" = Registry(
     __package__,
     {
         "fuse-cached": "fuse_cached.FuseCachedStager",
+        "fuse-direct": "fuse_direct.FuseDirectStager",
         "fuse": "fuse.FuseStager",
         "symlink": "symlink.SymlinkStager",
         "symlink-reuse": "symlink_reuse.SymlinkReuseStager",
@@ -20,7 +21,7 @@ STAGERS: "Registry[type[Stager]]" = Registry(
     },
 )
 
-AUTO = ("fuse-cached", "fuse", "copy-reuse")
+AUTO = ("fuse-cached", "fuse-direct", "fuse", "copy-reuse")
 """What `auto` tries, in order, passing over those that cannot do what is asked of them.
 
 None is a forest: tools follow its links to undeclared files, and `find -type f` skips them.

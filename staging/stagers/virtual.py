@@ -1,11 +1,12 @@
-"""What the two stagers that ask the daemon for a view have in common."""
+"""What the stagers that ask the daemon for a view have in common."""
 
 import contextlib
 import sys
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from spawnfs.base import stalls
 from spawnfs.base.errors import SpawnfsError, UnavailableError
+from spawnfs.base.paths import ancestors
 from spawnfs.daemon import wire
 from spawnfs.staging.layout import Layout
 from spawnfs.staging.outputs.dropped import Dropped, strays
@@ -14,6 +15,9 @@ from spawnfs.staging.view import View
 from spawnfs.vfs.mounting import is_mounted, require_fuse
 from spawnfs.vfs.report import SEEN, ViewReport
 from spawnfs.vfs.tree import Dir, merge, nest
+
+if TYPE_CHECKING:
+    from spawnfs.staging.read_only import WriteWatch
 
 
 class VirtualStager(Stager):
@@ -90,6 +94,19 @@ class VirtualView(View):
     def _destroy(self) -> None:
         with contextlib.suppress(SpawnfsError):
             self._client.post(wire.DestroyView(self._name))
+
+
+class ScratchView(VirtualView):
+    """One with no overlay: the daemon itself passes the command's writes to `written`."""
+
+    def _watch_writes(self) -> "WriteWatch":
+        """Any change below one of these directories changes it in the scratch."""
+        from spawnfs.staging.read_only import WriteWatch
+
+        paths = self.layout.read_only_dirs
+        for path in paths:
+            self._make_directories([*ancestors(path), path] if path else [])
+        return WriteWatch(self.written, self.layout, [(p, True) for p in paths], relinked=False)
 
 
 def _own_inputs(layout: Layout) -> Dir:

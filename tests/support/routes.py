@@ -17,7 +17,7 @@ from tests.execution.workers.spawns import BARE_PYTHON, TOOL
 from tests.support.host import unavailable
 from tests.support.project import sh
 
-FUSE = ["fuse-cached", "fuse"]
+FUSE = ["fuse-cached", "fuse-direct", "fuse"]
 WORKERS = ["worker", "sandboxed-worker"]
 REMOTE = ["remote", "dynamic"]
 ROUTES = [*STAGERS, "local", *WORKERS, *REMOTE]

@@ -10,21 +10,36 @@ class Op(enum.IntEnum):
     LOOKUP = 1
     FORGET = 2
     GETATTR = 3
+    SETATTR = 4
     READLINK = 5
+    SYMLINK = 6
+    MKNOD = 8
+    MKDIR = 9
+    UNLINK = 10
+    RMDIR = 11
+    RENAME = 12
+    LINK = 13
     OPEN = 14
     READ = 15
+    WRITE = 16
     STATFS = 17
+    FSYNC = 20
+    SETXATTR = 21
     GETXATTR = 22
     LISTXATTR = 23
+    REMOVEXATTR = 24
     FLUSH = 25
     INIT = 26
     OPENDIR = 27
     ACCESS = 34
+    CREATE = 35
     INTERRUPT = 36
     DESTROY = 38
     IOCTL = 39
     BATCH_FORGET = 42
+    FALLOCATE = 43
     READDIRPLUS = 44
+    RENAME2 = 45
     STATX = 52
 
 
@@ -64,7 +79,7 @@ _INIT_OUT = struct.Struct("<IIIIHHIIH34x")
 _LASTS, _ATTRIBUTES_AT = slice(24, 32), 40
 # An overlay sets bit 63 of the inode numbers that it shows. JavaScript holds them as doubles, which
 # that high cannot tell neighbours apart, so two inputs would pass for one file.
-_SPACING = 1 << 11
+SPACING = 1 << 11
 _USER, _GROUP = os.getuid(), os.getgid()
 _PADDING = [bytes(-size % 8) for size in range(8)]
 
@@ -84,7 +99,7 @@ def parse_request(message: bytes) -> tuple[int, int, int, bytes]:
     return operation, unique, inode, message[_IN.size :]
 
 
-def _fields(layout: struct.Struct, body: bytes) -> tuple[int, ...]:
+def fields(layout: struct.Struct, body: bytes) -> tuple[int, ...]:
     if len(body) < layout.size:
         raise ProtocolError("a request's body is cut short")
     return layout.unpack_from(body)
@@ -98,33 +113,33 @@ def parse_name(body: bytes) -> str:
 
 def parse_read(body: bytes) -> tuple[int, ...]:
     """The offset and size of READ or READDIRPLUS."""
-    return _fields(_READ, body)
+    return fields(_READ, body)
 
 
 def is_for_a_read(body: bytes) -> bool:
     """Whether a GETATTR comes from a read at the end of a file, and not from `stat`."""
-    return bool(_fields(_BATCH, body)[0] & _BY_HANDLE)
+    return bool(fields(_BATCH, body)[0] & _BY_HANDLE)
 
 
 def parse_forget(body: bytes) -> int:
-    return _fields(_COUNT, body)[0]
+    return fields(_COUNT, body)[0]
 
 
 def parse_batch_forget(body: bytes) -> Iterator[tuple[int, int]]:
-    size = _fields(_BATCH, body)[0] * _PAIR.size
+    size = fields(_BATCH, body)[0] * _PAIR.size
     pairs = body[_BATCH.size : _BATCH.size + size]
     if len(pairs) != size:
         raise ProtocolError("a batch of inodes to forget is cut short")
     return _PAIR.iter_unpack(pairs)
 
 
-def negotiate(body: bytes, *, async_reads: bool) -> bytes:
-    """The reply to INIT."""
-    major, minor, readahead, offered = _fields(_INIT_IN, body)
+def negotiate(body: bytes, *, async_reads: bool, features: int, max_write: int) -> bytes:
+    """The reply to INIT. `features` are flags to ask for beside those that reading needs."""
+    major, minor, readahead, offered = fields(_INIT_IN, body)
     if major != 7 or offered & _NEEDED != _NEEDED:
         raise ProtocolError(f"this kernel's FUSE {major}.{minor} cannot skip open requests")
-    wanted = _WANTED | _ASYNC_READ if async_reads else _WANTED
-    return _INIT_OUT.pack(7, 31, readahead, offered & wanted, 64, 48, 4096, 1, MAX_READ // 4096)
+    agreed = offered & (_WANTED | features | (_ASYNC_READ if async_reads else 0))
+    return _INIT_OUT.pack(7, 31, readahead, agreed, 64, 48, max_write, 1, MAX_READ // 4096)
 
 
 def reply(unique: int, body: bytes) -> bytes:
@@ -140,7 +155,7 @@ def entry(inode: int, mode: int, size: int, mtime_ns: int, lasts: int = FOREVER)
     seconds, nanos = divmod(mtime_ns, 1_000_000_000)
     return _ENTRY.pack(
         inode, FOREVER, lasts,
-        inode * _SPACING, size, (size + 511) >> 9, seconds, seconds, seconds, nanos, nanos, nanos,
+        inode * SPACING, size, (size + 511) >> 9, seconds, seconds, seconds, nanos, nanos, nanos,
         mode, 1, _USER, _GROUP, 4096,
     )  # fmt: skip
 
@@ -153,7 +168,7 @@ def attributes(packed_entry: bytes) -> bytes:
 def listed(packed_entry: bytes, inode: int, mode: int, name: str, next_offset: int) -> bytes:
     """One record of the reply to READDIRPLUS."""
     raw = name.encode("utf-8", "surrogateescape")
-    head = _DIRENT.pack(inode * _SPACING, next_offset, len(raw), mode >> 12)
+    head = _DIRENT.pack(inode * SPACING, next_offset, len(raw), mode >> 12)
     return packed_entry + head + raw + _PADDING[len(raw) & 7]
 
 
@@ -168,6 +183,11 @@ def _notification(code: int, body: bytes) -> bytes:
 def invalidate_inode(inode: int) -> bytes:
     """Drops an inode's attributes and pages; for a directory, its listing."""
     return _notification(2, struct.pack("<Qqq", inode, 0, 0))
+
+
+def invalidate_attributes(inode: int) -> bytes:
+    """Takes no lock in the kernel, so it can be sent from inside any request."""
+    return _notification(2, struct.pack("<Qqq", inode, -1, 0))
 
 
 def invalidate_entry(parent: int, name: str, flags: int = 0) -> bytes:

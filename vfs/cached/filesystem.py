@@ -6,7 +6,9 @@ import logging
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import TypeAlias
 
 from spawnfs.base.errors import refuse
 from spawnfs.vfs.cached import async_reads, codec
@@ -21,7 +23,8 @@ from spawnfs.vfs.inodes import ROOT_INODE, Inline, Inode, InodeTable, Leaf, Vers
 from spawnfs.vfs.negative_entries import TRIAL_NAME
 
 _log = logging.getLogger(__name__)
-_DOTS = (".", "..")
+Row: TypeAlias = tuple[int, str, int, int, tuple[Inode, bytes] | None]
+"""Of a listing: an offset, a name, an inode's number, a mode, and any entry to be cached."""
 
 
 def _entry(inode: SlotDirectory | Leaf) -> bytes:
@@ -37,6 +40,9 @@ class CachedFilesystem:
 
     That goes for OPEN, OPENDIR and FLUSH too, and is why a warm file costs no request at all.
     """
+
+    features, max_write = 0, 4096
+    parse = staticmethod(codec.parse_request)
 
     def __init__(self, slots: SlotPool) -> None:
         self._slots = slots
@@ -66,7 +72,7 @@ class CachedFilesystem:
 
     def answer(self, message: bytes) -> bytes | None:
         """The reply to one request, or None for those that take no reply."""
-        operation, unique, inode, body = codec.parse_request(message)
+        operation, unique, inode, body = self.parse(message)
         self._counts[operation] += 1
         handler = self._handlers.get(operation)
         if handler is None:
@@ -102,7 +108,10 @@ class CachedFilesystem:
         return inode, slot
 
     def _init(self, _: int, body: bytes) -> bytes:
-        return codec.negotiate(body, async_reads=async_reads.are_safe(*os.uname()[2:4]))
+        is_safe = async_reads.are_safe(*os.uname()[2:4])
+        return codec.negotiate(
+            body, async_reads=is_safe, features=self.features, max_write=self.max_write
+        )
 
     def _lookup(self, parent: int, body: bytes) -> bytes:
         name = codec.parse_name(body)
@@ -164,7 +173,17 @@ class CachedFilesystem:
         start, room = codec.parse_read(body)
         if number == ROOT_INODE:
             return b""
-        (directory, slot), records = self._directory(number), []
+        directory, slot = self._directory(number)
+        listing = self._listing(slot, directory)
+        dots: list[Row] = [
+            (1, ".", directory.number, directory.mode, None),
+            (2, "..", directory.above, directory.mode, None),
+        ]
+        rest = range(max(0, start - len(dots)), len(listing))
+        names = ((len(dots) + index + 1, listing[index]) for index in rest)
+        return self._pack(chain(dots[start:], self._input_rows(slot, directory, names)), room)
+
+    def _listing(self, slot: Slot, directory: SlotDirectory) -> list[str]:
         try:
             listing = slot.listing(directory)
         except BackingError as error:
@@ -172,36 +191,46 @@ class CachedFilesystem:
             raise
         if slot.report.listed is not None:
             slot.report.listed.add(directory.prefix[:-1])
-        cached: list[Inode] = []
-        for index in range(start, len(listing) + len(_DOTS)):
-            child: SlotDirectory | Leaf | None = directory
-            name = _DOTS[index] if index < len(_DOTS) else listing[index - len(_DOTS)]
-            if index >= len(_DOTS):
-                try:
-                    child = slot.child(directory, name, wake=False)
-                except BackingError as error:
-                    slot.report.fault(error.at(directory.prefix + name))
-                    continue
-            if child is None:
+        return listing
+
+    def _input_rows(
+        self, slot: Slot, directory: SlotDirectory, names: Iterable[tuple[int, str]]
+    ) -> Iterator[Row]:
+        for offset, name in names:
+            try:
+                child = slot.child(directory, name, wake=False)
+            except BackingError as error:
+                slot.report.fault(error.at(directory.prefix + name))
                 continue
-            # Under audit, a listed name must still be looked up before it is used.
-            cache = name in directory.children and not slot.report.auditing
-            entry = _entry(child) if cache else codec.NO_ENTRY
-            number = directory.above if name == ".." else child.number
-            record = codec.listed(entry, number, child.mode, name, index + 1)
+            if child is not None:
+                # Under audit, a listed name must still be looked up before it is used.
+                cache = name in directory.children and not slot.report.auditing
+                cached = (child, _entry(child)) if cache else None
+                yield offset, name, child.number, child.mode, cached
+
+    def _pack(self, rows: Iterable[Row], room: int) -> bytes:
+        """As many as fit."""
+        records, shown = [], []
+        for offset, name, number, mode, cached in rows:
+            record = codec.listed(
+                cached[1] if cached else codec.NO_ENTRY, number, mode, name, offset
+            )
             room -= len(record)
             if room < 0:
                 break
             records.append(record)
-            if cache:
-                cached.append(child)
-        for inode in cached:
+            if cached:
+                shown.append(cached[0])
+        for inode in shown:
             self.inodes.remember(inode)
         return b"".join(records)
 
     def _forget(self, number: int, body: bytes) -> None:
-        self.inodes.forget(number, codec.parse_forget(body))
+        self._forget_inode(number, codec.parse_forget(body))
 
     def _batch_forget(self, _: int, body: bytes) -> None:
         for number, count in codec.parse_batch_forget(body):
-            self.inodes.forget(number, count)
+            self._forget_inode(number, count)
+
+    def _forget_inode(self, number: int, count: int) -> None:
+        self.inodes.forget(number, count)

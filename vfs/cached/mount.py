@@ -2,10 +2,11 @@
 
 import contextlib
 import errno
+import functools
 import logging
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from spawnfs.base.errors import UnavailableError
 from spawnfs.vfs import mounting, negative_entries
@@ -17,20 +18,24 @@ from spawnfs.vfs.inodes import ROOT_INODE
 from spawnfs.vfs.serving_threads import ServingThreads, Wait
 
 _log = logging.getLogger(__name__)
-_OPTIONS = ("ro", "default_permissions", "fsname=spawnfs", "subtype=spawnfs-cached")
+_OPTIONS = ("default_permissions", "fsname=spawnfs")
 
 
 class CachedMount:
-    def __init__(self, path: str, off_limits: frozenset[str]) -> None:
+    kind = "cached"
+
+    def __init__(
+        self, path: str, off_limits: frozenset[str], options: Sequence[str] = ("ro",)
+    ) -> None:
         self.path = path
-        self.slots = SlotPool(self._notify, off_limits)
-        self._filesystem = CachedFilesystem(self.slots)
+        device = mounting.mount(path, [*options, *_OPTIONS, f"subtype=spawnfs-{self.kind}"])
         # Unbuffered, and closed only once nothing can write to it: when this object goes.
-        self._device = open(mounting.mount(path, _OPTIONS), "r+b", buffering=0)  # noqa: SIM115
+        self._device = open(device, "r+b", buffering=0)  # noqa: SIM115
         # A request may be withdrawn, or taken by another thread, between the poll and the read.
-        os.set_blocking(self._device.fileno(), False)
-        threads = ServingThreads(self._device.fileno(), self._serve)
-        self._thread = threading.Thread(target=threads.run, name="fuse-cached", daemon=True)
+        os.set_blocking(device, False)
+        self._make_filesystem(off_limits)
+        threads = ServingThreads(device, self._serve)
+        self._thread = threading.Thread(target=threads.run, name=f"fuse-{self.kind}", daemon=True)
         self._thread.start()
         try:
             if not negative_entries.can_be_dropped(path, self._drop_from_root):
@@ -54,12 +59,19 @@ class CachedMount:
     def close(self) -> None:
         mounting.unmount(self.path)
 
+    def _make_filesystem(self, off_limits: frozenset[str]) -> None:
+        self.slots = SlotPool(self._notify, off_limits)
+        self._filesystem = CachedFilesystem(self.slots)
+
     def _serve(self, wait: Wait) -> None:
+        self._answer(wait, functools.partial(os.read, self._device.fileno(), codec.REQUEST_BUFFER))
+
+    def _answer(self, wait: Wait, read: Callable[[], bytes]) -> None:
         device, answer = self._device.fileno(), self._filesystem.answer
         none_left = True
         while wait(poll=none_left):
             try:
-                request, none_left = os.read(device, codec.REQUEST_BUFFER), False
+                request, none_left = read(), False
             except (BlockingIOError, FileNotFoundError):
                 none_left = True
                 continue
@@ -69,7 +81,7 @@ class CachedMount:
                 reply = answer(request)
             except Exception:
                 # A request with no reply would hang its process for ever.
-                _log.exception("fuse-cached failed on a request")
+                _log.exception("fuse-%s failed on a request", self.kind)
                 reply = codec.failure(codec.parse_request(request)[1], errno.EIO)
             if reply is not None:
                 try:  # noqa: SIM105 (this loop is too hot for a context manager)

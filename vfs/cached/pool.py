@@ -25,10 +25,17 @@ _MAX_KEPT_APART = 6
 class SlotPool:
     """Requests may use only `named`, `in_flight`, `distrust` and `fault`."""
 
-    def __init__(self, notify: Callable[[Iterable[bytes]], None], off_limits: frozenset[str]):
+    def __init__(
+        self,
+        notify: Callable[[Iterable[bytes]], None],
+        off_limits: frozenset[str],
+        *,
+        share_files: bool = True,
+    ) -> None:
+        """With `share_files`, slots that show the same input show one inode, and so its pages."""
         self.kernel = Kernel(notify)
         self._off_limits = off_limits
-        self._leaves = Leaves()
+        self._leaves = Leaves() if share_files else None
         self._names = map(str, itertools.count())
         self._distrust_before = 0
         self.set_watch = SetWatch()
@@ -51,8 +58,8 @@ class SlotPool:
         with self._lock:
             slot = None if record else self._take_nearest(tree, audit)
             if slot is None:
-                name, kernel = next(self._names), self.kernel
-                slot = RecordingSlot(name, kernel) if record else Slot(name, self._leaves, kernel)
+                name, kernel, leaves = next(self._names), self.kernel, self._leaves or Leaves()
+                slot = RecordingSlot(name, kernel) if record else Slot(name, leaves, kernel)
                 self.named[name] = slot
             self._busy.add(slot)
         try:

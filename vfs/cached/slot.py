@@ -137,6 +137,13 @@ class Slot:
                 folder, resolver = directory.folder, self._resolver
             listed = names(folder, resolver)
 
+    def disown(self, directory: SlotDirectory, name: str) -> None:
+        """Forgets the inode at a name, with all below it. The caller tells the kernel."""
+        with self._lock:
+            directory.children.pop(name, None)
+            if name in directory.hidden:
+                self.reserve.take(directory, name)
+
     def holds(self, inode: Inode) -> bool:
         if not isinstance(inode, Leaf):
             return isinstance(inode, SlotDirectory) and inode.slot == self.name

@@ -1,0 +1,64 @@
+"""Changes to the attributes of a command's own file, the extended ones included."""
+
+import errno
+import os
+import stat
+import time
+
+from spawnfs.base.errors import refuse
+from spawnfs.vfs.direct import codec
+from spawnfs.vfs.direct.descriptors import Descriptors
+from spawnfs.vfs.direct.nodes import OwnFile
+
+ACCESS_LIST = "system.posix_acl_access"
+
+
+def change(node: OwnFile, new: codec.NewAttributes, descriptors: Descriptors) -> None:
+    # A file with no name is reached through /proc, by a link that must be followed.
+    path, follow = node.path(), node.pin >= 0 and not node.places
+    if new.size is not None:
+        os.ftruncate(descriptors.of(node), new.size)
+    if new.owner != (-1, -1):
+        os.chown(path, *new.owner, follow_symlinks=follow)
+    if new.mode is not None:
+        if node.kind == stat.S_IFLNK:
+            raise refuse(errno.EOPNOTSUPP)
+        node.set_mode(new.mode)
+    elif new.drops_setid:
+        drop_setid(node)
+    if new.atime_ns == new.mtime_ns == codec.NOW:
+        os.utime(path, follow_symlinks=follow)
+    elif new.atime_ns is not None or new.mtime_ns is not None:
+        old = node.status()
+        times = _time(new.atime_ns, old.st_atime_ns), _time(new.mtime_ns, old.st_mtime_ns)
+        if new.mtime_ns == codec.NOW:
+            # Our clock may be ahead of the disk's, and a file written next must not seem older.
+            os.utime(path, follow_symlinks=follow)
+            times = times[0], node.status().st_mtime_ns
+        os.utime(path, ns=times, follow_symlinks=follow)
+
+
+def _time(new: int | None, old: int) -> int:
+    return old if new is None else time.time_ns() if new == codec.NOW else new
+
+
+def drop_setid(node: OwnFile) -> None:
+    """The disk does this by itself on a write, unless the daemon is root's."""
+    if os.geteuid() == 0:
+        mode = node.status().st_mode & ~node.withheld
+        if lost := mode & (stat.S_ISUID | (stat.S_ISGID if mode & stat.S_IXGRP else 0)):
+            node.set_mode(mode & ~lost)
+
+
+def extended(call: str, node: OwnFile, *arguments: object) -> object:
+    """Passes `os.getxattr` or one of its kin through to the disk."""
+    follow = node.pin >= 0 and not node.places
+    if arguments[:1] != (ACCESS_LIST,):
+        return getattr(os, call)(node.path(), *arguments, follow_symlinks=follow)
+    # An access list holds the mode: `cp -p` sets a mode by way of one.
+    if node.withheld:
+        node.show_true_mode()
+    try:
+        return getattr(os, call)(node.path(), *arguments, follow_symlinks=follow)
+    finally:
+        node.adopt_mode(node.status().st_mode)
