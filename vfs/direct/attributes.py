@@ -13,11 +13,14 @@ from spawnfs.vfs.direct.nodes import OwnFile
 ACCESS_LIST = "system.posix_acl_access"
 
 
-def change(node: OwnFile, new: codec.NewAttributes, descriptors: Descriptors) -> None:
-    # A file with no name is reached through /proc, by a link that must be followed.
-    path, follow = node.path(), node.pin >= 0 and not node.places
+def change(node: OwnFile, new: codec.NewAttributes, descriptors: Descriptors) -> bytes:
+    """Returns the file's entry as it now is."""
+    path: str | int
     if new.size is not None:
-        os.ftruncate(descriptors.of(node), new.size)
+        path, follow = descriptors.of(node), True
+        os.ftruncate(path, new.size)
+    else:
+        path, follow = node.path(), _is_nameless(node)
     if new.owner != (-1, -1):
         os.chown(path, *new.owner, follow_symlinks=follow)
     if new.mode is not None:
@@ -36,6 +39,12 @@ def change(node: OwnFile, new: codec.NewAttributes, descriptors: Descriptors) ->
             os.utime(path, follow_symlinks=follow)
             times = times[0], node.status().st_mtime_ns
         os.utime(path, ns=times, follow_symlinks=follow)
+    return node.entry(os.stat(path, follow_symlinks=follow))
+
+
+def _is_nameless(node: OwnFile) -> bool:
+    """Then its path is a link in /proc, which must be followed."""
+    return node.pin >= 0 and not node.places
 
 
 def _time(new: int | None, old: int) -> int:
@@ -52,7 +61,7 @@ def drop_setid(node: OwnFile) -> None:
 
 def extended(call: str, node: OwnFile, *arguments: object) -> object:
     """Passes `os.getxattr` or one of its kin through to the disk."""
-    follow = node.pin >= 0 and not node.places
+    follow = _is_nameless(node)
     if arguments[:1] != (ACCESS_LIST,):
         return getattr(os, call)(node.path(), *arguments, follow_symlinks=follow)
     # An access list holds the mode: `cp -p` sets a mode by way of one.

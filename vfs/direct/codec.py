@@ -11,6 +11,7 @@ MAX_WRITE = 1 << 20
 REQUEST_BUFFER = MAX_WRITE + 4096
 NOW = 1 << 127
 """In place of a time: whatever the disk's clock says."""
+CAPABILITIES = "security.capability"
 RENAME_EXCHANGE, RENAME_WHITEOUT = 2, 4
 
 _BIG_WRITES = 1 << 5
@@ -26,6 +27,7 @@ _MODE, _USER, _GROUP, _SIZE, _ATIME, _MTIME, _ATIME_NOW, _MTIME_NOW, _DROPS_SETI
     1 << bit for bit in (0, 1, 2, 3, 4, 5, 7, 8, 11)
 )
 _WRITE_OP, _MAKING = int(Op.WRITE), frozenset([Op.MKNOD, Op.MKDIR, Op.SYMLINK])
+_CAPABILITIES = CAPABILITIES.encode()
 _CALLER_AT, _BODY_AT = 24, 40
 
 _HEADER = struct.Struct("<IIQQ")
@@ -36,6 +38,8 @@ _MKDIR = struct.Struct("<16xI4x")
 _NUMBER = struct.Struct("<Q")
 _RENAME2 = struct.Struct("<QI4x")
 _WRITE = struct.Struct("<8xQII16x")
+_WHOLE_WRITE = struct.Struct("<8xQQ24xQ4xI16x")
+_WRITTEN = struct.Struct("<I4xQI4x")
 _WRITE_FLAGS = struct.Struct("<4xI52xI")
 _SETATTR = struct.Struct("<I12xQ8xqq8xII4xI4xII4x")
 _FALLOCATE = struct.Struct("<8xQQI4x")
@@ -67,6 +71,15 @@ def parse_request(message: bytes) -> tuple[int, int, int, bytes]:
         return operation, unique, inode, message[_BODY_AT:]
     start = _CALLER_AT if operation in _MAKING else _BODY_AT
     return operation, unique, inode, bytes(message[start:])
+
+
+def parse_header(message: bytes) -> tuple[int, ...]:
+    """The operation, the request's id and the inode."""
+    return fields(_HEADER, message)[1:]
+
+
+def asks_for_capabilities(getxattr: bytes) -> bool:
+    return getxattr[_BODY_AT + _XATTR.size : -1] == _CAPABILITIES
 
 
 def is_write_back(buffer: bytearray) -> bool:
@@ -122,6 +135,13 @@ def parse_write(body: bytes) -> tuple[int, bytes, bool, bool]:
     return offset, data, bool(flags & _FROM_CACHE), bool(flags & _WRITE_DROPS_SETID)
 
 
+def parse_whole_write(request: bytes) -> tuple[int, int, int, bool, bytes]:
+    """The request's id, the inode, the offset, whether it has neither flag above, and the data."""
+    unique, inode, offset, flags = fields(_WHOLE_WRITE, request)
+    is_plain = not flags & (_FROM_CACHE | _WRITE_DROPS_SETID)
+    return unique, inode, offset, is_plain, request[_WHOLE_WRITE.size :]
+
+
 def parse_setattr(body: bytes) -> NewAttributes:
     given, size, atime, mtime, atime_ns, mtime_ns, mode, user, group = fields(_SETATTR, body)
     atime_ns = NOW if given & _ATIME_NOW else atime * _SECOND + atime_ns
@@ -173,6 +193,11 @@ def entry(inode: int, status: os.stat_result, mode: int, links: int) -> bytes:
 def size(count: int) -> bytes:
     """The reply to WRITE, or to a request for the length of extended attributes."""
     return _SIZE_OUT.pack(count)
+
+
+def written(unique: int, count: int) -> bytes:
+    """The whole reply to WRITE."""
+    return _WRITTEN.pack(_WRITTEN.size, unique, count)
 
 
 def statfs(disk: os.statvfs_result) -> bytes:

@@ -7,18 +7,20 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from typing import cast
 
-from spawnfs.base.errors import describe, refuse
+from spawnfs.base.errors import refuse
 from spawnfs.vfs import making
 from spawnfs.vfs.cached import codec as reading
 from spawnfs.vfs.cached.codec import Op
 from spawnfs.vfs.cached.directory import SlotDirectory
 from spawnfs.vfs.cached.filesystem import CachedFilesystem, Row
 from spawnfs.vfs.cached.pool import SlotPool
-from spawnfs.vfs.direct import attributes, codec, edits
+from spawnfs.vfs.direct import attributes, codec, early_replies, edits
 from spawnfs.vfs.direct.listing import DOTS, Listing
 from spawnfs.vfs.direct.nodes import OwnDirectory, OwnFile
 from spawnfs.vfs.direct.scratch import Scratch, as_directory
 from spawnfs.vfs.inodes import ROOT_INODE, Inode, Leaf
+
+_WRITE, _GETXATTR = int(Op.WRITE), int(Op.GETXATTR)
 
 
 class DirectFilesystem(CachedFilesystem):
@@ -35,8 +37,12 @@ class DirectFilesystem(CachedFilesystem):
     features, max_write = codec.FEATURES, codec.MAX_WRITE
     parse = staticmethod(codec.parse_request)
 
-    def __init__(self, slots: SlotPool) -> None:
+    def __init__(self, slots: SlotPool, send: Callable[[bytes], object]) -> None:
+        """`send` is for the replies that `answer` does not wait to return."""
         super().__init__(slots)
+        self._send = send
+        self._has_capabilities = False
+        """Whether any command has given a file some. The kernel asks at each file's first write."""
         self.scratches: dict[str, Scratch] = {}
         """By the name of its slot, that of each view."""
         self.claims: dict[int, Scratch] = {}
@@ -60,6 +66,21 @@ class DirectFilesystem(CachedFilesystem):
         self._handlers[Op.GETXATTR] = self._getxattr
         self._handlers[Op.LISTXATTR] = self._listxattr
         self._handlers[Op.STATFS] = self._statfs
+
+    def answer(self, message: bytes) -> bytes | None:
+        operation, unique, number = codec.parse_header(message)
+        if operation == _WRITE:
+            scratch = self.claims.get(number)
+            if scratch and early_replies.write(scratch, message, self._send):
+                self._counts[operation] += 1
+                return None
+        elif operation == _GETXATTR and self._lacks_capabilities(message):
+            self._counts[operation] += 1
+            return reading.failure(unique, errno.ENODATA)
+        return super().answer(message)
+
+    def _lacks_capabilities(self, request: bytes) -> bool:
+        return not self._has_capabilities and codec.asks_for_capabilities(request)
 
     def _change(
         self, change: Callable[[Scratch, Inode, bytes], bytes], number: int, body: bytes
@@ -216,22 +237,20 @@ class DirectFilesystem(CachedFilesystem):
             node = scratch.own(inode)
             if drops_setid:
                 attributes.drop_setid(node)
-            descriptor, done = scratch.descriptors.of(node), 0
-            # The kernel would take a short write-back for a whole one.
-            while (done := done + os.pwrite(descriptor, data[done:], offset + done)) < len(data):
-                if not is_write_back:
-                    break
+            descriptor = scratch.descriptors.of(node)
+            if not is_write_back:
+                return codec.size(os.pwrite(descriptor, data, offset))
+            early_replies.write_all(descriptor, data, offset)  # The kernel ignores a short count.
         except OSError as error:
-            if is_write_back:  # The command may never hear of it.
-                scratch.slot.report.fault(f"a write through a mapping was lost: {describe(error)}")
+            if is_write_back:
+                scratch.lose_write(error)
             raise
-        return codec.size(done)
+        return codec.size(len(data))
 
     def _setattr(self, scratch: Scratch, inode: Inode, body: bytes) -> bytes:
         new = codec.parse_setattr(body)
         node = scratch.own(inode, new.size)
-        attributes.change(node, new, scratch.descriptors)
-        return reading.attributes(node.entry())
+        return reading.attributes(attributes.change(node, new, scratch.descriptors))
 
     def _fallocate(self, scratch: Scratch, inode: Inode, body: bytes) -> bytes:
         offset, length, mode = codec.parse_fallocate(body)
@@ -242,6 +261,7 @@ class DirectFilesystem(CachedFilesystem):
 
     def _setxattr(self, scratch: Scratch, inode: Inode, body: bytes) -> bytes:
         name, value, flags = codec.parse_setxattr(body)
+        self._has_capabilities |= name == codec.CAPABILITIES
         attributes.extended("setxattr", scratch.own(inode), name, value, flags)
         if name == attributes.ACCESS_LIST:  # The kernel does not know that this sets the mode.
             self._slots.kernel.notify([reading.invalidate_attributes(inode.number)])

@@ -1,5 +1,7 @@
 """The `fuse-direct` mount, and the life of each view in it."""
 
+import functools
+import os
 from collections.abc import Sequence
 
 from spawnfs.vfs.cached.mount import CachedMount
@@ -20,10 +22,11 @@ class DirectMount(CachedMount):
         super().__init__(path, off_limits, ["rw", *options])
 
     def _make_filesystem(self, off_limits: frozenset[str]) -> None:
+        device = self._device.fileno()
         # An input opens for writing with no request, and a write changes the cached pages first.
         self.slots = SlotPool(self._notify, off_limits, share_files=False)
-        self._filesystem = DirectFilesystem(self.slots)
-        self._intake = Intake(self._device.fileno())
+        self._filesystem = DirectFilesystem(self.slots, functools.partial(os.write, device))
+        self._intake = Intake(device)
 
     def _serve(self, wait: Wait) -> None:
         with self._intake.reader() as read:

@@ -34,9 +34,11 @@ class Scratch:
     def __init__(self, slot: Slot, path: str, claims: dict[int, "Scratch"]) -> None:
         self.slot = slot
         self.lock = threading.Lock()
-        self.descriptors = Descriptors()
+        self.descriptors = Descriptors(self.lose_write)
         self.nodes: dict[int, OwnFile] = {}
         self.root = OwnDirectory(slot.root, top=path)
+        self.room = 0
+        """How many more bytes the disk is sure to take."""
         self.is_sealed = False
         self.is_undoable = True
         """False if the kernel may hold a change that `undo` does not know of."""
@@ -70,13 +72,17 @@ class Scratch:
         if self.is_sealed:
             return
         self.is_sealed = True
+        self.descriptors.close_all()
         try:
-            self.descriptors.close_all()
             closed = [n for n in self.nodes.values() if n.withheld and (n.places or n is self.root)]
             for node in sorted(closed, key=lambda node: -len(node.path())):
                 node.show_true_mode()
         except OSError as error:
-            self.slot.report.fault(f"the command's files are not complete: {describe(error)}")
+            self.lose_write(error)
+
+    def lose_write(self, error: OSError) -> None:
+        """Fails the spawn, for a change that its command may believe was made."""
+        self.slot.report.fault(f"one of the command's writes was lost: {describe(error)}")
 
     def undo(self) -> list[bytes]:
         """Gives the slot back its inputs, and returns the notices that the kernel must get."""
