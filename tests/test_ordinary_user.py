@@ -52,11 +52,11 @@ def test_as_an_ordinary_user(part):
 
 
 @pytest.mark.parametrize(
-    ("stager", "abi"), [("fuse", "4"), ("copy-reuse", "1"), ("copy-reuse", "")]
+    ("stager", "abi"), [("fuse-direct", "4"), ("copy-reuse", "1"), ("copy-reuse", "")]
 )
 def test_with_namespaces_denied(stager, abi):
     """Under the backend and the stager that such a host gets, and with Landlock's ABI held."""
-    settings = [f"SPAWNFS_LANDLOCK_ABI={abi}", *["WITHOUT_FUSE=1"] * (stager != "fuse")]
+    settings = [f"SPAWNFS_LANDLOCK_ABI={abi}", *["WITHOUT_FUSE=1"] * (stager != "fuse-direct")]
     conformance = f"([{stager}] or [{stager}-) and not (cached or processwrapper)"
     passes_as_nobody(
         "tests/staging/stagers/test_conformance.py", "tests/execution/backends/test_backends.py",

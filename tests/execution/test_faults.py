@@ -19,7 +19,7 @@ from tests.support.project import SPAWNFS, eventually, has_ended, processes_of, 
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
-FUSE = ["fuse-cached", "fuse"]
+FUSE = ["fuse-cached", "fuse-direct", "fuse"]
 SIZE = 8 << 20
 # The command line, made to wait for a file each time that it comes to one of its steps.
 PAUSED = """
@@ -171,7 +171,7 @@ def test_a_backing_file_changes_mid_read(alone, tmp_path, stager, how):
             path.write_bytes(bytes(SIZE))
     result = scene.finish()
     # `fuse` has the old file open, and so can go on reading it.
-    if stager == "fuse-cached" or how in ("truncate", "overwrite"):
+    if stager != "fuse" or how in ("truncate", "overwrite"):
         assert "input 'in'" in result["error"]
     scene.recovers()
 

@@ -75,7 +75,7 @@ def test_local_says_that_it_does_not_enforce_them(project):
 
 
 @on_linux
-@pytest.mark.parametrize("stager", ["fuse-cached", "fuse", "symlink"])
+@pytest.mark.parametrize("stager", ["fuse-cached", "fuse-direct", "fuse", "symlink"])
 def test_the_debug_shell_keeps_them(project, stager):
     project.using(stager, "linux-sandbox").write({"d/f": "x"})
     result = project.one(sh("true", inputs=["d"], read_only_dirs=["d"]), sandbox_debug=True)

@@ -108,7 +108,7 @@ def test_every_view_equals_the_model(project, stager):
     if STAGERS[stager].needs_overlay and sys.platform != "linux":
         pytest.skip("needs Linux")
     project.using(stager, "processwrapper-sandbox")
-    recycles = stager in ("fuse-cached", "fuse", "symlink-reuse", "copy-reuse")
+    recycles = stager in ("fuse-cached", "fuse-direct", "fuse", "symlink-reuse", "copy-reuse")
 
     # Each example runs real spawns, so even a long run takes far fewer than the decoders do.
     @settings(max_examples=min(1000, settings().max_examples) // (2 if recycles else 8))

@@ -16,6 +16,8 @@ from tests.support.kernels import require_linux
 from tests.support.project import sh
 from tests.vfs import test_freshness
 from tests.vfs.costs import cost
+from tests.vfs.direct import test_model
+from tests.vfs.direct.views import Views
 
 pytestmark = pytest.mark.skipif(os.uname().sysname != "Linux", reason="needs Linux")
 IMITATION = {"PYTHONPATH": str(Path(__file__).with_name("imitation"))}
@@ -115,3 +117,10 @@ def test_own_inputs_stay_warm_at_the_cost_of_a_lookup_for_each_missing_name(p):
 @pytest.mark.hypothesis
 def test_random_views_equal_the_model(p):
     test_freshness.test_every_view_equals_the_model(p, "fuse-cached")
+
+
+@only_imitated
+@pytest.mark.hypothesis
+def test_random_changes_equal_the_model(p):
+    with Views(p) as views:
+        test_model.test_every_view_behaves_as_a_plain_directory(views)

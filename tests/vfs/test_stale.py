@@ -165,7 +165,7 @@ class TestAWorkerThatRemembers:
 
 
 @pytest.mark.user
-@only("fuse")
+@only("fuse-direct", "fuse")
 @pytest.mark.slow
 def test_no_spawn_sees_what_another_deletes_replaces_or_moves(route):
     route.write({f"src/{n}": "x" for n in range(150)})

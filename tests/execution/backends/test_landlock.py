@@ -87,7 +87,7 @@ CHANGES = [
 
 
 @pytest.mark.parametrize("abi", ["1", "99"])
-@pytest.mark.parametrize("stager", ["copy-reuse", "fuse"])
+@pytest.mark.parametrize("stager", ["copy-reuse", "fuse-direct"])
 def test_modes_owners_and_times_change_only_where_it_may_write(p, host, monkeypatch, stager, abi):
     monkeypatch.setenv("SPAWNFS_LANDLOCK_ABI", abi)
     p.using(stager, "landlock-sandbox")

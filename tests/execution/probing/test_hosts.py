@@ -30,8 +30,8 @@ def test_a_base_without_user_attributes_rules_out_fuse_cached(alone, tmp_path):
 
     done = alone.cli(*flags, stdin=spawn, prefix=on_ramfs)
     result = json.loads(done.stdout)
-    assert (result["status"], result["stager"]) == ("ok", "fuse"), done
-    assert done.stderr.count("using fuse, since fuse-cached is unavailable") == 1
+    assert (result["status"], result["stager"]) == ("ok", "fuse-direct"), done
+    assert done.stderr.count("using fuse-direct, since fuse-cached is unavailable") == 1
 
     refused = alone.cli(*flags, "--stager=fuse-cached", stdin=spawn, prefix=on_ramfs)
     assert (refused.returncode, refused.stdout) == (125, "")

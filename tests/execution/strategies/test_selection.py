@@ -15,6 +15,7 @@ from tests.support.project import sh
 WRAPPER = "processwrapper-sandbox"
 LANDLOCK = "landlock-sandbox"
 NATIVE = "linux-sandbox" if sys.platform == "linux" else "darwin-sandbox"
+DIRECT = "fuse-direct"
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
@@ -97,8 +98,8 @@ def hobbled(how, tmp_path):
     [
         ("no fusermount3", "copy-reuse", NATIVE, "fusermount3", "--stager=fuse", "apt install"),
         ("no device", "copy-reuse", NATIVE, "/dev/fuse", "--stager=fuse-cached", "--device"),
-        ("no user namespaces", "fuse", LANDLOCK, "namespace", "--stager=fuse-cached", "sysctl"),
-        ("no mounting", "fuse", LANDLOCK, "mount", f"--spawn_strategy={NATIVE}", "apparmor"),
+        ("no user namespaces", DIRECT, LANDLOCK, "namespace", "--stager=fuse-cached", "sysctl"),
+        ("no mounting", DIRECT, LANDLOCK, "mount", f"--spawn_strategy={NATIVE}", "apparmor"),
         ("nothing", "copy-reuse", WRAPPER, "/dev/fuse", f"--spawn_strategy={LANDLOCK}", "lsm="),
     ],
 )

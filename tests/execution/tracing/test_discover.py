@@ -16,7 +16,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 FILES = {"main.py": "import lib.used", "lib/used.py": "", "lib/unused.py": "", "spare": "", "o": ""}
 
 
-@pytest.fixture(params=["fuse-cached", "fuse"])
+@pytest.fixture(params=["fuse-cached", "fuse-direct", "fuse"])
 def p(request, project):
     project.using(request.param).write(FILES)
     return project

@@ -172,7 +172,7 @@ def test_a_full_disk_leaves_the_earlier_output(alone, room, flag):
 
 
 @pytest.mark.user
-@only("fuse-cached", "fuse", "copy", "copy-reuse", "sandboxed-worker")
+@only("fuse-cached", "fuse-direct", "fuse", "copy", "copy-reuse", "sandboxed-worker")
 @pytest.mark.parametrize(
     "script",
     [
@@ -200,7 +200,7 @@ def test_where_links_cannot_be_watched_the_overlay_is_passed_over(project):
     command = ["-i", "f", "-o", "o", "--", "sh", "-c", "ln f t; cp f t; mv t o"]
     done = project.cli("run", *command, prefix=denying("seccomp"))
     assert (done.returncode, project.read("o")) == (0, "bytes")
-    assert "using fuse, since fuse-cached is unavailable (cannot watch" in done.stderr
+    assert "using fuse-direct, since fuse-cached is unavailable (cannot watch" in done.stderr
 
 
 @only("fuse-cached")

@@ -82,7 +82,7 @@ def test_an_output_has_the_attributes_that_it_was_given_and_no_others(project, s
     assert found == [["user.own"]] * 3 + [[]] * 3
 
 
-@pytest.mark.parametrize("stager", ["fuse", "fuse-cached"])
+@pytest.mark.parametrize("stager", ["fuse", "fuse-direct", "fuse-cached"])
 def test_a_mode_that_is_set_as_an_access_list_shows_at_once(project, stager):
     script = "echo 'echo ran' > a; chmod 755 a; cp -p a b; ./b"
     assert project.using(stager).output(sh(script)) == "ran\n"

@@ -1,4 +1,4 @@
-"""On PYTHONPATH, this makes both FUSE stacks see a kernel that keeps its negative entries.
+"""On PYTHONPATH, this makes each FUSE stack see a kernel that keeps its negative entries.
 
 Such a kernel refuses to invalidate one, with ENOENT. So does this, and the real one never hears.
 """
@@ -10,8 +10,11 @@ import struct
 import pyfuse3
 
 LOOKUP, READDIRPLUS, INVALIDATE_ENTRY = 1, 44, 3
+SYMLINK, MKNOD, MKDIR, RENAME, LINK, RENAME2 = 6, 8, 9, 12, 13, 45
+NAMES_AT = {SYMLINK: 0, MKNOD: 16, MKDIR: 8, RENAME: 8, LINK: 8, RENAME2: 16}
 negative, asked = set(), {}
-read, write, init, invalidate_entry = os.read, os.write, pyfuse3.init, pyfuse3.invalidate_entry
+read, readv, write = os.read, os.readv, os.write
+init, invalidate_entry = pyfuse3.init, pyfuse3.invalidate_entry
 
 
 def answered(parent, name, inode, seconds):
@@ -27,12 +30,26 @@ def is_fuse(descriptor):
     return os.fstat(descriptor).st_rdev == os.makedev(10, 229)
 
 
+def note(request):
+    operation, unique, parent = struct.unpack_from("<4xIQQ", request)
+    name = request[40 + NAMES_AT.get(operation, 0) : -1]
+    if operation in (RENAME, RENAME2):
+        (parent,), name = struct.unpack_from("<Q", request, 40), name.partition(b"\0")[2]
+    asked[unique] = operation, parent, name.partition(b"\0")[0]
+
+
 def reading(descriptor, size):
     data = read(descriptor, size)
     if is_fuse(descriptor):
-        operation, unique, parent = struct.unpack_from("<4xIQQ", data)
-        asked[unique] = operation, parent, data[40:-1]
+        note(data)
     return data
+
+
+def reading_into(descriptor, buffers):
+    size = readv(descriptor, buffers)
+    if is_fuse(descriptor):
+        note(bytes(buffers[0][:size]))
+    return size
 
 
 def writing(descriptor, data):
@@ -43,6 +60,8 @@ def writing(descriptor, data):
             refuse_if_negative(*struct.unpack_from("<Q", data, 16), data[32:-1])
         elif operation == LOOKUP and not code:
             answered(parent, name, *struct.unpack_from("<Q8xQ", data, 16))
+        elif operation in NAMES_AT and not code:
+            negative.discard((parent, name))
         elif operation == READDIRPLUS:
             at = 16
             while at < len(data):
@@ -70,4 +89,5 @@ def invalidating(parent, name):
     invalidate_entry(parent, name)
 
 
-os.read, os.write, pyfuse3.init, pyfuse3.invalidate_entry = reading, writing, starting, invalidating
+os.read, os.readv, os.write = reading, reading_into, writing
+pyfuse3.init, pyfuse3.invalidate_entry = starting, invalidating
