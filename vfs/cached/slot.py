@@ -187,7 +187,8 @@ class Slot:
 
     def _check(self, directory: SlotDirectory, folder: Folder, notices: list[bytes]) -> None:
         old = directory.folder
-        is_same = directory.last_showed(folder.entries) and folder.disk == old.disk
+        # What was checked as a spawn's own input is not watched, so it may since have changed.
+        is_same = old.steady and directory.last_showed(folder.entries) and folder.disk == old.disk
         is_fresh = is_same and folder.is_shared and directory.checked_at >= self._fresh_since
         if is_fresh and directory.is_asleep:
             directory.wake_unchanged(folder.entries)

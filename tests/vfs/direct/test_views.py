@@ -50,6 +50,16 @@ def test_a_warm_view_costs_only_what_the_last_command_touched(own_views):
     assert after["readdirplus"] <= 2 * 5  # Two for each directory that was changed, or is above.
 
 
+def test_an_edit_is_seen_in_a_tree_that_was_a_spawns_own_before_it_was_a_sets(own_views):
+    own_views.project.write({"t/d/f": "old"})
+    for text, as_set in (("old", False), ("old", True), ("new", True)):
+        if text == "new":
+            own_views.project.write({"t/d/f": text})
+        time.sleep(0.03)
+        with own_views.showing(["t"], as_set=as_set) as view:
+            assert (view / "t/d/f").read_text() == text
+
+
 def test_a_write_costs_one_request_and_a_close_none(own_views):
     require_linux("5.11", "writing without asking for the file's capabilities")
     with own_views.showing({}) as view:
