@@ -18,7 +18,7 @@ class Stager(abc.ABC):
     relinks: ClassVar[bool] = False
     """True if staging links to the sources, and so moves their ctime."""
     needs_overlay: ClassVar[bool] = False
-    """If False, each view is a ChangingView."""
+    """If False, each view is a ChangingView, except under `fuse-direct`."""
     audits: ClassVar[bool] = False
     checks_digests: ClassVar[bool] = False
     """Whether it shows a `Hashed` input only if that matches its digest."""

@@ -1,5 +1,5 @@
-"""Input trees, and the two filesystems that serve them. No sockets and no spawns.
+"""Input trees, and the filesystems that serve them. No sockets and no spawns.
 
 Start at `tree`, which describes a view, and `folder`, which says what one of its directories holds
-now. `cached` and `mapped` are the filesystems. What both need, or a stager does, is at this level.
+now. `cached`, `direct` and `mapped` are the filesystems. What they or stagers share is here.
 """

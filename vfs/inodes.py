@@ -1,4 +1,4 @@
-"""The read-only inodes that both filesystems serve, each shared by all the views that show it."""
+"""The read-only inodes that the filesystems serve, which the views that show one may share."""
 
 import hashlib
 import itertools

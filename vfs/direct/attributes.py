@@ -11,6 +11,8 @@ from spawnfs.vfs.direct.descriptors import Descriptors
 from spawnfs.vfs.direct.nodes import OwnFile
 
 ACCESS_LIST = "system.posix_acl_access"
+KEEPS_SETID = os.geteuid() == 0
+"""Whether our writes leave a file its setuid and setgid bits, which a command's may not."""
 
 
 def change(node: OwnFile, new: codec.NewAttributes, descriptors: Descriptors) -> bytes:
@@ -52,8 +54,7 @@ def _time(new: int | None, old: int) -> int:
 
 
 def drop_setid(node: OwnFile) -> None:
-    """The disk does this by itself on a write, unless the daemon is root's."""
-    if os.geteuid() == 0:
+    if KEEPS_SETID:
         mode = node.status().st_mode & ~node.withheld
         if lost := mode & (stat.S_ISUID | (stat.S_ISGID if mode & stat.S_IXGRP else 0)):
             node.set_mode(mode & ~lost)

@@ -136,10 +136,9 @@ def parse_write(body: bytes) -> tuple[int, bytes, bool, bool]:
 
 
 def parse_whole_write(request: bytes) -> tuple[int, int, int, bool, bytes]:
-    """The request's id, the inode, the offset, whether it has neither flag above, and the data."""
+    """The request's id, the inode, the offset, whether setuid and setgid must go, and the data."""
     unique, inode, offset, flags = fields(_WHOLE_WRITE, request)
-    is_plain = not flags & (_FROM_CACHE | _WRITE_DROPS_SETID)
-    return unique, inode, offset, is_plain, request[_WHOLE_WRITE.size :]
+    return unique, inode, offset, bool(flags & _WRITE_DROPS_SETID), request[_WHOLE_WRITE.size :]
 
 
 def parse_setattr(body: bytes) -> NewAttributes:

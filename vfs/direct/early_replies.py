@@ -12,7 +12,7 @@ import os
 from collections.abc import Callable
 
 from spawnfs.base import limits
-from spawnfs.vfs.direct import codec
+from spawnfs.vfs.direct import attributes, codec
 from spawnfs.vfs.direct.scratch import Scratch
 
 _PLENTY = 1024 * limits.MIB
@@ -24,9 +24,9 @@ _SAFE_OFFSET = 1 << 31
 
 
 def write(scratch: Scratch, request: bytes, send: Callable[[bytes], object]) -> bool:
-    """Answers a plain WRITE to a file that is open here. False if it is left to the slow way."""
-    unique, number, offset, is_plain, data = codec.parse_whole_write(request)
-    if not is_plain or offset > _SAFE_OFFSET:
+    """Answers a WRITE to a file that is open here. False if it is left to the slow way."""
+    unique, number, offset, drops_setid, data = codec.parse_whole_write(request)
+    if (drops_setid and attributes.KEEPS_SETID) or offset > _SAFE_OFFSET:
         return False
     with scratch.lock:
         descriptor = scratch.descriptors.recent.get(number)

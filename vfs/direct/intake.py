@@ -1,7 +1,7 @@
 """Reading a mount's requests, and knowing when a command's last writes have been answered.
 
 A `write` waits for its answer. But stores through a shared mapping are sent when it is unmapped,
-and before Linux 6.16 the process does not wait for those. So a linker can exit, and its spawn be
+and on older kernels the process does not wait for those. So a linker can exit, and its spawn be
 checked, while the end of its output is still in the kernel's queue.
 """
 
