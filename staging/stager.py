@@ -17,6 +17,7 @@ class Stager(abc.ABC):
     """False if inputs are links, which a tool can follow out of the view."""
     relinks: ClassVar[bool] = False
     """True if staging links to the sources, and so moves their ctime."""
+    needs_linux: ClassVar[bool] = False
     needs_overlay: ClassVar[bool] = False
     """If False, each view is a ChangingView, except under `fuse-direct`."""
     audits: ClassVar[bool] = False

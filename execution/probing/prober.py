@@ -101,8 +101,8 @@ class Prober:
             name = "fuse"
         if name == "auto":
             usable = [n for n in AUTO if fits(STAGERS[n]) and (STAGERS[n].audits or not audit)]
-            if sys.platform != "linux" or "fuse-cached" not in usable:
-                usable = [n for n in usable if n != "fuse-direct"]
+            usable = [n for n in usable if n != "fuse-direct" or "fuse-cached" in usable]
+            usable = [n for n in usable if sys.platform == "linux" or not STAGERS[n].needs_linux]
             # A stager that this backend or platform rules out is not worth a warning.
             usable = [n for n in usable if not self._why_unfit(STAGERS[n], backend)] or usable
             return self._first(usable, lambda each: self.stager(each, backend, audit=audit))

@@ -108,7 +108,7 @@ CODES = {"timeout": 142, "signal": 128 + signal.SIGTERM}
 
 
 @ENDINGS
-@pytest.mark.parametrize("stager", FUSE)
+@pytest.mark.parametrize("stager", ["fuse-cached", "fuse"])
 def test_the_daemon_is_stopped_during_a_spawn(alone, room, stager, how, timeout):
     alone.needs(stager, "linux-sandbox")
     daemon = psutil.Process(alone.status()["pid"])

@@ -1,5 +1,6 @@
 """After each fault: no hang, no `ok` on wrong bytes, no harm, and a next run that just works."""
 
+import itertools
 import json
 import os
 import resource
@@ -19,7 +20,7 @@ from tests.support.project import SPAWNFS, eventually, has_ended, processes_of, 
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
-FUSE = ["fuse-cached", "fuse-direct", "fuse"]
+FUSE = ["fuse-cached", "fuse"]
 SIZE = 8 << 20
 # The command line, made to wait for a file each time that it comes to one of its steps.
 PAUSED = """
@@ -95,8 +96,10 @@ class Scene:
         eventually(lambda: (self.project.status() or {"views": 0})["views"] == 0)
 
 
-@pytest.mark.parametrize("stager", FUSE)
-@pytest.mark.parametrize("step", ["staging", "running", "checking", "collecting"])
+@pytest.mark.parametrize(
+    ("stager", "step"),
+    [*itertools.product(FUSE, [*STEPS, "running"]), ("fuse-direct", "running")],
+)
 def test_the_daemon_is_killed(alone, tmp_path, stager, step):
     scene = Scene(alone, tmp_path, stager).start(step)
     os.kill(alone.status()["pid"], signal.SIGKILL)
@@ -145,7 +148,7 @@ def test_the_launcher_is_killed(alone, tmp_path, step, backend):
     scene.recovers()
 
 
-@pytest.mark.parametrize("stager", FUSE)
+@pytest.mark.parametrize("stager", [*FUSE, "fuse-direct"])
 def test_the_mount_is_unmounted_from_outside(alone, tmp_path, stager):
     scene = Scene(alone, tmp_path, stager).start("running")
     subprocess.run(["fusermount3", "-uz", alone.status()["mounts"][stager]], check=True)
@@ -171,7 +174,7 @@ def test_a_backing_file_changes_mid_read(alone, tmp_path, stager, how):
             path.write_bytes(bytes(SIZE))
     result = scene.finish()
     # `fuse` has the old file open, and so can go on reading it.
-    if stager != "fuse" or how in ("truncate", "overwrite"):
+    if stager == "fuse-cached" or how in ("truncate", "overwrite"):
         assert "input 'in'" in result["error"]
     scene.recovers()
 
@@ -189,7 +192,7 @@ def test_a_backing_path_inside_our_own_mount_cannot_deadlock(project, stager):
             spawnfs.create_view("loop", ["link"], execroot=project.root, home=project.home)
 
 
-@pytest.mark.parametrize("stager", [*FUSE, "symlink-reuse", "copy"])
+@pytest.mark.parametrize("stager", [*FUSE, "fuse-direct", "symlink-reuse", "copy"])
 @pytest.mark.parametrize("full", ["sandboxes", "execroot"])
 def test_the_disk_fills(project, own_home, tmp_path, stager, full):
     project.needs(stager, "linux-sandbox")

@@ -105,7 +105,7 @@ def model(root, inputs):
 @pytest.mark.hypothesis
 @pytest.mark.parametrize("stager", STAGERS)
 def test_every_view_equals_the_model(project, stager):
-    if STAGERS[stager].needs_overlay and sys.platform != "linux":
+    if STAGERS[stager].needs_linux and sys.platform != "linux":
         pytest.skip("needs Linux")
     project.using(stager, "processwrapper-sandbox")
     recycles = stager in ("fuse-cached", "fuse-direct", "fuse", "symlink-reuse", "copy-reuse")

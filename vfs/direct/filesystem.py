@@ -4,6 +4,7 @@ import errno
 import functools
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import cast
 
@@ -30,8 +31,8 @@ class DirectFilesystem(CachedFilesystem):
     ENOSYS for FSYNC has it report success: like an overlay's, a scratch is not worth syncing.
 
     The writeback cache is off. With it, each `close` makes the kernel forget the file's block
-    count, so each `fstat` of a warm input would be a request. Without it, a full disk fails the
-    very `write` that meets it.
+    count, so each `fstat` of a warm input would be a request. Builds open files more often than
+    they write.
     """
 
     features, max_write = codec.FEATURES, codec.MAX_WRITE
@@ -254,7 +255,7 @@ class DirectFilesystem(CachedFilesystem):
 
     def _fallocate(self, scratch: Scratch, inode: Inode, body: bytes) -> bytes:
         offset, length, mode = codec.parse_fallocate(body)
-        if mode:
+        if sys.platform != "linux" or mode:
             raise refuse(errno.EOPNOTSUPP)
         os.posix_fallocate(scratch.descriptors.of(scratch.own(inode)), offset, length)
         return b""

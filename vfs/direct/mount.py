@@ -9,6 +9,7 @@ from spawnfs.vfs.cached.pool import SlotPool
 from spawnfs.vfs.direct.filesystem import DirectFilesystem
 from spawnfs.vfs.direct.intake import Intake
 from spawnfs.vfs.direct.scratch import Scratch
+from spawnfs.vfs.mount_table import MountsBelow
 from spawnfs.vfs.report import ViewReport
 from spawnfs.vfs.serving_threads import Wait
 from spawnfs.vfs.tree import Dir
@@ -20,6 +21,7 @@ class DirectMount(CachedMount):
 
     def __init__(self, path: str, off_limits: frozenset[str], options: Sequence[str] = ()) -> None:
         super().__init__(path, off_limits, ["rw", *options])
+        self._mounts = MountsBelow(path)
 
     def _make_filesystem(self, off_limits: frozenset[str]) -> None:
         device = self._device.fileno()
@@ -62,7 +64,8 @@ class DirectMount(CachedMount):
             with scratch.lock:
                 scratch.seal()
                 notices = scratch.undo()
-            if reuse and scratch.is_undoable:
+            # A mount that the command left would cover the next one's inputs. So the slot goes.
+            if reuse and scratch.is_undoable and not self._mounts.any_in(slot.name):
                 self._notify(notices)
                 is_undone = True
         finally:

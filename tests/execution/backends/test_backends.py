@@ -29,7 +29,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 NATIVE = "linux-sandbox" if sys.platform == "linux" else "darwin-sandbox"
 RUNNABLE = ["local", *SANDBOXED[::-1]]
-STAGERS_HERE = [n for n, s in STAGERS.items() if sys.platform == "linux" or not s.needs_overlay]
+STAGERS_HERE = [n for n, s in STAGERS.items() if sys.platform == "linux" or not s.needs_linux]
 SYSTEM = [path for path in ("/usr", "/bin", "/lib", "/lib64") if os.path.exists(path)]
 HERMETIC = {"sandbox_hermetic": True, "sandbox_add_mount_pair": SYSTEM}
 

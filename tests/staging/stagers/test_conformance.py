@@ -37,7 +37,7 @@ def p(request, project):
     stager = request.param
     if stager == "mfusepy":
         stager, project = "fuse", Project(project.root, request.getfixturevalue("mfusepy_home"))
-    if STAGERS[stager].needs_overlay and sys.platform != "linux":
+    if STAGERS[stager].needs_linux and sys.platform != "linux":
         pytest.skip("needs Linux")
     project.stager = STAGERS[stager]
     return project.using(stager)

@@ -13,7 +13,7 @@ import pytest
 from spawnfs.base.errors import InputError
 from spawnfs.daemon import wire
 from tests.posix_checks import fails_with, mode
-from tests.support.host import counts_reads, expect_reads
+from tests.support.host import counts_reads, expect_reads, mounts_under
 from tests.support.kernels import require_linux
 from tests.support.project import eventually, processes_of
 from tests.vfs.direct.views import described
@@ -148,6 +148,17 @@ def test_a_process_that_outlives_its_view_changes_no_other(views, checked):
     finally:
         for descriptor in held:
             os.close(descriptor)
+
+
+@pytest.mark.root
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_mount_that_a_command_left_goes_with_its_view(own_views):
+    own_views.project.write({"d/f": "source"})
+    with own_views.showing(["d"]) as view:
+        shell("mount -t tmpfs none d; echo left > d/undeclared", view)
+    assert mounts_under(view) == []
+    with own_views.showing(["d"]) as view:
+        assert os.listdir(view / "d") == ["f"]
 
 
 def test_descriptors_and_inodes_are_given_back(own_views):
