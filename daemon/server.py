@@ -152,8 +152,10 @@ class Daemon:
             case _ if not peer.greeted:
                 raise InputError("the first request must be a hello, in this daemon's version")
             case wire.EnsureMount():
-                if request.filesystem != "fuse":
+                if request.filesystem == "fuse-cached":
                     return {"path": self._mounts.cached().path}
+                if request.filesystem == "fuse-direct":
+                    return {"path": self._mounts.direct().path}
                 mapped = self._mounts.mapped()
                 return {"path": mapped.path, "changes_views": mapped.invalidates}
             case wire.DefineSet():
