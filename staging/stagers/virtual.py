@@ -2,13 +2,14 @@
 
 import contextlib
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 from spawnfs.base import stalls
 from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.base.paths import ancestors
 from spawnfs.daemon import wire
-from spawnfs.staging.layout import Layout
+from spawnfs.staging.layout import InputSet, Layout, without_repeats
 from spawnfs.staging.outputs.dropped import Dropped, strays
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.view import View
@@ -51,35 +52,41 @@ class VirtualView(View):
     def __init__(self, stager: VirtualStager, layout: Layout, kept: str | None = None) -> None:
         super().__init__(stager.area, layout, kept)
         self._stager = stager
+        self._is_destroyed = False
 
     def _serve(self, scratch: str | None) -> str:
         """Returns the path at which the daemon shows the inputs."""
         layout, stager = self.layout, self._stager
         self._client = stager.daemon.take()
         self._held.callback(stager.daemon.give_back, self._client)
-        own, inputs = _own_inputs(layout), layout.inputs
-        request = wire.CreateView(stager.filesystem, own, inputs.set_ids, inputs.batch, scratch)
+        inputs = layout.inputs
+        own, repeated = without_repeats(_own_inputs(layout), inputs.repeats)
+        ids = (*inputs.set_ids, *(each.id for each in repeated))
+        request = wire.CreateView(stager.filesystem, own, ids, inputs.batch, scratch)
         request.audit, request.record = layout.tracing is not None, layout.tracing == "reads"
-        reply = self._ask(request)
+        reply = self._ask(request, repeated)
         self._name = reply["view"]
         self._held.callback(self._destroy)
         return str(reply["path"])
 
-    def _ask(self, request: wire.Request) -> wire.Message:
+    def _ask(self, request: wire.Request, repeated: Sequence[InputSet] = ()) -> wire.Message:
         """Sends the request, and whichever input sets the daemon turns out to lack."""
         for _ in range(5):
             reply = self._client.call(request)
-            missing = reply.get("missing_sets")
+            missing = set(reply.get("missing_sets", ()))
             if not missing:
                 return reply
-            for each in self.layout.inputs.sets:
+            for each in (*self.layout.inputs.sets, *repeated):
                 if each.id in missing:
                     tree = None if each.merkle else each.tree
-                    self._client.call(wire.DefineSet(each.id, tree, each.merkle))
+                    self._client.call(wire.DefineSet(each.id, tree, each.merkle, each.is_watched))
         raise SpawnfsError("the daemon cannot hold all of this spawn's input sets at once")
 
     def _check_inputs(self) -> ViewReport:
-        reply = self._client.call(wire.CheckView(self._name))
+        # The overlay has gone, so nothing needs the slot. One request spares the daemon a second.
+        self._is_destroyed = self.lower is not None
+        request = wire.DestroyView if self._is_destroyed else wire.CheckView
+        reply = self._client.call(request(self._name))
         seen = {key: set(reply[key]) for key in SEEN if key in reply}
         self.removed = seen.get("removed", ())
         return ViewReport(list(reply["faults"]), **seen)
@@ -92,8 +99,9 @@ class VirtualView(View):
         return dropped_from(self)
 
     def _destroy(self) -> None:
-        with contextlib.suppress(SpawnfsError):
-            self._client.post(wire.DestroyView(self._name))
+        if not self._is_destroyed:
+            with contextlib.suppress(SpawnfsError):
+                self._client.post(wire.DestroyView(self._name))
 
 
 class ScratchView(VirtualView):
