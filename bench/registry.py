@@ -45,7 +45,8 @@ def _with_read_only(name: str, directory: str) -> Workload:
     return Workload(cases, f"{name}, with read_only_dirs")
 
 
-_LARGE = ("local", "fuse-cached", "fuse", "symlink", "symlink-reuse")
+_VIRTUAL = ("fuse-cached", "fuse-direct", "fuse")
+_LARGE = ("local", *_VIRTUAL, "symlink", "symlink-reuse")
 _SWEPT = ("fuse-cached", "symlink", "symlink-reuse")
 
 WORKLOADS: dict[str, Workload] = {
@@ -70,7 +71,7 @@ WORKLOADS: dict[str, Workload] = {
     "subsets": Workload(synthetic.subsets, "a different 20,000 of 100,000 each time", _LARGE),
     "write": Workload(synthetic.write, "256 MB and 5,000 files written"),
     "set-size": Workload(
-        synthetic.set_size, "a known set of 3,000 inputs, and one of 300,000", _LARGE[1:3]
+        synthetic.set_size, "a known set of 3,000 inputs, and one of 300,000", _VIRTUAL
     ),
     "sweep": Workload(
         synthetic.sweep, "input count against share read: the break-even map", _SWEPT

@@ -9,6 +9,8 @@ from spawnfs.bench.results.record import Comparison, Estimate, State, TargetResu
 
 BUSIEST_SHARE = "its busiest process's share of the processor time"
 _CACHED = "fuse-cached"
+# What a host without user namespaces runs by default, and the forest that it could have instead.
+_DIRECT, _LANDLOCKED_FOREST = "fuse-direct@landlock-sandbox", "symlink-reuse@landlock-sandbox"
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,9 @@ TARGETS: Sequence[Target | ShareTarget] = (
     Target("monorepo/sets", _CACHED, "faster than", "symlink-reuse", 2, whole=True),
     ShareTarget("monorepo/sets", _CACHED, 6, whole=True),
     ShareTarget("headers", _CACHED, 3, whole=True),
+    Target("all-read", _DIRECT, "the time of", _LANDLOCKED_FOREST, 1.5, whole=True),
+    Target("write", _DIRECT, "the time of", _LANDLOCKED_FOREST, 3, whole=True),
+    Target("compile", _DIRECT, "the time of", "local", 1.15, whole=True),
 )
 
 

@@ -55,9 +55,11 @@ def test_each_target_is_measured(scratch, workload):
 def test_whole_commands_are_judged_by_their_own_targets(scratch, workload):
     options = Options(sandbox_default_allow_network=False, sandbox_block_path=["/opt"])
     results = measure(scratch, workload, targets_only=True, whole_commands=True, options=options)
-    ((outcome,), (comparison,)) = results.targets, results.comparisons
-    (target,) = (each for each in targets.set_for(whole=True) if each.workload == workload)
-    assert (outcome.target, outcome.measured.value > 0) == (target.factor, True)
+    (comparison,) = results.comparisons
+    factors = [each.factor for each in targets.set_for(whole=True) if each.workload == workload]
+    assert [outcome.target for outcome in results.targets] == factors
+    for outcome in results.targets:
+        assert outcome.measured or any(name in outcome.claim for name in results.skipped)
     ours = comparison.find("fuse-cached")
     assert (ours.spawns, ours.phases["run"] > 0, ours.requests is not None) == (2, True, True)
 
