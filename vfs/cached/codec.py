@@ -142,6 +142,11 @@ def negotiate(body: bytes, *, async_reads: bool, features: int, max_write: int) 
     return _INIT_OUT.pack(7, 31, readahead, agreed, 64, 48, max_write, 1, MAX_READ // 4096)
 
 
+def can_expire(init: bytes) -> bool:
+    """Whether `expire_entry` keeps the name. Before FUSE 7.38, in Linux 6.2, it removes it."""
+    return fields(_INIT_IN, init)[1] >= 38
+
+
 def reply(unique: int, body: bytes) -> bytes:
     return _OUT.pack(_OUT.size + len(body), 0, unique) + body
 

@@ -108,6 +108,7 @@ class CachedFilesystem:
         return inode, slot
 
     def _init(self, _: int, body: bytes) -> bytes:
+        self._slots.kernel.can_expire = codec.can_expire(body)
         is_safe = async_reads.are_safe(*os.uname()[2:4])
         return codec.negotiate(
             body, async_reads=is_safe, features=self.features, max_write=self.max_write

@@ -18,7 +18,9 @@ from spawnfs.vfs.tree import Dir
 
 _MAX_IDLE = 32
 # A slot with this much to lose, and little to offer, is left for the spawns that warmed it.
-_WORTH_KEEPING = 500
+# Where names can be expired it loses only what the reserve has no room for, and a new slot, which
+# must learn every name again, would cost more.
+_WORTH_KEEPING = {False: 500, True: limits.RESERVE_NAMES // 4}
 _MAX_KEPT_APART = 6
 
 
@@ -129,7 +131,8 @@ class SlotPool:
         if not scored:
             return None
         (kept, lost), best = max(scored, key=lambda pair: pair[0][0] - pair[0][1] / 4)
-        if not audit and lost > _WORTH_KEEPING and kept < lost / 8 and len(alike) < _MAX_KEPT_APART:
+        is_worth_keeping = lost > _WORTH_KEEPING[self.kernel.can_expire] and kept < lost / 8
+        if is_worth_keeping and not audit and len(alike) < _MAX_KEPT_APART:
             return None
         self._idle.remove(best)
         return best

@@ -31,6 +31,7 @@ class Kernel:
 
     def __init__(self, notify: Callable[[Iterable[bytes]], None]) -> None:
         self.notify = notify
+        self.can_expire = True
         self.drops_missing_names = True
         """False where that takes dropping their directory: see `missing_names`."""
 
