@@ -83,6 +83,9 @@ class LinkFollower:
     def _step(self, start: End, name: str) -> End:
         if start.rest is not None:
             return End(start.path, f"{start.rest}/{name}")
+        place, known = f"{start.path}/{name}", self._links_in.get(start.path)
+        if known == _NO_LINKS and name not in ("", ".", "..") and not self._is_output(place):
+            return End(place)
         real, pending, links = start.path, [name], 0
         while pending and links <= limits.LINKS:
             name = pending.pop()

@@ -25,8 +25,10 @@ def read_documents(path: str | os.PathLike[str]) -> list[Any]:
         if path == "-" and sys.stdin is None:
             raise InputError("it is closed")
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            data = bytearray()
-            too_large = os.fstat(file.fileno()).st_size > limits.SPAWN_FILE_BYTES
+            size = os.fstat(file.fileno()).st_size
+            too_large = size > limits.SPAWN_FILE_BYTES
+            data = bytearray(0 if too_large else size)  # Growing it would take twice as long.
+            del data[file.readinto(data) :]
             while not too_large and (chunk := file.read(1 << 24)):
                 data += chunk
                 too_large = len(data) > limits.SPAWN_FILE_BYTES

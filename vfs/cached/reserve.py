@@ -11,6 +11,7 @@ Linux before 6.2 cannot expire a name, and removes it.
 import collections
 
 from spawnfs.base import limits
+from spawnfs.base.processes import JOBS_IN_A_PROCESS
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.directory import SlotDirectory
 from spawnfs.vfs.inodes import Leaf, Version
@@ -38,6 +39,15 @@ class Reserve:
             notices.append(codec.expire_entry(parent.number, name))
         elif parent.lookups:
             notices.append(codec.invalidate_entry(parent.number, name))
+
+    def has_spare_room_for(self, directory: SlotDirectory) -> bool:
+        """For one that need not be hidden, and so must not cause anything to be given up."""
+        children = [
+            child for each in _with_all_below(directory) for child in each.children.values()
+        ]
+        size = sum(child.size for child in children if isinstance(child, Leaf))
+        has_names = self.names + len(children) <= limits.RESERVE_NAMES // JOBS_IN_A_PROCESS
+        return has_names and self.bytes + size <= limits.RESERVE_BYTES // JOBS_IN_A_PROCESS
 
     def hide_each(self, directory: SlotDirectory, notices: list[bytes]) -> None:
         """Leaves the kernel nothing in `directory`, at any depth, that it can use unasked."""

@@ -24,6 +24,8 @@ from spawnfs.vfs.tree import BASE, EMPTY, Dir, Shared, Shown
 
 # Each spawn probes names of its own, and each one kept must be checked for every later spawn.
 _MAX_MISSING = 512
+_WORTH_A_LOOKUP = 16
+"""Checking this many names costs about as much as one lookup."""
 
 
 class Kernel:
@@ -201,6 +203,8 @@ class Slot:
             return
         directory.checked_at = self.checked_at
 
+        if self._kernel.can_expire:
+            self._put_off_checks(directory, notices)
         stale, weight, resolver = [], 0, resolver_for(folder, self._resolver)
         for name, child in directory.children.items():
             if isinstance(child, Version):
@@ -232,6 +236,22 @@ class Slot:
             directory.listing = None
             self._date(directory)
             notices.append(codec.invalidate_inode(directory.number))
+
+    def _put_off_checks(self, directory: SlotDirectory, notices: list[bytes]) -> None:
+        """Where directories come and go, as in `node_modules`, a spawn uses few of those that stay.
+
+        So the larger ones are hidden too, and checked only if they are looked up.
+        """
+        entries, children = directory.folder.entries, directory.children
+        leaving = () if directory.folder.disk is not None else children.keys() - entries.keys()
+        if any(type(children[name]) is SlotDirectory for name in leaving):
+            for name, child in list(children.items()):
+                if type(child) is SlotDirectory and child.weight >= _WORTH_A_LOOKUP:
+                    node = entries.get(name)
+                    is_fresh = child.folder.entries is node and child.folder.is_shared
+                    is_fresh &= child.checked_at >= self._fresh_since
+                    if not is_fresh and self.reserve.has_spare_room_for(child):
+                        self._hide(directory, [name], notices)
 
     def _hide(self, directory: SlotDirectory, stale: list[str], notices: list[bytes]) -> None:
         with self._lock:

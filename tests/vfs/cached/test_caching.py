@@ -3,6 +3,7 @@
 import struct
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -149,3 +150,18 @@ def test_what_is_declared_and_not_read_costs_nothing(alone, stager):
     assert spent["lookup"] < 10
     cost(alone, stager, sh("cat f", inputs=["f"], input_sets=["s"]), {"s": declared})
     assert alone.status()["sets"] == 1
+
+
+def test_a_directory_that_spawns_list_alike_is_sent_once_and_checked_for_each(alone):
+    alone.needs("fuse-cached").write({f"lib/{n}": "old" for n in range(500)} | {"a": "", "b": ""})
+    library = [f"lib/{n}" for n in range(500)]
+    time.sleep(0.05)
+    # A write through a new hard link is one that the watch on an input set would not hear.
+    edit = sh("ln lib/7 alias; printf new > alias", id="edit", requirements={"no-sandbox": "1"})
+    spawns = [
+        sh("cat lib/7", id="first", inputs=["a", *library]),
+        replace(edit, after=["first"]),
+        sh("cat lib/7", inputs=["b", *library], after=["edit"]),
+    ]
+    assert [result.stdout for result in alone.run(spawns)] == [b"old", b"", b"new"]
+    assert (alone.status()["sets"], alone.status()["set_inputs"]) == (1, len(library) + 1)

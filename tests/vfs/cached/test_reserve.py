@@ -18,6 +18,7 @@ from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.planning.plan import plan
 from spawnfs.vfs.cached.pool import SlotPool
+from spawnfs.vfs.inodes import Version
 from spawnfs.vfs.tree import Content, Shared
 from tests.support.kernels import require_linux
 from tests.support.project import sh
@@ -26,8 +27,11 @@ from tests.vfs.costs import cost
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 IN_A_PACKAGE = ["index", "lib/a", "lib/b", "lib/deep/c"]
+# A listing caches these too, which makes one package large enough to have its check put off.
+FILLING = [f"m/p/lib/{number}" for number in range(16)]
 PACKAGES = {name: [f"m/{name}/{path}" for path in IN_A_PACKAGE] for name in ("p", "q", "r")}
 FILES = [path for paths in PACKAGES.values() for path in paths]
+PACKAGES["p"] += FILLING
 LINKS = {f"to-{name}": {"symlink": f"m/{name}/lib"} for name in PACKAGES}
 
 
@@ -39,7 +43,7 @@ def declaring(script, packages, as_sets, **fields):
 
 @pytest.fixture
 def packages(alone):
-    alone.using("fuse-cached", "linux-sandbox").write(dict.fromkeys(FILES, "0000"))
+    alone.using("fuse-cached", "linux-sandbox").write(dict.fromkeys(FILES + FILLING, "0000"))
     time.sleep(0.05)  # A file that is read in the clock tick of its last change is not trusted.
     return alone
 
@@ -58,6 +62,27 @@ def test_a_package_that_comes_back_costs_one_lookup(packages, as_sets):
     for name in "pqp":
         warm = spent(name)
         assert (warm["lookup"], warm["readdirplus"]) == (1, 0)
+
+
+def test_a_large_package_that_stays_is_checked_only_if_it_is_used(tmp_path, monkeypatch):
+    (source := tmp_path / "f").write_text("x")
+    pool, large = SlotPool(lambda _: None, frozenset()), {str(n): str(source) for n in range(20)}
+    both = {"stays": large, "goes": {}}
+    slot = pool.acquire(both, 0)
+    package = slot.child(slot.root, "stays")
+    package.lookups = slot.child(slot.root, "goes").lookups = 1
+    leaves = [slot.child(package, name) for name in large]
+    pool.release(slot)
+    pool.release(pool.acquire(both, 0))
+
+    source.write_text("longer")
+    checks, is_current = [], Version.is_current
+    monkeypatch.setattr(Version, "is_current", lambda *a: checks.append(a) or is_current(*a))
+    assert pool.acquire({"stays": large}, 0) is slot
+    assert checks == []
+    assert slot.child(slot.root, "stays") is package
+    assert len(checks) == len(large)
+    assert (leaves[0].size, slot.child(package, "0").size) == (1, len("longer"))
 
 
 def test_a_listing_does_not_wake_what_it_names(tmp_path):
@@ -131,11 +156,17 @@ visit = st.tuples(
 
 
 @pytest.mark.hypothesis
-def test_by_every_route_a_spawn_sees_just_its_packages_as_they_are_now(packages):
+@pytest.mark.parametrize("stager", ["fuse-cached", "fuse-direct"])
+def test_by_every_route_a_spawn_sees_just_its_packages_as_they_are_now(
+    packages, stager, monkeypatch
+):
     """Within one batch, where a set that has not changed is not checked again."""
+    packages.using(stager, "linux-sandbox")
+    monkeypatch.setattr("spawnfs.execution.planning.plan._MANY_INPUTS", 1)
+    monkeypatch.setattr("spawnfs.staging.repeats._LOOKED_AT", 1)
     texts, counter = dict.fromkeys(FILES, "0000"), iter(range(1, 10_000))
 
-    @settings(max_examples=min(1000, settings().max_examples) // 5)
+    @settings(max_examples=min(1000, settings().max_examples) // 8)
     @given(st.lists(visit, min_size=8, max_size=14))
     def check(visits):
         spawns = [
