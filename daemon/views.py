@@ -207,5 +207,5 @@ def _reported(view: _View, report: ViewReport) -> wire.Message:
     faults = list(report.faults)
     if not view.mount.is_serving():
         faults.append(f"{view.mount.path} was unmounted while the view was in use")
-    seen = {name: each.copy() for name in SEEN if (each := getattr(report, name)) is not None}
+    seen = {name: sorted(each) for name in SEEN if (each := getattr(report, name)) is not None}
     return {"faults": faults, **seen}

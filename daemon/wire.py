@@ -104,16 +104,11 @@ def _plain(value: object) -> object:
 
 def pack(value: object) -> bytes:
     """File names are bytes, so strings may hold bytes that are not UTF-8."""
-    packed: bytes = msgpack.packb(value, default=_plain, unicode_errors="surrogateescape")
-    return packed
-
-
-def pack_tree(tree: object) -> bytes:
-    """As `pack`, in a quarter of the time, for the usual tree whose names are all UTF-8."""
     try:
-        return msgspec.msgpack.encode(tree)
+        return msgspec.msgpack.encode(value)  # In a quarter of the time, but only for UTF-8.
     except UnicodeEncodeError:
-        return pack(tree)
+        packed: bytes = msgpack.packb(value, default=_plain, unicode_errors="surrogateescape")
+        return packed
 
 
 def frame(message: Request | Message) -> bytes:

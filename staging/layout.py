@@ -28,7 +28,7 @@ class InputSet(Struct, eq=False, dict=True):
     def id(self) -> str:
         import hashlib
 
-        digest = hashlib.sha256(wire.pack_tree(self.merkle or self.tree)).hexdigest()
+        digest = hashlib.sha256(wire.pack(self.merkle or self.tree)).hexdigest()
         return digest if self.is_watched else f"{digest}-own"
 
 

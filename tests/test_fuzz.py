@@ -106,7 +106,6 @@ def test_a_tree_crosses_the_wire_unchanged(inputs):
         tree = build_tree(inputs, "/nonexistent")
     except InputError:
         return
-    assert wire.pack_tree(tree) == wire.pack(tree)
     frame = wire.frame(wire.CreateView("fuse", tree))
     assert int.from_bytes(frame[:4]) == len(frame) - 4
     assert wire.TreeDecoder().decode(wire.decode_request(frame[4:]).tree) == tree
