@@ -20,6 +20,7 @@ _LISTEN = (
     "Only you get in, and at a port also those who send the token that is in the home. "
     "[default: a socket in the home]"
 )
+_STAGERS = "auto, fuse-cached, fuse-direct, fuse, copy or copy-reuse. [default: auto]"
 _ENGINES = click.Choice(["embedded", "buildbox"])
 
 
@@ -30,7 +31,7 @@ _ENGINES = click.Choice(["embedded", "buildbox"])
 @value("--cache_size", "SIZE", "The cache's limit.", default="10G", show_default=True)
 @flag("--cache_results", "Answer a repeated action from the cache, even after a host tool changes.")
 @value("-j --jobs", "N", "Actions to run at once. [default: one per processor]", flags.COUNT)
-@value("--stager", "NAME", "auto, a FUSE stager, copy or copy-reuse. [default: auto]")
+@value("--stager", "NAME", _STAGERS)
 @click.option("--engine", type=_ENGINES, help="[default: embedded; with --engine_arg, buildbox]")
 @many("--engine_arg", "ARG", "An argument for buildbox-casd.")
 @flags.with_flags(flags.SANDBOX)
