@@ -5,6 +5,7 @@ import functools
 import json
 import struct
 from pathlib import Path
+from unittest import mock
 
 import msgpack
 import pytest
@@ -131,6 +132,7 @@ def overlapping_manifests(draw):
     return draw(st.lists(stretch | st.just(pool) | paths | renamed, min_size=2, max_size=5))
 
 
+@mock.patch("spawnfs.vfs.plain_tree._FEWEST", 2)
 @given(overlapping_manifests())
 def test_trees_that_share_directories_are_those_that_each_manifest_gives_alone(manifests):
     earlier, alone, together = {}, [], []

@@ -9,6 +9,8 @@ from msgspec import Struct
 from spawnfs.vfs.tree import Dir, Shared, backing_paths
 
 _NOT_NAMES = ("", ".", "..")
+_FEWEST = 8
+"""A directory with fewer paths is as quickly built again."""
 
 
 class _Built(Struct, gc=False):
@@ -48,6 +50,7 @@ def plain_tree(
     """None if a path is untidy, is given twice, or lies in another. `root` ends in a slash."""
     kind: type[Dir] = Shared if shared else dict
     directories, starts = {"": kind()}, {}
+    last_start = 0 if earlier is None else len(paths) - _FEWEST + 1
     inputs, skipped = enumerate(zip(paths, sources, strict=True)), 0
 
     def enter(path: str, index: int) -> Dir | None:
@@ -59,7 +62,8 @@ def plain_tree(
             return None
         built = earlier.get(prefix) if earlier else None
         if built is None:
-            starts[prefix] = index
+            if index < last_start and paths[index + _FEWEST - 1].startswith(prefix):
+                starts[prefix] = index
         elif count := built.repeated_at(prefix, paths, sources, index):
             parent[name] = built.entries
             next(itertools.islice(inputs, count - 1, count - 1), None)
