@@ -19,7 +19,8 @@ class Stager(abc.ABC):
     """True if staging links to the sources, and so moves their ctime."""
     needs_linux: ClassVar[bool] = False
     needs_overlay: ClassVar[bool] = False
-    """If False, each view is a ChangingView, except under `fuse-direct`."""
+    has_slots: ClassVar[bool] = False
+    """If False, each view is a ChangingView. A slot cannot change under a process."""
     audits: ClassVar[bool] = False
     checks_digests: ClassVar[bool] = False
     """Whether it shows a `Hashed` input only if that matches its digest."""

@@ -40,7 +40,7 @@ class _Built(Struct, gc=False):
 
 
 Earlier: TypeAlias = dict[str, _Built]
-"""By prefix, such as 'a/b/', the first directory that was built there. Comparing a stretch of two
+"""By its path, the first directory that was built there. Comparing a stretch of two
 manifests takes a tenth of the time of building it again."""
 
 
@@ -50,33 +50,35 @@ def plain_tree(
     """None if a path is untidy, is given twice, or lies in another. `root` ends in a slash."""
     kind: type[Dir] = Shared if shared else dict
     directories, starts = {"": kind()}, {}
-    last_start = 0 if earlier is None else len(paths) - _FEWEST + 1
+    last_start = len(paths) - _FEWEST + 1
     inputs, skipped = enumerate(zip(paths, sources, strict=True)), 0
 
     def enter(path: str, index: int) -> Dir | None:
         """None if it, or one above, came whole from `earlier`."""
         nonlocal skipped
-        above, slash, name = path.rpartition("/")
-        parent, prefix = directories.get(above + slash), f"{path}/"
+        above, _, name = path.rpartition("/")
+        parent = directories.get(above)
         if parent is None and (parent := enter(above, index)) is None:
             return None
-        built = earlier.get(prefix) if earlier else None
-        if built is None:
-            if index < last_start and paths[index + _FEWEST - 1].startswith(prefix):
-                starts[prefix] = index
-        elif count := built.repeated_at(prefix, paths, sources, index):
-            parent[name] = built.entries
-            next(itertools.islice(inputs, count - 1, count - 1), None)
-            skipped += count - 1
-            return None
-        entries = directories[prefix] = parent[name] = kind()
+        if earlier is not None:
+            if (built := earlier.get(path)) is None:
+                if index < last_start and paths[index + _FEWEST - 1].startswith(path):
+                    starts[path] = index
+            elif count := built.repeated_at(f"{path}/", paths, sources, index):
+                parent[name] = built.entries
+                next(itertools.islice(inputs, count - 1, count - 1), None)
+                skipped += count - 1
+                return None
+        entries = directories[path] = parent[name] = kind()
         return entries
 
     last, entries = None, directories[""]
     for index, (path, source) in inputs:
-        above, slash, name = path.rpartition("/")
+        above, _, name = path.rpartition("/")
         if above != last:
-            found = directories.get(above + slash)
+            if path[:1] == "/":
+                return None
+            found = directories.get(above)
             if found is None and (found := enter(above, index)) is None:
                 continue
             last, entries = above or None, found  # Both `a` and `/a` have nothing above.

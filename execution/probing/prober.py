@@ -67,6 +67,8 @@ class Prober:
                         return likely, self.made(name)
                     self._run_nothing(likely, self.made(name), expected=True)
                     self._verdicts.update({likely.name: None, name: None})
+                    if not self._why_unfit(STAGERS[name], likely):
+                        return likely, self.made(name)  # Choosing would import all the others.
             except StalledError:
                 raise
             except (SpawnfsError, OSError):
@@ -95,13 +97,8 @@ class Prober:
         fits: Callable[[type[Stager]], bool] = lambda _: True,
     ) -> Stager:
         """`name` is a stager's, or `auto` for the first that `fits`, and works."""
-        # A slot cannot change under a process, with an overlay or without. So a caller that turns
-        # down `fuse-cached`, as a worker does, gets `fuse` in place of `fuse-direct`.
-        if name == "fuse-direct" and not fits(STAGERS["fuse-cached"]):
-            name = "fuse"
         if name == "auto":
             usable = [n for n in AUTO if fits(STAGERS[n]) and (STAGERS[n].audits or not audit)]
-            usable = [n for n in usable if n != "fuse-direct" or "fuse-cached" in usable]
             usable = [n for n in usable if sys.platform == "linux" or not STAGERS[n].needs_linux]
             # A stager that this backend or platform rules out is not worth a warning.
             usable = [n for n in usable if not self._why_unfit(STAGERS[n], backend)] or usable

@@ -41,7 +41,7 @@ def _protocol(task: Task) -> str:
 
 def _can_change(stager: type[Stager]) -> bool:
     """A process cannot be moved to another directory, so its view must change around it."""
-    return not stager.needs_overlay
+    return not stager.has_slots
 
 
 class Worker(Strategy):
@@ -105,6 +105,7 @@ class Worker(Strategy):
 
     def _changing_stager(self, name: str, backend: Backend) -> str:
         prober = self.runtime.prober
+        name = "fuse" if name == "fuse-direct" else name
         stager = prober.stager(name, backend, fits=_can_change)
         if not isinstance(stager, FuseStager) or stager.changes_views():
             return stager.name

@@ -11,7 +11,7 @@ from spawnfs.base.click_options import flag, many, value
 from spawnfs.base.errors import InputError, quote
 from spawnfs.base.paths import relative_to
 from spawnfs.cli import flags
-from spawnfs.cli.running import run_batch, spawn_of
+from spawnfs.cli.running import run_batch, spawn_of, stand_ahead
 from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.spawns.spawn import Batch
 from spawnfs.execution.spawns.spawn_file import load
@@ -69,6 +69,7 @@ def command(
     if argv is None:
         if len(files) != 1 or any(inline.values()):
             raise click.UsageError("give one spawn file, or options and then `-- COMMAND`")
+        stand_ahead(options)
         return run_batch(lambda: load(files[0]), options, as_json=as_json, profile=profile)
     if files or not argv:
         raise click.UsageError("give a command after `--`, and no spawn file before it")

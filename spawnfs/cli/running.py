@@ -10,12 +10,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from spawnfs.base.cancel import Cancel
+from spawnfs.base.home import Home
 from spawnfs.base.processes import processes_for
 from spawnfs.cli.messages import REFUSED
 from spawnfs.cli.reporter import Reporter
 from spawnfs.execution.attempt import Span
 from spawnfs.execution.backends.backend import DEFAULT_ENV
+from spawnfs.execution.backends.linux_standing import default_standing
 from spawnfs.execution.executor import Executor
+from spawnfs.execution.launcher.starting import start_ahead
 from spawnfs.execution.planning.plan import Task, plan
 from spawnfs.execution.spawns.options import Options, job_count
 from spawnfs.execution.spawns.result import Result
@@ -45,6 +48,15 @@ def run_plain(spawn: Spawn) -> int:
         reporter.ended(attempt)
     reporter.summarise([attempt.result], time.perf_counter() - started)
     return _exit_code([attempt.result])
+
+
+def stand_ahead(options: Options) -> None:
+    """Has a batch's second launcher build its sandbox on another processor, during planning."""
+    unnamed = "remote" if options.remote_executor else "sandboxed"
+    first = next(filter(None, options.spawn_strategy), unnamed)
+    is_likely = first in ("sandboxed", "linux-sandbox") and not options.sandbox_base
+    if is_likely and job_count(options) > 1 and (standing := default_standing(Home(options.home))):
+        start_ahead(standing)
 
 
 def run_batch(

@@ -30,7 +30,7 @@ def _lacks_user_attributes(directory: str) -> bool:
 
 class FuseCachedStager(VirtualStager):
     name = "fuse-cached"
-    needs_linux = needs_overlay = True
+    needs_linux = needs_overlay = has_slots = True
 
     def probe(self) -> None:
         if sys.platform != "linux":

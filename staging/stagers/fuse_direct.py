@@ -17,7 +17,7 @@ class _DirectView(ScratchView):
 
 class FuseDirectStager(VirtualStager):
     name = "fuse-direct"
-    needs_linux = True
+    needs_linux = has_slots = True
     weakness = "outputs are written more slowly"
 
     def probe(self) -> None:
