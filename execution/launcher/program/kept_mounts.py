@@ -51,11 +51,43 @@ def _state(paths: list[str]) -> list[object]:
     return [(each[:7], each.st_mtime_ns, each.st_ctime_ns, names) for each, names in found]
 
 
+class _Sources:
+    """Tells whether the host has replaced what a group shows again, such as an execroot in /tmp.
+
+    Make it before the group is mounted: it keeps a handle on the directory that the group covers.
+    """
+
+    def __init__(self, top: str, group: list[protocol.Mount], sources: int) -> None:
+        paths = [paths[0] for kind, _, paths in group if kind == "bind-if-there"]
+        self._beneath = [os.open(top, kernel.HANDLE)] if any(p[0] == "/" for p in paths) else []
+        self._places = [
+            (path[len(top) + 1 :], self._beneath[0]) if path[0] == "/" else (path, sources)
+            for path in paths
+        ]
+        self._identities = self._identities_now()
+
+    def _identities_now(self) -> list[object]:
+        found: list[object] = []
+        for path, start in self._places:
+            try:
+                found.append(os.stat(path, dir_fd=start)[1:3])
+            except OSError:
+                found.append(None)
+        return found
+
+    def are_the_same(self) -> bool:
+        return self._identities_now() == self._identities
+
+    def close(self) -> None:
+        for descriptor in self._beneath:
+            os.close(descriptor)
+
+
 class KeptMounts:
     def __init__(self, sources: int, by_number: int) -> None:
         self._sources = sources
         self._by_number = by_number
-        self._groups: dict[str, tuple[list[protocol.Mount], Watch]] = {}
+        self._groups: dict[str, tuple[list[protocol.Mount], Watch, _Sources]] = {}
         self._asked: tuple[list[protocol.Mount], dict[str, list[protocol.Mount]]] = ([], {})
         self._views: list[str] = []
         """Where the view is mounted, whole or in part."""
@@ -69,29 +101,33 @@ class KeptMounts:
         if others != self._asked[0]:
             self._asked = (others, _grouped(others))
         wanted = self._asked[1]
-        for top, (had, watch) in list(self._groups.items()):
+        for top, (had, watch, sources) in list(self._groups.items()):
             # The host may have replaced a directory that one is mounted on.
-            if had != wanted.get(top) or not watch.is_in_place():
+            if had != wanted.get(top) or not (watch.is_in_place() and sources.are_the_same()):
                 self._remove(top)
         new = {top: group for top, group in wanted.items() if top not in self._groups}
+        shown = {top: _Sources(top, group, self._sources) for top, group in new.items()}
         os.fchdir(self._sources)
         mounting.mount_all([*(m for group in new.values() for m in group), *view], self._by_number)
-        self._groups.update({top: (each, self._watch(each)) for top, each in new.items()})
+        self._groups.update(
+            {top: (each, self._watch(each), shown[top]) for top, each in new.items()}
+        )
         if new:
             self._devices = Watch(["/dev"], [])
 
     def clear(self) -> bool:
         """Call once the command's processes are gone. Whether the sandbox is as new again."""
         as_new = self._devices.is_untouched()
-        for top, (mounts, watch) in list(self._groups.items()):
-            # Whether the source of such a mount is still the same cannot be seen beneath it.
-            if any(kind == "bind-if-there" for kind, _, _ in mounts) or not watch.is_untouched():
+        for top, (_, watch, _) in list(self._groups.items()):
+            if not watch.is_untouched():
                 as_new &= self._remove(top)
                 self._views = [at for at in self._views if not at.startswith(f"{top}/")]
         return all([as_new, *(kernel.detach(os.fsencode(each)) for each in self._views)])
 
     def _remove(self, top: str) -> bool:
-        return self._groups.pop(top)[0][0][0] == "directory" or kernel.detach(os.fsencode(top))
+        mounts, _, sources = self._groups.pop(top)
+        sources.close()
+        return mounts[0][0] == "directory" or kernel.detach(os.fsencode(top))
 
     def _watch(self, group: list[protocol.Mount]) -> Watch:
         """Over each tmpfs, and each directory that was made in one on the way to another mount."""

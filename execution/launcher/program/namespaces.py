@@ -150,8 +150,12 @@ class StandingSandbox(Namespaces):
             self._unsealed = False
 
     def clear(self) -> bool:
-        """False if the command changed /dev or the launcher, which is too rare to undo."""
-        return self._mounts.clear() and self._settings_now() <= self._settings
+        """False if the command changed /dev, which is too rare to undo."""
+        return self._mounts.clear()
+
+    def recover(self, mounts: list[protocol.Mount]) -> bool:
+        """So is a change to the launcher. The client need not wait while that is looked for."""
+        return self._settings_now() <= self._settings and super().recover(mounts)
 
 
 def _open_by_number() -> int:

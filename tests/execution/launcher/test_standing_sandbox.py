@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -106,6 +107,28 @@ def test_the_overlay_is_gone_before_an_output_is_moved(project, monkeypatch, bac
     monkeypatch.setattr(LandingState, "_install", look_first)
     project.run([sh(f"echo > {n}; (sleep 60 < {n} &)", outputs=[n]) for n in "abcde"], jobs=1)
     assert [re.findall(r"(?m)^spawnfs \S+ overlay ", each) for each in tables] == [[]] * 5
+
+
+def test_an_execroot_under_tmp_stays_mounted_until_it_is_replaced_or_its_parent_touched(project):
+    project.using("fuse-cached", "linux-sandbox")
+    with tempfile.TemporaryDirectory(dir="/tmp") as above:
+        (execroot := Path(above, "x")).mkdir()
+        (execroot / "first").touch()
+        with spawnfs.Session(project.options(execroot=execroot, jobs=1)) as session:
+
+            def seen(then=""):
+                """When its /tmp was made, and what is there of the execroot and beside it."""
+                result = session.run(sh(f"stat -c %z /tmp; ls {above}; ls {execroot}; {then}"))
+                return result.stdout.decode().splitlines()
+
+            made, *names = seen()
+            assert names == ["x", "first"]
+            time.sleep(0.02)
+            assert seen(f"touch {above}/stray") == [made, *names]
+            assert seen()[1:] == names
+            execroot.rename(f"{above}/old")
+            execroot.mkdir()
+            assert seen()[1:] == ["x"]
 
 
 def test_a_replaced_path_is_followed(project, host):
