@@ -72,13 +72,16 @@ class DirectFilesystem(CachedFilesystem):
         operation, unique, number = codec.parse_header(message)
         if operation == _WRITE:
             scratch = self.claims.get(number)
-            if scratch and early_replies.write(scratch, message, self._send):
-                self._counts[operation] += 1
+            if scratch and early_replies.write(scratch, message, self._answer_a_write):
                 return None
         elif operation == _GETXATTR and self._lacks_capabilities(message):
             self._counts[operation] += 1
             return reading.failure(unique, errno.ENODATA)
         return super().answer(message)
+
+    def _answer_a_write(self, reply: bytes) -> None:
+        self._counts[_WRITE] += 1  # First, as the writer may then ask for the counts.
+        self._send(reply)
 
     def _lacks_capabilities(self, request: bytes) -> bool:
         return not self._has_capabilities and codec.asks_for_capabilities(request)
