@@ -40,8 +40,8 @@ class _Built(Struct, gc=False):
 
 
 Earlier: TypeAlias = dict[str, _Built]
-"""By its path, the first directory that was built there. Comparing a stretch of two
-manifests takes a tenth of the time of building it again."""
+"""The first directory that was built at each path. Comparing a stretch of two manifests is far
+quicker than building it again."""
 
 
 def plain_tree(

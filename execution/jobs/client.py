@@ -73,7 +73,8 @@ class JobProcesses(contextlib.AbstractContextManager["JobProcesses"]):
     def cancel(self) -> None:
         for pid, control in self._controls.items():
             control.hang_up()
-            os.kill(pid, signal.SIGCONT)  # One that is stopped could not clean up.
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)  # One that is stopped could not clean up.
 
     def __exit__(self, error: object, *_: object) -> None:
         self.cancel()
@@ -84,7 +85,8 @@ class JobProcesses(contextlib.AbstractContextManager["JobProcesses"]):
                 # Options that are refused stop each process, and are named once.
                 for warning in control.receive() if error is None else ():
                     self._warn(warning)
-            os.waitpid(pid, 0)
+            with contextlib.suppress(ChildProcessError):  # We were started with SIGCHLD ignored.
+                os.waitpid(pid, 0)
 
 
 class _InAJobProcess(Strategy):

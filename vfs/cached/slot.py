@@ -6,7 +6,6 @@ work follows what the kernel has cached, never what was declared.
 """
 
 import errno
-import itertools
 import stat
 import threading
 import time
@@ -16,11 +15,12 @@ from spawnfs.base.errors import refuse
 from spawnfs.vfs.backing import Resolver
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.directory import SlotDirectory
+from spawnfs.vfs.cached.overlap import overlap
 from spawnfs.vfs.cached.reserve import Reserve
 from spawnfs.vfs.folder import NOTHING, BackingError, Folder, Found, find, names, resolver_for
 from spawnfs.vfs.inodes import ROOT_INODE, Blob, Inode, Leaf, Leaves, Version
 from spawnfs.vfs.report import ViewReport
-from spawnfs.vfs.tree import BASE, EMPTY, Dir, Shared, Shown
+from spawnfs.vfs.tree import Dir, Shown
 
 # Each spawn probes names of its own, and each one kept must be checked for every later spawn.
 _MAX_MISSING = 512
@@ -289,33 +289,10 @@ class Slot:
     def overlap(self, tree: Dir) -> tuple[float, float]:
         """Estimates of how many cached names would stay, and how many go, if it showed `tree`."""
         with self._lock:
-            return _overlap(self.root, tree, 16)
+            return overlap(self.root, tree, 16)
 
 
 def _require_awake(directory: SlotDirectory) -> None:
     """Only a process that has outlived its spawn could ask about a directory that is asleep."""
     if directory.is_asleep:
         raise refuse(errno.ESTALE)
-
-
-def _overlap(directory: SlotDirectory, entries: Dir, width: int) -> tuple[float, float]:
-    old, children = directory.folder.entries, directory.children
-    if not children or (entries is old and type(entries) is Shared and directory.weight):
-        return directory.weight, 0
-    same_disk = entries.get(BASE) == old.get(BASE)
-    sample = list(itertools.islice(children, 0, None, max(1, len(children) // width)))
-    kept = lost = 0.0
-    for name in sample:
-        child, node = children[name], entries.get(name)
-        stays = (node is old.get(name) or isinstance(node, dict) or node == old.get(name)) and (
-            node is not None or same_disk
-        )
-        below = (0.0, 0.0)
-        if isinstance(child, SlotDirectory):
-            below = _overlap(child, node if isinstance(node, dict) else EMPTY, max(1, width // 4))
-        if stays:
-            kept, lost = kept + 1 + below[0], lost + below[1]
-        else:
-            lost += 1 + sum(below)
-    scale = len(children) / len(sample)
-    return kept * scale, lost * scale
