@@ -1,12 +1,13 @@
 """Finding, fetching and running the programs that benchmarks need."""
 
+import contextlib
 import fcntl
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from spawnfs.base.errors import SpawnfsError, UnavailableError
@@ -76,18 +77,25 @@ def run_program(
     return done
 
 
-def from_conda(package: str, version: str, name: str) -> Path:
-    """Installs it once, in the user's cache. Returns the prefix, with `name` in its `bin`."""
+@contextlib.contextmanager
+def locked_prefix(package: str, version: str) -> Iterator[Path]:
+    """Where to install it, in the user's cache. Only one process at a time is in the block."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / f"offline-{package}"
-    prefix = cache / version
     cache.mkdir(parents=True, exist_ok=True)
     with open(cache / f"{version}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        yield cache / version
+
+
+def from_conda(package: str, version: str, name: str) -> Path:
+    """Installs it once, in the user's cache. Returns the prefix, with `name` in its `bin`."""
+    with locked_prefix(package, version) as prefix:
         if os.access(prefix / "bin" / name, os.X_OK):
             return prefix
         if shutil.which("micromamba") is None:
             raise UnavailableError(
-                f"{package} {version} is not in {cache}", "install micromamba, which fetches it"
+                f"{package} {version} is not in {prefix.parent}",
+                "install micromamba, which fetches it",
             )
         create = ["micromamba", "create", "-yq", "-p", str(prefix), "-c", "conda-forge"]
         done = run_program(*create, f"{package}={version}", check=False)

@@ -4,7 +4,8 @@ import logging
 import os
 import sys
 import threading
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from spawnfs.base.errors import InputError, UnavailableError
 from spawnfs.base.home import Home, not_ours
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from spawnfs.vfs.direct.mount import DirectMount
     from spawnfs.vfs.mapped.mount import MappedMount
 
+_Mount = TypeVar("_Mount", bound="CachedMount | MappedMount")
 _log = logging.getLogger(__name__)
 POINTS = {"fuse-cached": "slots", "fuse-direct": "direct", "fuse": "views"}
 
@@ -24,9 +26,7 @@ class DaemonMounts:
     def __init__(self, home: Home) -> None:
         self._off_limits = frozenset([home.state])
         self._paths = {name: home.path(point) for name, point in POINTS.items()}
-        self._cached: CachedMount | None = None
-        self._direct: DirectMount | None = None
-        self._mapped: MappedMount | None = None
+        self._mounts: dict[str, CachedMount | MappedMount] = {}
         self._lock = threading.Lock()
 
     def clear_leftovers(self) -> None:
@@ -38,43 +38,39 @@ class DaemonMounts:
                 _log.warning("%s", error)
 
     def cached(self) -> "CachedMount":
-        if sys.platform != "linux":
-            raise UnavailableError("it needs Linux", "use --stager fuse")
+        _require_linux()
         from spawnfs.vfs.cached.mount import CachedMount
 
-        with self._lock:
-            if self._cached is None or not self._cached.is_serving():
-                old, self._cached = self._cached, None
-                self._cached = CachedMount(self._prepare("fuse-cached", old), self._off_limits)
-            return self._cached
+        return self._serving("fuse-cached", lambda path: CachedMount(path, self._off_limits))
 
     def direct(self) -> "DirectMount":
-        if sys.platform != "linux":
-            raise UnavailableError("it needs Linux", "use --stager fuse")
+        _require_linux()
         from spawnfs.vfs.direct.mount import DirectMount
 
-        with self._lock:
-            if self._direct is None or not self._direct.is_serving():
-                old, self._direct = self._direct, None
-                path = self._prepare("fuse-direct", old)
-                self._direct = DirectMount(path, self._off_limits, _for_other_users(path))
-            return self._direct
+        def mount(path: str) -> DirectMount:
+            return DirectMount(path, self._off_limits, _for_other_users(path))
 
-    def with_slots(self) -> "list[CachedMount]":
-        """Those that are mounted now."""
-        return [mount for mount in (self._cached, self._direct) if mount]
+        return self._serving("fuse-direct", mount)
 
     def mapped(self) -> "MappedMount":
         from spawnfs.vfs.mapped.filesystem import MappedFilesystem
         from spawnfs.vfs.mapped.mount import mount_mapped
 
+        def mount(path: str) -> "MappedMount":
+            filesystem = MappedFilesystem(self._off_limits, xattrs=True)
+            return mount_mapped(path, filesystem, _for_other_users(path))
+
+        return self._serving("fuse", mount)
+
+    def with_slots(self) -> "list[CachedMount]":
+        """Those that are mounted now."""
+        return [cast("CachedMount", m) for name, m in self.current().items() if name != "fuse"]
+
+    def _serving(self, name: str, mount: Callable[[str], _Mount]) -> _Mount:
         with self._lock:
-            if self._mapped is None or not self._mapped.is_serving():
-                old, self._mapped = self._mapped, None
-                path = self._prepare("fuse", old)
-                filesystem = MappedFilesystem(self._off_limits, xattrs=True)
-                self._mapped = mount_mapped(path, filesystem, _for_other_users(path))
-            return self._mapped
+            if name not in self._mounts or not self._mounts[name].is_serving():
+                self._mounts[name] = mount(self._prepare(name, self._mounts.pop(name, None)))
+            return cast("_Mount", self._mounts[name])
 
     def _prepare(self, name: str, old: "CachedMount | MappedMount | None") -> str:
         path = self._paths[name]
@@ -96,12 +92,16 @@ class DaemonMounts:
         return directory
 
     def current(self) -> "dict[str, CachedMount | MappedMount]":
-        mounts = {"fuse-cached": self._cached, "fuse-direct": self._direct, "fuse": self._mapped}
-        return {name: mount for name, mount in mounts.items() if mount}
+        return {name: mount for name in POINTS if (mount := self._mounts.get(name))}
 
     def close(self) -> None:
         for mount in self.current().values():
             mount.close()
+
+
+def _require_linux() -> None:
+    if sys.platform != "linux":
+        raise UnavailableError("it needs Linux", "use --stager fuse")
 
 
 def _for_other_users(path: str) -> list[str]:

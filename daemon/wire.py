@@ -194,7 +194,7 @@ class TreeDecoder:
         if not (set(map(type, names)) <= {str} and all_tidy(names) and "/" not in "".join(names)):
             for name in names:
                 check_name(name)
-        # Paths are sorted by their first character, so the two ends speak for all.
+        # If the least and the greatest path start with a slash, so do all between them.
         if paths and not (all_legal(paths) and min(paths)[:1] == max(paths)[:1] == "/"):
             for path in paths:
                 if not path.startswith("/"):

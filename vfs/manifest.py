@@ -57,16 +57,18 @@ def build_tree(
         raise InputError(f"has {len(paths):,} entries; the limit is {limits.INPUTS:,}")
 
     prefix = root.rstrip("/") + "/"
-    are_text = set(map(type, paths)) <= {str}
-    is_simple = are_text and all_legal(paths) and (sources is paths or _are_plain(sources))
+    is_list, are_text = sources is paths, set(map(type, paths)) <= {str}
+    plain = is_list or _are_plain(sources)
+    is_simple = plain and are_text and all_legal(paths)
     if is_simple and (tree := plain_tree(paths, sources, prefix, shared, earlier)) is not None:
         return tree
 
     if not (are_text and all_tidy(paths) and _all_relative(paths)):
-        is_list, paths = sources is paths, [text(path, "a view path") for path in paths]
+        plain = _are_plain(sources) if is_list else plain
+        paths = [text(path, "a view path") for path in paths]
         paths = [view_path(relative_to(path, root) if is_list else path) for path in paths]
     nodes: list[Node]
-    if _are_plain(sources):
+    if plain:
         nodes = [source if source[0] == "/" else prefix + source for source in sources]
     else:
         nodes = [_node(p, s, root, writable) for p, s in zip(paths, sources, strict=True)]

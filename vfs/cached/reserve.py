@@ -24,8 +24,8 @@ class Reserve:
     """One slot's expired names, used under its lock. `notices` gathers what to tell the kernel."""
 
     def __init__(self) -> None:
-        # The names and the bytes that each keeps. Oldest first, and so
-        # each directory after all that is hidden in it.
+        # The names and the bytes that each keeps. Oldest first, and so each directory after all
+        # that is hidden in it.
         self._costs = collections.OrderedDict[tuple[SlotDirectory, str], tuple[int, int]]()
         self.names = self.bytes = 0
 

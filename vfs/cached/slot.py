@@ -20,7 +20,7 @@ from spawnfs.vfs.cached.reserve import Reserve
 from spawnfs.vfs.folder import NOTHING, BackingError, Folder, Found, find, names, resolver_for
 from spawnfs.vfs.inodes import ROOT_INODE, Blob, Inode, Leaf, Leaves, Version
 from spawnfs.vfs.report import ViewReport
-from spawnfs.vfs.tree import Dir, Shown
+from spawnfs.vfs.tree import Dir, Node, Shared, Shown
 
 # Each spawn probes names of its own, and each one kept must be checked for every later spawn.
 _MAX_MISSING = 512
@@ -150,10 +150,14 @@ class Slot:
     def holds(self, inode: Inode) -> bool:
         if not isinstance(inode, Leaf):
             return isinstance(inode, SlotDirectory) and inode.slot == self.name
+        return self.cached_at(inode.view_path) is inode
+
+    def cached_at(self, view_path: str) -> SlotDirectory | Leaf | None:
+        """What the kernel may use at a path below the root, without asking."""
         node: SlotDirectory | Leaf | None = self.root
-        for name in inode.view_path.split("/"):
+        for name in view_path.split("/"):
             node = node.children.get(name) if isinstance(node, SlotDirectory) else None
-        return node is inode
+        return node
 
     def retarget(
         self, root: Folder, resolver: Resolver, fresh_since: int, *, audit: bool
@@ -188,11 +192,16 @@ class Slot:
             self.reserve.shed(names, size, notices)
         return notices
 
+    def _is_watched_as(self, directory: SlotDirectory, node: "Node | None") -> bool:
+        """Whether it was checked as that part of an input set, and no change was heard of since."""
+        # What was checked as a spawn's own input is not watched, so it may since have changed.
+        is_recent = directory.folder.steady and directory.checked_at >= self._fresh_since
+        return is_recent and type(node) is Shared and directory.last_showed(node)
+
     def _check(self, directory: SlotDirectory, folder: Folder, notices: list[bytes]) -> None:
         old = directory.folder
-        # What was checked as a spawn's own input is not watched, so it may since have changed.
-        is_same = old.steady and directory.last_showed(folder.entries) and folder.disk == old.disk
-        is_fresh = is_same and folder.is_shared and directory.checked_at >= self._fresh_since
+        has_same_disk = folder.steady and folder.disk == old.disk
+        is_fresh = has_same_disk and self._is_watched_as(directory, folder.entries)
         if is_fresh and directory.is_asleep:
             directory.wake_unchanged(folder.entries)
         directory.folder, directory.is_asleep = folder, False
@@ -247,9 +256,7 @@ class Slot:
         if any(type(children[name]) is SlotDirectory for name in leaving):
             for name, child in list(children.items()):
                 if type(child) is SlotDirectory and child.weight >= _WORTH_A_LOOKUP:
-                    node = entries.get(name)
-                    is_fresh = child.folder.entries is node and child.folder.is_shared
-                    is_fresh &= child.checked_at >= self._fresh_since
+                    is_fresh = self._is_watched_as(child, entries.get(name))
                     if not is_fresh and self.reserve.has_spare_room_for(child):
                         self._hide(directory, [name], notices)
 

@@ -167,10 +167,7 @@ class Scratch:
         return self.own_child(directory, name, size)
 
     def shows(self, inode: Input) -> bool:
-        found: Input | None = self.slot.root
-        for name in _view_path(inode).split("/"):
-            found = found.children.get(name) if isinstance(found, SlotDirectory) else None
-        return found is inode
+        return self.slot.cached_at(_view_path(inode)) is inode
 
     def own_child(self, directory: OwnDirectory, name: str, size: int | None = None) -> OwnFile:
         """As `own`, by name. The inputs in a directory stay where they are."""
