@@ -5,27 +5,36 @@ from msgspec.structs import replace
 from spawnfs.checking.evidence import Evidence
 from spawnfs.checking.graph import Step
 from spawnfs.checking.judge import judge
+from spawnfs.checking.unused import unused_inputs
 from spawnfs.checking.verdict import Finding, Unchecked, Verdict
 
 
-def check(evidence: Evidence) -> Verdict:
+def check(evidence: Evidence, *, finds_unused: bool = False) -> Verdict:
     project, by_id = evidence.project, evidence.by_id
     with evidence.sandboxes:
         evidence.settle_listings(evidence.settle_unheard())
         findings = _findings(evidence)
         if evidence.settle_failures(findings) | evidence.settle_copies(findings):
             findings = _findings(evidence)
+        if finds_unused:
+            findings.update(unused_inputs(evidence))
     reasons = {step: why for step in evidence.steps if (why := _why_unchecked(evidence, step))}
 
     def advised(each: Finding) -> Finding:
         step = by_id[each.output]
-        return replace(each, advice=project.advise(each, step, evidence.known[step].accesses))
+        each = replace(each, advice=project.advise(each, step, evidence.known[step].accesses))
+        return replace(each, location=project.locate(step), cause=project.cause(each, step))
 
+    told = sorted(advised(each) for each in findings if each.output in by_id)
+    named = {name for each in told for name in (each.output, each.other)}
     return Verdict(
-        sorted(advised(each) for each in findings if each.output in by_id),
+        told,
         sorted(Unchecked(step.id, why) for step, why in reasons.items()),
         len(evidence.steps) - len(reasons),
         sorted(step.id for step in evidence.built.left_out if not project.configures(step)),
+        {step.id: step.command or "" for step in project.graph.commands if step.id in named},
+        project.directory,
+        project.source_dir,
     )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from spawnfs.base.paths import is_within
 from spawnfs.checking.graph import BuildGraph, Step
-from spawnfs.checking.verdict import Finding
+from spawnfs.checking.verdict import Finding, Location
 from spawnfs.execution.tracing.accesses import Accesses
 
 
@@ -35,6 +35,8 @@ class Project(abc.ABC):
     is_in_source: bool
     env: Mapping[str, str]
     ignored: Globs
+    source_dir: str = ""
+    """The top of the repository, or of the sources if they are in none."""
     toolchain: Collection[str] = ()
     """The programs and directories that the build was configured to compile with."""
 
@@ -91,6 +93,14 @@ class Project(abc.ABC):
     @abc.abstractmethod
     def given_files(self, step: Step) -> dict[str, bytes]:
         """What the build tool writes for the step beforehand, such as a response file."""
+
+    @abc.abstractmethod
+    def locate(self, step: Step) -> Location:
+        """Where a person edits the step."""
+
+    def cause(self, finding: Finding, step: Step) -> Location:
+        """What findings share if one edit mends them all, such as a rule that many steps use."""
+        return self.locate(step)
 
     @abc.abstractmethod
     def advise(self, finding: Finding, step: Step, accesses: Accesses) -> str:

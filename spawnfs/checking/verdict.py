@@ -5,18 +5,27 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 Kind: TypeAlias = Literal[
-    "undeclared-input", "unordered-input", "undeclared-output", "conflicting-output"
+    "undeclared-input", "unordered-input", "undeclared-output", "conflicting-output", "unused-input"
 ]
+
+
+class Location(Struct, frozen=True, order=True):
+    file: str = ""
+    line: int = 1
 
 
 class Finding(Struct, frozen=True, order=True):
     kind: Kind
     output: str
-    """The id of the step at fault."""
+    """The first output of the step at fault."""
     path: str
     other: str = ""
-    """The id of the step that makes an unordered input, or that also writes an output."""
+    """That of the step that makes an unordered input, or that also writes an output."""
     advice: str = ""
+    location: Location = Location()
+    """Where a person edits the step."""
+    cause: Location = Location()
+    """Findings that agree in this, in their kind and in their advice are one thing to mend."""
 
 
 class Unchecked(Struct, frozen=True, order=True):
@@ -31,6 +40,11 @@ class Verdict(Struct):
     """How many steps were checked."""
     left_out: list[str] = []
     """The steps that are not meant to be checked, such as `install`."""
+    commands: dict[str, str] = {}
+    """Of each step that a finding names."""
+    build_dir: str = ""
+    source_dir: str = ""
+    """The top of the repository, or of the sources if they are in none."""
 
     @property
     def is_clean(self) -> bool:

@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 
 import click
 
-from spawnfs.base.click_options import flag, many, value
+from spawnfs.base.click_options import flag, many
 from spawnfs.base.errors import InputError, UnavailableError
 from spawnfs.base.python import original_environment, restore_signals
-from spawnfs.cli import flags
+from spawnfs.cli import flags, gate
 from spawnfs.cli.messages import say
 from spawnfs.frontends.ninja.build import WatchedBuild
 from spawnfs.frontends.ninja.request import NinjaRequest
@@ -40,18 +40,17 @@ class _Ninja(flags.SwitchCommand):
 @click.option("-v", "--verbose", is_flag=True, hidden=True)
 @click.option("--quiet", is_flag=True, hidden=True)
 @click.option("--version", is_flag=True, hidden=True)
-@flag("--check", "Exit with 1 for a finding, or an unchecked command.")
+@flags.with_flags(gate.OPTIONS)
 @flag("--prove", "After the build, replay every command in a view.")
 @flag("--confine", "Refuse writes outside the build directory.")
-@value("--report", "FILE", "Write the findings as JSON.")
 @many("--ignore", "GLOB", "Report nothing about files or edges whose path ends so.")
 @many("--unwatched", "GLOB", "Neither watch nor check the edges whose first output ends so.")
 @many("--source_dir", "DIR", "Where the sources are, if no build file tells.", flags.DIRECTORY)
 @flags.with_flags(flags.HOST_ACCESS)
 @click.pass_context
 def command(
-    ctx: click.Context, /, targets: Sequence[str], check: bool, prove: bool, confine: bool,
-    report: str | None, ignore: Sequence[str], unwatched: Sequence[str], source_dir: Sequence[str],
+    ctx: click.Context, /, targets: Sequence[str], prove: bool, confine: bool,
+    ignore: Sequence[str], unwatched: Sequence[str], source_dir: Sequence[str],
     **given: Any,
 ) -> int:  # fmt: skip
     """Run Ninja, watch what its commands read and write, and name missing dependencies.
@@ -62,13 +61,14 @@ def command(
     words = [word for name, listed in values.items() for each in listed for word in (name, each)]
     words += [f"--{name}" for name in ("verbose", "quiet", "version") if given.pop(name)]
     words += ["-n"] * given.pop("n")
+    verdicts = gate.Gate("ninja", given)
     request = NinjaRequest(
         directory=os.path.realpath((".", *values["-C"])[-1]), env=original_environment(),
         manifest=("build.ninja", *values["-f"])[-1], flags=words, targets=targets,
         source_dirs=[os.path.realpath(each) for each in source_dir], ignored=ignore,
-        unwatched=unwatched, confines=confine, proves=prove,
+        unwatched=unwatched, confines=confine, proves=prove, finds_unused=verdicts.finds_unused,
     )  # fmt: skip
-    wants_a_verdict = bool(check or report or prove)
+    wants_a_verdict = verdicts.wants_a_verdict or prove
     if request.is_reentered:
         _exec_ninja(request, ctx.meta["tool"])
     if ctx.meta["tool"] or "-n" in words or "--version" in words:
@@ -77,23 +77,12 @@ def command(
         _exec_ninja(request, ctx.meta["tool"])
     if sys.platform != "linux":
         raise UnavailableError("`spawnfs ninja` needs Linux", "use plain ninja")
-    if report:
-        flags.check_writable(report)
+    verdicts.prepare()
 
     jobs = ("", *values["-j"])[-1]
     options = flags.to_options({**given, "jobs": int(jobs) or None if jobs.isdecimal() else None})
     code, verdict = WatchedBuild(request, options, say).run(may_step_aside=not wants_a_verdict)
-    if verdict is None:
-        return code
-
-    from spawnfs.checking.report import as_json, in_words
-
-    if report:
-        with open(report, "w", encoding="utf-8") as file:
-            file.write(as_json(verdict, "ninja"))
-    for paragraph in in_words(verdict):
-        say(paragraph)
-    return code or int(check and not verdict.is_clean)
+    return code if verdict is None else verdicts.conclude(verdict, code)
 
 
 def _exec_ninja(request: NinjaRequest, tool: Sequence[str]) -> NoReturn:

@@ -25,7 +25,9 @@ def verdict_on(
 
     def situation_of(files: Iterable[str]) -> Situation:
         asked = [request.targets, request.source_dirs, request.ignored, request.unwatched]
-        key = ascii([spawnfs.__version__, *asked, request.private, has_no_listener])
+        key = ascii(
+            [spawnfs.__version__, *asked, request.private, request.finds_unused, has_no_listener]
+        )
         return Situation(key, {path: stamp_of(path) for path in files})
 
     manifest = os.path.join(request.directory, request.manifest)
@@ -64,7 +66,7 @@ def verdict_on(
     )  # fmt: skip
     evidence = Evidence(project, records, built, options, say, proves=request.proves)
     try:
-        verdict = check(evidence)
+        verdict = check(evidence, finds_unused=request.finds_unused)
     except BaseException:  # Ctrl-C in a replay is no reason to lose what was heard.
         stored.save(records)
         raise

@@ -8,14 +8,14 @@ from collections.abc import Callable, Set
 from spawnfs.base.paths import is_within, is_within_any
 from spawnfs.checking.graph import Step
 from spawnfs.checking.project import Globs, Project
-from spawnfs.checking.verdict import Finding
+from spawnfs.checking.verdict import Finding, Location
 from spawnfs.execution.tracing.accesses import Accesses
 from spawnfs.frontends.ninja import logs
 from spawnfs.frontends.ninja.advice import Adviser
 from spawnfs.frontends.ninja.graph import NinjaGraph
 from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.request import NinjaRequest
-from spawnfs.frontends.ninja.roots import find_roots
+from spawnfs.frontends.ninja.roots import find_roots, top_of_sources
 from spawnfs.staging.disk import status_of
 
 # The rules that go by an edge's text. A command with `$out` is taken to make a file.
@@ -38,7 +38,7 @@ class NinjaProject(Project):
         self._private = request.private
         graph = NinjaGraph(build, manifest, request.manifest, kept_at)
         roots = find_roots(graph, build, self.generator.source, request.source_dirs)
-        if self.generator.name == "ninja":
+        if self.generator.name == "none":
             # With no generator to say, the build is in the source unless all sources lie outside.
             tops = set(roots)
             inside = [is_within(p, build) for p in graph.sources if is_within_any(p, tops)]
@@ -48,6 +48,7 @@ class NinjaProject(Project):
         super().__init__(
             graph, build, roots, is_in_source=is_in_source, env=request.env,
             ignored=Globs(request.ignored), toolchain=self.generator.toolchain(),
+            source_dir=top_of_sources(roots, self.generator.source or build, graph.sources),
         )  # fmt: skip
 
     def is_bookkeeping(self, path: str) -> bool:
@@ -131,6 +132,9 @@ class NinjaProject(Project):
         return (
             {self.graph.path(rspfile): os.fsencode(edge.get("rspfile_content"))} if rspfile else {}
         )
+
+    def locate(self, step: Step) -> Location:
+        return Location(next(iter(self.graph.manifest.files)))
 
     def advise(self, finding: Finding, step: Step, accesses: Accesses) -> str:
         return Adviser(self, self.graph, self.generator).advise(finding, step, accesses)

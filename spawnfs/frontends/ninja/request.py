@@ -1,5 +1,6 @@
 """What the user asked of a build, and which Ninja that takes."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,8 @@ from dataclasses import dataclass
 
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.paths import find_program
-from spawnfs.frontends.ninja.generators import Generator
+from spawnfs.frontends.generators.generator import Generator
+from spawnfs.frontends.ninja import syntax
 
 _TRIED = "SPAWNFS_TRIED"
 """The scripts that an outer spawnfs has run as its Ninja. The listener keeps it from commands."""
@@ -29,6 +31,7 @@ class NinjaRequest:
     """The --sandbox_tmpfs_path directories. A project that lies in one is still shared."""
     confines: bool = False
     proves: bool = False
+    finds_unused: bool = False
 
     @functools.cached_property
     def generator(self) -> Generator:
@@ -45,11 +48,29 @@ class NinjaRequest:
         not read each other's logs, and then each rebuilds everything."""
         tried, search = self.env.get(_TRIED, "").split(os.pathsep), self.env.get("PATH")
         places = os.get_exec_path(self.env) if self.is_reentered else [search]
-        for name in filter(None, (self.generator.ninja(), "ninja", "ninja-build")):
+        for name in filter(None, (self._configured_ninja(), "ninja", "ninja-build")):
             for place in places:
                 if (program := find_program(name, place)) and program not in tried:
                     return program
         raise UnavailableError("ninja is not on PATH", "install it (apt install ninja-build)")
+
+    def _configured_ninja(self) -> str | None:
+        generator = self.generator
+        if generator.name == "cmake" and "Ninja" in generator.cached("CMAKE_GENERATOR"):
+            return generator.cached("CMAKE_MAKE_PROGRAM")
+        if generator.name == "meson":  # It says so only in the command of its `clean` target.
+            import mmap
+            import shlex
+
+            with (
+                contextlib.suppress(OSError, ValueError, IndexError),
+                open(f"{self.directory}/build.ninja", "rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
+            ):
+                end = max(0, text.rfind(b" -t clean"))
+                line = os.fsdecode(text[text.rfind(b"\n", 0, end) + 1 : end])
+                return shlex.split(syntax.evaluate(syntax.binding(line)[1], lambda _: ""))[0]
+        return None
 
     @property
     def argv(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Which directories are the project's."""
 
+import collections
 import functools
 import os
 from collections.abc import Iterable, Sequence
@@ -79,3 +80,9 @@ def _output_dirs(graph: "NinjaGraph", build: str) -> list[str]:
 
 def _nearest_that_exists(directory: str) -> str:
     return next((p for p in (directory, *reversed(ancestors(directory))) if os.path.isdir(p)), "")
+
+
+def top_of_sources(roots: Sequence[str], start: str, sources: Iterable[str]) -> str:
+    """The repository that the sources are in, or else the root that holds most of them."""
+    held = collections.Counter(root for p in sources for root in roots if is_within(p, root))
+    return _repository(max(held, key=held.__getitem__, default=start))

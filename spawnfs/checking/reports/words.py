@@ -1,4 +1,4 @@
-"""A verdict in words that say what to change, and as JSON."""
+"""A verdict in words that say what to change."""
 
 import itertools
 import os
@@ -74,15 +74,3 @@ def in_words(verdict: Verdict) -> Iterator[str]:
         unchecked = f", and {len(verdict.unchecked):,} unchecked" * bool(verdict.unchecked)
         findings = _counted(len(verdict.findings), "finding")
         yield f"{findings} in {_counted(verdict.checked, 'command')}{unchecked}"
-
-
-def as_json(verdict: Verdict, tool: str) -> str:
-    import json
-
-    findings = [
-        {"kind": f.kind, "output": f.output, "path": f.path, "advice": f.advice.format(it="it")}
-        for f in verdict.findings
-    ]
-    unchecked = [{"output": each.output, "reason": each.reason} for each in verdict.unchecked]
-    document = {"format": f"spawnfs-{tool}", "version": 1, "unchecked": unchecked}
-    return json.dumps({**document, "findings": findings}, indent=1) + "\n"

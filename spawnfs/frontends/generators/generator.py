@@ -6,9 +6,7 @@ import os
 import re
 from typing import Any, Literal, TypeAlias
 
-from spawnfs.frontends.ninja import syntax
-
-Name: TypeAlias = Literal["cmake", "meson", "gn", "ninja"]
+Name: TypeAlias = Literal["cmake", "meson", "gn", "none"]
 
 _BOOKKEEPING = (
     r"/meson-(private|info|logs)(/|$)|/(CMakeCache\.txt|\.ninja_\w+)$"
@@ -25,7 +23,8 @@ _CMAKE_TOOL = (
 
 def _text(path: str) -> str:
     try:
-        return syntax.read(path)
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read()).replace("\r\n", "\n")
     except OSError:
         return ""
 
@@ -34,17 +33,17 @@ class Generator:
     def __init__(self, build: str) -> None:
         self._build = build
         self._cache = _text(f"{build}/CMakeCache.txt")
-        self.name: Name = "ninja"
+        self.name: Name = "none"
         self.source: str | None = None
         """The source directory, if the generator states it."""
-        if source := self._cached("CMAKE_HOME_DIRECTORY"):
+        if source := self.cached("CMAKE_HOME_DIRECTORY"):
             self.name, self.source = "cmake", os.path.realpath(source)
         elif source := self._meson("meson-info", {}).get("directories", {}).get("source"):
             self.name, self.source = "meson", os.path.realpath(source)
         elif os.path.exists(f"{build}/args.gn"):
             self.name = "gn"
 
-    def _cached(self, variable: str) -> str:
+    def cached(self, variable: str) -> str:
         line = self._cache.partition(f"\n{variable}:")[2].partition("\n")[0]
         return line.partition("=")[2]
 
@@ -56,24 +55,6 @@ class Generator:
                 return json.loads(text)
         return default
 
-    def ninja(self) -> str | None:
-        """The Ninja program that the directory was configured with."""
-        if self.name == "cmake" and "Ninja" in self._cached("CMAKE_GENERATOR"):
-            return self._cached("CMAKE_MAKE_PROGRAM")
-        if self.name == "meson":  # It says so only in the command of its `clean` target.
-            import mmap
-            import shlex
-
-            with (
-                contextlib.suppress(OSError, ValueError, IndexError),
-                open(f"{self._build}/build.ninja", "rb") as file,
-                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
-            ):
-                end = max(0, text.rfind(b" -t clean"))
-                line = os.fsdecode(text[text.rfind(b"\n", 0, end) + 1 : end])
-                return shlex.split(syntax.evaluate(syntax.binding(line)[1], lambda _: ""))[0]
-        return None
-
     def toolchain(self) -> set[str]:
         """The programs and directories that it compiles with."""
         found = [
@@ -83,7 +64,7 @@ class Generator:
             for program in compiler.get("exelist", ())
         ]
         if self.name == "cmake":
-            parts = (self._cached(f"CMAKE_CACHE_{n}_VERSION") for n in ("MAJOR", "MINOR", "PATCH"))
+            parts = (self.cached(f"CMAKE_CACHE_{n}_VERSION") for n in ("MAJOR", "MINOR", "PATCH"))
             version, top, texts = ".".join(parts), f"{self._build}/CMakeFiles", [self._cache]
             with contextlib.suppress(OSError):
                 for folder in (f"{top}/{n}" for n in os.listdir(top) if n.startswith(version)):
