@@ -1,7 +1,9 @@
 BIN := .venv/bin
 SUITE := pytest -n 4 --dist loadgroup
 PACKAGES := spawnfs $(addprefix spawnfs/,vfs daemon staging execution bench)
-LISTENER := setup.py $(wildcard execution/tracing/listener/*.[ch])
+HOOK := execution/tracing/make_hook.c
+LISTENER := setup.py $(HOOK) $(wildcard execution/tracing/listener/*.[ch])
+CHECK_C = $(CC) -std=gnu11 -O2 -Wall -Wextra -Werror -o /dev/null
 KERNELS := 5.10 6.1 6.12
 
 # The distribution's Python comes first, as it is the one that its python3-dev fits.
@@ -55,7 +57,8 @@ lint: ruff
 	$(BIN)/mypy -p spawnfs
 	$(BIN)/mypy -p spawnfs --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports
-	$(CC) -std=gnu11 -O2 -Wall -Wextra -Werror $(filter %.c,$(LISTENER)) -o /dev/null
+	$(CHECK_C) $(filter-out $(HOOK),$(filter %.c,$(LISTENER)))
+	$(CHECK_C) -shared -fPIC $(HOOK)
 
 bench: .venv/installed-dev
 	$(BIN)/spawnfs bench

@@ -1,4 +1,4 @@
-"""Builds the listener, a C program. All else about the package is in pyproject.toml."""
+"""Builds the listener and the hook for Make, which are C. All else is in pyproject.toml."""
 
 import glob
 import os
@@ -15,13 +15,16 @@ LISTENER = Extension(
     sorted(glob.glob(f"{SOURCES}/*.c")),
     depends=glob.glob(f"{SOURCES}/*.h"),
 )
+HOOK = Extension(
+    "spawnfs.execution.tracing.spawnfs-make-hook", ["spawnfs/execution/tracing/make_hook.c"]
+)
 CAN_LISTEN = (
     sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64") and sys.maxsize > 2**32
 )
 
 
 class BuildProgram(build_ext):
-    """Links a program where setuptools would link a module."""
+    """Links a program or a plain library where setuptools would link a module."""
 
     def get_ext_filename(self, name):
         return os.path.join(*name.split("."))
@@ -31,6 +34,9 @@ class BuildProgram(build_ext):
             extension.sources, self.build_temp, extra_postargs=["-std=gnu11", "-O2", "-g0"]
         )
         program = self.get_ext_fullpath(extension.name)
+        if extension is HOOK:
+            self.compiler.link_shared_object(objects, program, libraries=["dl"])
+            return
         try:
             # Static, it starts sooner, and no LD_PRELOAD or LD_LIBRARY_PATH of a build reaches it.
             self.compiler.link_executable(objects, program, extra_postargs=["-static", "-s"])
@@ -38,4 +44,4 @@ class BuildProgram(build_ext):
             self.compiler.link_executable(objects, program, extra_postargs=["-s"])
 
 
-setup(ext_modules=[LISTENER] if CAN_LISTEN else [], cmdclass={"build_ext": BuildProgram})
+setup(ext_modules=[LISTENER, HOOK] if CAN_LISTEN else [], cmdclass={"build_ext": BuildProgram})

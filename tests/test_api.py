@@ -77,7 +77,14 @@ def test_it_works_installed_outside_the_checkout(alone, tmp_path, how):
 
     source, venv = tmp_path / "source", tmp_path / "venv"
     ignored = shutil.ignore_patterns(
-        ".*", "*.egg-info", "__pycache__", "build", "dist", "tests", "spawnfs-listener"
+        ".*",
+        "*.egg-info",
+        "__pycache__",
+        "build",
+        "dist",
+        "tests",
+        "spawnfs-listener",
+        "spawnfs-make-hook",
     )
     shutil.copytree(CHECKOUT, source, symlinks=True, ignore=ignored)
     if how == "wheel":

@@ -17,6 +17,7 @@ from spawnfs.base.paths import is_within
 from spawnfs.execution.tracing.spool import Spool, nameless_file, path_from_outside
 
 LISTENER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "spawnfs-listener")
+MAKE_HOOK = os.path.join(os.path.dirname(LISTENER), "spawnfs-make-hook")
 SYSTEM = (
     "/usr", "/lib", "/etc", "/lib64", "/bin", "/sbin", "/opt", "/dev", "/proc", "/run", "/sys",
     "/gnu", "/nix", "/snap",
@@ -40,6 +41,16 @@ class Treatment(NamedTuple):
     is_watched: bool = True
     wrapper: Sequence[str] = ()
     """A program that takes the command's words after its own, and runs them."""
+
+
+class ForMake(NamedTuple):
+    """Make's recipes are told apart by a hook in it, where Ninja is followed from outside."""
+
+    program: str
+    asks_for: Sequence[str]
+    """Globs for the names of the targets to ask about."""
+    is_deaf: bool = False
+    """Whether to record only that each line has run, on a host that allows no listener."""
 
 
 class Tool:
@@ -95,19 +106,25 @@ class Listening(contextlib.AbstractContextManager["Listening"]):
 
     With `writable`, a change anywhere else is refused. `treat` is asked about each command that has
     the terminal, and with `asks_all` about every one, which then cannot run unless it answers.
+    Under Make it is given the target's path in place of the command.
     """
 
     def __init__(
         self, home: Home, env: Mapping[str, str], treat: Callable[[str], Treatment], *,
         kept: Sequence[str] = (), writable: Sequence[str] | None = None, asks_all: bool = False,
+        make: ForMake | None = None,
     ) -> None:  # fmt: skip
         self._env, self._treat, self._is_strict = env, treat, asks_all
+        self._make = make
         self._name = f"spawnfs-{os.urandom(12).hex()}"
         self._compiles = nameless_file(home, "compiles")
         settings = [("s", each) for each in SYSTEM]
         settings += [("k", each) for each in kept if any(is_within(each, s) for s in SYSTEM)]
         settings += [("q", self._name), *[("a", "")] * asks_all]
         settings += [("h", path_from_outside(self._compiles))]
+        if make:
+            settings += [("m", MAKE_HOOK), *[("d", "")] * make.is_deaf]
+            settings += [("f", each) for each in make.asks_for]
         if writable is not None:
             temporary = {"/tmp", "/dev/shm", os.path.realpath(env.get("TMPDIR") or "/tmp")}
             settings += [("c", ""), *(("t", each) for each in temporary)]
@@ -154,8 +171,10 @@ class Listening(contextlib.AbstractContextManager["Listening"]):
         try:
             line.bind(f"\0{self._name}")
             line.listen(socket.SOMAXCONN)
-            follow = [LISTENER, "follow", str(theirs), self.spool.path, str(int(self._is_strict))]
-            code = tool.run([*follow, *argv], self._env, serve)
+            mode = ["follow", str(theirs), self.spool.path, str(int(self._is_strict))]
+            if self._make:
+                mode = ["lead", self.spool.path, "r", str(theirs), "spawnfs", self._make.program]
+            code = tool.run([LISTENER, *mode, *argv], self._env, serve)
         finally:
             os.close(status)
         follower, _, why_no_listener = os.fsdecode(said).strip().partition(" ")

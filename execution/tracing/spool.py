@@ -36,6 +36,7 @@ class HeardCommand:
 
     def __init__(self, sections: list[str]) -> None:
         self.command = sections[0][1:]
+        """Under Make, the id of a recipe's line."""
         *flags, self.began_ns, first, last = map(int, sections[1][1:].split())
         self.has_failed, self._is_complete, self.lacks_headers = map(bool, flags)
         self._processes = range(first, last + 1)
@@ -94,15 +95,25 @@ class Spool(contextlib.AbstractContextManager["Spool"]):
             self._count += 1
         return self._count
 
-    def __iter__(self) -> Iterator[HeardCommand]:
-        """As far as it is whole. A full disk may have cut a frame short."""
+    def _frames(self, mark: bytes) -> Iterator[str]:
+        """As far as they are whole. A full disk may have cut one short."""
         at = self._start
-        while len(head := os.pread(self._descriptor, _LENGTH.size, at)) == _LENGTH.size:
-            (size,) = _LENGTH.unpack(head)
-            *sections, rest = os.fsdecode(os.pread(self._descriptor, size, at + len(head))).split(
-                "\0\0"
-            )
+        while len(head := os.pread(self._descriptor, _LENGTH.size + 1, at)) > _LENGTH.size:
+            (size,) = _LENGTH.unpack_from(head)
+            at += _LENGTH.size
+            if head.endswith(mark):
+                if len(frame := os.pread(self._descriptor, size, at)) < size:
+                    return
+                yield os.fsdecode(frame)
+            at += size
+
+    def __iter__(self) -> Iterator[HeardCommand]:
+        for frame in self._frames(b"-"):
+            *sections, rest = frame.split("\0\0")
             if rest or len(sections) != 2 + len(_SECTIONS):
                 return
             yield HeardCommand(sections)
-            at += len(head) + size
+
+    def from_make(self) -> Iterator[list[str]]:
+        """What make_hook.c has appended: each a kind, and its items."""
+        return (frame[1:].split("\0") for frame in self._frames(b"+"))

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from spawnfs.checking.evidence import Evidence
-from spawnfs.checking.graph import Step
+from spawnfs.checking.graph import Step, name_in
 from spawnfs.checking.judge import judge
 from spawnfs.checking.unused import unused_inputs
 from spawnfs.checking.verdict import Finding, Unchecked, Verdict
@@ -23,16 +23,19 @@ def check(evidence: Evidence, *, finds_unused: bool = False) -> Verdict:
     def advised(each: Finding) -> Finding:
         step = by_id[each.output]
         each = replace(each, advice=project.advise(each, step, evidence.known[step].accesses))
-        return replace(each, location=project.locate(step), cause=project.cause(each, step))
+        return replace(
+            each, output=step.name, other=name_in(each.other), location=project.locate(step),
+            cause=project.cause(each, step),
+        )  # fmt: skip
 
-    told = sorted(advised(each) for each in findings if each.output in by_id)
+    told = sorted({advised(each) for each in findings if each.output in by_id})
     named = {name for each in told for name in (each.output, each.other)}
     return Verdict(
         told,
-        sorted(Unchecked(step.id, why) for step, why in reasons.items()),
+        sorted(Unchecked(step.name, why) for step, why in reasons.items()),
         len(evidence.steps) - len(reasons),
-        sorted(step.id for step in evidence.built.left_out if not project.configures(step)),
-        {step.id: step.command or "" for step in project.graph.commands if step.id in named},
+        sorted({step.name for step in evidence.built.left_out if not project.configures(step)}),
+        {s.name: s.command or "" for s in reversed(project.graph.commands) if s.name in named},
         project.directory,
         project.source_dir,
     )
@@ -53,12 +56,13 @@ def _why_unchecked(evidence: Evidence, step: Step) -> str:
     record, obstacle = evidence.known.get(step), evidence.obstacles.get(step)
     if step in evidence.built.failed:
         return ""
+    remedy = "build it again" + ", or use --prove" * bool(evidence.project.script(step))
     if record is None and obstacle:
         return f"it ran with no listener, and {obstacle}"
     if record is None and step.id in evidence.records and not evidence.records[step.id].runs:
-        return "it failed when spawnfs last saw it; build it again, or use --prove"
+        return f"it failed when spawnfs last saw it; {remedy}"
     if record is None:
-        return "it last ran without spawnfs; build it again, or use --prove"
+        return f"it last ran without spawnfs; {remedy}"
     if not record.accesses.is_complete:
         unheard = "the listener could not hear all of it"
         return f"{unheard}, and {obstacle}" if obstacle else record.trouble or unheard

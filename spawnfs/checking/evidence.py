@@ -53,7 +53,7 @@ class Evidence:
             for step in project.graph.commands
             if step in built.wanted
             and step not in built.left_out
-            and step.id not in project.ignored
+            and step.name not in project.ignored
             and (step in built.failed or project.last_run(step) is not None)
         ]
         """Those that the verdict is about."""
@@ -116,6 +116,8 @@ class Evidence:
         return record
 
     def _is_to_be_observed(self, step: Step) -> bool:
+        if self.project.script(step) is None:
+            return False
         if (record := self.known.get(step)) is None:
             return self.proves or step in self.built.unheard
         is_partial = not record.accesses.is_complete and step not in self.built.failed
@@ -141,7 +143,7 @@ class Evidence:
             record = self.known.get(step)
             if not record or not record.accesses.is_complete or step in self.built.failed:
                 return False
-            if self.project.is_opaque(step, record.accesses):
+            if self.project.is_opaque(step, record.accesses) or not self.project.script(step):
                 return False
             if self.proves or step in observed:
                 return True
@@ -163,7 +165,7 @@ class Evidence:
             step: found
             for step in self.steps
             if step in self.built.failed and step.id not in explained
-            if not self.built.was_interrupted
+            if not self.built.was_interrupted and self.project.script(step)
             if (found := self.suspects.late(step, self.known[step]))
         }
 
@@ -180,7 +182,9 @@ class Evidence:
         alike: dict[Step, set[str]] = {}
         for each in findings:
             step = self.by_id.get(each.output) if each.kind == "undeclared-input" else None
-            if step and self.suspects.looks_like_a_copy(each.path, self.known[step]):
+            if not (step and self.project.script(step)):
+                continue
+            if self.suspects.looks_like_a_copy(each.path, self.known[step]):
                 alike.setdefault(step, set()).add(each.path)
         copies: dict[Step, Set[str]] = {}
 

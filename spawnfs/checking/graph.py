@@ -17,7 +17,7 @@ class Step(Struct, eq=False):
     """Paths are absolute, and have no link but in their last name."""
 
     id: str
-    """Its first output."""
+    """Its `name`. Where several steps have one name, a NUL and more follow."""
     command: str | None = None
     """A shell command. A step without one only gives others a name, as Ninja's `phony` does."""
     inputs: Collection[str] = ()
@@ -35,6 +35,25 @@ class Step(Struct, eq=False):
     always_runs: bool = False
     is_utility: bool = False
     """Whether its outputs name no file, as with the targets `format` and `install`."""
+    directory: str = ""
+    """Where it starts, if that is not the project's directory."""
+    caller: "Step | None" = None
+    """The step that starts the sub-make of which this is a part."""
+
+    @property
+    def name(self) -> str:
+        """Its first output."""
+        return name_in(self.id)
+
+    def callers(self) -> Iterator["Step"]:
+        step = self.caller
+        while step:
+            yield step
+            step = step.caller
+
+
+def name_in(step_id: str) -> str:
+    return step_id.partition("\0")[0]
 
 
 class StepSet:
@@ -94,6 +113,10 @@ class BuildGraph:
     def with_command(self, command: str) -> Sequence[Step]:
         """A build tool does not say which step a command is for, and several may have the same."""
         return self._by_command.get(command, ())
+
+    def are_one_command(self, one: Step, other: Step) -> bool:
+        """Whether their accesses cannot be told apart."""
+        return one.command == other.command
 
     def only(self, step: Step) -> StepSet:
         return StepSet(self._numbers, self._bit(step))

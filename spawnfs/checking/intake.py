@@ -1,8 +1,9 @@
 """Turns what the listener heard into records, which keep only what a judge could need."""
 
+import functools
 import os
 import zlib
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -17,37 +18,57 @@ from spawnfs.execution.tracing.spool import HeardCommand
 from spawnfs.staging.disk import status_of
 
 
+class Intake:
+    """Updates `records`. `also_written` has what the build tool itself wrote."""
+
+    def __init__(
+        self, project: Project, spool: Iterable[HeardCommand], records: dict[str, StepRecord],
+        also_written: Iterable[str] = (),
+    ) -> None:  # fmt: skip
+        self._project, self._records, self._locate = project, records, Locator("/")
+        self._written = {path for heard in spool for path in heard.paths("written")}
+        self._written.update(also_written)
+        earlier = (record.accesses.written for record in records.values())
+        made = self._made = self._written.union(project.graph.generated, *earlier)
+        self._names = {"packed-refs", *(p[p.rfind("/") + 1 :] for p in made | project.graph.dirs)}
+        self._headers = Headers(project, made)
+
+    def accesses(self, step: Step, heard: HeardCommand) -> Accesses:
+        accesses = heard.accesses(self._locate, self._names)
+        if heard.lacks_headers:
+            accesses = self._headers.restored(step, accesses, heard)
+        return trimmed(self._project, step, accesses, self._made)
+
+    def keep(self, step: Step, runs: Sequence[Accesses], began_ns: int, has_failed: bool) -> None:
+        """`runs` are of the step's commands, in the order in which they ended."""
+        accesses, earlier = functools.reduce(_followed_by, runs), self._records.get(step.id)
+        record = new_record(self._project, step, accesses, began_ns, earlier)
+        if has_failed:
+            record.runs = []
+        elif step.name not in self._written and _was_made_unheard(self._project, step, record):
+            record.accesses = replace(record.accesses, is_complete=False)
+            record.trouble = "another process wrote its output, as a compiler server does"
+        self._records[step.id] = record
+
+
 def update_records(
     project: Project, spool: Iterable[HeardCommand], records: dict[str, StepRecord]
 ) -> set[Step]:
-    """Updates `records`, and returns the steps that failed."""
-    graph, locate, failed = project.graph, Locator("/"), set()
-    written = {path for heard in spool for path in heard.paths("written")}
-    written.update(*(record.accesses.written for record in records.values()))
-    made = written | graph.generated.keys()
-    names = {"packed-refs", *(path[path.rfind("/") + 1 :] for path in made | graph.dirs)}
+    """For a tool whose steps are known by their commands. Returns the steps that failed."""
+    graph, failed = project.graph, set[Step]()
+    shared = (s.name for s in graph.commands if len(graph.with_command(s.command or "")) > 1)
+    intake = Intake(project, spool, records, shared)
     runs: dict[str, list[tuple[HeardCommand, Accesses]]] = {}
-    headers = Headers(project, made)
     for heard in spool:
         if steps := graph.with_command(heard.command):
-            accesses = heard.accesses(locate, names)
-            if heard.lacks_headers:
-                accesses = headers.restored(steps[0], accesses, heard)
-            accesses = trimmed(project, steps[0], accesses, made)
+            accesses = intake.accesses(steps[0], heard)
             runs.setdefault(heard.command, []).append((heard.without_paths(), accesses))
     for command, each in runs.items():
-        accesses = _together([accesses for _, accesses in each])
         began_ns = min(heard.began_ns for heard, _ in each)
         has_failed = any(heard.has_failed for heard, _ in each)
         for step in graph.with_command(command):
-            record = new_record(project, step, accesses, began_ns, records.get(step.id))
-            if has_failed:
-                record.runs = []
-                failed.add(step)
-            elif len(graph.with_command(command)) == 1 and _was_made_unheard(project, step, record):
-                record.accesses = replace(record.accesses, is_complete=False)
-                record.trouble = "another process wrote its output, as a compiler server does"
-            records[step.id] = record
+            intake.keep(step, [accesses for _, accesses in each], began_ns, has_failed)
+            failed.update([step] * has_failed)
     return failed
 
 
@@ -87,12 +108,22 @@ def trimmed(
     )
 
 
-def _together(runs: list[Accesses]) -> Accesses:
-    if len(runs) == 1:
-        return runs[0]
-    fields = [name for name in Accesses.__struct_fields__ if name != "is_complete"]
-    paths = {name: NONE.union(*(getattr(each, name) for each in runs)) for name in fields}
-    return Accesses(is_complete=all(each.is_complete for each in runs), **paths)
+def _followed_by(first: Accesses, then: Accesses) -> Accesses:
+    """As if one command had done both. What `then` finds of `first`'s files is no input."""
+    changed = first.written | first.removed
+    return Accesses(
+        read=first.read | then.read - changed,
+        missed=first.missed | then.missed - changed,
+        listed=first.listed | then.listed,
+        written=first.written | then.written,
+        removed=first.removed - then.written | then.removed,
+        is_complete=first.is_complete and then.is_complete,
+        searched=first.searched | then.searched,
+        followed=first.followed | then.followed,
+        created=first.created | then.created - changed,
+        reread=first.reread | then.reread | then.read & first.written,
+        locked=(first.locked or NONE) | (then.locked or NONE),
+    )
 
 
 def new_record(
@@ -119,13 +150,13 @@ def _any_newer(paths: Collection[str], record: StepRecord) -> bool:
 
 
 def _was_made_unheard(project: Project, step: Step, record: StepRecord) -> bool:
-    if not record.accesses.written.isdisjoint(step.outputs) or not project.covers(step.id):
+    if not record.accesses.written.isdisjoint(step.outputs) or not project.covers(step.name):
         return False
-    now = status_of(step.id)
-    if now is None or now.st_mtime_ns < record.began_ns or os.path.isdir(step.id):
+    now = status_of(step.name)
+    if now is None or now.st_mtime_ns < record.began_ns or os.path.isdir(step.name):
         return False
     # The step may have written it through a link, or moved in a directory that held it.
-    return not is_within_any(os.path.realpath(step.id), record.accesses.written)
+    return not is_within_any(os.path.realpath(step.name), record.accesses.written)
 
 
 def current(project: Project, records: Mapping[str, StepRecord]) -> dict[Step, StepRecord]:

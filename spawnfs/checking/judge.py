@@ -37,14 +37,15 @@ class _Judge:
         self._judged = {
             step: accesses
             for step, accesses in runs.items()
-            if step.id not in project.ignored and not project.is_opaque(step, accesses)
+            if step.name not in project.ignored and not project.is_opaque(step, accesses)
         }
 
     def findings(self) -> Iterator[Finding]:
         conflicts = list(self._conflicts())
         yield from conflicts
         yield from self._undeclared_outputs({(each.output, each.path) for each in conflicts})
-        unexplained = {}
+        yield from self._project.own_findings(self._judged, self._failed)
+        unexplained: dict[Step, set[str]] = {}
         for step, accesses in self._judged.items():
             used = self._used(step, accesses.read)
             for path in used | self._used(step, accesses.missed | accesses.followed):
@@ -55,10 +56,16 @@ class _Judge:
             for path in accesses.missed & self._graph.dirs:
                 if maker := self._makers.unordered_within(step, path):
                     yield Finding("unordered-input", step.id, path, maker.id)
-            if not (step.always_runs or step in self._failed):
-                used.update(self._revisions(accesses))
-                if used := self._not_declared(step, used):
-                    unexplained[step] = used
+            # An edit rebuilds a step of a sub-make only if it also makes that Make run.
+            for each in (step, *step.callers()):
+                if each in self._judged and not (each.always_runs or each in self._failed):
+                    read = (
+                        {*used, *self._revisions(accesses)}
+                        if each is step
+                        else self._used(each, used)
+                    )
+                    if read := self._not_declared(each, read):
+                        unexplained.setdefault(each, set()).update(read)
         yield from self._undeclared_inputs(unexplained)
 
     def _used(self, step: Step, paths: Set[str]) -> set[str]:
@@ -94,7 +101,7 @@ class _Judge:
             if not (makers := self._makers.of(path)):
                 return self._exempt.in_a_tool_dir(path)
             return (
-                any(each is step or each in causes for each in makers)
+                any(each in causes or step in (each, *each.callers()) for each in makers)
                 or all(step in self._graph.before(each) for each in makers)
                 or self._exempt.shares_a_tool_dir(step, path)
             )
@@ -138,6 +145,7 @@ class _Judge:
                 if (
                     step in self._judged
                     and step not in self._failed
+                    and project.must_declare_outputs(step)
                     and (step.id, path) not in conflicting
                     and not exempt.is_side_file(step, path, read_by_others)
                 ):
@@ -161,7 +169,7 @@ class _Judge:
 
     def _may_meet(self, step: Step, other: Step, path: str) -> bool:
         """Whether both may write the file at once: no order, pool or lock keeps them apart."""
-        if step.command == other.command or (step.pool and step.pool == other.pool):
+        if self._graph.are_one_command(step, other) or (step.pool and step.pool == other.pool):
             return False
         ours, theirs = self._runs[step], self._runs.get(other, Accesses())
         if ours.locked is None or theirs.locked is None:

@@ -39,6 +39,7 @@ class Project(abc.ABC):
     """The top of the repository, or of the sources if they are in none."""
     toolchain: Collection[str] = ()
     """The programs and directories that the build was configured to compile with."""
+    private: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self._prefixes = tuple(f"{root}/" for root in self.roots)
@@ -49,6 +50,23 @@ class Project(abc.ABC):
     def may_be_a_source(self, path: str) -> bool:
         """False inside a build directory that is apart from the sources."""
         return self.is_in_source or not is_within(path, self.directory)
+
+    def must_declare_outputs(self, step: Step) -> bool:
+        """Whether the step has a way to name a file that it leaves."""
+        return True
+
+    def own_findings(self, runs: Mapping[Step, Accesses], failed: Set[Step]) -> Iterable[Finding]:
+        """Faults that only this tool's builds can have. No I/O."""
+        return ()
+
+    def script(self, step: Step) -> str | None:
+        """The shell command that replays the step, if it can be replayed."""
+        return step.command
+
+    def is_private(self, path: str) -> bool:
+        """Whether --sandbox_tmpfs_path gives each command a file of its own at this path."""
+        tops = [top for top in self.private if is_within(path, top)]
+        return any(self.covers(top) or not self.covers(path) for top in tops)
 
     @abc.abstractmethod
     def is_bookkeeping(self, path: str) -> bool:

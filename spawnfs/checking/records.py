@@ -9,7 +9,7 @@ import hashlib
 import os
 import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgpack
 import msgspec
@@ -21,6 +21,7 @@ from spawnfs.checking.verdict import Verdict
 from spawnfs.execution.tracing.accesses import NONE, Accesses, Paths
 from spawnfs.vfs.freshness import Stamp
 
+_T = TypeVar("_T")
 _FORMAT, _VERSION = b"spawnfs-records ", b"1"
 _BYTES: dict[str, Any] = {"unicode_errors": "surrogateescape"}  # A file name may hold any bytes.
 _DAMAGE = (ValueError, TypeError, msgspec.ValidationError, msgpack.UnpackException)
@@ -63,6 +64,8 @@ class _Contents(Struct, array_like=True):
     last: LastVerdict | None
     records: bytes
     """Unpacked only if the verdict is out of date."""
+    extra: bytes = b""
+    """What the build tool's front end keeps besides."""
 
 
 def _pack(value: object) -> bytes:
@@ -111,8 +114,16 @@ class RecordFile:
             self._lose("are damaged")
             return {}
 
-    def save(self, records: dict[str, StepRecord], last: LastVerdict | None = None) -> None:
-        body = self._manifest + b"\0" + _pack(_Contents(last, _pack(records)))
+    def extra(self, kind: type[_T]) -> _T:
+        """What `save` was given, or else a new one."""
+        with contextlib.suppress(*_DAMAGE):
+            return msgspec.convert(msgpack.unpackb(self._contents.extra, **_BYTES), kind)
+        return kind()
+
+    def save(
+        self, records: dict[str, StepRecord], last: LastVerdict | None = None, extra: object = None
+    ) -> None:
+        body = self._manifest + b"\0" + _pack(_Contents(last, _pack(records), _pack(extra)))
         draft = f"{self._path}.{os.getpid()}"
         try:
             make_private_directory(self._folder)

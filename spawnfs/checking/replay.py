@@ -82,7 +82,7 @@ class Replayer:
         layout.outputs.directories = sorted(with_ancestors(map(placement.view_path, lacking)))
         layout.exposure = self.backend.exposure(self.policy, top or "/", placement.places)
         spawn = CheckedSpawn(
-            ["/bin/sh", "-c", step.command or ""], env=placement.env, timeout=timeout
+            ["/bin/sh", "-c", self.project.script(step) or ""], env=placement.env, timeout=timeout
         )
         attempt = Attempt.first(Task(step.id, spawn, layout, top or "/"), self._cancel)
         with _ReplayPipeline(attempt, self).checked() as (view, report):

@@ -91,7 +91,7 @@ class Suspects:
         for path in self._graph.dirs.intersection(paths):
             theirs = (each for each in self._below.get(path, ()) if each not in own)
             if self._project.covers(path) and all(self._makers.unordered(step, p) for p in theirs):
-                is_old = os.path.lexists(path) and (_birth_ns(path) or 0) < self._configured_ns()
+                is_old = os.path.lexists(path) and (birth_ns(path) or 0) < self._configured_ns()
                 if not is_old and self._makers.unordered_within(step, path):
                     yield path
 
@@ -117,7 +117,7 @@ class Suspects:
         # A compiler opens each header that it wants, which the listener hears. But it passes over
         # an include directory that does not exist.
         named = self.named(step)
-        new = {d for d in named if (_birth_ns(d) or record.began_ns) >= record.began_ns}
+        new = {d for d in named if (birth_ns(d) or record.began_ns) >= record.began_ns}
 
         def may_be_a_header(path: str) -> bool:
             maker = graph.maker(path)
@@ -139,7 +139,12 @@ class Suspects:
     def named(self, step: Step) -> set[str]:
         """The files and directories of the graph that are words of the step's command."""
         words = (_WORD.findall(each) for each in (step.command or "").split())
-        paths = set(map(Locator(self._project.directory), (w for each in words for w in each)))
+        paths = set(
+            map(
+                Locator(step.directory or self._project.directory),
+                (w for each in words for w in each),
+            )
+        )
         return {path for path in paths if path in self._graph.dirs or self._graph.maker(path)}
 
 
@@ -149,7 +154,7 @@ def changed_since(path: str, moment_ns: int) -> bool:
     return now is None or now.st_ctime_ns >= moment_ns
 
 
-def _birth_ns(path: str) -> int | None:
+def birth_ns(path: str) -> int | None:
     """When it was made, if its filesystem says. Python has no call for this on Linux."""
     import ctypes
     import struct

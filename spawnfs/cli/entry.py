@@ -13,7 +13,7 @@ from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.interrupts import Interrupted, raise_at
 from spawnfs.cli.messages import REFUSED, say
 
-_HURRIED = ("run", "ninja")
+_HURRIED = ("run", "ninja", "make")
 
 
 def _abandon_streams() -> None:

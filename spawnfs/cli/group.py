@@ -11,8 +11,8 @@ from spawnfs.cli.messages import REFUSED
 
 # Each is the `command` of a module in this package, imported only when it is needed.
 _COMMANDS = (
-    "run", "ninja", "bazel", "view", "daemon", "doctor", "bench", "import-execlog", "serve",
-    "actions",
+    "run", "ninja", "make", "bazel", "view", "daemon", "doctor", "bench", "import-execlog",
+    "serve", "actions",
 )  # fmt: skip
 
 

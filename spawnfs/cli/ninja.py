@@ -1,18 +1,13 @@
 """`spawnfs ninja`."""
 
 import os
-import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
-from spawnfs.base.click_options import flag, many
-from spawnfs.base.errors import InputError, UnavailableError
-from spawnfs.base.python import original_environment, restore_signals
-from spawnfs.cli import flags, gate
-from spawnfs.cli.messages import say
-from spawnfs.frontends.ninja.build import WatchedBuild
+from spawnfs.cli import flags, watching
+from spawnfs.frontends.ninja.build import NinjaBuild
 from spawnfs.frontends.ninja.request import NinjaRequest
 
 _PASSED_ON = ("-C", "-f", "-j", "-k", "-l", "-d", "-w")
@@ -40,19 +35,9 @@ class _Ninja(flags.SwitchCommand):
 @click.option("-v", "--verbose", is_flag=True, hidden=True)
 @click.option("--quiet", is_flag=True, hidden=True)
 @click.option("--version", is_flag=True, hidden=True)
-@flags.with_flags(gate.OPTIONS)
-@flag("--prove", "After the build, replay every command in a view.")
-@flag("--confine", "Refuse writes outside the build directory.")
-@many("--ignore", "GLOB", "Report nothing about files or edges whose path ends so.")
-@many("--unwatched", "GLOB", "Neither watch nor check the edges whose first output ends so.")
-@many("--source_dir", "DIR", "Where the sources are, if no build file tells.", flags.DIRECTORY)
-@flags.with_flags(flags.HOST_ACCESS)
+@flags.with_flags(watching.OPTIONS)
 @click.pass_context
-def command(
-    ctx: click.Context, /, targets: Sequence[str], prove: bool, confine: bool,
-    ignore: Sequence[str], unwatched: Sequence[str], source_dir: Sequence[str],
-    **given: Any,
-) -> int:  # fmt: skip
+def command(ctx: click.Context, /, targets: Sequence[str], **given: Any) -> int:
     """Run Ninja, watch what its commands read and write, and name missing dependencies.
 
     Ninja's other options are passed on: -l, -d, -w, -n, -t, -v and --quiet.
@@ -61,30 +46,12 @@ def command(
     words = [word for name, listed in values.items() for each in listed for word in (name, each)]
     words += [f"--{name}" for name in ("verbose", "quiet", "version") if given.pop(name)]
     words += ["-n"] * given.pop("n")
-    verdicts = gate.Gate("ninja", given)
+    ours = watching.Watching("ninja", given)
     request = NinjaRequest(
-        directory=os.path.realpath((".", *values["-C"])[-1]), env=original_environment(),
-        manifest=("build.ninja", *values["-f"])[-1], flags=words, targets=targets,
-        source_dirs=[os.path.realpath(each) for each in source_dir], ignored=ignore,
-        unwatched=unwatched, confines=confine, proves=prove, finds_unused=verdicts.finds_unused,
+        directory=os.path.realpath((".", *values["-C"])[-1]), flags=words, targets=targets,
+        manifest=("build.ninja", *values["-f"])[-1], **ours.request,
     )  # fmt: skip
-    wants_a_verdict = verdicts.wants_a_verdict or prove
-    if request.is_reentered:
-        _exec_ninja(request, ctx.meta["tool"])
-    if ctx.meta["tool"] or "-n" in words or "--version" in words:
-        if wants_a_verdict:
-            raise InputError("-n and -t run no command, so there is nothing to check or report")
-        _exec_ninja(request, ctx.meta["tool"])
-    if sys.platform != "linux":
-        raise UnavailableError("`spawnfs ninja` needs Linux", "use plain ninja")
-    verdicts.prepare()
-
-    jobs = ("", *values["-j"])[-1]
-    options = flags.to_options({**given, "jobs": int(jobs) or None if jobs.isdecimal() else None})
-    code, verdict = WatchedBuild(request, options, say).run(may_step_aside=not wants_a_verdict)
-    return code if verdict is None else verdicts.conclude(verdict, code)
-
-
-def _exec_ninja(request: NinjaRequest, tool: Sequence[str]) -> NoReturn:
-    restore_signals()
-    os.execve(request.ninja, [*request.argv, *tool], request.ninjas_env)
+    builds_nothing = bool(ctx.meta["tool"]) or "-n" in words or "--version" in words
+    if ours.is_plain(request, "-n and -t" * builds_nothing):
+        watching.become(request.ninja, [*request.argv, *ctx.meta["tool"]], request.ninjas_env)
+    return ours.run(NinjaBuild, request, ("", *values["-j"])[-1])

@@ -23,7 +23,7 @@ enum turn { IDLE, HEARING, RELIEVED };
 static _Atomic enum turn turn;
 static atomic_bool is_deaf;
 
-static void answer(const struct seccomp_notif *call, int verdict)
+void answer(const struct seccomp_notif *call, int verdict)
 {
     struct seccomp_notif_resp reply = {
         .id = call->id, .error = verdict > 0 ? -verdict : 0, .flags = verdict ? 0 : CONTINUE,
@@ -50,7 +50,8 @@ void hear_next(void)
     int verdict = is_deaf ? 0 : hear(&request);
     for (int waits = 0; !pass_turn(HEARING, IDLE) && waits < STALL_MS; waits++)
         usleep(1000);
-    answer(&request, is_deaf ? miss() : verdict);
+    if (is_deaf || verdict || !adopts(&request))
+        answer(&request, is_deaf ? miss() : verdict);
 }
 
 void hear_no_more(void)

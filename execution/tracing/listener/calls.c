@@ -19,12 +19,11 @@ struct file {
     struct stat status;
 };
 
-/* Empty for an address that the kernel will refuse too. */
-static void read_text(uint64_t address, char text[PATH_MAX])
+void read_text(pid_t pid, uint64_t address, char text[PATH_MAX])
 {
     for (size_t size = 0; size < PATH_MAX;) {
         size_t part = PAGE - (address + size) % PAGE, most = size ? PATH_MAX - size : USUAL_PATH;
-        ssize_t got = peek(caller, address + size, text + size, part < most ? part : most);
+        ssize_t got = peek(pid, address + size, text + size, part < most ? part : most);
         if (got <= 0) {
             outcome.is_incomplete |= errno == EPERM;
             break;
@@ -59,7 +58,7 @@ static bool named(struct file *file, const __u64 *arguments, int at, int path)
     char name[PATH_MAX];
     name[0] = 0;
     if (path >= 0 && arguments[path])
-        read_text(arguments[path], name);
+        read_text(caller, arguments[path], name);
     int directory = at < 0 ? AT_FDCWD : (int)arguments[at];
     return (name[0] || directory != AT_FDCWD) && locate(file, directory, name);
 }
@@ -242,8 +241,6 @@ static int interpret(const struct call *call, const __u64 *arguments)
             return ENOSYS;
         return outcome.is_incomplete |= arguments[0] != RING_WITHOUT_FILES, 0;
     }
-    if (call->number == SYS_unlinkat && (int)arguments[0] == ARE_YOU_THERE)
-        return ANSWERED;
     if (!named(&file, arguments, call->at, call->path))
         return 0;
     const __u64 *rest = arguments + call->path + 1;
@@ -295,6 +292,10 @@ int hear(const struct seccomp_notif *request)
         outcome.last_pid = caller;
     if (request->data.arch != native_machine)
         return miss();
+    if (request->data.nr == SYS_unlinkat && (int)request->data.args[0] == ARE_YOU_THERE)
+        return hear_inner(caller, request->data.args);
+    if (!turn_to(caller))
+        return 0;
     outcome.is_incomplete = false;
     int verdict = interpret(find_call(request->data.nr), request->data.args);
     if (outcome.is_incomplete)

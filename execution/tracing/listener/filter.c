@@ -177,7 +177,7 @@ int install_filter(bool confines)
     }
 }
 
-void exec_unheard(char **argv)
+void exec_unheard(const char *path, char **argv)
 {
-    syscall(SYS_execve, argv[0], argv, environ, UNHEARD);
+    syscall(SYS_execve, path, argv, environ, UNHEARD);
 }

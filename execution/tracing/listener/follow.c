@@ -1,4 +1,4 @@
-/* Starts the build tool, and puts `step` in place of each `/bin/sh -c` that it runs.
+/* Starts Ninja, and puts `step` in place of each `/bin/sh -c` that it runs.
  *
  * Ninja logs a hash of each command, so its manifest cannot be changed. A preloaded library would
  * miss a static Ninja, and covering /bin/sh needs a namespace. So a second process, the follower,
@@ -41,7 +41,7 @@ ssize_t peek(pid_t pid, uint64_t address, void *into, size_t size)
 }
 
 /* In other namespaces, a process may find neither this program nor the spool. */
-static bool shares_our_namespaces(pid_t pid)
+bool shares_our_namespaces(pid_t pid)
 {
     static const char *kinds[] = {"mnt", "pid", "user"};
     static char ours[COUNT(kinds)][40];
@@ -134,11 +134,10 @@ static int try_filter(void *unused)
     return unused != NULL;
 }
 
-/* Why a step could not be heard on this host, or NULL. */
-static const char *why_deaf(void)
+const char *why_deaf(void)
 {
     static _Alignas(16) char stack[STACK_BYTES];
-    if (!unlinkat(ARE_YOU_THERE, "", 0))
+    if (is_under_a_filter())
         return "nested";
     int flags = CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD;
     if (waitpid(clone(try_filter, stack + sizeof stack, flags, NULL), NULL, 0) < 0)

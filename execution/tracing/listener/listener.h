@@ -1,8 +1,11 @@
 /* spawnfs-listener hears which files each command of a build opens and changes.
  *
  *   main.c     the modes, and the settings that spawnfs leaves at the start of the spool
- *   follow.c   starts the build tool, and puts `step` in place of each `/bin/sh -c` that it runs
- *   step.c     runs that shell, and answers for it until it ends
+ *   follow.c   starts Ninja, and puts `step` in place of each `/bin/sh -c` that it runs
+ *   make.c     starts Make with ../make_hook.c in it, which puts `line` before each recipe line
+ *   relay.c    runs a line that calls Make, under no filter
+ *   step.c     runs any other command, and answers for it until it ends
+ *   inner.c    tells apart the lines of a Make that runs under a filter all the same
  *   answers.c  takes up each call, and has a guard do so when the listener cannot
  *   filter.c   which system calls the kernel holds up for an answer
  *   calls.c    what one such call means
@@ -39,12 +42,14 @@
 
 /* main.c */
 enum setting {
-    ASKS_ALL = 'a', CONFINES = 'c', COMPILES = 'h', KEPT = 'k', SOCKET = 'q', SYSTEM = 's',
-    TEMPORARY = 't', WRITABLE = 'w',
+    ASKS_ALL = 'a', CONFINES = 'c', DEAF = 'd', ASKS_FOR = 'f', COMPILES = 'h', KEPT = 'k',
+    HOOK = 'm', SOCKET = 'q', SYSTEM = 's', TEMPORARY = 't', WRITABLE = 'w',
 };
-extern char *self;
+extern char *self, *spool_path;
+extern int spool;
 _Noreturn void die(const char *what);
-void load_settings(int spool);
+/* Opens the spool, and reads the settings. `path` may be a descriptor's number. */
+void load_settings(char *path);
 /* The next value of this kind after `last`, which is NULL at first. */
 const char *setting(enum setting kind, const char *last);
 bool is_within(const char *path, const char *directory);
@@ -53,15 +58,75 @@ bool is_within_any(const char *path, enum setting kind);
 /* follow.c */
 _Noreturn void follow(int status, char *spool, bool is_strict, char **argv);
 ssize_t peek(pid_t pid, uint64_t address, void *into, size_t size);
+bool shares_our_namespaces(pid_t pid);
+/* Why a step could not be heard on this host, or NULL. */
+const char *why_deaf(void);
 
 /* step.c */
-_Noreturn void begin_step(const char *spool, char *command);
-_Noreturn void watch_step(int spool, bool is_console, char *command);
+enum role {
+    /* Ninja's commands: in a process group of their own, or with the terminal. */
+    APART = 'a', CONSOLE = 'c',
+    /* Make itself, a recipe's line, and a program that a relayed line starts. */
+    ROOT = 'r', LINE = 'l', PART = 'p',
+};
+struct job {
+    /* One of `enum role`, and for Make's the file that the recipe is for. */
+    char *role;
+    /* What its record goes by: Ninja's command, or the id that the hook gave a line. */
+    char *label;
+    /* The name under which to say that the program cannot be run, such as "make[1]". */
+    char *speaker;
+    char *path, **argv;
+};
+struct signals {
+    sigset_t all, mask;
+    struct sigaction on_child;
+};
+_Noreturn void begin_step(char *command);
+/* Whether spawnfs wants the job watched. It may name a program to run the job in, which this
+ * process then becomes. */
+bool ask(const char *question, const struct job *job, bool may_wrap);
+_Noreturn void watch(const struct job *job);
+_Noreturn void execute(const struct job *job);
+void hold_signals(struct signals *before);
+void release_signals(const struct signals *before);
+/* For Make's jobs, which share its process group. */
+void pass_on(const struct job *job, int number, int code, pid_t sender, pid_t tool, pid_t child);
+int conclude(int status);
+_Noreturn void end_with(int status);
+
+/* make.c */
+_Noreturn void lead(int status, struct job *job);
+_Noreturn void begin_line(const struct job *job);
+_Noreturn void become_make(const struct job *job);
+/* Whether the hook can work in the program that `pid` knows as `path`. */
+bool is_make(pid_t pid, const char *path);
+/* Has a process that is stopped at an `execve` run `self MODE ... PATH ARGV...` in its place. */
+bool divert(pid_t pid, const char *mode, const struct job *job, const __u64 *arguments);
+void report_unfollowed(const char *label);
+
+/* relay.c */
+bool calls_make(const struct job *job);
+/* Returns only if ptrace is refused. */
+void relay(const struct job *job, bool is_watched);
+
+/* inner.c */
+enum inner { PROBE, BEGIN, END };
+bool is_under_a_filter(void);
+/* These two are for the inner side. `label` is NULL for a process that is no line's. */
+void mark_as(const char *label);
+void end_inner(int status);
+/* And these for the listener's. False if the caller's accesses belong to no line. */
+bool turn_to(pid_t caller);
+int hear_inner(pid_t caller, const __u64 *arguments);
+/* Whether it has answered the call, to put the hook in a Make that is about to start. */
+bool adopts(const struct seccomp_notif *request);
 
 /* answers.c */
 extern int listener, signals;
 /* The shell's id, for as long as it must not run on without us. */
 extern pid_t confined;
+void answer(const struct seccomp_notif *call, int verdict);
 void hear_next(void);
 void hear_no_more(void);
 pid_t post_guard(void);
@@ -85,7 +150,7 @@ const struct call *find_call(int number);
 /* Puts the calling process under the filter. Returns the descriptor on which it will ask. */
 int install_filter(bool confines);
 /* An `execve` that the filter lets pass, for when nobody answers yet. */
-void exec_unheard(char **argv);
+void exec_unheard(const char *path, char **argv);
 
 /* calls.c */
 struct outcome {
@@ -98,6 +163,8 @@ extern struct outcome outcome;
 /* 0 to let the call go on, ANSWERED for it to return 0 at once, or an errno to fail with. */
 #define ANSWERED (-1)
 int hear(const struct seccomp_notif *request);
+/* Empty for an address that the kernel will refuse too. */
+void read_text(pid_t pid, uint64_t address, char text[PATH_MAX]);
 /* The verdict on a call that cannot be heard. */
 int miss(void);
 
@@ -109,13 +176,19 @@ enum use {
     OPENED_TO_WRITE = 1 << 10, EXCLUSIVE = 1 << 11, PRIVATE = 1 << 12,
     CHANGED = WRITTEN | REMOVED | CREATED,
 };
+/* Later notes go to the book that was opened or turned to last. */
+struct book *open_book(const char *label);
+void turn_to_book(struct book *book);
+struct book *current_book(void);
+const char *label_of_book(void);
 /* `before` is the file's status, for OPENED_TO_WRITE. */
 void note(pid_t pid, const char *path, unsigned uses, const struct stat *before);
 unsigned uses_of(const char *path);
 void note_listing(pid_t pid, const char *path, bool is_absolute);
 /* Call before each open that is no listing. `name` is what it opens. */
 void settle_listings(pid_t pid, const char *name);
-void write_record(int spool, const char *command, const char *facts, bool has_survivors);
+/* Appends the book to the spool, and frees it. `first` is the id of the step's first process. */
+void close_book(int status, pid_t first, bool has_survivors);
 
 /* confine.c */
 bool may_change(const char *path);

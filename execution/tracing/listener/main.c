@@ -2,7 +2,8 @@
 
 #include "listener.h"
 
-char *self;
+char *self, *spool_path;
+int spool;
 /* Each is a letter, its value and a NUL. An empty one ends them. */
 static char *settings;
 
@@ -12,9 +13,13 @@ void die(const char *what)
     _exit(REFUSED);
 }
 
-void load_settings(int spool)
+void load_settings(char *path)
 {
     uint32_t size;
+    spool_path = path;
+    if ((spool = *path == '/' ? open(path, O_RDWR | O_APPEND) : atoi(path)) < 0)
+        die("cannot reach the process that started this build");
+    fcntl(spool, F_SETFD, FD_CLOEXEC);
     if (pread(spool, &size, sizeof size, 0) != sizeof size || !(settings = calloc(1, size + 1)) ||
         pread(spool, settings, size, sizeof size) != (ssize_t)size)
         die("cannot read the listener's settings");
@@ -47,12 +52,23 @@ int main(int count, char **words)
     self = words[0];
     if (count > 5 && !strcmp(words[1], "follow"))
         follow(atoi(words[2]), words[3], atoi(words[4]), words + 5);
-    if (count == 4 && !strcmp(words[1], "step"))
-        begin_step(words[2], words[3]);
-    if (count == 5 && !strcmp(words[1], "watch")) {
-        load_settings(atoi(words[2]));
-        watch_step(atoi(words[2]), atoi(words[3]), words[4]);
+    if (count == 4 && !strcmp(words[1], "step")) {
+        load_settings(words[2]);
+        begin_step(words[3]);
     }
-    dprintf(2, "This program is a part of `spawnfs ninja`, which starts it.\n");
+    /* The rest are MODE SPOOL ROLE LABEL SPEAKER PATH ARGV... */
+    if (count > 7) {
+        struct job job = {words[3], words[4], words[5], words[6], words + 7};
+        load_settings(words[2]);
+        if (!strcmp(words[1], "lead"))
+            lead(atoi(job.label), &job);
+        if (!strcmp(words[1], "make"))
+            become_make(&job);
+        if (!strcmp(words[1], "line"))
+            begin_line(&job);
+        if (!strcmp(words[1], "watch"))
+            watch(&job);
+    }
+    dprintf(2, "This program is a part of `spawnfs ninja` and `spawnfs make`, which start it.\n");
     return REFUSED;
 }

@@ -2,6 +2,8 @@
 
 #include "listener.h"
 
+#include <time.h>
+
 enum { FIRST_BUCKETS = 512, MOST_PENDING = 16, SECTIONS = 10 };
 
 struct note {
@@ -13,15 +15,45 @@ struct note {
     char path[];
 };
 
-static struct note **buckets, *latest;
-static size_t width, count;
+/* One step's notes. */
+static struct book {
+    struct note **buckets, *latest;
+    size_t width, count, pending_count;
+    struct { pid_t pid; struct note *directory; } pending[MOST_PENDING];
+    struct timespec began;
+    char label[];
+} *book;
+
+struct book *open_book(const char *label)
+{
+    if (!(book = calloc(1, sizeof *book + strlen(label) + 1)))
+        die("cannot note a file");
+    clock_gettime(CLOCK_REALTIME_COARSE, &book->began);
+    strcpy(book->label, label);
+    return book;
+}
+
+void turn_to_book(struct book *other)
+{
+    book = other;
+}
+
+struct book *current_book(void)
+{
+    return book;
+}
+
+const char *label_of_book(void)
+{
+    return book->label;
+}
 
 static struct note **bucket(const char *path)
 {
     uint32_t hash = 5381;
     while (*path)
         hash = hash * 33 + *path++;
-    return &buckets[hash & (width - 1)];
+    return &book->buckets[hash & (book->width - 1)];
 }
 
 static void file_away(struct note *note)
@@ -33,12 +65,12 @@ static void file_away(struct note *note)
 
 static struct note *find(const char *path)
 {
-    if (count == width) {
-        free(buckets);
-        width = width ? 4 * width : FIRST_BUCKETS;
-        if (!(buckets = calloc(width, sizeof *buckets)))
+    if (book->count == book->width) {
+        free(book->buckets);
+        book->width = book->width ? 4 * book->width : FIRST_BUCKETS;
+        if (!(book->buckets = calloc(book->width, sizeof *book->buckets)))
             die("cannot note a file");
-        for (struct note *each = latest; each; each = each->earlier)
+        for (struct note *each = book->latest; each; each = each->earlier)
             file_away(each);
     }
     for (struct note *each = *bucket(path); each; each = each->same_hash)
@@ -48,9 +80,9 @@ static struct note *find(const char *path)
     if (!new)
         die("cannot note a file");
     strcpy(new->path, path);
-    new->earlier = latest;
-    file_away(latest = new);
-    count++;
+    new->earlier = book->latest;
+    file_away(book->latest = new);
+    book->count++;
     return new;
 }
 
@@ -78,24 +110,21 @@ void note(pid_t pid, const char *path, unsigned uses, const struct stat *before)
 
 /* Python lists each directory in which it looks for a module, and `python -c` looks in the build
  * directory. Only modules matter to such a listing. It is known by what its process opens next. */
-static struct { pid_t pid; struct note *directory; } pending[MOST_PENDING];
-static size_t pending_count;
-
 void note_listing(pid_t pid, const char *path, bool is_absolute)
 {
-    if (!is_absolute || pending_count == MOST_PENDING)
+    if (!is_absolute || book->pending_count == MOST_PENDING)
         return note(pid, path, LISTED, NULL);
-    pending[pending_count].pid = pid;
-    pending[pending_count++].directory = find(path);
+    book->pending[book->pending_count].pid = pid;
+    book->pending[book->pending_count++].directory = find(path);
 }
 
 void settle_listings(pid_t pid, const char *name)
 {
-    for (size_t n = pending_count; n--;) {
-        if (pending[n].pid == pid) {
+    for (size_t n = book->pending_count; n--;) {
+        if (book->pending[n].pid == pid) {
             bool is_import = strstr(name, ".cpython-");
-            note(pid, pending[n].directory->path, is_import ? SEARCHED : LISTED, NULL);
-            pending[n] = pending[--pending_count];
+            note(pid, book->pending[n].directory->path, is_import ? SEARCHED : LISTED, NULL);
+            book->pending[n] = book->pending[--book->pending_count];
         }
     }
 }
@@ -118,24 +147,26 @@ static unsigned in_the_end(const struct note *note, unsigned uses)
     return (uses & ~REMOVED) | (uses & OPENED_TO_WRITE && differs ? WRITTEN : 0);
 }
 
-/* Its length, and then sections: the command, the facts, and the paths of each `enum use` in turn.
+/* Its length, and then sections: the label, the facts, and the paths of each `enum use` in turn.
  * A section is a dash and its items, each with a NUL, and then another NUL. */
-void write_record(int spool, const char *command, const char *facts, bool has_survivors)
+static void write_record(int status, pid_t first, bool has_survivors)
 {
     char *record;
     size_t size;
     FILE *out = open_memstream(&record, &size);
     if (!out)
         return;
-    while (pending_count)
-        pending[--pending_count].directory->uses[0] |= LISTED;
+    while (book->pending_count)
+        book->pending[--book->pending_count].directory->uses[0] |= LISTED;
     /* A server that outlives the step has worked for other steps too. */
-    for (struct note *each = latest; each; each = each->earlier)
+    for (struct note *each = book->latest; each; each = each->earlier)
         each->uses[0] = in_the_end(each, each->uses[0] | (has_survivors ? 0 : each->uses[1]));
-    fprintf(out, "size-%s%c%c-%s%c%c", command, 0, 0, facts, 0, 0);
+    fprintf(out, "size-%s%c%c-%d %d %d %lld %d %d%c%c", book->label, 0, 0, status,
+            !outcome.is_incomplete, passes_headers,
+            book->began.tv_sec * 1000000000ll + book->began.tv_nsec, first, outcome.last_pid, 0, 0);
     for (int section = 0; section < SECTIONS; section++) {
         fwrite("-", 2, 1, out);
-        for (struct note *each = latest; each; each = each->earlier)
+        for (struct note *each = book->latest; each; each = each->earlier)
             if (each->uses[0] & 1 << section)
                 fwrite(each->path, strlen(each->path) + 1, 1, out);
         fputc(0, out);
@@ -144,6 +175,15 @@ void write_record(int spool, const char *command, const char *facts, bool has_su
         return;
     memcpy(record, &(uint32_t){size - 4}, 4);
     /* One write, so that steps do not mix. If it fails, the step counts as unchecked. */
-    if (write(spool, record, size) < 0)
-        return;
+    size = write(spool, record, size);
+    free(record);
+}
+
+void close_book(int status, pid_t first, bool has_survivors)
+{
+    write_record(status, first, has_survivors);
+    for (struct note *each; (each = book->latest); free(each))
+        book->latest = each->earlier;
+    free(book->buckets);
+    free(book);
 }

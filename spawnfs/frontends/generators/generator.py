@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
 Name: TypeAlias = Literal["cmake", "meson", "gn", "none"]
@@ -21,7 +22,7 @@ _CMAKE_TOOL = (
 )
 
 
-def _text(path: str) -> str:
+def text_of(path: str) -> str:
     try:
         with open(path, "rb") as file:
             return os.fsdecode(file.read()).replace("\r\n", "\n")
@@ -32,7 +33,7 @@ def _text(path: str) -> str:
 class Generator:
     def __init__(self, build: str) -> None:
         self._build = build
-        self._cache = _text(f"{build}/CMakeCache.txt")
+        self._cache = text_of(f"{build}/CMakeCache.txt")
         self.name: Name = "none"
         self.source: str | None = None
         """The source directory, if the generator states it."""
@@ -48,7 +49,7 @@ class Generator:
         return line.partition("=")[2]
 
     def _meson(self, name: str, default: Any) -> Any:
-        if text := _text(f"{self._build}/meson-info/{name}.json"):
+        if text := text_of(f"{self._build}/meson-info/{name}.json"):
             import json
 
             with contextlib.suppress(ValueError):
@@ -69,7 +70,7 @@ class Generator:
             with contextlib.suppress(OSError):
                 for folder in (f"{top}/{n}" for n in os.listdir(top) if n.startswith(version)):
                     names = (name for name in os.listdir(folder) if name.endswith(".cmake"))
-                    texts += (_text(f"{folder}/{name}") for name in names)
+                    texts += (text_of(f"{folder}/{name}") for name in names)
             values = re.findall(_CMAKE_TOOL, "\n".join(texts), re.MULTILINE)
             found += (path for value in values for path in value.split(";"))
         return {os.path.realpath(path) for path in set(found) if path.startswith("/")}
@@ -79,12 +80,15 @@ class Generator:
         start = len(self._build) if path.startswith(self._build) else 0
         return bool(re.compile(_BOOKKEEPING).search(path, start))
 
+    def runs_its_own_tool(self, read: Iterable[str]) -> bool:
+        return False
+
     def is_a_custom_target(self, output: str, command: str) -> bool:
         """Whether a user wrote Meson's `custom_target()` for it. Its modules make such targets too,
         but their functions take other arguments."""
         is_a_helper = re.search(_MESON_HELPER, command)
         defined_in = self._meson_targets.get(output)
-        return bool(defined_in and not is_a_helper and "custom_target" in _text(defined_in))
+        return bool(defined_in and not is_a_helper and "custom_target" in text_of(defined_in))
 
     @functools.cached_property
     def _meson_targets(self) -> dict[str, str]:

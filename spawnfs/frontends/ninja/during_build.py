@@ -1,14 +1,9 @@
 """What spawnfs decides while Ninja runs. It reads the build directory only when it must."""
 
 import contextlib
-import dataclasses
-import glob
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from spawnfs.base.home import Home
-from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.tracing.listening import Listening, Treatment
 from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.request import NinjaRequest
@@ -23,12 +18,8 @@ _EDGES_FOR_A_COMPILE = 150
 
 
 class DuringBuild:
-    def __init__(self, request: NinjaRequest, options: Options) -> None:
-        self.request = dataclasses.replace(
-            request,
-            ignored=[*request.ignored, f"{glob.escape(Home().state)}/*"],
-            private=[os.path.realpath(each) for each in options.sandbox_tmpfs_path],
-        )
+    def __init__(self, request: NinjaRequest) -> None:
+        self.request = request
         self.asked_about: set[str] = set()
         """The commands that were given a `treatment`."""
         self._manifest: Manifest | None = None

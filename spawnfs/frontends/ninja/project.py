@@ -15,7 +15,7 @@ from spawnfs.frontends.ninja.advice import Adviser
 from spawnfs.frontends.ninja.graph import NinjaGraph
 from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.request import NinjaRequest
-from spawnfs.frontends.ninja.roots import find_roots, top_of_sources
+from spawnfs.frontends.watched.roots import find_roots, top_of_sources
 from spawnfs.staging.disk import status_of
 
 # The rules that go by an edge's text. A command with `$out` is taken to make a file.

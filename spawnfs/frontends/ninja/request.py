@@ -7,51 +7,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from spawnfs.base.errors import UnavailableError
-from spawnfs.base.paths import find_program
-from spawnfs.frontends.generators.generator import Generator
 from spawnfs.frontends.ninja import syntax
-
-_TRIED = "SPAWNFS_TRIED"
-"""The scripts that an outer spawnfs has run as its Ninja. The listener keeps it from commands."""
+from spawnfs.frontends.watched.request import BuildRequest
 
 
 @dataclass(frozen=True, kw_only=True)
-class NinjaRequest:
-    directory: str
-    """Free of links."""
-    env: Mapping[str, str]
+class NinjaRequest(BuildRequest):
     manifest: str = "build.ninja"
     flags: Sequence[str] = ()
     """Ninja's own options, as the user gave them."""
     targets: Sequence[str] = ()
-    source_dirs: Sequence[str] = ()
-    ignored: Sequence[str] = ()
-    unwatched: Sequence[str] = ()
-    private: Sequence[str] = ()
-    """The --sandbox_tmpfs_path directories. A project that lies in one is still shared."""
-    confines: bool = False
-    proves: bool = False
-    finds_unused: bool = False
-
-    @functools.cached_property
-    def generator(self) -> Generator:
-        return Generator(self.directory)
-
-    @property
-    def is_reentered(self) -> bool:
-        """Whether the Ninja of an outer spawnfs is a script that has called this one."""
-        return _TRIED in self.env
 
     @functools.cached_property
     def ninja(self) -> str:
         """The Ninja that the directory was configured with, if it is still there: two versions may
         not read each other's logs, and then each rebuilds everything."""
-        tried, search = self.env.get(_TRIED, "").split(os.pathsep), self.env.get("PATH")
-        places = os.get_exec_path(self.env) if self.is_reentered else [search]
-        for name in filter(None, (self._configured_ninja(), "ninja", "ninja-build")):
-            for place in places:
-                if (program := find_program(name, place)) and program not in tried:
-                    return program
+        if program := self.find_tool((self._configured_ninja(), "ninja", "ninja-build")):
+            return program
         raise UnavailableError("ninja is not on PATH", "install it (apt install ninja-build)")
 
     def _configured_ninja(self) -> str | None:
@@ -79,7 +51,4 @@ class NinjaRequest:
 
     @property
     def ninjas_env(self) -> Mapping[str, str]:
-        with open(self.ninja, "rb") as file:
-            if file.read(2) != b"#!":
-                return {name: value for name, value in self.env.items() if name != _TRIED}
-        return {**self.env, _TRIED: f"{self.env.get(_TRIED, '')}{os.pathsep}{self.ninja}"}
+        return self.env_for(self.ninja)

@@ -10,7 +10,7 @@ from spawnfs.base.paths import ancestors, is_within, outermost
 from spawnfs.execution.tracing.listening import SYSTEM
 
 if TYPE_CHECKING:
-    from spawnfs.frontends.ninja.graph import NinjaGraph
+    from spawnfs.checking.graph import BuildGraph
 
 _NEVER_A_PROJECT = (
     "/dev/shm", "/home", "/media", "/mnt", "/srv", "/tmp", "/usr/local", "/var/tmp",
@@ -37,10 +37,13 @@ def _is_the_systems(path: str) -> bool:
 
 
 def find_roots(
-    graph: "NinjaGraph", build: str, stated: str | None, given: Sequence[str]
-) -> list[str]:
-    """`stated` is the generator's source directory, and `given` are the user's."""
-    sources = given or list(map(_repository, _source_dirs(graph, build, stated)))
+    graph: "BuildGraph", build: str, stated: str | None, given: Sequence[str],
+    worked_in: Iterable[str] = (),
+) -> list[str]:  # fmt: skip
+    """`stated` is the generator's source directory, and `given` are the user's. `worked_in` has
+    the directories of sub-makes and of their makefiles."""
+    found = [*_source_dirs(graph, build, stated), *_common_parents(worked_in, build)]
+    sources = given or list(map(_repository, found))
     return outermost([build, *sources, *_output_dirs(graph, build)])
 
 
@@ -60,10 +63,9 @@ def _common_parents(directories: Iterable[str], own: str) -> list[str]:
     return [os.path.commonpath(group) for name, group in groups.items() if name]
 
 
-def _source_dirs(graph: "NinjaGraph", build: str, stated: str | None) -> list[str]:
+def _source_dirs(graph: "BuildGraph", build: str, stated: str | None) -> list[str]:
     if stated:  # It may be a subdirectory of the real one, as LLVM's and zstd's are.
-        compiles = (edge for edge in graph.edges.values() if "depfile" in edge.rule)
-        paths = {graph.path(spelling) for edge in compiles for spelling in edge.line.inputs}
+        paths = {next(iter(step.inputs), build) for step in graph.commands if step.has_depfile}
         found = {os.path.dirname(path) for path in paths if not is_within(path, build)}
         return [stated, *_common_parents(found, stated)]
     found = {path.rpartition("/")[0] for path in graph.sources}
@@ -72,7 +74,7 @@ def _source_dirs(graph: "NinjaGraph", build: str, stated: str | None) -> list[st
     return _common_parents(found, build)
 
 
-def _output_dirs(graph: "NinjaGraph", build: str) -> list[str]:
+def _output_dirs(graph: "BuildGraph", build: str) -> list[str]:
     found = {path.rpartition("/")[0] for path in graph.generated}
     outside = {_nearest_that_exists(each) for each in found if not is_within(each, build)}
     return [each for each in outside - _too_wide() if not _is_the_systems(each)]

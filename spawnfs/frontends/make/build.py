@@ -1,0 +1,61 @@
+"""Runs Make under the listener.
+
+Make starts first. What the check needs is imported while it runs.
+"""
+
+import os
+from typing import TYPE_CHECKING
+
+from spawnfs.execution.tracing.listening import CannotListenError, ForMake, Treatment
+from spawnfs.frontends.make.request import MakeRequest
+from spawnfs.frontends.watched.build import WatchedBuild
+
+if TYPE_CHECKING:
+    from spawnfs.checking.verdict import Verdict
+
+INSTALLS = ("install", "uninstall", "install-*", "uninstall-*")
+"""Targets whose recipes run unwatched, as they may call `sudo`."""
+
+
+class MakeBuild(WatchedBuild[MakeRequest]):
+    def run(self, *, may_step_aside: bool) -> "tuple[int, Verdict | None]":
+        request = self._request
+        try:
+            return self._follow(is_deaf=False)
+        except CannotListenError as error:
+            steps_aside = may_step_aside and error.is_nested
+            self._do_without_listener("Make", error, quietly=steps_aside)
+        if not steps_aside:
+            return self._follow(is_deaf=True)
+        # The outer listener takes this Make up, if it is one of `spawnfs make`.
+        argv = [*self._wrapper, request.make, *request.arguments]
+        return self._shell_code(self._tool.run(argv, request.makes_env, lambda: None)), None
+
+    def _follow(self, *, is_deaf: bool) -> "tuple[int, Verdict]":
+        request, make = self._request, ForMake(self._request.make, INSTALLS, is_deaf)
+        self._unwatched: set[str] = set()
+        with self._listening(request.makes_env, self._treatment, make) as listening:
+            code = self._shell_code(listening.run(self._tool, request.argv, _load_the_check))
+            from spawnfs.frontends.make.after_build import verdict_on
+
+            return code, verdict_on(
+                request, listening.spool, self._unwatched, self._options, self._say,
+                has_failed=bool(code), was_interrupted=bool(self._tool.interrupted_by),
+            )  # fmt: skip
+
+    def _treatment(self, target: str) -> Treatment:
+        import fnmatch
+
+        from spawnfs.checking.project import Globs
+
+        request, name = self._request, os.path.basename(target)
+        installs = any(fnmatch.fnmatchcase(name, each) for each in INSTALLS) and "." not in name
+        is_named = os.path.normpath(target) in Globs(request.unwatched)
+        if is_named or (installs and not request.confines):
+            self._unwatched.add(target)
+        is_watched = request.confines or not (is_named or installs)
+        return Treatment(is_watched, () if installs else self._wrapper)
+
+
+def _load_the_check() -> None:
+    import spawnfs.frontends.make.after_build  # noqa: F401
