@@ -1,13 +1,15 @@
 """The options that say how spawns run, for every command that runs them."""
 
+import errno
 import os
+import stat
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
 
 from spawnfs.base.click_options import Decorator, flag, many, value
-from spawnfs.base.errors import InputError
+from spawnfs.base.errors import InputError, refuse
 from spawnfs.execution.spawns.options import Options
 from spawnfs.staging.stagers.registry import STAGERS
 
@@ -132,7 +134,15 @@ class SwitchCommand(click.Command):
 
 
 def check_writable(path: str) -> None:
-    """For a report, before a run that may take minutes."""
-    place = path if os.path.exists(path) else os.path.dirname(path) or "."
-    if os.path.isdir(path) or not os.access(place, os.W_OK):
-        raise InputError(f"cannot write a report to {path}")
+    """For a report, before a run that may take minutes. It leaves the file as it is."""
+    try:
+        if not os.path.exists(path):
+            target = os.path.realpath(path) if os.path.islink(path) else path
+            os.close(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+            os.unlink(target)
+        elif not stat.S_ISFIFO(os.stat(path).st_mode):
+            os.close(os.open(path, os.O_WRONLY))
+        elif not os.access(path, os.W_OK):  # To open and close a pipe would end its reader.
+            raise refuse(errno.EACCES)
+    except OSError as error:
+        raise InputError(f"cannot write a report to {path}: {error.strerror}") from None
