@@ -27,6 +27,8 @@ def check(evidence: Evidence, *, finds_unused: bool = False) -> Verdict:
 
     told = sorted(advised(each) for each in findings if each.output in by_id)
     named = {name for each in told for name in (each.output, each.other)}
+    passed = {step.id for step in evidence.steps if step not in reasons}
+    passed.difference_update(step.id for step in evidence.built.failed)
     return Verdict(
         told,
         sorted(Unchecked(step.id, why) for step, why in reasons.items()),
@@ -35,6 +37,9 @@ def check(evidence: Evidence, *, finds_unused: bool = False) -> Verdict:
         {step.id: step.command or "" for step in project.graph.commands if step.id in named},
         project.directory,
         project.source_dir,
+        is_in_source=project.is_in_source,
+        checked_outputs=sorted(passed),
+        other_outputs=[step.id for step in project.graph.commands if step.id not in passed],
     )
 
 

@@ -45,6 +45,13 @@ class Verdict(Struct):
     build_dir: str = ""
     source_dir: str = ""
     """The top of the repository, or of the sources if they are in none."""
+    is_in_source: bool = False
+    """Whether the build directory holds sources too."""
+    checked_outputs: list[str] = []
+    """The steps that succeeded and were checked, so that `findings` has all of theirs."""
+    other_outputs: list[str] | None = None
+    """Every other step of the build files, wanted or not. None if there may be more than the tool
+    has shown, since a baseline takes a step that is in neither list to be deleted."""
 
     @property
     def is_clean(self) -> bool:
