@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 from pathlib import Path
 
 from rich.console import Console
@@ -49,7 +50,8 @@ def _check(console: Console, source: Path, home: Path, report: Path) -> None:
     ]
     # The build makes some headers itself, and a user edits only the others.
     output, header = next((e for e in stale if not e[1].startswith("build/")), ("", ""))
-    about = [each for each in paragraphs if f"undeclared-input: build/{output} " in each]
+    names_it = re.compile(rf"spawnfs: undeclared-input:.* build/{re.escape(output)}[ :]", re.DOTALL)
+    about = list(filter(names_it.match, paragraphs))
     say("\n".join(["...", *about, *paragraphs[-1:]]).rstrip())
     if header:
         say(f"\nPlain Ninja shows the fault. After an edit, {output} stays stale:\n")

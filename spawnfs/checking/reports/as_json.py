@@ -2,14 +2,36 @@
 
 import json
 
-from spawnfs.checking.verdict import Verdict
+from spawnfs.checking.reports.review import Review
+from spawnfs.checking.verdict import Finding, Location
 
 
-def as_json(verdict: Verdict, tool: str) -> str:
+def _place(location: Location) -> dict[str, object] | None:
+    return {"file": location.file, "line": location.line} if location.file else None
+
+
+def _subject(finding: Finding) -> dict[str, object]:
+    return {"kind": finding.kind, "output": finding.output, "path": finding.path}
+
+
+def render(review: Review) -> str:
+    verdict = review.verdict
     findings = [
-        {"kind": f.kind, "output": f.output, "path": f.path, "advice": f.advice.format(it="it")}
-        for f in verdict.findings
+        {
+            **_subject(each),
+            "location": _place(each.location),
+            "advice": each.advice.replace("{it}", "it"),
+            "cause": _place(each.cause),
+            "other": each.other or None,
+            "known": each in review.known,
+        }
+        for each in verdict.findings
     ]
-    unchecked = [{"output": each.output, "reason": each.reason} for each in verdict.unchecked]
-    document = {"format": f"spawnfs-{tool}", "version": 1, "unchecked": unchecked}
-    return json.dumps({**document, "findings": findings}, indent=1) + "\n"
+    document = {
+        "format": f"spawnfs-{review.tool}",
+        "version": 1,
+        "unchecked": [{"output": each.output, "reason": each.reason} for each in verdict.unchecked],
+        "findings": findings,
+        "mended": list(map(_subject, review.mended)),
+    }
+    return json.dumps(document, indent=1) + "\n"

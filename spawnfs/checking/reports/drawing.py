@@ -1,0 +1,52 @@
+"""Draws a step, its files, and the edge that the build's graph lacks.
+
+The boxes are HTML, since SVG cannot wrap a long name.
+"""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element
+
+from spawnfs.checking.reports.causes import SHOWN
+from spawnfs.checking.reports.elements import element
+from spawnfs.checking.reports.phrases import Namer
+from spawnfs.checking.verdict import Finding
+
+
+def _box(role: str, names: Sequence[str]) -> Element:
+    rows = [element("code", each) for each in names[:SHOWN]]
+    if len(names) > SHOWN:
+        rows.append(element("small", f"and {len(names) - SHOWN:,} more"))
+    return element(f"div.box.{role}", element("small", role + "s" * (len(names) > 1)), *rows)
+
+
+def _arrow(style: str, label: str) -> Element:
+    shaft, head = element("path.shaft", d="M2 24H44"), element("path", d="M36 17l9 7-9 7")
+    return element(
+        f"div.arrow.{style}",
+        element("svg", shaft, head, viewBox="0 0 48 48"),
+        element("small", label),
+    )
+
+
+def draw(findings: Sequence[Finding], name: Namer) -> Element:
+    """The findings agree in their kind and their step."""
+    first = findings[0]
+    step = _box("step", [name.path(first.output)])
+    files = _box("file", name.paths(each.path for each in findings))
+    others = name.paths(sorted({each.other for each in findings if each.other}))
+    other = _box("step", others or ["another step"])
+    match first.kind:
+        case "undeclared-input":
+            parts = [files, _arrow("missing", "read, but not declared"), step]
+        case "undeclared-output":
+            parts = [step, _arrow("missing", "writes, but does not declare"), files]
+        case "unused-input":
+            parts = [files, _arrow("needless", "declared, but not read"), step]
+        case "unordered-input":
+            parts = [other, _arrow("seen", "makes"), files, _arrow("seen", "needed by"), step]
+        case "conflicting-output":
+            parts = [step, _arrow("seen", "writes"), files, _arrow("seen.back", "writes"), other]
+    if len(parts) == 3:
+        return element("figure", *parts)
+    order = element("div.order.missing", element("small", "no order between these steps"))
+    return element("figure.race", *parts, order)

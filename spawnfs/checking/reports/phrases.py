@@ -1,0 +1,40 @@
+"""Names, places and counts, as a person reads them."""
+
+from collections.abc import Iterable, Sequence
+
+from spawnfs.checking.verdict import Location
+
+
+def as_text(text: str) -> str:
+    """Spells out control characters, which a terminal would obey, and bytes that are no UTF-8."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}" if count else f"no {noun}s"
+
+
+def some(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + f", and {len(names) - most:,} more" * (len(names) > most)
+
+
+class Namer:
+    """Shortens the paths that lie in one directory."""
+
+    def __init__(self, directory: str) -> None:
+        self._prefix = f"{directory}/" if directory else ""
+
+    def path(self, path: str) -> str:
+        return as_text(path.removeprefix(self._prefix))
+
+    def paths(self, paths: Iterable[str]) -> list[str]:
+        return list(map(self.path, paths))
+
+    def place(self, location: Location) -> str:
+        """Empty if the location is unknown."""
+        return location.file and f"{self.path(location.file)}:{location.line}"
+
+    def prose(self, text: str) -> str:
+        return as_text(text.replace(self._prefix, ""))
