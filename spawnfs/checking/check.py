@@ -30,6 +30,8 @@ def check(evidence: Evidence, *, finds_unused: bool = False) -> Verdict:
 
     told = sorted({advised(each) for each in findings if each.output in by_id})
     named = {name for each in told for name in (each.output, each.other)}
+    passed = {step.id for step in evidence.steps if step not in reasons}
+    passed.difference_update(step.id for step in evidence.built.failed)
     return Verdict(
         told,
         sorted(Unchecked(step.name, why) for step, why in reasons.items()),
@@ -38,6 +40,9 @@ def check(evidence: Evidence, *, finds_unused: bool = False) -> Verdict:
         {s.name: s.command or "" for s in reversed(project.graph.commands) if s.name in named},
         project.directory,
         project.source_dir,
+        is_in_source=project.is_in_source,
+        checked_outputs=sorted(passed),
+        other_outputs=[step.id for step in project.graph.commands if step.id not in passed],
     )
 
 
