@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 from spawnfs.frontends.generators.generator import Name
 
 StepKind: TypeAlias = Literal["custom", "compile", "link", "archive", "module"]
-Remedy: TypeAlias = Literal["source", "generated", "header", "output", "revision"]
-"""What the step must declare. It need only wait for a "header", which its depfile lists."""
+Remedy: TypeAlias = Literal["source", "generated", "header", "output", "revision", "unused"]
+"""What the step must declare. It need only wait for a "header", which its depfile lists.
+"unused" is what it need not declare."""
 
 _OF_ANY_SOURCE = "add {it} to the OBJECT_DEPENDS property of one of the target's sources"
 _POST_BUILD = "add {it} to the BYPRODUCTS of an add_custom_command(TARGET ... POST_BUILD)"
@@ -16,6 +17,7 @@ _REWRITE = (
     "makes this command, and has no argument for that"
 )
 _GENERATED_SOURCE = "make the source the output of a custom_target() that depends on {it}"
+_NOT_LINKED = "remove {it} from the target's LINK_DEPENDS property"
 _NOT_IN_MESON = "have the command not leave {it}, or use --ignore: Meson cannot declare {it}"
 # By generator and remedy. An entry such as "source of link" is for one kind of step only.
 REMEDIES: dict[Name, dict[str, str]] = {
@@ -31,6 +33,10 @@ REMEDIES: dict[Name, dict[str, str]] = {
         "output of link": _POST_BUILD,
         "output of archive": _POST_BUILD,
         "revision": "run it in every build, from add_custom_target() with BYPRODUCTS",
+        "unused": "remove {it} from the custom command's DEPENDS",
+        "unused of compile": "remove {it} from the OBJECT_DEPENDS property of the source",
+        "unused of link": _NOT_LINKED,
+        "unused of archive": _NOT_LINKED,
     },
     "meson": {
         "source": "add {it} to the custom target's depend_files",
@@ -47,6 +53,11 @@ REMEDIES: dict[Name, dict[str, str]] = {
         "@OUTPUT0@ if that was the only one",
         **{f"output of {kind}": _NOT_IN_MESON for kind in ("compile", "link", "module")},
         "revision": "set the custom target's build_always_stale, or use vcs_tag()",
+        "unused": "remove {it} from the custom target's input, depend_files or depends",
+        "unused of compile": "remove {it} from the target's sources",
+        "unused of link": "remove {it} from the target's link_depends",
+        "unused of module": "remove {it} from the arguments of the call, or use --ignore if Meson "
+        "adds {it} by itself",
     },
     "gn": {
         "source": "add {it} to the target's inputs",
@@ -54,6 +65,7 @@ REMEDIES: dict[Name, dict[str, str]] = {
         "header": "add the target that makes {it} to this target's deps",
         "output": "add {it} to the target's outputs",
         "revision": "add the repository's logs/HEAD to the target's inputs",
+        "unused": "remove {it} from the target's inputs or sources",
     },
 }
 

@@ -1,7 +1,9 @@
 """What to change for each finding, in each generator's terms. `{it}` stands for the file."""
 
 import os
+import re
 
+from spawnfs.checking.exemptions import HEADERS
 from spawnfs.checking.graph import Step
 from spawnfs.checking.project import Project
 from spawnfs.checking.verdict import Finding
@@ -9,13 +11,35 @@ from spawnfs.execution.tracing.accesses import Accesses
 from spawnfs.frontends.generators.generator import Generator
 from spawnfs.frontends.generators.remedies import REMEDIES, Remedy, StepKind, remedy_in
 from spawnfs.frontends.ninja.graph import NinjaGraph
+from spawnfs.frontends.ninja.manifest import Edge
 
 _BY_HAND = {
     "source": "add {it} to the edge's inputs, after `|`",
     "header": "add {it} to the edge's inputs, after `||`",
     "output": "add {it} to the edge's outputs, after `|`",
     "revision": "run the edge in every build, with an input that is an empty `phony`",
+    "unused": "remove {it} from the edge's inputs, or move {it} after `||` if the edge must wait",
 }
+_DEPFILE = (
+    "give the rule a depfile: add `-MD -MF $out.d` to its command, and the lines "
+    "`depfile = $out.d` and `deps = gcc`"
+)
+_C_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".C", ".m", ".mm", ".S")
+_RUNS_A_COMPILER = re.compile(r"(^|[\s/-])(cc|gcc|clang|(c|g|clang)\+\+)(-[\d.]+)?\s").search
+_USES_IN = re.compile(r"\$\{?in\b").search
+
+
+def wants_a_depfile(finding: Finding, step: Step, edge: Edge) -> bool:
+    """Whether a header is missing from an edge whose rule compiles one source. A rule such as
+    `command = $cmd` may run anything, and `-MF` keeps only the last source's headers."""
+    return bool(
+        finding.kind == "undeclared-input"
+        and finding.path.endswith(HEADERS)
+        and not step.has_depfile
+        and len(edge.line.outputs) == sum(p.endswith(_C_SOURCES) for p in edge.line.inputs) == 1
+        and _USES_IN(edge.rule.get("command", ""))
+        and _RUNS_A_COMPILER(step.command or "")
+    )
 
 
 class Adviser:
@@ -25,7 +49,11 @@ class Adviser:
     def advise(self, finding: Finding, step: Step, accesses: Accesses) -> str:
         if finding.kind.endswith("-output"):
             return self._for_an_output(finding, step, accesses)
+        if finding.kind == "unused-input":
+            return self._advice(step, "unused")
         graph, path = self._graph, finding.path
+        if self._generator.name == "none" and wants_a_depfile(finding, step, graph.edges[step]):
+            return _DEPFILE
         if path.endswith("/HEAD") and "/.git/" in path:
             return self._advice(step, "revision")
         if finding.kind == "undeclared-input":

@@ -50,7 +50,7 @@ class NinjaGraph(BuildGraph):
         for path in self.dyndeps:
             # One may be missing, stale or cut short until its edge has run. Ninja judges it then.
             with contextlib.suppress(OSError, ValueError, IndexError, KeyError):
-                for text, _ in syntax.statements(syntax.read(kept_at(path))):
+                for text, *_ in syntax.statements(syntax.read(kept_at(path))):
                     if text.startswith("build "):
                         self._add(syntax.build_line(text.removeprefix("build"), lambda _: ""))
 

@@ -5,24 +5,29 @@ No tool of Ninja's prints an edge's pool, depfile or response file, nor all of i
 
 import os
 from collections import ChainMap
-from collections.abc import Mapping
 
 from msgspec import Struct, field
 
+from spawnfs.checking.verdict import Location
 from spawnfs.frontends.ninja import syntax
 from spawnfs.staging.disk import stamp_of
 from spawnfs.vfs.freshness import Stamp, stamp
 
-_PHONY: Mapping[str, str] = {}
+
+class Rule(dict[str, str]):
+    """Its variables, not yet evaluated."""
+
+    place = Location()
+
+
+_PHONY = Rule()
 
 
 class _Scope(Struct):
     """The names of one file and of those that it includes. A `subninja` has a new one."""
 
     variables: dict[str, str] = field(default_factory=dict)
-    rules: ChainMap[str, Mapping[str, str]] = field(
-        default_factory=lambda: ChainMap({"phony": _PHONY})
-    )
+    rules: ChainMap[str, Rule] = field(default_factory=lambda: ChainMap({"phony": _PHONY}))
     parent: "_Scope | None" = None
 
     def get(self, name: str) -> str:
@@ -35,13 +40,20 @@ class Edge(Struct, eq=False):
     """Paths are as Ninja spells them, so two spellings of one file are two things."""
 
     line: syntax.BuildLine
-    rule: Mapping[str, str]
+    rule: Rule
     bindings: dict[str, str]
     scope: _Scope
     outputs: list[str]
     inputs: list[str]
     """Those whose change makes it run again. A dyndep file adds to these, and to the outputs."""
     order_only: list[str]
+    file: str
+    number: int
+    """Of the line in `file` on which it starts."""
+
+    @property
+    def place(self) -> Location:
+        return Location(self.file, self.number)
 
     @property
     def is_phony(self) -> bool:
@@ -86,13 +98,14 @@ class Manifest:
     def _read(self, name: str, scope: _Scope) -> None:
         path = os.path.realpath(os.path.join(self._directory, name))
         self.files[path] = stamp(os.stat(path))
-        for line, bindings in syntax.statements(syntax.read(path)):
+        for line, bindings, number in syntax.statements(syntax.read(path)):
             keyword = line.partition(" ")[0].partition("$")[0]
             rest = line[len(keyword) :]
             if keyword == "build":
-                self._add(rest, bindings, scope)
+                self.edges.append(_edge(rest, bindings, scope, path, number))
             elif keyword == "rule":
-                scope.rules[rest.strip(" $\n")] = dict(bindings)
+                scope.rules[rest.strip(" $\n")] = rule = Rule(bindings)
+                rule.place = Location(path, number)
             elif keyword in ("include", "subninja"):
                 inner = (
                     _Scope({}, scope.rules.new_child(), scope) if keyword == "subninja" else scope
@@ -106,9 +119,10 @@ class Manifest:
                 variable, value = syntax.binding(line)
                 scope.variables[variable] = syntax.evaluate(value, scope.get)
 
-    def _add(self, text: str, given: list[tuple[str, str]], scope: _Scope) -> None:
-        bindings = {name: syntax.evaluate(value, scope.get) for name, value in given}
-        line = syntax.build_line(text, lambda n: bindings[n] if n in bindings else scope.get(n))
-        outputs, inputs = line.outputs + line.implicit_outputs, line.inputs + line.implicit_inputs
-        rule = scope.rules[line.rule]
-        self.edges.append(Edge(line, rule, bindings, scope, outputs, inputs, line.order_only))
+
+def _edge(text: str, given: list[tuple[str, str]], scope: _Scope, file: str, number: int) -> Edge:
+    bindings = {name: syntax.evaluate(value, scope.get) for name, value in given}
+    line = syntax.build_line(text, lambda n: bindings[n] if n in bindings else scope.get(n))
+    outputs, inputs = line.outputs + line.implicit_outputs, line.inputs + line.implicit_inputs
+    rule = scope.rules[line.rule]
+    return Edge(line, rule, bindings, scope, outputs, inputs, line.order_only, file, number)

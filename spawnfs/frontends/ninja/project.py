@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Set
+from typing import TYPE_CHECKING
 
 from spawnfs.base.paths import is_within, is_within_any
 from spawnfs.checking.graph import Step
@@ -11,12 +12,15 @@ from spawnfs.checking.project import Globs, Project
 from spawnfs.checking.verdict import Finding, Location
 from spawnfs.execution.tracing.accesses import Accesses
 from spawnfs.frontends.ninja import logs
-from spawnfs.frontends.ninja.advice import Adviser
+from spawnfs.frontends.ninja.advice import Adviser, wants_a_depfile
 from spawnfs.frontends.ninja.graph import NinjaGraph
 from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.request import NinjaRequest
 from spawnfs.frontends.ninja.roots import find_roots, top_of_sources
 from spawnfs.staging.disk import status_of
+
+if TYPE_CHECKING:
+    from spawnfs.frontends.ninja.places import EdgePlaces
 
 # The rules that go by an edge's text. A command with `$out` is taken to make a file.
 _USES_OUT = re.compile(r"\$\{?out\b")
@@ -52,9 +56,8 @@ class NinjaProject(Project):
         )  # fmt: skip
 
     def is_bookkeeping(self, path: str) -> bool:
-        return (
-            path in self.graph.manifest.files or self.generator.keeps(path) or self._in_tmpfs(path)
-        )
+        is_ninjas = path in self.graph.manifest.files or path in self.graph.dyndeps
+        return is_ninjas or self.generator.keeps(path) or self._in_tmpfs(path)
 
     def _in_tmpfs(self, path: str) -> bool:
         """Whether --sandbox_tmpfs_path gives each command a file of its own at this path."""
@@ -133,8 +136,21 @@ class NinjaProject(Project):
             {self.graph.path(rspfile): os.fsencode(edge.get("rspfile_content"))} if rspfile else {}
         )
 
-    def locate(self, step: Step) -> Location:
-        return Location(next(iter(self.graph.manifest.files)))
+    @functools.cached_property
+    def _places(self) -> "EdgePlaces":
+        from spawnfs.frontends.ninja.places import EdgePlaces
+
+        return EdgePlaces(self.graph, self.generator)
+
+    def locate(self, step: Step, path: str = "") -> Location:
+        """`path` is the file of a finding. It tells a POST_BUILD command from its link."""
+        return self._places.location(step, path)
+
+    def cause(self, finding: Finding, step: Step) -> Location:
+        edge = self.graph.edges[step]
+        if self.generator.name == "none" and wants_a_depfile(finding, step, edge):
+            return edge.rule.place
+        return self._places.cause(step, finding.path)
 
     def advise(self, finding: Finding, step: Step, accesses: Accesses) -> str:
         return Adviser(self, self.graph, self.generator).advise(finding, step, accesses)

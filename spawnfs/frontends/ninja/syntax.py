@@ -21,6 +21,8 @@ class Statement(NamedTuple):
     line: str
     bindings: list[tuple[str, str]]
     """The indented lines below it, not yet evaluated."""
+    number: int
+    """Of the line on which it starts."""
 
 
 class BuildLine(NamedTuple):
@@ -40,18 +42,18 @@ def read(path: str) -> str:
 
 
 def statements(text: str) -> Iterator[Statement]:
-    current, lines = None, iter(text.split("\n"))
-    for line in lines:
+    current, lines = None, enumerate(text.split("\n"), 1)
+    for number, line in lines:
         if (bare := line.lstrip(" ")) and bare[0] != "#":
             parts = [bare]
             while (len(parts[-1]) - len(parts[-1].rstrip("$"))) % 2:
-                parts.append(next(lines, ""))
+                parts.append(next(lines, (0, ""))[1])
             if line[0] == " " and current:
                 current.bindings.append(binding("\n".join(parts)))
                 continue
             if current:
                 yield current
-            current = Statement("\n".join(parts), [])
+            current = Statement("\n".join(parts), [], number)
     if current:
         yield current
 

@@ -1,0 +1,65 @@
+"""Where a person edits a step that a generator wrote. Nothing is run, and nothing is written."""
+
+import functools
+import os
+from collections.abc import Collection, Sequence
+
+from spawnfs.checking.verdict import Location
+from spawnfs.frontends.generators.cmake_places import CMakePlaces
+from spawnfs.frontends.generators.generator import Generator
+from spawnfs.frontends.generators.gn_places import GnPlaces
+from spawnfs.frontends.generators.meson_places import MesonPlaces
+
+
+class Places:
+    """`read` has the files that configuring read. Beside Makefiles, CMake lists them itself."""
+
+    def __init__(self, generator: Generator, read: Collection[str] = ()) -> None:
+        self._generator, self._read = generator, read
+
+    def of(
+        self, outputs: Sequence[str], command: str, target: str = "", path: str = ""
+    ) -> Location | None:
+        """The call that declared the step, or else its target, or the top of its directory's file.
+
+        `target` says whose the step is, if that is known. For CMake it is `CMakeFiles/NAME.dir`, or
+        a CMakeLists.txt, as an absolute path. For GN it is an action's rule, or the edge's file.
+        `path` is the file of a finding. It tells a POST_BUILD command from the link before it.
+        """
+        if place := self.exact(outputs, command, target, path):
+            return place
+        if isinstance(self._reader, CMakePlaces):
+            return _real(self._reader.near(outputs, command, target))
+        return _real(self._reader.near(outputs)) if isinstance(self._reader, MesonPlaces) else None
+
+    def exact(
+        self, outputs: Sequence[str], command: str, target: str = "", path: str = ""
+    ) -> Location | None:
+        """The call that declared the step. Only steps that share this have a cause in common."""
+        match self._reader:
+            case CMakePlaces() as cmake:
+                return _real(cmake.exact(outputs, command, target, path))
+            case MesonPlaces() as meson if outputs:
+                return _real(meson.exact(outputs, command))
+            case GnPlaces() as gn:
+                return _real(gn.exact(target))
+        return None
+
+    @functools.cached_property
+    def _reader(self) -> CMakePlaces | MesonPlaces | GnPlaces | None:
+        match self._generator.name:
+            case "cmake":
+                return CMakePlaces(self._generator, self._read)
+            case "meson":
+                return MesonPlaces(self._generator)
+            case "gn":
+                return GnPlaces(self._generator.build)
+        return None
+
+
+def _real(place: Location | None) -> Location | None:
+    """As with all paths in a verdict, its directories are no links."""
+    if place is None:
+        return None
+    directory, name = os.path.split(place.file)
+    return Location(os.path.join(os.path.realpath(directory), name), place.line)
