@@ -4,5 +4,5 @@ A *step* is one command of a build, and a *finding* is one fault. Nothing here k
 each supplies a `Project`, with its graph, its own files and its advice.
 
 Start at `check`. `intake` makes a record of each step, `evidence` adds what replays show, `judge`
-finds the faults, and `report` words them.
+finds the faults, and `reports` words them.
 """

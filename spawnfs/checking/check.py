@@ -30,8 +30,9 @@ def check(evidence: Evidence, *, finds_unused: bool = False) -> Verdict:
 
     told = sorted({advised(each) for each in findings if each.output in by_id})
     named = {name for each in told for name in (each.output, each.other)}
-    passed = {step.id for step in evidence.steps if step not in reasons}
-    passed.difference_update(step.id for step in evidence.built.failed)
+    passed = {step.name for step in evidence.steps}
+    passed.difference_update(step.name for step in (*reasons, *evidence.built.failed))
+    others = [step.name for step in project.graph.commands if step.name not in passed]
     return Verdict(
         told,
         sorted(Unchecked(step.name, why) for step, why in reasons.items()),
@@ -42,7 +43,7 @@ def check(evidence: Evidence, *, finds_unused: bool = False) -> Verdict:
         project.source_dir,
         is_in_source=project.is_in_source,
         checked_outputs=sorted(passed),
-        other_outputs=[step.id for step in project.graph.commands if step.id not in passed],
+        other_outputs=others if project.shows_all_steps else None,
     )
 
 

@@ -40,6 +40,9 @@ class Project(abc.ABC):
     toolchain: Collection[str] = ()
     """The programs and directories that the build was configured to compile with."""
     private: Sequence[str] = ()
+    """The --sandbox_tmpfs_path directories."""
+    shows_all_steps: bool = True
+    """False if the graph has only what this build's goals led to."""
 
     def __post_init__(self) -> None:
         self._prefixes = tuple(f"{root}/" for root in self.roots)

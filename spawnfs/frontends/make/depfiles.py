@@ -64,7 +64,7 @@ class Depfiles:
         return [path] * (path in make.opened)
 
     def of(self, make: MakeRun, rule: Rule, made: Set[str]) -> Iterator[Depfile]:
-        """Those that the recipe wrote. What they say of the files in `made` is kept for `learnt`."""
+        """Those that the recipe wrote. What they say of files in `made` is kept for `learnt`."""
         targets = list(map(make.path, rule.targets))
         for path in self._left_by(make, rule):
             if not (now := status_of(path)):
@@ -84,7 +84,7 @@ class Depfiles:
                 yield Depfile(path, set(named), all_named, is_included)
 
     def from_other_steps(self, make: MakeRun, rule: Rule) -> Iterator[str]:
-        """The prerequisites in makefiles that were written too late for this Make, as by `depend`."""
+        """Prerequisites in makefiles that were written too late for this Make, as by `depend`."""
         return iter(self._later(make).get(make.path(rule.targets[0]), ()))
 
     def _written_since(self, make: MakeRun) -> dict[str, list[str]]:

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Iterator, Mapping, Set
+from typing import TYPE_CHECKING
 
 from spawnfs.base.paths import is_within
 from spawnfs.checking.graph import Step
@@ -16,7 +17,10 @@ from spawnfs.frontends.make.advice import Adviser, is_cmakes
 from spawnfs.frontends.make.graph import MakeGraph
 from spawnfs.frontends.make.memory import NO_FILE, Memory, run_of
 from spawnfs.frontends.make.request import MakeRequest
-from spawnfs.frontends.watched.roots import find_roots, top_of_sources
+from spawnfs.frontends.watched.roots import find_roots, holds_sources, top_of_sources
+
+if TYPE_CHECKING:
+    from spawnfs.frontends.generators.places import Places
 
 # What `configure` writes or brings along for its own use. No Makefile.am declares these.
 _AUTOTOOLS = re.compile(
@@ -38,6 +42,8 @@ class MakeProject(Project):
     def __init__(self, request: MakeRequest, memory: Memory, *, has_failed: bool) -> None:
         self._memory, graph = memory, MakeGraph(memory, has_failed=has_failed)
         self._generator = functools.cache(Generator)
+        self._all_places: dict[str, Places] = {}
+        self._place = functools.cache(graph.texts.locate)
         makes = list(dict.fromkeys([*memory.makes, *(node.make for node in graph.nodes.values())]))
         self._makes_files = {path for make in makes for path in (*make.makefiles, *make.written)}
         self._has_autotools = any("config.status" in name for m in makes for name in m.by_name)
@@ -47,17 +53,14 @@ class MakeProject(Project):
             self._generator(make.directory) for make in makes if is_within(build, make.directory)
         )
         self.generator = next((each for each in generators if each.source), self._generator(build))
+        stated = self.generator.source or graph.texts.source_dir(memory.makes[0])
         known = {*(make.directory for make in makes), *map(os.path.dirname, self._makes_files)}
-        roots = find_roots(graph, build, self.generator.source, request.source_dirs, known)
-        inside = [is_within(p, build) for p in graph.sources if any(is_within(p, r) for r in roots)]
-        is_in_source = (
-            self.generator.source == build if self.generator.source else any(inside) or not inside
-        )
+        roots = find_roots(graph, build, stated, request.source_dirs, known)
         super().__init__(
-            graph, build, roots, is_in_source=is_in_source, env=request.env,
+            graph, build, roots, is_in_source=holds_sources(graph, build, roots, stated), env=request.env,
             ignored=Globs(request.ignored), toolchain=self.generator.toolchain(),
-            source_dir=top_of_sources(roots, self.generator.source or build, graph.sources),
-            private=request.private,
+            source_dir=top_of_sources(roots, stated or build, graph.sources),
+            private=request.private, shows_all_steps=False,
         )  # fmt: skip
         self._left_by_steps = {p for step in graph.commands for p in memory.left(step.name)}
 
@@ -129,16 +132,33 @@ class MakeProject(Project):
     def given_files(self, step: Step) -> dict[str, bytes]:
         return {}
 
-    def locate(self, step: Step) -> Location:
+    def _places(self, build: str) -> "Places":
+        from spawnfs.frontends.generators.places import Places
+
+        return self._all_places.setdefault(build, Places(self._generator(build)))
+
+    def _cmakes_place(self, step: Step, path: str, *, exactly: bool) -> Location | None:
         node = self.graph.nodes[step]
-        return self.graph.texts.locate(node.make, node.rule)
+        if not is_cmakes(node):
+            return None
+        places, target = (
+            self._places(node.make.directory),
+            os.path.dirname(node.make.path(node.rule.makefile)),
+        )
+        find = places.exact if exactly else places.of
+        return find([step.name, *step.outputs], step.command or "", target, path)
+
+    def locate(self, step: Step, path: str = "") -> Location:
+        node = self.graph.nodes[step]
+        return self._cmakes_place(step, path, exactly=False) or self._place(node.make, node.rule)
 
     def cause(self, finding: Finding, step: Step) -> Location:
         """All that one of Make's own rules builds has one cause."""
         node = self.graph.nodes[step]
         if not node.rule.makefile and node.make.makefiles:
             return Location(node.make.makefiles[0])
-        return self.locate(step)
+        place = self._cmakes_place(step, finding.path, exactly=True)
+        return place or self._place(node.make, node.rule)
 
     def advise(self, finding: Finding, step: Step, accesses: Accesses) -> str:
         return Adviser(self, self.graph, step, accesses).advise(finding)

@@ -10,7 +10,7 @@ from spawnfs.frontends.make.graph import MakeGraph
 
 
 def built_twice(graph: MakeGraph, runs: Mapping[Step, Accesses]) -> Iterator[Finding]:
-    """Two Makes that run at once know nothing of each other, so each builds a file that both need."""
+    """Two Makes that run at once know nothing of each other, so each builds what both need."""
     for step, other in graph.doubles:
         if step in runs and step.name in runs[step].written:
             ours = set(step.callers())
@@ -24,7 +24,7 @@ def before_its_directory(
     graph: MakeGraph, runs: Mapping[Step, Accesses], failed: Set[Step]
 ) -> Iterator[Finding]:
     """Make, unlike Ninja, makes no directory for an output. Only a step that makes nothing but
-    directories counts as one's maker: any other may be one of many that make it if it is missing."""
+    directories counts as a maker: any other may be one of many that make it if it is missing."""
     creators = grouped((path, step) for step, each in runs.items() for path in each.created)
     for step, accesses in runs.items():
         if step.is_utility or "mkdir" in (step.command or "").lower():

@@ -4,28 +4,28 @@ import functools
 import os
 import re
 from collections.abc import Callable, Set
+from typing import TYPE_CHECKING
 
-from spawnfs.base.paths import is_within, is_within_any
 from spawnfs.checking.graph import Step
 from spawnfs.checking.project import Globs, Project
 from spawnfs.checking.verdict import Finding, Location
 from spawnfs.execution.tracing.accesses import Accesses
 from spawnfs.frontends.ninja import logs
-from spawnfs.frontends.ninja.advice import Adviser
+from spawnfs.frontends.ninja.advice import Adviser, wants_a_depfile
 from spawnfs.frontends.ninja.graph import NinjaGraph
 from spawnfs.frontends.ninja.manifest import Manifest
 from spawnfs.frontends.ninja.request import NinjaRequest
-from spawnfs.frontends.watched.roots import find_roots, top_of_sources
+from spawnfs.frontends.watched.roots import find_roots, holds_sources, top_of_sources
 from spawnfs.staging.disk import status_of
+
+if TYPE_CHECKING:
+    from spawnfs.frontends.ninja.places import EdgePlaces
 
 # The rules that go by an edge's text. A command with `$out` is taken to make a file.
 _USES_OUT = re.compile(r"\$\{?out\b")
 # CMake's and Meson's rules for C and C++, and gcc's flags for a depfile with and without /usr's.
 _C_COMPILE = re.compile(r"(C|CXX)_COMPILER__|(c|cpp)_COMPILER")
 _ALL_HEADERS, _NO_SYSTEM_HEADERS = " -MD ", "-MM"
-# A step that reads one of these is CMake's own: a code generator for Qt, or a scanner of modules.
-_CMAKE_INFO = ("/AutogenInfo.json", "DependInfo.json")
-_RCC_INFO = re.compile(r"_autogen\.dir/AutoRcc_[^/]*Info\.json$")
 
 
 class NinjaProject(Project):
@@ -35,40 +35,24 @@ class NinjaProject(Project):
         self, request: NinjaRequest, manifest: Manifest, kept_at: Callable[[str], str] = str
     ) -> None:
         build, self.generator = request.directory, request.generator
-        self._private = request.private
         graph = NinjaGraph(build, manifest, request.manifest, kept_at)
         roots = find_roots(graph, build, self.generator.source, request.source_dirs)
-        if self.generator.name == "none":
-            # With no generator to say, the build is in the source unless all sources lie outside.
-            tops = set(roots)
-            inside = [is_within(p, build) for p in graph.sources if is_within_any(p, tops)]
-            is_in_source = any(inside) or not inside
-        else:
-            is_in_source = self.generator.source == build
         super().__init__(
-            graph, build, roots, is_in_source=is_in_source, env=request.env,
+            graph, build, roots, env=request.env, private=request.private,
+            is_in_source=holds_sources(graph, build, roots, self.generator.source),
             ignored=Globs(request.ignored), toolchain=self.generator.toolchain(),
             source_dir=top_of_sources(roots, self.generator.source or build, graph.sources),
         )  # fmt: skip
 
     def is_bookkeeping(self, path: str) -> bool:
-        return (
-            path in self.graph.manifest.files or self.generator.keeps(path) or self._in_tmpfs(path)
-        )
-
-    def _in_tmpfs(self, path: str) -> bool:
-        """Whether --sandbox_tmpfs_path gives each command a file of its own at this path."""
-        tops = [top for top in self._private if is_within(path, top)]
-        return any(self.covers(top) or not self.covers(path) for top in tops)
+        is_ninjas = path in self.graph.manifest.files or path in self.graph.dyndeps
+        return is_ninjas or self.generator.keeps(path) or self.is_private(path)
 
     def is_opaque(self, step: Step, accesses: Accesses) -> bool:
         is_a_compile = step.has_depfile and "_COMPILER_" in self.graph.edges[step].line.rule
         if self.generator.name != "cmake" or is_a_compile:
             return False
-        return step in self._other_builds or any(
-            path.endswith(_CMAKE_INFO) or ("/AutoRcc_" in path and _RCC_INFO.search(path))
-            for path in accesses.read
-        )
+        return step in self._other_builds or self.generator.runs_its_own_tool(accesses.read)
 
     @functools.cached_property
     def _other_builds(self) -> set[Step]:
@@ -133,8 +117,21 @@ class NinjaProject(Project):
             {self.graph.path(rspfile): os.fsencode(edge.get("rspfile_content"))} if rspfile else {}
         )
 
-    def locate(self, step: Step) -> Location:
-        return Location(next(iter(self.graph.manifest.files)))
+    @functools.cached_property
+    def _places(self) -> "EdgePlaces":
+        from spawnfs.frontends.ninja.places import EdgePlaces
+
+        return EdgePlaces(self.graph, self.generator)
+
+    def locate(self, step: Step, path: str = "") -> Location:
+        """`path` is the file of a finding. It tells a POST_BUILD command from its link."""
+        return self._places.location(step, path)
+
+    def cause(self, finding: Finding, step: Step) -> Location:
+        edge = self.graph.edges[step]
+        if self.generator.name == "none" and wants_a_depfile(finding, step, edge):
+            return edge.rule.place
+        return self._places.cause(step, finding.path)
 
     def advise(self, finding: Finding, step: Step, accesses: Accesses) -> str:
         return Adviser(self, self.graph, self.generator).advise(finding, step, accesses)

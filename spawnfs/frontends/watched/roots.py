@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from spawnfs.base.paths import ancestors, is_within, outermost
+from spawnfs.base.paths import ancestors, is_within, is_within_any, outermost
 from spawnfs.execution.tracing.listening import SYSTEM
 
 if TYPE_CHECKING:
@@ -88,3 +88,14 @@ def top_of_sources(roots: Sequence[str], start: str, sources: Iterable[str]) -> 
     """The repository that the sources are in, or else the root that holds most of them."""
     held = collections.Counter(root for p in sources for root in roots if is_within(p, root))
     return _repository(max(held, key=held.__getitem__, default=start))
+
+
+def holds_sources(
+    graph: "BuildGraph", build: str, roots: Sequence[str], stated: str | None
+) -> bool:
+    """With no generator to say, the build is in the source unless all sources lie outside."""
+    if stated:
+        return stated == build
+    tops = set(roots)
+    inside = [is_within(path, build) for path in graph.sources if is_within_any(path, tops)]
+    return any(inside) or not inside

@@ -34,6 +34,8 @@ def program(name):
 class Tree:
     """Sources in the project's root, and a build directory."""
 
+    tool = "ninja"
+
     def __init__(self, project, ninja):
         self.project, self.root, self.write = project, project.root, project.write
         self.build = self.root / "build"
@@ -84,18 +86,20 @@ class Tree:
         outputs with their reasons. Paths are relative to the build directory."""
         report = self.root.with_name("report.json")
         done = self.project.cli(
-            "ninja", "-C", self.build, "--report", report, *arguments,
+            self.tool, "-C", self.build, "--report", report, *arguments,
             env={**self.env, **(env or {})}, prefix=self.prefix, **how,
         )  # fmt: skip
         assert done.returncode == code, done.stdout + done.stderr
         document = json.loads(report.read_text())
-        assert (document["format"], document["version"]) == ("spawnfs-ninja", 1)
+        assert (document["format"], document["version"]) == (f"spawnfs-{self.tool}", 1)
         done.ran, done.findings = _ran(done.stdout), []
         for each in document["findings"]:
             paths = [each["output"], each["path"]]
             assert all(map(os.path.isabs, paths))
             done.findings.append((each["kind"], *(os.path.relpath(p, self.build) for p in paths)))
         done.advice = [each["advice"] for each in document["findings"]]
+        places = [each["location"] for each in document["findings"]]
+        done.places = [f"{os.path.relpath(p['file'], self.root)}:{p['line']}" for p in places]
         done.unchecked = {
             os.path.relpath(each["output"], self.build): each["reason"]
             for each in document["unchecked"]

@@ -1,0 +1,255 @@
+"""What `spawnfs make` reports of one Makefile, and what it must not."""
+
+import os
+import time
+
+import pytest
+
+from tests.frontends.ninja.conftest import CONFLICT, INPUT, ORDER, OUTPUT
+
+pytestmark = pytest.mark.user
+C_FILES = {"a.c": '#include "a.h"\n', "b.c": '#include "a.h"\n', "a.h": ""}
+
+
+def confirm(tree, findings):
+    """Plain Make leaves each output stale."""
+    for kind, output, path in findings:
+        if kind == INPUT:
+            before = (tree.build / output).stat().st_mtime_ns
+            later = time.time_ns() + 1
+            os.utime(tree.build / path, ns=(later, later))
+            assert tree.plain().returncode == 0
+            assert (tree.build / output).stat().st_mtime_ns == before
+
+
+def test_each_kind_at_its_line(either):
+    either.sources("a secret deep")
+    either.makefiles("""
+        .PHONY: all
+        all: gen stale raced leaves one two chained
+        gen: ; touch gen
+        stale: \\
+          a
+
+        # A comment.
+        ifdef HOME_ON_MARS
+        endif
+            cat a secret > $@
+        raced:
+            cat gen > $@
+        leaves:
+            touch $@ stray
+        one two:
+            echo > scratch
+            cp scratch $@; rm scratch
+        a: deep
+        chained: a ; cat a deep > $@
+    """)
+    done = either.ours("--check", code=1)
+    assert list(zip(done.findings, done.places, strict=True)) == [
+        ((CONFLICT, "one", "scratch"), "Makefile:15"), ((CONFLICT, "two", "scratch"), "Makefile:15"),
+        ((INPUT, "chained", "deep"), "Makefile:19"), ((INPUT, "stale", "secret"), "Makefile:4"),
+        ((OUTPUT, "leaves", "stray"), "Makefile:13"), ((ORDER, "raced", "gen"), "Makefile:11"),
+    ]  # fmt: skip
+    assert either.ours("--check", code=1).findings == done.findings
+    confirm(either, done.findings)
+
+
+def test_sound_makefiles_have_no_finding(either):
+    either.sources("a b src/v list x.in y.y m.in")
+    either.write({"with space": "", "version": "1"})
+    either.makefiles("""
+        VPATH = src
+        AT_PARSING := $(shell cat version)
+        .PHONY: all headers check FORCE
+        .SECONDEXPANSION:
+        all: transitive waits v.copy x.end user grouped y.use colons late extra spaced \\
+          reads-forced args lib.a(m.o) out/made steady.use check lines
+        first: a ; cp a first
+        transitive: first ; cat first a > $@
+        headers: first
+        waits: a | headers ; test -f first && cp a $@
+        %.copy: % ; cp $< $@
+        %.mid: %.in ; cp $< $@
+        %.end: %.mid ; cat $< x.in > $@
+        stamp: a ; cp a side && touch $@
+        side: stamp ;
+        user: side ; cp side $@
+        g1 g2 &: a ; cp a g1; cp a g2
+        grouped: g2 ; cat g1 g2 > $@
+        %.tab %.head: %.y ; cp $< $*.tab; cp $< $*.head
+        y.use: y.head ; cat y.tab y.head > $@
+        colons:: a ; cat a >> $@
+        colons:: b ; cat b >> $@
+        late: $$(firstword b a) ; cp b $@
+        extra: .EXTRA_PREREQS = b
+        extra: ; cp b $@
+        spaced: with\\ space ; cp "$<" $@
+        forced: FORCE ; cat list > $@
+        reads-forced: forced ; cat list b > $@
+        args: a ; $(file >$@.rsp,$^) xargs cat < $@.rsp > $@ $(shell cp a /dev/null)
+        m.o: m.in ; cp $< $@
+        out: ; mkdir $@
+        out/made: a | out ; cp a $@
+        steady: FORCE ; cmp -s list $@ || cp list $@
+        steady.use: steady ; cp steady $@
+        check: first ; cat first b > check.log
+        lines: a
+            rm -f $@
+            cp a $@.tmp
+            cat $@.tmp > $@
+            rm $@.tmp
+    """)
+    for _ in range(2):
+        done = either.ours("--check", "-j2", "ARFLAGS=rcU")
+        assert "no findings in 2" in done.stderr
+
+
+def test_a_file_that_is_kept_when_unchanged_does_not_excuse_its_users(tree):
+    tree.sources("list secret")
+    tree.makefiles("""
+        o: steady ; cat steady secret > $@
+        steady: FORCE ; cmp -s list $@ || cp list $@
+        FORCE:
+    """)
+    assert tree.ours().findings == [(INPUT, "o", "secret")]
+    confirm(tree, [(INPUT, "o", "secret")])
+
+
+def test_what_a_recipe_reads_through_a_shell_function_counts(either):
+    either.sources("version")
+    either.makefiles("o: ; echo $(shell cat version) > $@")
+    assert either.ours().findings == [(INPUT, "o", "version")]
+
+
+def test_a_pattern_rule_and_makes_own_are_one_cause_each(tree):
+    tree.write({**C_FILES, "x.c": C_FILES["a.c"], "y.c": C_FILES["a.c"]})
+    tree.makefiles("all: a.o b.o x.obj y.obj\nb.o: b.c\n%.obj: %.c\n    $(CC) -c $< -o $@")
+    done = tree.ours()
+    assert done.places == ["Makefile:1", "Makefile:2", "Makefile:3", "Makefile:3"]
+    assert done.stderr.count("undeclared-input: 2 outputs") == 2
+    assert all("-MMD" in each for each in done.advice)
+
+
+@pytest.mark.parametrize(
+    ("flags", "include", "advice"),
+    [
+        ("", "-include a.d", None),
+        ("", "-include $(wildcard *.d)", None),
+        ("", "D = $(shell find . -name '*.d')\nifneq ($(D),)\ninclude $(D)\nendif", None),
+        ("", "C := $(wildcard *.c)", "`-include` the depfile"),
+        ("-MT other.o", "-include a.d", "-MT $@"),
+    ],
+)
+def test_a_depfile_counts_only_if_make_heeds_it(tree, flags, include, advice):
+    tree.write(C_FILES)
+    tree.makefiles(f"a.o: a.c ; $(CC) -MMD {flags} -c a.c\n{include}")
+    for done in (tree.ours(), tree.ours()):
+        assert done.findings == [(INPUT, "a.o", "a.h")] * bool(advice)
+        assert all(advice in each for each in done.advice)
+    confirm(tree, done.findings)
+
+
+def test_a_depfile_from_an_earlier_build_hides_no_race(either):
+    either.write({"a.c": '#include "gen.h"\n'})
+    rules = "all: gen.h a.o\ngen.h: ; touch $@\n%.o: %.c ; $(CC) -MMD -c $<\n-include a.d\n"
+    either.makefiles(rules)
+    assert either.ours().findings == either.ours().findings == [(ORDER, "a.o", "gen.h")]
+    either.edit("a.c", '#include "gen.h"\nint a;')
+    assert either.ours().findings == [(ORDER, "a.o", "gen.h")]
+    either.makefiles(f"{rules}a.o: gen.h")
+    assert either.ours("--check").findings == []
+
+
+def test_makefiles_that_make_remakes(either):
+    either.write({**C_FILES, "a.c": '#include "a.h"\n#include "gen.h"\n', "setting": "X = 1"})
+    either.makefiles("""
+        a.o: a.c ; $(CC) -c a.c
+        a.d: a.c gen.h ; $(CC) -MM -MT 'a.o a.d' a.c > $@
+        gen.h: ; touch $@
+        config.mk: ; cp setting $@
+        include a.d config.mk
+    """)
+    done = either.as_under_make("-s")
+    assert done.findings == either.ours().findings == [(INPUT, "config.mk", "setting")]
+
+
+@pytest.mark.parametrize("order", [".NOTPARALLEL:", "MAKEFLAGS += -j1", "all:: gen\nall:: user"])
+def test_an_order_that_make_keeps_to_is_no_race(tree, order):
+    goal = "" if "::" in order else "all: gen user"
+    tree.makefiles(f"{goal}\n{order}\ngen: ; touch $@\nuser: ; cp gen $@")
+    assert tree.ours("-j2").findings == [(INPUT, "user", "gen")]
+
+
+@pytest.mark.parametrize("order", ["all: gen .WAIT user", "all: gen user\n.NOTPARALLEL: all"])
+def test_the_orders_of_make_4_4(newest, order):
+    newest.makefiles(f"{order}\ngen: ; touch $@\nuser: inner ; touch $@\ninner: ; cp gen $@")
+    assert newest.ours("-j2").findings == [(INPUT, "inner", "gen")]
+
+
+def test_two_targets_of_one_plain_rule_race(tree):
+    tree.makefiles("all: a b\na b: ; touch a b")
+    done = tree.ours()
+    assert (done.findings, done.unchecked) == ([(CONFLICT, "a", "b")], {})
+    assert "&:" in done.advice[0]
+
+
+@pytest.mark.parametrize(
+    ("goals", "recipe", "path"),
+    [("o gen", "cat gen > o", "gen"), ("o gen", "./gen o", "gen")],
+)
+def test_a_lost_race_is_named(either, goals, recipe, path):
+    either.makefiles(f"all: {goals}\no: ; {recipe}\ngen: ; cp /bin/touch gen")
+    assert either.as_under_make().findings == [(ORDER, "o", path)]
+
+
+def test_a_directory_that_nothing_waits_for(tree):
+    tree.makefiles("""
+        all: dirs d/raced d/own
+        dirs: ; mkdir -p d
+        d/raced: ; touch $@
+        d/own: ; mkdir -p $(@D) && touch $@
+    """)
+    assert tree.ours().findings == [(ORDER, "d/raced", "d")]
+
+
+@pytest.mark.root
+def test_a_listing_is_decided_by_a_replay(tree, views):
+    tree.makefiles({"Makefile": "all: ; $(MAKE) -C sub", "sub/Makefile": """
+        export END = txt
+        all: a.txt list
+        a.txt: ; touch $@
+        list:
+            -false
+            ls *.$$END > $@ || :
+    """})  # fmt: skip
+    assert tree.ours().findings == [(ORDER, "sub/list", "sub/a.txt")]
+    assert tree.ours("--prove").findings == [(ORDER, "sub/list", "sub/a.txt")]
+
+
+def test_what_plain_make_built_is_unchecked_but_not_what_came_with_the_sources(tree):
+    tree.sources("a tracked unpacked")
+    tree.makefiles("o: tracked unpacked ; cat $^ > $@\ntracked unpacked: a ; cp a $@")
+    for name, seconds in ("a", 1000), ("unpacked", 2000):
+        os.utime(tree.root / name, (seconds, seconds))
+    tree.run("sh", "-c", "git init -q && git add tracked")
+    assert tree.ours("--check").unchecked == {}
+    tree.edit("tracked", "new")
+    tree.plain()
+    done = tree.ours("--check", code=1)
+    assert done.unchecked == {"o": "it last ran without spawnfs; build it again"}
+
+
+def test_records_outlast_a_build_with_other_goals(tree):
+    tree.sources("secret")
+    tree.makefiles("o: ; cp secret $@\np: ; touch $@\nclean: ; rm o")
+    tree.ours()
+    assert tree.ours("--check", "p").findings == []
+    assert tree.ours().findings == [(INPUT, "o", "secret")]
+    assert tree.ours("--check", "clean").findings == []
+
+
+def test_an_unused_prerequisite(tree):
+    tree.sources("a idle")
+    tree.makefiles("o: a idle Makefile | d ; cp $< $@\nd: ; mkdir d")
+    assert tree.ours("--check", "--unused").findings == [("unused-input", "o", "idle")]
