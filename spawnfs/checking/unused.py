@@ -141,10 +141,7 @@ class _Search:
         return [step.command or "", *given, *map(self._script, self._runs[step].read)]
 
     def _has_a_purpose(self, step: Step, path: str, texts: Iterable[str]) -> bool:
-        directory, name = os.path.split(path)
-        # `test -e`, `ln -s` and `ls -l` use a file without opening it.
-        is_named = re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)").search
-        if directory in self._runs[step].listed or any(map(is_named, texts)):
+        if self._may_test_for(step, path, texts):
             return True
         # A later step may rely on this one to run it again when the file changes.
         if any(step in self._graph.causes(each) for each in self._undeclared_users.get(path, ())):
@@ -152,18 +149,31 @@ class _Search:
         maker = self._graph.maker(path)
         return maker is not None and self._stands_for_more(step, path, maker)
 
+    def _may_test_for(self, step: Step, path: str, texts: Iterable[str]) -> bool:
+        """`test -e`, `ln -s` and `ls -l` use a file without opening it. A name in the step's texts
+        is the sign of that, unless it read an undeclared file of that name in its place."""
+        (directory, name), accesses = os.path.split(path), self._runs[step]
+        is_named = re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)").search
+        undeclared = accesses.read.difference(step.inputs, step.outputs)
+        means_another = name in map(os.path.basename, undeclared)
+        return directory in accesses.listed or (not means_another and any(map(is_named, texts)))
+
     def _stands_for_more(self, step: Step, path: str, maker: Step) -> bool:
         """Whether `step` may depend on this output for the sake of something else: another file
         of its maker's or of an earlier step's, or a record of flags that each build checks."""
         if maker.always_runs or _is_a_stamp(path) or not self._is_heard(maker):
             return True
-        touched = self._touched[step]
-        if not touched.isdisjoint([*maker.outputs, *self._runs[maker].left]):
+        if not self._touched[step].isdisjoint([*maker.outputs, *self._runs[maker].left]):
             return True
-        undeclared = touched.difference(step.inputs, step.outputs)
         earlier = self._graph.before(maker) | self._graph.only(maker)
-        wanted = undeclared | with_ancestors({os.path.dirname(p) for p in touched})
+        wanted = self._taken_on_trust(step)
         return any(each in earlier for p in wanted for each in self._suppliers.get(p, ()))
+
+    def _taken_on_trust(self, step: Step) -> set[str]:
+        """The files and directories that it, or a step after it, uses and does not declare."""
+        users = [each for each in (step, *self._graph.after(step)) if each in self._touched]
+        files = {p for e in users for p in self._touched[e].difference(e.inputs, e.outputs)}
+        return files | with_ancestors({os.path.dirname(p) for e in users for p in self._touched[e]})
 
     @functools.cached_property
     def _undeclared_users(self) -> dict[str, list[Step]]:
