@@ -22,6 +22,9 @@ class Call(NamedTuple):
     words: Sequence[str] = ()
     """Patterns for the words of its command."""
 
+    def spells_out(self, names: Collection[str]) -> bool:
+        return any(name in self.names for name in names)
+
     def may_name(self, names: Collection[str]) -> bool:
         return any(matches(pattern, name) for pattern in self.names for name in names)
 
@@ -52,14 +55,21 @@ def only(places: Iterable[Location]) -> Location | None:
     return found.pop() if len(found) == 1 else None
 
 
-def place_among(calls: Iterable[Call], names: Collection[str], command: str) -> Location | None:
-    """The place of the one call that best fits a step with these names and this command."""
+def certain(calls: Iterable[Call], names: Collection[str], command: str) -> list[Call]:
+    """Those that spell out one of a step's names, and fit its command."""
+    return [call for call in calls if call.spells_out(names) and call.may_run(command)]
+
+
+def best(calls: Iterable[Call], names: Collection[str], command: str) -> list[Call]:
+    """Those that fit a step with these names and this command better than the rest."""
     named = [call for call in calls if call.may_name(names)]
-    spelt_out = [call for call in named if any(name in call.names for name in names)]
     possible = [call for call in named if call.may_run(command)]
-    certain = [call for call in spelt_out if call.may_run(command)]
-    likely = [call for call in possible if is_telling(call)]
-    return only(call.place for call in certain or spelt_out + likely or possible)
+    likely = [*(call for call in named if call.spells_out(names)), *filter(is_telling, possible)]
+    return certain(possible, names, command) or likely or possible
+
+
+def place_among(calls: Iterable[Call], names: Collection[str], command: str) -> Location | None:
+    return only(call.place for call in best(calls, names, command))
 
 
 def is_telling(call: Call) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from spawnfs.base.paths import ancestors, is_within
 from spawnfs.checking.verdict import Location
-from spawnfs.frontends.generators.calls import UNKNOWN, Call, only, place_among
+from spawnfs.frontends.generators.calls import UNKNOWN, Call, best, certain, only, place_among
 from spawnfs.frontends.generators.cmake_syntax import by_keyword
 from spawnfs.frontends.generators.cmake_walk import Declaration, Language, Walk
 from spawnfs.frontends.generators.generator import Generator, text_of
@@ -23,6 +23,7 @@ _UTILITY = re.compile(r"/CMakeFiles/([^/]+?)(?:-(?:Debug|Release|RelWithDebInfo|
 _OBJECT = re.compile(r"/CMakeFiles/([^/]+)\.dir/.*\.(?:o|obj|gch|pch)$")
 _MAKES_LINK = re.compile(r"cmake_link_script \S*CMakeFiles/([^/]+)\.dir/link\.txt")
 _MAKES_INPUTS = re.compile(r"set\(CMAKE_MAKEFILE_DEPENDS\n(.*?)\n  \)", re.DOTALL)
+_ON_UNIX = dict.fromkeys(("APPLE", "CYGWIN", "MINGW", "MSVC", "WIN32"), "")
 _INSTALLED = ("/usr", "/opt", "/nix")
 
 
@@ -66,34 +67,47 @@ class CMakePlaces:
         above = (self._by_source.get(each) for each in reversed(ancestors(source)))
         inherited = (self._walk(each).subdirectories.get(source) for each in above if each)
         variables = {
+            **(_ON_UNIX if self._cached("CMAKE_EXECUTABLE_FORMAT") == "ELF" else {}),
             **next(filter(None, inherited), {}),
             "CMAKE_SOURCE_DIR": self._source, "CMAKE_CURRENT_SOURCE_DIR": source,
             "CMAKE_BINARY_DIR": self._top, "CMAKE_CURRENT_BINARY_DIR": directory,
         }  # fmt: skip
         return Walk(self._language, source, variables)
 
-    def exact(self, outputs: Sequence[str], command: str, owner: str, path: str) -> Location | None:
-        """`owner` is the step's target directory, or its CMakeLists.txt, or empty."""
-        if name := self._target_built(outputs, command, owner):
-            return self._attached(name, command, path) or self._target(name)
-        known = self._directory(owner)
-        directories = [known] if known else self._sources
-        calls = (call for each in directories for call in self._custom_commands(each))
-        return place_among(calls, list(map(_real, outputs)), command)
+    def exact(
+        self, outputs: Sequence[str], command: str, target: str, path: str
+    ) -> Location | None:
+        if name := self._target_built(outputs, command, target):
+            return self._attached(name, command, path) or self._target(name, command)
+        return only(call.place for call in self._fitting(outputs, command, target))
 
-    def near(self, outputs: Sequence[str], command: str, owner: str) -> Location | None:
-        name = self._target_built(outputs, command, owner)
-        if not name and (given := _TARGET_DIR.match(owner)) and (place := self._target(given[2])):
-            return place
-        source = self._sources.get(self._directory_of.get(name) or self._directory(owner))
-        return Location(f"{source}/CMakeLists.txt") if source else None
+    def near(self, outputs: Sequence[str], command: str, target: str) -> Location | None:
+        if name := self._target_built(outputs, command, target) or _name_of(target):
+            if place := self._target(name, command):
+                return place
+            directories = [self._directory_of[name]] if name in self._directory_of else []
+        else:
+            fitting = self._fitting(outputs, command, target)
+            directories = [
+                each
+                for each in self._sources
+                if any(c in fitting for c in self._custom_commands(each))
+            ]
+        return only(Location(f"{self._sources[each]}/CMakeLists.txt") for each in directories)
 
-    def _directory(self, owner: str) -> str:
-        if target := _TARGET_DIR.match(owner):
-            return self._directory_of.get(target[2], "")
-        return self._by_source.get(os.path.dirname(owner), "")
+    def _fitting(self, outputs: Sequence[str], command: str, target: str) -> list[Call]:
+        """The custom commands that fit best. A first guess often spares walking each directory."""
+        names = list(map(_real, outputs))
+        if directory := self._directory_of.get(_name_of(target)):
+            return best(self._custom_commands(directory), names, command)
+        directory = next(
+            (d for d in reversed(ancestors(outputs[0])) if d in self._sources), self._top
+        )
+        everywhere = (call for each in self._sources for call in self._custom_commands(each))
+        first_guess = certain(self._custom_commands(directory), names, command)
+        return first_guess or best(everywhere, names, command)
 
-    def _target_built(self, outputs: Sequence[str], command: str, owner: str) -> str:
+    def _target_built(self, outputs: Sequence[str], command: str, target: str) -> str:
         """The target's name, if the step is its compile, its link, or a custom target's command."""
         found = (
             *map(_OBJECT.search, outputs), *map(_UTILITY.search, outputs),
@@ -101,22 +115,22 @@ class CMakePlaces:
         )  # fmt: skip
         names = [each[1] for each in found if each]
         # A Makefile holds a target's custom commands too, and Ninja's rules for a target do not.
-        if (given := _TARGET_DIR.match(owner)) and "Ninja" in self._cached("CMAKE_GENERATOR"):
-            names.append(given[2])
+        if "Ninja" in self._cached("CMAKE_GENERATOR"):
+            names.append(_name_of(target))
         return next((name for name in names if name in self._directory_of), "")
 
     def _declared(self, name: str) -> list[Declaration]:
-        return (
-            self._walk(self._directory_of[name]).declarations if name in self._directory_of else []
-        )
+        """All that the target's directory declares."""
+        directory = self._directory_of.get(name)
+        return self._walk(directory).declarations if directory else []
 
-    def _target(self, name: str) -> Location | None:
+    def _target(self, name: str, command: str) -> Location | None:
         calls = (
-            Call(each.place, each.words[:1])
+            Call(each.place, each.words[:1], self._words(each))
             for each in self._declared(name)
             if each.name != "add_custom_command" and {"ALIAS", "IMPORTED"}.isdisjoint(each.words)
         )
-        return place_among(calls, [name], "")
+        return place_among(calls, [name], command)
 
     def _attached(self, name: str, command: str, path: str) -> Location | None:
         """The `add_custom_command(TARGET ...)`, if no other part of the command names the file."""
@@ -137,15 +151,23 @@ class CMakePlaces:
         for each in self._walk(directory).declarations:
             if each.name == "add_custom_command" and {"TARGET", "APPEND"}.isdisjoint(each.words):
                 outputs = _after("OUTPUT", each.words) or [UNKNOWN]
-                words = [word for command in self._commands(each) for word in command]
+                words = self._words(each)
                 calls.append(Call(each.place, [_output(directory, o) for o in outputs], words))
         return calls
+
+    def _words(self, declaration: Declaration) -> list[str]:
+        return [word for command in self._commands(declaration) for word in command]
 
     def _commands(self, declaration: Declaration) -> Iterable[list[str]]:
         for key, words in by_keyword(declaration.words, _KEYWORDS):
             if key in ("COMMAND", "ARGS") and words:
                 # CMake runs a target's file in place of its name.
                 yield words[1:] if words[0] in self._directory_of or "::" in words[0] else words
+
+
+def _name_of(target: str) -> str:
+    found = _TARGET_DIR.match(target)
+    return found[2] if found else ""
 
 
 def _after(keyword: str, words: Sequence[str]) -> list[str]:

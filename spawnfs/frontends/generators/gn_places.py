@@ -32,8 +32,8 @@ class GnPlaces:
     def __init__(self, build: str) -> None:
         self._places = grouped(_targets(build))
 
-    def exact(self, owner: str) -> Location | None:
+    def exact(self, target: str) -> Location | None:
         """GN names an action's rule after its label, as in `__dir_name___toolchain__rule`, and
         gives each other target that compiles a file, `obj/dir/name.ninja`."""
-        label = _LABELLED.fullmatch(owner)
+        label = _LABELLED.fullmatch(target)
         return only(self._places.get(_flat(label[1] or label[2] or ""), ())) if label else None

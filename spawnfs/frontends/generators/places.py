@@ -22,11 +22,11 @@ class Places:
     ) -> Location | None:
         """The call that declared the step, or else its target, or the top of its directory's file.
 
-        `target` says whose the step is, if that is known. For CMake it is `CMakeFiles/NAME.dir`, or
-        a CMakeLists.txt, as an absolute path. For GN it is an action's rule, or the edge's file.
+        `target` says whose the step is, if that is known. For CMake it is the absolute path of
+        `CMakeFiles/NAME.dir`. For GN it is an action's rule, or else the file that has the edge.
         `path` is the file of a finding. It tells a POST_BUILD command from the link before it.
         """
-        if place := self.exact(outputs, command, target, path):
+        if (place := self.exact(outputs, command, target, path)) or not outputs:
             return place
         if isinstance(self._reader, CMakePlaces):
             return _real(self._reader.near(outputs, command, target))
@@ -37,7 +37,7 @@ class Places:
     ) -> Location | None:
         """The call that declared the step. Only steps that share this have a cause in common."""
         match self._reader:
-            case CMakePlaces() as cmake:
+            case CMakePlaces() as cmake if outputs:
                 return _real(cmake.exact(outputs, command, target, path))
             case MesonPlaces() as meson if outputs:
                 return _real(meson.exact(outputs, command))

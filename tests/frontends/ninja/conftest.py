@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from spawnfs.checking.verdict import Location
 from tests.support.host import unavailable
 from tests.support.project import snapshot
 
@@ -29,6 +30,19 @@ OUTPUT, CONFLICT = "undeclared-output", "conflicting-output"
 
 def program(name):
     return shutil.which(name, path="/usr/local/bin:/usr/bin:/bin") or unavailable(f"needs {name}")
+
+
+def marked(top, marker):
+    """The one line of a generator's files that has `  # marker` at its end."""
+    patterns = ("CMakeLists.txt", "*.cmake", "meson.build", "BUILD.gn")
+    (place,) = (
+        Location(str(path), number)
+        for pattern in patterns
+        for path in top.rglob(pattern)
+        for number, line in enumerate(path.read_bytes().splitlines(), 1)
+        if line.endswith(f"  # {marker}".encode()) and not path.is_relative_to(top / "build")
+    )
+    return place
 
 
 class Tree:
