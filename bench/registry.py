@@ -9,7 +9,7 @@ from spawnfs import Batch
 from spawnfs.bench.lab.case import BatchRequest, Case
 from spawnfs.bench.lab.designs import WORKER_DESIGNS
 from spawnfs.bench.lab.suite import SuiteRun
-from spawnfs.bench.suites import bazel, load, ninja, overhead, uploads
+from spawnfs.bench.suites import bazel, load, ninja, overhead, uploads, watched
 from spawnfs.bench.workloads import bundling, compilers, headers, interpreters, monorepo, synthetic
 from spawnfs.bench.workloads.fixtures import Fixtures
 
@@ -88,7 +88,13 @@ SUITES = {
     "load": Suite(load.measure, "32 clients at once, then 2,000,000 inputs", takes_designs=True),
     "uploads": Suite(uploads.measure, "the memory of `spawnfs serve` under uploads"),
     "ninja": Suite(ninja.generated, "`spawnfs ninja` against Ninja, on generated graphs"),
-    "ninja:DIR": Suite(ninja.project, "the same, on a build directory, which it cleans"),
+    "ninja:DIR": Suite(
+        partial(watched.project, "ninja"), "the same, on a build directory, which it cleans"
+    ),
+    "make:DIR": Suite(
+        partial(watched.project, "make"),
+        "`spawnfs make` against Make, in a directory that it cleans",
+    ),
     "bazel-genrules": Suite(bazel.genrules, "`spawnfs bazel` against Bazel 9, on 300 genrules"),
     "bazel-new": Suite(bazel.new_inputs, "the same, on one action with 20,000 new sources"),
     "bazel-shared": Suite(

@@ -40,6 +40,9 @@ def pytest_configure(config):
 def _drop_the_callers_settings():
     """Tests compare modes and send signals. One that is about another umask sets it itself."""
     os.umask(0o022)
+    # `make test` would make a sub-make of each Make that a test starts.
+    for name in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKE_TERMOUT", "MAKE_TERMERR"):
+        os.environ.pop(name, None)
     # `nohup` and `&` ignore these. Our commands would inherit that, but they inherit no handler.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:

@@ -99,7 +99,7 @@ static void print_rules(void)
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
     setlocale(LC_ALL, "C");
     fflush(notes);
-    printf("size+make%c%s%c%s%c%lld%c%lld%c", 0, id, 0, caller, 0, began_ns, 0, now_ns(), 0);
+    printf("size+make%c%s%c%lld%c%lld%c", 0, id, 0, began_ns, 0, now_ns(), 0);
     put(stdout, directory);
     put(stdout, gmk_expand("$(value MAKE_VERSION)"));
     put(stdout, gmk_expand("$(or $(value MAKECMDGOALS),$(value .DEFAULT_GOAL))"));
@@ -149,6 +149,8 @@ static void begin(void)
     if (!(directory = getcwd(NULL, 0)) || !(notes = open_memstream(&noted, &noted_size)))
         return;
     sprintf(id, "%d-%lld", make, began_ns = now_ns());
+    char frame[200];
+    append(frame, snprintf(frame, sizeof frame, "size+begin%c%s%c%.100s", 0, id, 0, caller));
     note_arguments();
     gmk_eval(DEFINE_TAG, NULL);
     atexit(report);

@@ -24,8 +24,8 @@ def check(evidence: Evidence, *, finds_unused: bool = False) -> Verdict:
         step = by_id[each.output]
         each = replace(each, advice=project.advise(each, step, evidence.known[step].accesses))
         return replace(
-            each, output=step.name, other=name_in(each.other), location=project.locate(step),
-            cause=project.cause(each, step),
+            each, output=step.name, other=name_in(each.other),
+            location=project.locate(step, each.path), cause=project.cause(each, step),
         )  # fmt: skip
 
     told = sorted({advised(each) for each in findings if each.output in by_id})

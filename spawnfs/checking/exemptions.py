@@ -17,12 +17,18 @@ SIDE_FILES = (".d", ".rsp", ".dwo", ".dwp", ".gcno", ".gcda", ".profraw")
 _OBJECTS = (".o", ".obj", ".lo", ".bc", ".gch", ".pch", ".pcm", ".ddi", ".rlib")
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inl", ".inc", ".ipp", ".tcc", ".def", ".moc")
 _COMPILER = re.compile(r"[/-](cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran|nvcc|rustc)(-[\d.]+)?$")
+_COMPILED_PYTHON = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
 _CCACHE = "/ccache"
 _TEMPORARY = ("/tmp/", "/var/tmp/", "/dev/shm/")
 
 
 def is_temporary(path: str) -> bool:
     return path.startswith(_TEMPORARY)
+
+
+def source_of(path: str) -> str:
+    """`m.py` for its byte-code, as Python then only tests for the source. Else `path` itself."""
+    return _COMPILED_PYTHON.sub(r"/\1.py", path) if path.endswith("pyc") else path
 
 
 def is_git_or_ccache(path: str) -> bool:

@@ -150,7 +150,9 @@ def _any_newer(paths: Collection[str], record: StepRecord) -> bool:
 
 
 def _was_made_unheard(project: Project, step: Step, record: StepRecord) -> bool:
-    if not record.accesses.written.isdisjoint(step.outputs) or not project.covers(step.name):
+    if not (record.accesses.is_complete and step.outputs and project.covers(step.name)):
+        return False
+    if not record.accesses.written.isdisjoint(step.outputs):
         return False
     now = status_of(step.name)
     if now is None or now.st_mtime_ns < record.began_ns or os.path.isdir(step.name):

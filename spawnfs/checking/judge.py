@@ -6,7 +6,7 @@ A false finding costs more than a missed one, so whatever might be in order coun
 import re
 from collections.abc import Iterator, Mapping, Set
 
-from spawnfs.checking.exemptions import Exemptions, is_temporary
+from spawnfs.checking.exemptions import Exemptions, is_temporary, source_of
 from spawnfs.checking.graph import Step, StepSet
 from spawnfs.checking.makers import Makers
 from spawnfs.checking.project import Project
@@ -14,7 +14,6 @@ from spawnfs.checking.verdict import Finding
 from spawnfs.execution.tracing.accesses import NONE, Accesses
 
 Runs = Mapping[Step, Accesses]
-_COMPILED_PYTHON = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
 _GIT_HEAD = re.compile(r"(.*/\.git)(/(worktrees|modules)/.+?)?(?<!/logs)/HEAD")
 # Each writer of a file is compared with this many of its neighbours in the build's order.
 _NEIGHBOURS = 16
@@ -70,10 +69,7 @@ class _Judge:
 
     def _used(self, step: Step, paths: Set[str]) -> set[str]:
         """The project's files among `paths`, but for the step's own. `m.pyc` counts as `m.py`."""
-        found = {
-            _COMPILED_PYTHON.sub(r"/\1.py", path) if path.endswith("pyc") else path
-            for path in paths
-        }
+        found = set(map(source_of, paths))
         found.difference_update(self._runs[step].written, step.outputs, step.own)
         return {p for p in found if self._project.covers(p) and not self._exempt.is_exempt(p)}
 

@@ -41,6 +41,8 @@ class Project(abc.ABC):
     """The programs and directories that the build was configured to compile with."""
     private: Sequence[str] = ()
     """The --sandbox_tmpfs_path directories."""
+    included: Set[str] = frozenset()
+    """Files that the build tool reads along with its own, so that their text may be in commands."""
     shows_all_steps: bool = True
     """False if the graph has only what this build's goals led to."""
 
@@ -116,8 +118,8 @@ class Project(abc.ABC):
         """What the build tool writes for the step beforehand, such as a response file."""
 
     @abc.abstractmethod
-    def locate(self, step: Step) -> Location:
-        """Where a person edits the step."""
+    def locate(self, step: Step, path: str = "") -> Location:
+        """Where a person edits the step. `path` is a finding's, for a step with several places."""
 
     def cause(self, finding: Finding, step: Step) -> Location:
         """What findings share if one edit mends them all, such as a rule that many steps use."""

@@ -13,12 +13,11 @@ from collections.abc import Iterable, Iterator
 
 from spawnfs.base.paths import with_ancestors
 from spawnfs.checking.evidence import Evidence
-from spawnfs.checking.exemptions import Exemptions, is_git_or_ccache
+from spawnfs.checking.exemptions import Exemptions, is_git_or_ccache, source_of
 from spawnfs.checking.graph import Step, grouped
 from spawnfs.checking.verdict import Finding
 from spawnfs.execution.tracing.accesses import Accesses
 
-_COMPILED_PYTHON = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
 _SCRIPTS = (".sh", ".bash", ".py", ".pl", ".rb", ".js", ".cmake")
 _MOST_OF_A_SCRIPT = 1 << 20
 _STAMP = re.compile(r"(?i)(\b|_|dir|time)stamp(\b|_)[^/]*$")
@@ -63,7 +62,7 @@ def _script(path: str) -> str:
 def _touched(accesses: Accesses) -> set[str]:
     """`m.pyc` counts as `m.py`, which Python then only tests for."""
     used = accesses.read | accesses.missed | accesses.followed | accesses.written | accesses.removed
-    return {*used, *(_COMPILED_PYTHON.sub(r"/\1.py", p) for p in used if p.endswith("pyc"))}
+    return {*used, *map(source_of, used)}
 
 
 class _Search:
@@ -80,6 +79,7 @@ class _Search:
             for step in filter(self._project.configures, graph.commands)
             for path in step.inputs
         }
+        self._configuring |= self._project.included
         self._status, self._script = functools.cache(_status), functools.cache(_script)
 
     def unused_by(self, step: Step) -> Iterator[str]:

@@ -68,6 +68,11 @@ def test_uploads(measure, project):
     assert len(peaks) == 3 and all(each["peak, MB"] >= each["idle, MB"] > [1] for each in peaks)
 
 
+def test_make(measure, project):
+    project.write({"build/Makefile": "o: ; echo same > o\nclean: ; rm -f o\n"})
+    assert bounds(measure("make:build")) == ["1.15x"]
+
+
 def test_ninja(measure, bench, project):
     if not shutil.which("ninja"):
         unavailable("ninja is not on PATH")

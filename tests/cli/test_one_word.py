@@ -80,7 +80,7 @@ def test_as_cmakes_program_with_nested_builds(project, run, tool, generator):
     run(program("cmake"), "-G", generator, "-Bbuild", given, options=options)
     assert not (project.root / "report").exists()
     done = run(program("cmake"), "--build", "build", options=options, code=1)
-    assert done.stderr.endswith(" commands\n") and "spawnfs" not in done.stdout
+    assert (done.stdout + done.stderr).count(" commands\n") == 1
     assert outputs_in(project.read("report")) == ["o"]
 
 

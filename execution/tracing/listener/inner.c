@@ -98,9 +98,7 @@ bool adopts(const struct seccomp_notif *request)
     if (!is_make(pid, path))
         return false;
     struct job job = {"p", (char *)label_of_book(), "spawnfs", NULL, NULL};
-    /* Inside a wrapper, the spool has no path. */
-    bool can_follow = *spool_path == '/' && shares_our_namespaces(pid);
-    if (!can_follow || ptrace(PTRACE_SEIZE, pid, 0, 0))
+    if (!can_divert(pid) || ptrace(PTRACE_SEIZE, pid, 0, 0))
         return report_unfollowed(job.label), false;
     if (!lines)
         add_line(number_of(getpid()), current_book());

@@ -48,8 +48,6 @@ enum setting {
 extern char *self, *spool_path;
 extern int spool;
 _Noreturn void die(const char *what);
-/* Opens the spool, and reads the settings. `path` may be a descriptor's number. */
-void load_settings(char *path);
 /* The next value of this kind after `last`, which is NULL at first. */
 const char *setting(enum setting kind, const char *last);
 bool is_within(const char *path, const char *directory);
@@ -101,6 +99,8 @@ _Noreturn void begin_line(const struct job *job);
 _Noreturn void become_make(const struct job *job);
 /* Whether the hook can work in the program that `pid` knows as `path`. */
 bool is_make(pid_t pid, const char *path);
+/* Whether the process could run this program, and reach the spool. */
+bool can_divert(pid_t pid);
 /* Has a process that is stopped at an `execve` run `self MODE ... PATH ARGV...` in its place. */
 bool divert(pid_t pid, const char *mode, const struct job *job, const __u64 *arguments);
 void report_unfollowed(const char *label);

@@ -13,16 +13,18 @@ void die(const char *what)
     _exit(REFUSED);
 }
 
-void load_settings(char *path)
+/* Opens the spool, whose `path` may be a descriptor's number. False if spawnfs has gone. */
+static bool load_settings(char *path)
 {
     uint32_t size;
     spool_path = path;
     if ((spool = *path == '/' ? open(path, O_RDWR | O_APPEND) : atoi(path)) < 0)
-        die("cannot reach the process that started this build");
+        return false;
     fcntl(spool, F_SETFD, FD_CLOEXEC);
     if (pread(spool, &size, sizeof size, 0) != sizeof size || !(settings = calloc(1, size + 1)) ||
         pread(spool, settings, size, sizeof size) != (ssize_t)size)
         die("cannot read the listener's settings");
+    return true;
 }
 
 const char *setting(enum setting kind, const char *last)
@@ -53,13 +55,15 @@ int main(int count, char **words)
     if (count > 5 && !strcmp(words[1], "follow"))
         follow(atoi(words[2]), words[3], atoi(words[4]), words + 5);
     if (count == 4 && !strcmp(words[1], "step")) {
-        load_settings(words[2]);
+        if (!load_settings(words[2]))
+            die("cannot reach the process that started this build");
         begin_step(words[3]);
     }
     /* The rest are MODE SPOOL ROLE LABEL SPEAKER PATH ARGV... */
     if (count > 7) {
         struct job job = {words[3], words[4], words[5], words[6], words + 7};
-        load_settings(words[2]);
+        if (!load_settings(words[2])) /* A Make in the background may outlive the build. */
+            execute(&job);
         if (!strcmp(words[1], "lead"))
             lead(atoi(job.label), &job);
         if (!strcmp(words[1], "make"))

@@ -62,6 +62,18 @@ void report_unfollowed(const char *label)
     size = write(spool, frame, 4 + size);
 }
 
+bool can_divert(pid_t pid)
+{
+    char path[40];
+    struct stat ours, root, process;
+    char *end = path + sprintf(path, "/proc/%d/", pid);
+    if (stat(path, &process) || !strcpy(end, "root") || stat(path, &root) || stat("/", &ours))
+        return false;
+    /* Inside a wrapper, the spool has no path. */
+    return *spool_path == '/' && process.st_uid == geteuid() && root.st_ino == ours.st_ino &&
+           root.st_dev == ours.st_dev && shares_our_namespaces(pid);
+}
+
 bool divert(pid_t pid, const char *mode, const struct job *job, const __u64 *arguments)
 {
     static uint64_t argv[MOST_WORDS];

@@ -55,8 +55,8 @@ static bool keeps(pid_t pid, const struct job *job, bool is_watched)
         bool starts_make = is_make(pid, path);
         /* What spawnfs took for Make may be a script, which gets to it by any route. */
         if (can_run(pid, path) && (starts_make || *job->role != ROOT)) {
-            if ((starts_make || is_watched) &&
-                !divert(pid, starts_make ? "make" : "line", job, call.data.args))
+            const char *mode = starts_make ? "make" : is_watched ? "line" : NULL;
+            if (mode && !(can_divert(pid) && divert(pid, mode, job, call.data.args)))
                 report_unfollowed(job->label);
             return false;
         }

@@ -1,12 +1,11 @@
 """Has a finished build checked, and keeps its records."""
 
 import os
-from collections.abc import Callable, Set
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from spawnfs.base.home import Home
-from spawnfs.base.paths import Locator
 from spawnfs.checking.check import check
 from spawnfs.checking.evidence import BuildOutcome, Evidence
 from spawnfs.checking.graph import name_in
@@ -20,23 +19,25 @@ from spawnfs.execution.tracing.spool import Spool
 from spawnfs.frontends.make.memory import Kept, Memory
 from spawnfs.frontends.make.outline import Node
 from spawnfs.frontends.make.project import MakeProject
-from spawnfs.frontends.make.request import MakeRequest
+from spawnfs.frontends.make.request import MakeRequest, installs, top_of
 from spawnfs.frontends.make.runs import Report
 
-_LOST = "it starts a Make that spawnfs cannot follow, as under a debugger or in another namespace"
+_LOST = (
+    "it starts a Make that spawnfs cannot follow, "
+    "as under a debugger, as another user or in the background"
+)
 
 
 def verdict_on(
-    request: MakeRequest, spool: Spool, unwatched: Set[str], options: Options,
+    request: MakeRequest, spool: Spool, options: Options,
     say: Callable[[str], None], *, has_failed: bool, was_interrupted: bool,
 ) -> Verdict:  # fmt: skip
-    """`unwatched` has the targets whose recipes ran with no listener, as the user asked."""
     report = Report(spool, request.env)
     if not any(rule.was_considered for top in report.tops for rule in top.rules):
         lost = Unchecked(request.directory, f"spawnfs cannot follow {request.make}")
         return Verdict(unchecked=[] if has_failed else [lost])
 
-    stored = RecordFile(Home(), report.tops[0].directory, say)
+    stored = RecordFile(Home(), top_of(report.tops[0].directory), say)
     # Another build may have other goals, so a record outlives one that has no use for it.
     records = {
         k: v for k, v in stored.records().items() if os.path.isdir(os.path.dirname(name_in(k)))
@@ -44,9 +45,13 @@ def verdict_on(
     kept = stored.extra(Kept)
     memory = Memory(report, records, kept)
     project = MakeProject(request, memory, has_failed=has_failed)
-    graph, free, named = project.graph, set(map(Locator("/"), unwatched)), Globs(request.unwatched)
+    graph, named = project.graph, Globs(request.unwatched)
     nodes = [graph.nodes[step] for step in graph.commands]
-    left_out = {n.step for n in nodes if not free.isdisjoint(n.paths) or n.step.name in named}
+    left_out = {
+        node.step
+        for node in nodes
+        if any(path in named or (installs(path) and not request.confines) for path in node.paths)
+    }
     intake = Intake(project, spool, records, memory.written_now)
     failed = {node.step for node in nodes if _take_in(node, report, intake, records)}
     for node in nodes:

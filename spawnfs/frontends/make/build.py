@@ -7,14 +7,11 @@ import os
 from typing import TYPE_CHECKING
 
 from spawnfs.execution.tracing.listening import CannotListenError, ForMake, Treatment
-from spawnfs.frontends.make.request import MakeRequest
+from spawnfs.frontends.make.request import INSTALLS, MakeRequest, installs
 from spawnfs.frontends.watched.build import WatchedBuild
 
 if TYPE_CHECKING:
     from spawnfs.checking.verdict import Verdict
-
-INSTALLS = ("install", "uninstall", "install-*", "uninstall-*")
-"""Targets whose recipes run unwatched, as they may call `sudo`."""
 
 
 class MakeBuild(WatchedBuild[MakeRequest]):
@@ -33,28 +30,21 @@ class MakeBuild(WatchedBuild[MakeRequest]):
 
     def _follow(self, *, is_deaf: bool) -> "tuple[int, Verdict]":
         request, make = self._request, ForMake(self._request.make, INSTALLS, is_deaf)
-        self._unwatched: set[str] = set()
         with self._listening(request.makes_env, self._treatment, make) as listening:
             code = self._shell_code(listening.run(self._tool, request.argv, _load_the_check))
             from spawnfs.frontends.make.after_build import verdict_on
 
             return code, verdict_on(
-                request, listening.spool, self._unwatched, self._options, self._say,
+                request, listening.spool, self._options, self._say,
                 has_failed=bool(code), was_interrupted=bool(self._tool.interrupted_by),
             )  # fmt: skip
 
     def _treatment(self, target: str) -> Treatment:
-        import fnmatch
-
         from spawnfs.checking.project import Globs
 
-        request, name = self._request, os.path.basename(target)
-        installs = any(fnmatch.fnmatchcase(name, each) for each in INSTALLS) and "." not in name
-        is_named = os.path.normpath(target) in Globs(request.unwatched)
-        if is_named or (installs and not request.confines):
-            self._unwatched.add(target)
-        is_watched = request.confines or not (is_named or installs)
-        return Treatment(is_watched, () if installs else self._wrapper)
+        is_named = os.path.normpath(target) in Globs(self._request.unwatched)
+        is_watched = self._request.confines or not (is_named or installs(target))
+        return Treatment(is_watched, () if installs(target) else self._wrapper)
 
 
 def _load_the_check() -> None:

@@ -15,7 +15,7 @@ from spawnfs.frontends.make.makefiles import Makefiles
 from spawnfs.frontends.make.memory import Memory
 from spawnfs.frontends.make.rules import Rule
 from spawnfs.frontends.make.runs import MakeRun
-from spawnfs.frontends.ninja.syntax import depfile_paths
+from spawnfs.frontends.watched.depfile_words import depfile_paths
 from spawnfs.staging.disk import status_of
 
 _SUFFIXES = (".d", ".dep", ".deps", ".P", ".Po", ".Plo")

@@ -1,6 +1,7 @@
 """Tells which rules of an outline are the steps of the build, and what each makes."""
 
 import collections
+import functools
 import os
 import re
 from collections.abc import Collection, Iterator, Set
@@ -13,11 +14,13 @@ from spawnfs.frontends.make.given import came_with_the_sources
 from spawnfs.frontends.make.makefiles import Makefiles
 from spawnfs.frontends.make.memory import Memory, step_id
 from spawnfs.frontends.make.outline import Node, Outline
-from spawnfs.frontends.make.runs import recipe_of
+from spawnfs.frontends.make.runs import MakeRun, recipe_of
 from spawnfs.staging.disk import status_of
 
 # The recipes with which autotools and CMake bring their own files up to date.
 _CONFIGURES = re.compile(r"config\.status|stamp-h|\(AUTOHEADER\)|--check-build-system")
+# automake removes the log of each test before it runs them.
+_RUNS_A_TEST = re.compile(r"am__check_pre|am__set_TESTS_bases")
 # Make starts no process for these.
 _DOES_NOTHING = re.compile(r"[\s@+:-]*").fullmatch
 _CLEANED = re.compile(r'^  "(.*)"$', re.MULTILINE)
@@ -35,6 +38,7 @@ class MakeGraph(BuildGraph):
         self.doubles: list[tuple[Step, Node]] = []
         """Steps whose file another Make has a rule for too, with nothing to order the two."""
         self._recorded: dict[Step, Set[str]] = {}
+        self._byproducts = functools.cache(_cmakes_byproducts)
         self._order = BuildGraph(outline.steps)
         self._by_path = grouped(
             (p, n) for n in outline.nodes if not n.rule.is_phony for p in n.paths
@@ -80,7 +84,8 @@ class MakeGraph(BuildGraph):
         taken = {path for node in known for path in node.paths}
         others = [node for node in with_recipes if node.paths[0] not in taken and _may_build(node)]
         existing = {node.paths[0] for node in others if os.path.lexists(node.paths[0])}
-        given = came_with_the_sources(existing, memory.makes[0].directory, bool(known))
+        has_built = bool(known or memory.records)
+        given = came_with_the_sources(existing, memory.makes[0].directory, has_built)
         for node in others:
             if node.paths[0] not in taken and node.paths[0] not in given:
                 taken.update(node.paths)
@@ -96,7 +101,12 @@ class MakeGraph(BuildGraph):
             is_libtools = "/.libs/" in path or target == f"{path.removesuffix('.o')}.lo"
             # `parser.h: parser.c` is how a Makefile says that one recipe makes both.
             later = (each.step for each in self._by_path.get(path, ()))
-            if is_libtools or any(node.step in self._order.before(each) for each in later):
+            is_declared = any(node.step in self._order.before(each) for each in later)
+            if (
+                is_libtools
+                or is_declared
+                or path in self._byproducts(node.make, node.rule.makefile)
+            ):
                 yield path
 
     def _join_makes(self, commands: list[Node]) -> None:
@@ -104,14 +114,12 @@ class MakeGraph(BuildGraph):
         makers = {path: n for n in reversed(commands) if not n.calls for path in n.step.outputs}
         links = []
         for path, nodes in self._by_path.items():
-            maker = makers.get(path)
-            for node in (each for each in nodes if maker and each.make is not maker.make):
-                assert maker
+            if not (maker := makers.get(path)):
+                continue
+            for node in (each for each in nodes if each.make is not maker.make and not each.calls):
                 if maker.step in self._order.before(node.step):
                     links.append((node.step, maker.step))
-                elif _may_build(node) and not (
-                    node.calls or self._order.are_ordered(node.step, maker.step)
-                ):
+                elif _may_build(node) and node.step not in self._order.before(maker.step):
                     self.doubles.append((maker.step, node))
                     links += [(node.step, maker.step)] * (node.step.command is None)
         for step, needed in links:
@@ -125,7 +133,7 @@ class MakeGraph(BuildGraph):
         self._recorded[step] = named.union(*map(_with_target, named))
         step.has_depfile = bool(found or named)
         step.inputs = [path for each in dict.fromkeys(step.inputs) for path in _with_target(each)]
-        step.own = frozenset(each.path for each in found) | _cmakes_byproducts(node)
+        step.own = frozenset(each.path for each in found)
 
     def _find_those_that_always_run(self, nodes: list[Node]) -> None:
         """Make finds a target out of date if it is missing or phony, or a prerequisite is. That
@@ -133,10 +141,10 @@ class MakeGraph(BuildGraph):
         memory, forcing = self._memory, set[Node]()
         for node in nodes:
             step, rule, target = node.step, node.rule, node.paths[0]
-            is_gone = not (rule.is_phony or os.path.exists(target))
-            step.is_utility = rule.is_phony or (is_gone and target not in memory.left(target))
-            is_missing = rule.is_phony or (is_gone and not rule.is_intermediate)
-            step.is_utility &= is_missing
+            is_phony = rule.is_phony or bool(_RUNS_A_TEST.search(rule.recipe or ""))
+            is_gone = not (is_phony or os.path.exists(target))
+            is_missing = is_phony or (is_gone and not rule.is_intermediate)
+            step.is_utility = is_phony or (is_missing and target not in memory.left(target))
             is_forced = rule.is_unconditional or not forcing.isdisjoint(node.prerequisites)
             step.always_runs = is_missing or is_forced or _stays_out_of_date(node)
             rewrites = target in memory.left(target) and target not in memory.kept.compare_first
@@ -173,11 +181,11 @@ def _with_target(path: str) -> Collection[str]:
     return (path, os.path.realpath(path)) if os.path.islink(path) else (path,)
 
 
-def _cmakes_byproducts(node: Node) -> Set[str]:
+def _cmakes_byproducts(make: MakeRun, makefile: str) -> Set[str]:
     """CMake's Makefiles name BYPRODUCTS only in the script that cleans their target."""
-    folder, name = os.path.split(node.make.path(node.rule.makefile))
+    folder, name = os.path.split(make.path(makefile))
     if name != "build.make":
         return NONE
     base = folder.rpartition("/CMakeFiles/")[0]
     listed = _CLEANED.findall(text_of(f"{folder}/cmake_clean.cmake"))
-    return {node.make.path(os.path.join(base, each)) for each in listed}
+    return {make.path(os.path.join(base, each)) for each in listed}

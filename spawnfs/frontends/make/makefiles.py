@@ -21,7 +21,7 @@ _LOOKS_AT_THE_DISK = re.compile(r"\$[({](wildcard|shell|realpath)\s|^!=|\*", re.
 # These may stand between a rule and the first line of its recipe.
 _NO_RULE = re.compile(r"\s*($|#|(ifn?eq|ifn?def|else|endif)\b)")
 _RULE_OR_EVAL = re.compile(r":.*;|^\s*(;|\$[({])")
-_SOURCE_DIR = re.compile(r"^((?:top_)?srcdir)\s*=\s*(.*?)\s*$", re.MULTILINE)
+_SOURCE_DIR = re.compile(r"^((?:top_)?srcdir)[ \t]*=[ \t]*([^$;\n]*?)[ \t]*$", re.MULTILINE)
 
 
 class Makefiles:

@@ -29,6 +29,8 @@ class Kept(Struct):
     """Each one's time, and by target the generated files that it then named."""
     compare_first: set[str] = set()
     """The targets whose recipes look at the old file, as `cmp -s new $@ || mv new $@` does."""
+    written: set[str] = set()
+    """The files that Make itself has written, with `$(file)`."""
 
 
 def step_id(make: MakeRun, rule: Rule) -> str:
@@ -58,6 +60,7 @@ class Memory:
         """Those that ran in this build."""
         for make in self.makes:
             self.written_now.update(make.written)
+            kept.written.update(make.written)
             for rule in (each for each in make.rules if each.recipe is not None):
                 if rule in report.lines:
                     self._hear(make, rule)

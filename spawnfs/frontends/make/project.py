@@ -16,7 +16,7 @@ from spawnfs.frontends.make import races
 from spawnfs.frontends.make.advice import Adviser, is_cmakes
 from spawnfs.frontends.make.graph import MakeGraph
 from spawnfs.frontends.make.memory import NO_FILE, Memory, run_of
-from spawnfs.frontends.make.request import MakeRequest
+from spawnfs.frontends.make.request import MakeRequest, top_of
 from spawnfs.frontends.watched.roots import find_roots, holds_sources, top_of_sources
 
 if TYPE_CHECKING:
@@ -27,9 +27,7 @@ _AUTOTOOLS = re.compile(
     r"/(libtool|ltmain\.sh|config\.(status|log|guess|sub)|depcomp|compile|missing|ylwrap|ar-lib"
     r"|install-sh|mkinstalldirs|test-driver|tap-driver\.sh|mdate-sh|py-compile|\.dirstamp)$"
 )
-_CMAKES = re.compile(
-    r"/CMakeFiles/(Progress(/|$)|.*(\.make|\.marks|\.ts|\.internal|\.includecache|/link\.txt)$)"
-)
+_CMAKES = re.compile(r"/CMakeFiles/(Progress(/|$)|.*\.(marks|internal|includecache)$)")
 # CMake's own steps around a target's, and those of an ExternalProject.
 _CMAKE_STEP = re.compile(
     r"\.dir/(depend|all|rule|clean)$|-stamp/[^/]*$|/CMakeFiles/[^/]*-complete$"
@@ -45,7 +43,7 @@ class MakeProject(Project):
         self._all_places: dict[str, Places] = {}
         self._place = functools.cache(graph.texts.locate)
         makes = list(dict.fromkeys([*memory.makes, *(node.make for node in graph.nodes.values())]))
-        self._makes_files = {path for make in makes for path in (*make.makefiles, *make.written)}
+        self._makes_files = {path for make in makes for path in make.makefiles}
         self._has_autotools = any("config.status" in name for m in makes for name in m.by_name)
         # Make may have been started in a subdirectory of CMake's, or on its source directory.
         build = memory.makes[0].directory
@@ -54,19 +52,25 @@ class MakeProject(Project):
         )
         self.generator = next((each for each in generators if each.source), self._generator(build))
         stated = self.generator.source or graph.texts.source_dir(memory.makes[0])
-        known = {*(make.directory for make in makes), *map(os.path.dirname, self._makes_files)}
+        known = {
+            top_of(build),
+            *(make.directory for make in makes),
+            *map(os.path.dirname, self._makes_files),
+        }
         roots = find_roots(graph, build, stated, request.source_dirs, known)
         super().__init__(
-            graph, build, roots, is_in_source=holds_sources(graph, build, roots, stated), env=request.env,
-            ignored=Globs(request.ignored), toolchain=self.generator.toolchain(),
+            graph, build, roots, holds_sources(graph, build, roots, stated), request.env,
+            Globs(request.ignored), toolchain=self.generator.toolchain(),
             source_dir=top_of_sources(roots, stated or build, graph.sources),
             private=request.private, shows_all_steps=False,
+            included={path for make in makes for path in make.opened},
         )  # fmt: skip
         self._left_by_steps = {p for step in graph.commands for p in memory.left(step.name)}
 
     def is_bookkeeping(self, path: str) -> bool:
         return bool(
             path in self._makes_files
+            or path in self._memory.kept.written
             or (self._has_autotools and _AUTOTOOLS.search(path))
             or ("/CMakeFiles/" in path and _CMAKES.search(path))
             or self.generator.keeps(path)

@@ -1,5 +1,6 @@
 """What the user asked of a build, and which Make that takes."""
 
+import fnmatch
 import functools
 import os
 import re
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.paths import find_program
 from spawnfs.frontends.watched.request import BuildRequest, is_a_script
+from spawnfs.frontends.watched.roots import widest_project_dir
 
 _OLDEST = (4, 3)
 # As listener/make.c tells a Make in which the hook can work.
@@ -24,6 +26,9 @@ _LONG = {
     "--version": ("v", 3), "--help": ("h", 3),
 }  # fmt: skip
 _BUILD_NOTHING = "nqtpvh"
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+INSTALLS = ("install", "uninstall", "install-*", "uninstall-*")
+"""Targets whose recipes run unwatched, as they may call `sudo`."""
 
 
 def options_in(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -46,6 +51,20 @@ def options_in(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
 def directory_of(arguments: Sequence[str]) -> str:
     moves = (os.path.expanduser(value) for letter, value in options_in(arguments) if letter == "C")
     return os.path.realpath(os.path.join(".", *moves))
+
+
+def top_of(directory: str) -> str:
+    """The last directory above that has a Makefile, as `make -C src` is a part of `make`."""
+    while widest_project_dir(above := os.path.dirname(directory)):
+        if not any(os.path.exists(f"{above}/{name}") for name in _MAKEFILES):
+            break
+        directory = above
+    return directory
+
+
+def installs(target: str) -> bool:
+    name = os.path.basename(target)
+    return "." not in name and any(fnmatch.fnmatchcase(name, each) for each in INSTALLS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -90,17 +90,21 @@ class Report:
         makes: dict[str, tuple[str, MakeRun]] = {}
         lines: dict[str, tuple[str, str, Line]] = {}
         exports: dict[str, dict[str, str | None]] = {}
+        # By the id of each Make that has begun and given no rules, the line that called it.
+        unreported: dict[str, str] = {}
         for kind, name, *items in spool.from_make():
-            if kind == "make":
-                makes[name] = items[0].rstrip("+"), _make_run(name, *items[1:])
-            elif kind != "unfollowed":
+            if kind in ("begin", "unfollowed"):
+                unreported[name] = (items[0] if items else name).rstrip("+")
+            elif kind == "make":
+                makes[name] = unreported.pop(name, ""), _make_run(name, *items)
+            else:
                 label, target, count, *rest = items[:-1]
                 if given := rest[int(count) :]:
                     exports[name] = _difference(env, given)
                 line = Line(rest[: int(count)], exports.get(name, {}), kind == "shell")
                 lines[label] = name, target, line
-            elif found := lines.get(name.rstrip("+")):
-                found[2].lost_a_make = True
+        for label in lines.keys() & unreported.values():
+            lines[label][2].lost_a_make = True
         for heard in spool:
             if found := lines.get(heard.command.rstrip("+")):
                 found[2].heard.append(heard)

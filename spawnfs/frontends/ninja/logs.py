@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from spawnfs.frontends.ninja import syntax
+from spawnfs.frontends.watched.depfile_words import depfile_paths
 
 _DEPS_HEADER, _IS_LIST = 16, 1 << 31
 _DEPS_VERSION = b"# ninjadeps\n\4\0\0\0"
@@ -64,4 +65,4 @@ class Deps:
 def in_depfile(path: str) -> list[str]:
     """For an edge without `deps`, whose depfile Ninja leaves on disk."""
     text = os.fsdecode(_contents(path)).replace("\r\n", "\n")
-    return [syntax.canonical(each) for each in syntax.depfile_paths(text)]
+    return [syntax.canonical(each) for each in depfile_paths(text)]

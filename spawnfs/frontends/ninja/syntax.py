@@ -13,8 +13,6 @@ _WORD = re.compile(r"(?:[^$ :|]+|\$(?:\n *|.))+|\|[|@]?|:")
 _RULE = re.compile(r"^(?:\$\n *)*([\w.-]*)", re.ASCII)
 _MARKS = (":", "|", "||", "|@")
 _NEEDS_NO_QUOTES = re.compile(r"[\w+./-]*", re.ASCII).fullmatch
-_DEPFILE_WORD = re.compile(r"(?:[^\s\\]+|\\.)+", re.ASCII)
-_DEPFILE_ESCAPE = re.compile(r"\\([ #:])|\$(\$)")
 
 
 class Statement(NamedTuple):
@@ -118,13 +116,3 @@ def paths_in(text: str, lookup: Lookup) -> list[str]:
 def for_the_shell(path: str) -> str:
     """Just as Ninja quotes it, which `shlex.quote` does not."""
     return path if _NEEDS_NO_QUOTES(path) else "'" + path.replace("'", "'\\''") + "'"
-
-
-def depfile_paths(text: str) -> list[str]:
-    """All that a Makefile fragment names, its targets too."""
-    words = _DEPFILE_WORD.findall(text.replace("\\\n", " "))
-    return [
-        _DEPFILE_ESCAPE.sub(r"\1\2", word) if "\\" in word or "$" in word else word
-        for word in (each.removesuffix(":") for each in words)
-        if word
-    ]

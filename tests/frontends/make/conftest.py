@@ -13,8 +13,13 @@ from spawnfs.bench.programs import from_conda
 from tests.frontends.ninja.conftest import Tree, program
 from tests.support.host import unavailable
 
-# `make test` is itself a Make, which would make each of these a sub-make.
-OUTER_MAKE = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKE_TERMOUT", "MAKE_TERMERR")
+
+def newest_make():
+    """Debian 12 and Ubuntu 24.04 have 4.3."""
+    try:
+        return from_conda("make", "4.4.1", "make") / "bin/make"
+    except UnavailableError as error:
+        unavailable(str(error))
 
 
 class MakeTree(Tree):
@@ -59,12 +64,6 @@ class MakeTree(Tree):
         return done
 
 
-@pytest.fixture(autouse=True)
-def _at_the_top(monkeypatch):
-    for name in OUTER_MAKE:
-        monkeypatch.delenv(name, raising=False)
-
-
 @pytest.fixture
 def tree(project):
     if sys.platform != "linux":
@@ -73,20 +72,10 @@ def tree(project):
 
 
 @pytest.fixture
-def views(project):
-    """For a test whose verdict takes a replay."""
-    project.needs("fuse-cached", "linux-sandbox")
-
-
-@pytest.fixture
 def newest(tree):
-    """Debian 12 and Ubuntu 24.04 have 4.3."""
-    try:
-        return MakeTree(tree.project, from_conda("make", "4.4.1", "make") / "bin/make")
-    except UnavailableError as error:
-        unavailable(str(error))
+    return MakeTree(tree.project, newest_make())
 
 
-@pytest.fixture(params=["tree", "newest"], ids=["the system's", "4.4"])
+@pytest.fixture(params=["tree", pytest.param("newest", marks=pytest.mark.root)], ids=["the system's", "4.4"])
 def either(request):
     return request.getfixturevalue(request.param)

@@ -7,7 +7,6 @@ import pytest
 
 from tests.frontends.ninja.conftest import CONFLICT, INPUT, ORDER, OUTPUT
 
-pytestmark = pytest.mark.user
 C_FILES = {"a.c": '#include "a.h"\n', "b.c": '#include "a.h"\n', "a.h": ""}
 
 
@@ -47,7 +46,8 @@ def test_each_kind_at_its_line(either):
     """)
     done = either.ours("--check", code=1)
     assert list(zip(done.findings, done.places, strict=True)) == [
-        ((CONFLICT, "one", "scratch"), "Makefile:15"), ((CONFLICT, "two", "scratch"), "Makefile:15"),
+        ((CONFLICT, "one", "scratch"), "Makefile:15"),
+        ((CONFLICT, "two", "scratch"), "Makefile:15"),
         ((INPUT, "chained", "deep"), "Makefile:19"), ((INPUT, "stale", "secret"), "Makefile:4"),
         ((OUTPUT, "leaves", "stray"), "Makefile:13"), ((ORDER, "raced", "gen"), "Makefile:11"),
     ]  # fmt: skip
@@ -194,13 +194,10 @@ def test_two_targets_of_one_plain_rule_race(tree):
     assert "&:" in done.advice[0]
 
 
-@pytest.mark.parametrize(
-    ("goals", "recipe", "path"),
-    [("o gen", "cat gen > o", "gen"), ("o gen", "./gen o", "gen")],
-)
-def test_a_lost_race_is_named(either, goals, recipe, path):
-    either.makefiles(f"all: {goals}\no: ; {recipe}\ngen: ; cp /bin/touch gen")
-    assert either.as_under_make().findings == [(ORDER, "o", path)]
+@pytest.mark.parametrize("recipe", ["cat gen > o", "./gen o"])
+def test_a_lost_race_is_named(either, recipe):
+    either.makefiles(f"all: o gen\no: ; {recipe}\ngen: ; cp /bin/touch gen")
+    assert either.as_under_make().findings == [(ORDER, "o", "gen")]
 
 
 def test_a_directory_that_nothing_waits_for(tree):
@@ -213,7 +210,6 @@ def test_a_directory_that_nothing_waits_for(tree):
     assert tree.ours().findings == [(ORDER, "d/raced", "d")]
 
 
-@pytest.mark.root
 def test_a_listing_is_decided_by_a_replay(tree, views):
     tree.makefiles({"Makefile": "all: ; $(MAKE) -C sub", "sub/Makefile": """
         export END = txt

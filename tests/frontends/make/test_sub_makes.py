@@ -4,6 +4,7 @@ import pytest
 
 from tests.frontends.ninja.conftest import CONFLICT, INPUT, ORDER, program
 from tests.support.narrow_hosts import denying
+from tests.support.project import eventually
 
 pytestmark = pytest.mark.user
 CALLS = [
@@ -97,3 +98,23 @@ def test_with_no_listener_each_recipe_is_replayed(tree, views):
     done = tree.ours()
     assert (done.findings, done.unchecked) == ([(INPUT, "lib/lib.a", "lib/secret")], {})
     assert "Make runs unwatched" in done.stderr
+
+
+def test_a_build_of_one_directory_shares_the_records_of_the_whole(tree):
+    tree.sources("secret")
+    tree.makefiles({"Makefile": "all: ; $(MAKE) -C d", "d/Makefile": "o: ; cat ../secret > $@"})
+    part = tree.ours("-C", "d")
+    assert part.findings == tree.ours().findings == [(INPUT, "d/o", "secret")]
+
+
+def test_a_make_in_the_background_outlives_the_build(tree):
+    tree.makefiles("""
+        all: ; $(MAKE) o > log 2>&1 & until [ -e started ]; do sleep 0.01; done
+        o:
+            touch started; until [ -e go ]; do sleep 0.01; done
+            touch $@
+    """)
+    done = tree.ours()
+    (tree.root / "go").touch()
+    eventually((tree.root / "o").exists)
+    assert "cannot follow" in done.unchecked["all"]

@@ -45,6 +45,10 @@ def marked(top, marker):
     return place
 
 
+def newest_ninja():
+    return NEWEST if NEWEST.exists() else unavailable("needs the `ninja` package from PyPI")
+
+
 class Tree:
     """Sources in the project's root, and a build directory."""
 
@@ -132,17 +136,9 @@ def tree(project):
     return Tree(project, program("ninja"))
 
 
-@pytest.fixture
-def views(project):
-    """For a test whose verdict takes a replay."""
-    project.needs("fuse-cached", "linux-sandbox")
-
-
 @pytest.fixture(params=["the system's", "1.13 or later"])
 def either(request, tree):
     """The two write different logs. Debian 12 and Ubuntu 24.04 have 1.11."""
     if request.param == "the system's":
         return tree
-    if not NEWEST.exists():
-        unavailable("needs the `ninja` package from PyPI")
-    return Tree(tree.project, NEWEST)
+    return Tree(tree.project, newest_ninja())

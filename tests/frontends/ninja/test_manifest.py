@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spawnfs.frontends.ninja import syntax
 from spawnfs.frontends.ninja.manifest import Manifest
+from spawnfs.frontends.watched.depfile_words import depfile_paths
 from tests.frontends.ninja.conftest import program
 
 TRICKY = """\
@@ -78,7 +78,7 @@ def test_any_names(tmp_path_factory, value, inputs, own):
 
 def test_depfiles():
     text = "o.o: a\\ b.h \\\n c\\#.h d$$.h\te\\:f.h\n\na\\ b.h:\nx : y\n"
-    assert syntax.depfile_paths(text) == [
+    assert depfile_paths(text) == [
         "o.o",
         "a b.h",
         "c#.h",

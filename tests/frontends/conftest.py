@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def views(project):
+    """For a test whose verdict takes a replay."""
+    project.needs("fuse-cached", "linux-sandbox")
