@@ -19,17 +19,18 @@ from spawnfs.staging.disk import status_of
 
 
 class Intake:
-    """Updates `records`. `also_written` has what the build tool itself wrote."""
+    """Updates `records`. `also_written` has what no command will be heard to write, and
+    `also_made` the outputs that the graph lacks."""
 
     def __init__(
         self, project: Project, spool: Iterable[HeardCommand], records: dict[str, StepRecord],
-        also_written: Iterable[str] = (),
+        also_written: Iterable[str] = (), also_made: Iterable[str] = (),
     ) -> None:  # fmt: skip
         self._project, self._records, self._locate = project, records, Locator("/")
         self._written = {path for heard in spool for path in heard.paths("written")}
         self._written.update(also_written)
         earlier = (record.accesses.written for record in records.values())
-        made = self._made = self._written.union(project.graph.generated, *earlier)
+        made = self._made = self._written.union(project.graph.generated, also_made, *earlier)
         self._names = {"packed-refs", *(p[p.rfind("/") + 1 :] for p in made | project.graph.dirs)}
         self._headers = Headers(project, made)
 

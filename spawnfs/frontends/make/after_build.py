@@ -52,7 +52,7 @@ def verdict_on(
         for node in nodes
         if any(path in named or (installs(path) and not request.confines) for path in node.paths)
     }
-    intake = Intake(project, spool, records, memory.written_now)
+    intake = Intake(project, spool, records, memory.written_now, graph.ruled)
     failed = {node.step for node in nodes if _take_in(node, report, intake, records)}
     for node in nodes:
         _finish(project, node, memory, records)

@@ -14,6 +14,7 @@ from spawnfs.frontends.make.given import came_with_the_sources
 from spawnfs.frontends.make.makefiles import Makefiles
 from spawnfs.frontends.make.memory import Memory, step_id
 from spawnfs.frontends.make.outline import Node, Outline
+from spawnfs.frontends.make.rules import Rule
 from spawnfs.frontends.make.runs import MakeRun, recipe_of
 from spawnfs.staging.disk import status_of
 
@@ -30,9 +31,15 @@ class MakeGraph(BuildGraph):
     def __init__(self, memory: Memory, *, has_failed: bool) -> None:
         self.texts, self._memory = Makefiles(), memory
         self._depfiles = Depfiles(memory, self.texts)
-        outline = Outline(
-            memory.report.tops, self.texts, self._depfiles.learnt, has_failed=has_failed
-        )
+
+        def may_matter(make: MakeRun, rule: Rule) -> bool:
+            """Whether an earlier build made its file, or this one may have failed without it."""
+            is_wanting = has_failed and not os.path.lexists(make.path(rule.targets[0]))
+            return is_wanting or step_id(make, rule) in memory.records
+
+        outline = Outline(memory.report.tops, self.texts, self._depfiles.learnt, may_matter)
+        self.ruled = outline.ruled
+        """The files that have a recipe, whatever the goals."""
         self.nodes = {node.step: node for node in outline.nodes}
         self.depfiles: dict[Step, list[Depfile]] = {}
         self.doubles: list[tuple[Step, Node]] = []
@@ -119,11 +126,15 @@ class MakeGraph(BuildGraph):
             for node in (each for each in nodes if each.make is not maker.make and not each.calls):
                 if maker.step in self._order.before(node.step):
                     links.append((node.step, maker.step))
-                elif _may_build(node) and node.step not in self._order.before(maker.step):
+                elif self._may_race(node, maker):
                     self.doubles.append((maker.step, node))
                     links += [(node.step, maker.step)] * (node.step.command is None)
         for step, needed in links:
             step.needs = [*step.needs, needed]
+
+    def _may_race(self, node: Node, maker: Node) -> bool:
+        are_wanted = node.rule.was_considered and maker.rule.was_considered
+        return are_wanted and _may_build(node) and node.step not in self._order.before(maker.step)
 
     def _add_depfiles(self, node: Node, made: Set[str]) -> None:
         step, make, rule = node.step, node.make, node.rule

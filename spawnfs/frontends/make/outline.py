@@ -40,12 +40,18 @@ class Node(Struct, eq=False):
 
 
 class Outline:
-    """With `has_failed`, it also has the rules for missing files that no goal leads to."""
+    """It has the rules that the goals lead to. `also` chooses among the rest: a step may use the
+    file of such a rule, and lose a race under other goals."""
 
     def __init__(
-        self, tops: Sequence[MakeRun], texts: Makefiles, learnt: Learnt, *, has_failed: bool
+        self,
+        tops: Sequence[MakeRun],
+        texts: Makefiles,
+        learnt: Learnt,
+        also: Callable[[MakeRun, Rule], bool],
     ) -> None:
-        self.texts, self.learnt, self.has_failed = texts, learnt, has_failed
+        self.texts, self.learnt = texts, learnt
+        self._walks: list[_Walk] = []
         self.nodes: list[Node] = []
         """In the order of a build with one job."""
         self.steps: list[Step] = []
@@ -58,6 +64,12 @@ class Outline:
             for name in rule.targets
         }
         self.add_makes(tops, self.join([]), None, is_serial=False)
+        reached = {path for node in self.nodes for path in node.paths}
+        for walk in list(self._walks):
+            others = (r for r in walk.make.rules if r.recipe and r.is_target and not r.is_phony)
+            for rule in others:
+                if walk.make.path(rule.targets[0]) not in reached and also(walk.make, rule):
+                    walk.add(rule)
 
     def join(self, order_only: Sequence[Step], needs: Sequence[Step] = ()) -> Step:
         self.steps.append(Step("", needs=needs, order_only=order_only))
@@ -70,7 +82,8 @@ class Outline:
         ends: dict[MakeRun, Step] = {}
         for make in makes:
             earlier = [end for other, end in ends.items() if other.ended_ns <= make.began_ns]
-            ends[make] = _Walk(self, make, caller, is_serial).run(self.join([start, *earlier]))
+            self._walks.append(walk := _Walk(self, make, caller, is_serial))
+            ends[make] = walk.run(self.join([start, *earlier]))
         return list(ends.values())
 
 
@@ -80,7 +93,7 @@ class _Walk:
     def __init__(
         self, outline: Outline, make: MakeRun, caller: Node | None, is_serial: bool
     ) -> None:
-        self._outline, self._make, self._caller = outline, make, caller
+        self._outline, self.make, self._caller = outline, make, caller
         self._nodes: dict[Rule, Node | None] = {}
         """None while its prerequisites are being walked."""
         self._leads_to_a_makefile = False
@@ -96,22 +109,22 @@ class _Walk:
         self._is_serial = self._has_one_job or bool(is_all_serial)
 
     def run(self, start: Step) -> Step:
-        make, outline = self._make, self._outline
+        make, outline = self.make, self._outline
         included = [r for r in make.rules if any(make.path(n) in make.opened for n in r.targets)]
         first = [rule for rule in included if make.path(rule.targets[0]) in make.makefiles]
         self._leads_to_a_makefile = True
         remade = self._walk(first, start)
         self._leads_to_a_makefile = False
         start = outline.join([start, *remade, *self._walk(included, start)])
-        goals: list[Step] = []
+        self._start, goals = start, list[Step]()
         for rule in filter(None, map(make.by_name.get, make.goals)):
             # The order of a user's goals, as in `make clean all`, is no fault of the Makefile.
             is_in_turn = goals and (self._is_serial or not self._caller)
             goals += self._walk([rule], outline.join([start, *goals]) if is_in_turn else start)
-        if outline.has_failed:
-            others = (r for r in make.rules if r.recipe and r.is_target and not r.is_phony)
-            self._walk([r for r in others if not os.path.lexists(make.path(r.targets[0]))], start)
         return outline.join([start], goals)
+
+    def add(self, rule: Rule) -> None:
+        self._walk([rule], self._start)
 
     def _walk(self, rules: Sequence[Rule], start: Step) -> list[Step]:
         """It does not recurse, as a chain of rules may be long."""
@@ -130,12 +143,12 @@ class _Walk:
             return False
         if rule.recipe is not None or rule.prerequisites or rule.order_only or rule.is_phony:
             return True
-        path = self._make.path(rule.targets[0])
+        path = self.make.path(rule.targets[0])
         return path in self._outline.ruled or (rule.is_target and not os.path.exists(path))
 
     def _visit(self, rule: Rule, start: Step) -> Iterator[tuple[Rule, Step]]:
         """Yields each rule that must be visited first, with what that one waits for."""
-        make, outline = self._make, self._outline
+        make, outline = self.make, self._outline
         self._nodes[rule] = None
         inputs: list[str] = []
         needs: list[Node] = []
@@ -176,11 +189,11 @@ class _Walk:
 
     def _declared(self, rule: Rule) -> list[str]:
         """Make lists a prerequisite twice if both the Makefile and the depfile name it."""
-        learnt = collections.Counter(self._outline.learnt(self._make, rule))
+        learnt = collections.Counter(self._outline.learnt(self.make, rule))
         if not learnt:
             return rule.prerequisites
         kept = []
         for name in reversed(rule.prerequisites):
-            learnt[path := self._make.path(name)] -= 1
+            learnt[path := self.make.path(name)] -= 1
             kept += [name] * (learnt[path] < 0)
         return kept[::-1]
