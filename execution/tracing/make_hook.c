@@ -285,12 +285,14 @@ static bool plan(const char *path, char *const *argv, char *const *env)
             target = *env + strlen(TAG);
     }
     start.env[kept] = NULL;
-    /* A `$(shell)` in a recipe runs while `$@` is set. One anywhere else is no step's. */
+    /* A `$(shell)` in a recipe runs while `$@` is set, and has the tag only from Make 4.4. While
+     * Make waits for it, another target's next line may start. Any other `$(shell)` is no step's. */
     char *expanding = gmk_expand("$(value @)");
-    if (*(target = *expanding ? expanding : target)) {
+    bool is_a_line = *target && strcmp(target, expanding);
+    if (*(target = is_a_line ? target : expanding)) {
         sprintf(start.label, "%d-%lld", make, now_ns());
         snprintf(start.role, sizeof start.role, "l%s/%s", *target == '/' ? "" : directory, target);
-        report_line(*expanding ? "shell" : "line", start.label, target, argv, start.env);
+        report_line(is_a_line ? "line" : "shell", start.label, target, argv, start.env);
         through_listener("line", start.label, argv);
     }
     free(expanding);

@@ -118,8 +118,14 @@ def test_a_file_that_is_kept_when_unchanged_does_not_excuse_its_users(tree):
 
 def test_what_a_recipe_reads_through_a_shell_function_counts(either):
     either.sources("version")
-    either.makefiles("o: ; echo $(shell cat version) > $@")
-    assert either.ours().findings == [(INPUT, "o", "version")]
+    either.makefiles("""
+        all: other o
+        o: ; echo $(shell touch begun; sleep 0.1; cat version) > $@ && rm begun
+        other:
+            until [ -e begun ]; do sleep 0.01; done
+            touch $@
+    """)
+    assert either.ours("-j2").findings == [(INPUT, "o", "version")]
 
 
 def test_a_pattern_rule_and_makes_own_are_one_cause_each(tree):
