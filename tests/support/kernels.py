@@ -13,6 +13,7 @@ FIRST_LINUX = {"fuse-cached": "5.11", "landlock-sandbox": "5.13"}
 # Patterns for a test's id. A new test in one of these files is picked up, unless it is left out.
 _LISTENER_AND_LANDLOCK = [
     "/tracing/test_tracers", "/ninja/test_(faults|restrictions|same_build)",
+    "/make/test_(same_build|sub_makes).*(find_what|each_way|the_rest|a_blow|confine|install)",
     "/backends/test_landlock", r"/backends/test_backends.*\[landlock",
 ]  # fmt: skip
 _FILESYSTEMS_AND_SANDBOXES = [
@@ -25,7 +26,7 @@ _LEFT_OUT = [
     # Stagers and strategies that ask nothing new of a kernel.
     r"^(?!.*/test_landlock).*\[(.*-)?(symlink|hardlink|copy|local|remote|dynamic)\b",
     # What stands in for another system, or is there to compare with.
-    "mfusepy|macos|seatbelt|darwin|imitated|plain_directory|1.13 or later",
+    "mfusepy|macos|seatbelt|darwin|imitated|plain_directory|1.13 or later|newest",
     # Our own logic: messages, options, digests and bounds.
     "tmpdir_works|supplied_tmpdir|by_its_name|missing_interpreter|says_why",
     "hides_is_named|undeclared_program|before_anything_runs|not_drowned|one_line_names",

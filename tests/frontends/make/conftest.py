@@ -76,8 +76,6 @@ def newest(tree):
     return MakeTree(tree.project, newest_make())
 
 
-@pytest.fixture(
-    params=["tree", pytest.param("newest", marks=pytest.mark.root)], ids=["the system's", "4.4"]
-)
+@pytest.fixture(params=["tree", pytest.param("newest", marks=pytest.mark.root)])
 def either(request):
     return request.getfixturevalue(request.param)
