@@ -60,12 +60,15 @@ class Tool:
         self._pid = 0
         self.interrupted_by = 0
 
-    def run(self, argv: Sequence[str], env: Mapping[str, str], serve: Callable[[], None]) -> int:
+    def run(
+        self, argv: Sequence[str], env: Mapping[str, str], serve: Callable[[], None] = lambda: None,
+        program: str = "",
+    ) -> int:  # fmt: skip
         """Its exit code, or -N for signal N. `serve` is called while it runs."""
         with self._relaying_signals():
             # Python ignores these two, and the tool would inherit that.
             pid = self._pid = os.posix_spawn(
-                argv[0], [*argv], env, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
+                program or argv[0], [*argv], env, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
             )
             try:
                 serve()

@@ -37,7 +37,9 @@ class Watching:
     """It takes its own options out of `given`."""
 
     def __init__(self, tool: str, given: dict[str, Any]) -> None:
-        self._tool, self._given, self._gate = tool, given, gate.Gate(tool, given)
+        if sys.platform != "linux":
+            raise UnavailableError(f"`spawnfs {tool}` needs Linux", f"use plain {tool}")
+        self._given, self._gate = given, gate.Gate(tool, given)
         self._is_the_tool: bool = given.pop("as_the_tool")
         """Whether it runs as `spawnfs-ninja` or `spawnfs-make`. Its options are then meant for the
         user's build, and not for each time that a generator or a step calls the tool."""
@@ -63,8 +65,6 @@ class Watching:
                 f"{idle_options} run no command, so there is nothing to check or report"
             )
         is_a_trial = self._is_the_tool and re.search(_CMAKES_TRIALS, request.directory)
-        if not (idle_options or is_a_trial) and sys.platform != "linux":
-            raise UnavailableError(f"`spawnfs {self._tool}` needs Linux", f"use plain {self._tool}")
         return bool(idle_options or is_a_trial)
 
     def run(

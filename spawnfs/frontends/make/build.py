@@ -25,8 +25,8 @@ class MakeBuild(WatchedBuild[MakeRequest]):
         if not steps_aside:
             return self._follow(is_deaf=True)
         # The outer listener takes this Make up, if it is one of `spawnfs make`.
-        argv = [*self._wrapper, request.make, *request.arguments]
-        return self._shell_code(self._tool.run(argv, request.makes_env, lambda: None)), None
+        argv, program = [*self._wrapper, *request.argv], "" if self._wrapper else request.make
+        return self._shell_code(self._tool.run(argv, request.makes_env, program=program)), None
 
     def _follow(self, *, is_deaf: bool) -> "tuple[int, Verdict]":
         request, make = self._request, ForMake(self._request.make, INSTALLS, is_deaf)

@@ -76,7 +76,7 @@ class MakeGraph(BuildGraph):
             name = step_id(node.make, node.rule)
             runs[name] += 1
             name += f"\0{runs[name]}" * (runs[name] > 1)
-            recipe = recipe_of(node.make.directory, lines[node.rule], not node.rule.has_succeeded)
+            recipe = recipe_of(node.make, lines[node.rule], not node.rule.has_succeeded)
             memory.kept.recipes[name] = recipe
             node.step.id, node.step.command = name, recipe.text
         for node in with_recipes:
@@ -154,8 +154,8 @@ class MakeGraph(BuildGraph):
             step, rule, target = node.step, node.rule, node.paths[0]
             is_phony = rule.is_phony or bool(_RUNS_A_TEST.search(rule.recipe or ""))
             is_gone = not (is_phony or os.path.exists(target))
-            is_missing = is_phony or (is_gone and not rule.is_intermediate)
-            step.is_utility = is_phony or (is_missing and target not in memory.left(target))
+            step.is_utility = is_phony or (is_gone and target not in memory.left(target))
+            is_missing = step.is_utility or (is_gone and not rule.is_intermediate)
             is_forced = rule.is_unconditional or not forcing.isdisjoint(node.prerequisites)
             step.always_runs = is_missing or is_forced or _stays_out_of_date(node)
             rewrites = target in memory.left(target) and target not in memory.kept.compare_first
@@ -174,7 +174,7 @@ def _may_build(node: Node) -> bool:
     rule, default = node.rule, node.make.by_name.get(".DEFAULT")
     if rule.is_phony or _DOES_NOTHING(rule.recipe or "") or _configures(node):
         return False
-    is_default = default and (default.makefile, default.line) == (rule.makefile, rule.line)
+    is_default = default and default.recipe == rule.recipe and default.line == rule.line
     return not (is_default or node.paths[0] in node.make.opened or os.path.isdir(node.paths[0]))
 
 

@@ -67,10 +67,9 @@ class Makefiles:
         """The rule that has the recipe. For one of Make's own, a line that names the target."""
         name = rule.targets[0]
         if not rule.makefile:
-            read = [path for path, time in make.opened.items() if time]
-            first = Location(read[0] if read else make.path(name))
-            return self._mention(make.makefiles, name) or first
-        path = make.path(rule.makefile)
+            return self._mention(make.makefiles, name) or Location("".join(make.makefiles[:1]))
+        if not os.path.exists(path := make.path(rule.makefile)):  # As with `-f -`.
+            return Location()
         lines = self._lines(path)
         at = min(rule.line, len(lines)) - 1
         # The recipe may follow a `;`, or come from an `$(eval)`. The rule is then on the same line.

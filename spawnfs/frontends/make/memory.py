@@ -4,6 +4,7 @@ Make has no log. So a record holds for as long as its target has the same time a
 recipe expanded to is kept beside it.
 """
 
+import functools
 import os
 from collections.abc import Mapping, Set
 
@@ -38,7 +39,7 @@ def step_id(make: MakeRun, rule: Rule) -> str:
     return f"{make.path(rule.targets[0])}\0{make.path(rule.makefile)}"
 
 
-def run_of(path: str) -> str:
+def _run_of(path: str) -> str:
     """A name for the run that made the file."""
     now = status_of(path)
     return f"{now.st_mtime_ns} {now.st_size}" if now and not os.path.isdir(path) else NO_FILE
@@ -49,6 +50,7 @@ class Memory:
 
     def __init__(self, report: Report, records: Mapping[str, StepRecord], kept: Kept) -> None:
         self.report, self.records, self.kept = report, records, kept
+        self.run_of = functools.cache(_run_of)
         self._earlier_depfiles = dict(kept.depfiles)
         self._left: dict[str, set[str]] = {}
         self.created: set[str] = set()
@@ -88,8 +90,8 @@ class Memory:
         """Whether there is one of the step's last run. A later step may have changed its file."""
         record, path = self.records.get(name), name_in(name)
         if record and record.runs and path in self.written_now:
-            record.runs = [run_of(path)]
-        return bool(record and run_of(path) in record.runs)
+            record.runs = [self.run_of(path)]
+        return bool(record and self.run_of(path) in record.runs)
 
     def depfile(self, path: str, time: int) -> Mapping[str, list[str]]:
         then, named = self._earlier_depfiles.get(path, (0, {}))

@@ -15,7 +15,7 @@ from spawnfs.frontends.generators.generator import Generator
 from spawnfs.frontends.make import races
 from spawnfs.frontends.make.advice import Adviser, is_cmakes
 from spawnfs.frontends.make.graph import MakeGraph
-from spawnfs.frontends.make.memory import NO_FILE, Memory, run_of
+from spawnfs.frontends.make.memory import NO_FILE, Memory
 from spawnfs.frontends.make.request import MakeRequest, top_of
 from spawnfs.frontends.watched.roots import find_roots, holds_sources, top_of_sources
 
@@ -119,7 +119,7 @@ class MakeProject(Project):
         return max(self._memory.makes[0].opened.values(), default=0)
 
     def last_run(self, step: Step) -> str | None:
-        run = run_of(step.name)
+        run = self._memory.run_of(step.name)
         if self._memory.has_record(step.id):
             return run
         # Another rule's recipe may have made the file, so that this one never had to run.
@@ -127,11 +127,11 @@ class MakeProject(Project):
         return None if run == NO_FILE or is_anothers else run
 
     def names_of_last_run(self, step: Step) -> list[str]:
-        return [run_of(step.name)]
+        return [self._memory.run_of(step.name)]
 
     def seconds(self, step: Step) -> float:
-        make = self.graph.nodes[step].make
-        return (make.ended_ns - make.began_ns) / 1e9 / 10
+        recipe = self._memory.kept.recipes.get(step.id)
+        return recipe.seconds if recipe else 0
 
     def given_files(self, step: Step) -> dict[str, bytes]:
         return {}

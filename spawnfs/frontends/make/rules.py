@@ -53,9 +53,7 @@ def words(text: str, spaced: Collection[str]) -> list[str]:
 def read_rules(text: str) -> list[Rule]:
     pieces = text.split(_LANDMARK)
     entries = [
-        (*head, after)
-        for before, after in itertools.pairwise(pieces)
-        if (head := _head(before))
+        (*head, after) for before, after in itertools.pairwise(pieces) if (head := _head(before))
     ]
     spaced = sorted((name for name, *_ in entries if " " in name), key=len, reverse=True)
     by_name: dict[str, Rule] = {}

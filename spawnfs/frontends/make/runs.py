@@ -80,6 +80,8 @@ class Recipe(Struct, gc=False):
     """Its lines, as Make would echo them."""
     script: str
     """The same for a shell, with its directory and environment."""
+    seconds: float
+    """From its start to the end of its Make, as no line's own end is timed."""
 
 
 class Report:
@@ -148,8 +150,8 @@ def _difference(env: Mapping[str, str], settings: list[str]) -> dict[str, str | 
     return {name: now.get(name) for name in names if env.get(name) != now.get(name)}
 
 
-def recipe_of(directory: str, lines: list[Line], has_failed: bool) -> Recipe:
-    text, script = [], [f"cd {shlex.quote(directory)} || exit"]
+def recipe_of(make: MakeRun, lines: list[Line], has_failed: bool) -> Recipe:
+    text, script = [], [f"cd {shlex.quote(make.directory)} || exit"]
     for line in lines:
         argv = line.argv
         is_for_a_shell = len(argv) > 2 and argv[0].endswith("sh") and argv[-2].endswith("c")
@@ -160,7 +162,8 @@ def recipe_of(directory: str, lines: list[Line], has_failed: bool) -> Recipe:
         # Make went on after a line that failed, so that one starts with `-`.
         may_fail = line.is_expansion or (line.has_failed and not (has_failed and line is lines[-1]))
         script.append(f"{shlex.join([*start, *argv])} || {':' if may_fail else 'exit'}")
-    return Recipe("\n".join(text), "\n".join(script))
+    began_ns = min((h.began_ns for line in lines for h in line.heard), default=make.began_ns)
+    return Recipe("\n".join(text), "\n".join(script), (make.ended_ns - began_ns) / 1e9)
 
 
 def is_unchanged(make: MakeRun) -> bool:

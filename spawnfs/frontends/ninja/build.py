@@ -32,7 +32,7 @@ class NinjaBuild(WatchedBuild[NinjaRequest]):
             except CannotListenError as error:
                 has_no_listener, steps_aside = True, may_step_aside and error.is_nested
                 self._do_without_listener("Ninja", error, quietly=steps_aside)
-                code = tool.run([*self._wrapper, *request.argv], env, lambda: None)
+                code = tool.run([*self._wrapper, *request.argv], env)
                 if steps_aside:
                     return self._shell_code(code), None
             from spawnfs.frontends.ninja.after_build import verdict_on

@@ -135,6 +135,8 @@ def test_a_pattern_rule_and_makes_own_are_one_cause_each(tree):
     assert done.places == ["Makefile:1", "Makefile:2", "Makefile:3", "Makefile:3"]
     assert done.stderr.count("undeclared-input: 2 outputs") == 2
     assert all("-MMD" in each for each in done.advice)
+    tree.plain("-B")
+    assert list(tree.ours().unchecked) == ["a.o", "b.o", "x.obj", "y.obj"]
 
 
 @pytest.mark.parametrize(
