@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from spawnfs import Batch
-from spawnfs.base.errors import InputError, UnavailableError, quote, suggestion
+from spawnfs.base.errors import InputError, UnavailableError, printable, quote, suggestion
 from spawnfs.bench import interrupts, progress
 from spawnfs.bench.lab import designs, execroots, trials
 from spawnfs.bench.lab.case import Case
@@ -21,7 +21,7 @@ from spawnfs.bench.lab.sampler import StopRule
 from spawnfs.bench.lab.suite import SuiteRun
 from spawnfs.bench.registry import DEFAULT, SUITES, WORKLOADS, Suite, suite_named
 from spawnfs.bench.results import targets
-from spawnfs.bench.results.record import FORMAT, VERSION, Comparison, RunRecord, printable
+from spawnfs.bench.results.record import FORMAT, VERSION, Comparison, RunRecord
 from spawnfs.bench.scratch import temporary_directory
 from spawnfs.bench.workloads import spawn_file
 from spawnfs.bench.workloads.fixtures import Fixtures

@@ -18,7 +18,7 @@ README = (CHECKOUT / "README.md").read_text()
 WAYS, DEMO, FIRST_STEPS, DEVELOPMENT = (
     block.splitlines() for block in re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
 )
-NINJA, BAZEL, RUN = WAYS
+NINJA, MAKE, BAZEL, RUN = WAYS
 (FINDING,) = re.findall(r"```text\n(.*?)\n```", README, re.DOTALL)
 C_FILE = "int main(void) { return 0; }\n"
 
@@ -62,6 +62,17 @@ def test_ninja(typed, project):
     done = typed([f"{program('cmake')} -G Ninja -B build", NINJA])
     assert project.read("build/copy") == C_FILE
     assert "undeclared-input: build/copy reads a.c" in done.stderr
+
+
+def test_make_and_the_way_to_a_gate(typed, project):
+    """Also the commands of docs/checking.md that follow installing."""
+    project.write({"Makefile": "copy: ; cp a.c copy\n", "a.c": C_FILE})
+    page = (CHECKOUT / "docs/checking.md").read_text().partition("## Options")[0]
+    lines = re.findall(r"^(?:      - run: )?(spawnfs make .*)", page, re.MULTILINE)
+    done = typed([MAKE, *lines])
+    assert "undeclared-input: copy reads a.c" in done.stderr
+    assert done.stderr.endswith("no findings in 1 command; 1 known from the baseline\n")
+    assert '"2.1.0"' in project.read("findings.sarif")
 
 
 @pytest.mark.slow

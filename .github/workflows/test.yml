@@ -7,7 +7,7 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2 # The tests install Bazel and Please with it.
+      - uses: mamba-org/setup-micromamba@v2 # The tests install Bazel, Please and Make 4.4 with it.
       - name: Allow mounts in user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # As root, the suite also repeats its main paths as an ordinary user.

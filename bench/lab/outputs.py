@@ -7,8 +7,9 @@ import re
 import stat
 from collections.abc import Collection, Iterator, Sequence
 
+from spawnfs.base.errors import printable
 from spawnfs.bench.lab.designs import LOCAL, Design
-from spawnfs.bench.results.record import Difference, printable
+from spawnfs.bench.results.record import Difference
 from spawnfs.execution.planning.dependencies import Join, Need
 from spawnfs.execution.planning.plan import Task
 from spawnfs.staging.removal import remove

@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from spawnfs.base.errors import printable
 from spawnfs.bench.lab import cpu
 from spawnfs.bench.lab.experiment import Experiment
 from spawnfs.bench.lab.sampler import Sample, StopRule, busy_share, interleave, to_series
-from spawnfs.bench.results.record import Comparison, Estimate, RunRecord, TargetResult, printable
+from spawnfs.bench.results.record import Comparison, Estimate, RunRecord, TargetResult
 from spawnfs.bench.results.targets import Target
 
 

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterable
 
-from spawnfs.bench.results.record import printable
+from spawnfs.base.errors import printable
 
 
 class Markup(str):

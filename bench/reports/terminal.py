@@ -5,10 +5,11 @@ from rich import box
 from rich.console import Console
 from rich.text import Text
 
+from spawnfs.base.errors import printable
 from spawnfs.bench.reports import caveats, tables
 from spawnfs.bench.reports.break_even import maps
 from spawnfs.bench.reports.verdict import verdict
-from spawnfs.bench.results.record import PHASES, RunRecord, printable
+from spawnfs.bench.results.record import PHASES, RunRecord
 
 _WIDE = 180
 

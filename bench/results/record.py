@@ -130,11 +130,6 @@ class _Header(msgspec.Struct):
     version: int
 
 
-def printable(text: str) -> str:
-    """`text` with undecodable bytes and control characters spelled out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
 def dump(record: RunRecord) -> str:
     return msgspec.json.encode(record).decode() + "\n"
 

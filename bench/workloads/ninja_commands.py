@@ -11,14 +11,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from spawnfs import Batch, Options, Result, Spawn
-from spawnfs.base.errors import InputError, SpawnfsError
+from spawnfs.base.errors import InputError, SpawnfsError, printable
 from spawnfs.base.home import Home
 from spawnfs.base.python import original_environment
 from spawnfs.bench import interrupts, progress
 from spawnfs.bench.lab.case import Case
 from spawnfs.bench.lab.runner import why_failed
 from spawnfs.bench.programs import run_program
-from spawnfs.bench.results.record import printable
 from spawnfs.bench.scratch import temporary_home
 from spawnfs.checking.exemptions import SIDE_FILES
 from spawnfs.checking.graph import Step

@@ -4,10 +4,9 @@ import os
 from pathlib import Path
 
 from spawnfs import Batch, Options, load
-from spawnfs.base.errors import InputError
+from spawnfs.base.errors import InputError, printable
 from spawnfs.bench.lab.case import Case
 from spawnfs.bench.lab.input_copy import InputCopy
-from spawnfs.bench.results.record import printable
 from spawnfs.execution.planning.plan import plan
 from spawnfs.staging.layout import Place
 

@@ -37,6 +37,13 @@ def quote(value: object) -> str:
     return text if len(text) <= 300 else f"{text[:300]}…"
 
 
+def printable(text: str) -> str:
+    """Spells out control characters, which a terminal would obey, and bytes that are no UTF-8."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
 def suggestion(wrong: object, known: list[str]) -> str:
     import difflib
 

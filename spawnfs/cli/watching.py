@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
@@ -37,7 +36,7 @@ class Watching:
     """It takes its own options out of `given`."""
 
     def __init__(self, tool: str, given: dict[str, Any]) -> None:
-        if sys.platform != "linux":
+        if os.uname().sysname != "Linux":
             raise UnavailableError(f"`spawnfs {tool}` needs Linux", f"use plain {tool}")
         self._given, self._gate = given, gate.Gate(tool, given)
         self._is_the_tool: bool = given.pop("as_the_tool")

@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, tostring
 
+from spawnfs.base.errors import printable
 from spawnfs.checking.reports.causes import Cause, causes
 from spawnfs.checking.reports.drawing import draw
 from spawnfs.checking.reports.elements import element
 from spawnfs.checking.reports.kinds import KINDS
-from spawnfs.checking.reports.phrases import Namer, as_text, counted
+from spawnfs.checking.reports.phrases import Namer, counted
 from spawnfs.checking.reports.review import Review
 
 _DRAWN = 3
@@ -22,7 +23,7 @@ _POLICY = {
 
 
 def render(review: Review) -> str:
-    project = as_text(os.path.basename(review.verdict.source_dir))
+    project = printable(os.path.basename(review.verdict.source_dir))
     title = f"spawnfs {review.tool}" + f": {project}" * bool(project)
     style = importlib.resources.files(__package__).joinpath("page.css").read_text("utf-8")
     head = element(
@@ -86,7 +87,7 @@ def _steps(cause: Cause, review: Review, name: Namer) -> Iterator[Element]:
         if findings:
             yield _list(map(cause.file, findings))
         if command := review.verdict.commands.get(output):
-            yield element("pre.command", "\n".join(map(as_text, command.split("\n"))))
+            yield element("pre.command", "\n".join(map(printable, command.split("\n"))))
 
 
 def _others(review: Review, name: Namer) -> Iterator[Element]:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from spawnfs.base.errors import printable
 from spawnfs.checking.reports.kinds import KINDS
-from spawnfs.checking.reports.phrases import Namer, as_text, some
+from spawnfs.checking.reports.phrases import Namer, some
 from spawnfs.checking.verdict import Finding, Location
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -45,7 +46,7 @@ class Cause:
     @property
     def advice(self) -> str:
         advice = self.findings[0].advice.replace("{it}", "them" if len(self._paths) > 1 else "it")
-        return advice and f"To mend it, {as_text(advice)}."
+        return advice and f"To mend it, {printable(advice)}."
 
     @property
     def place(self) -> str:

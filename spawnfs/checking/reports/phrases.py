@@ -2,14 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from spawnfs.base.errors import printable
 from spawnfs.checking.verdict import Location
-
-
-def as_text(text: str) -> str:
-    """Spells out control characters, which a terminal would obey, and bytes that are no UTF-8."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def counted(count: int, noun: str) -> str:
@@ -27,7 +21,7 @@ class Namer:
         self._prefix = f"{directory}/" if directory else ""
 
     def path(self, path: str) -> str:
-        return as_text(path.removeprefix(self._prefix))
+        return printable(path.removeprefix(self._prefix))
 
     def paths(self, paths: Iterable[str]) -> list[str]:
         return list(map(self.path, paths))
@@ -37,4 +31,4 @@ class Namer:
         return location.file and f"{self.path(location.file)}:{location.line}"
 
     def prose(self, text: str) -> str:
-        return as_text(text.replace(self._prefix, ""))
+        return printable(text.replace(self._prefix, ""))

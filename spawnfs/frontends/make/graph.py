@@ -72,6 +72,8 @@ class MakeGraph(BuildGraph):
         clean build would run stands for it."""
         memory, lines, runs = self._memory, self._memory.report.lines, collections.Counter[str]()
         with_recipes = [node for node in nodes if node.rule.recipe and not _configures(node)]
+        # A Make that starts again, to read a makefile that it has remade, never gets to its goals.
+        with_recipes.sort(key=lambda node: not node.rule.was_considered)
         for node in (each for each in with_recipes if each.rule in lines):
             name = step_id(node.make, node.rule)
             runs[name] += 1
@@ -159,7 +161,12 @@ class MakeGraph(BuildGraph):
             is_forced = rule.is_unconditional or not forcing.isdisjoint(node.prerequisites)
             step.always_runs = is_missing or is_forced or _stays_out_of_date(node)
             rewrites = target in memory.left(target) and target not in memory.kept.compare_first
-            if is_missing or (step.always_runs and (rewrites or is_gone or rule.recipe is None)):
+            passes_on = is_missing or (
+                step.always_runs and (rewrites or is_gone or not rule.recipe)
+            )
+            if passes_on and rewrites and self.texts.is_forced_once(node.make, rule):
+                step.needs, step.order_only = (), [*step.needs, *step.order_only]
+            elif passes_on:
                 forcing.add(node)
             if rule.recipe is None and not is_missing:
                 step.inputs = ()  # An edit to one of them changes nothing, so nothing follows.

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from spawnfs.base.paths import Locator
 from spawnfs.checking.graph import grouped
@@ -15,6 +15,7 @@ from spawnfs.frontends.make.runs import MakeRun
 _ONE_JOB = re.compile(r"^[^#\t\n]*MAKEFLAGS\s*[:+]?=[^#\n]*(-j ?|--jobs=)1\b", re.MULTILINE)
 _INCLUDE = re.compile(r"(?:^ *|\$\(eval +)[-s]?include[ \t]+(.*)", re.MULTILINE)
 _CONDITION = re.compile(r"^ *(?:else +)?ifn?(?:eq|def)\b(.*)", re.MULTILINE)
+_GUARDED_LINE = re.compile(r"^ *ifn?eq\b(.*)\n\s*([^#=\n]+:[^=\n]*)\n\s*endif", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"^\s*(?:\w+ +)?([\w.-]+)\s*[:+?]*(!?=.*)", re.MULTILINE)
 _NAME = re.compile(r"[\w-]+")
 _LOOKS_AT_THE_DISK = re.compile(r"\$[({](wildcard|shell|realpath)\s|^!=|\*", re.MULTILINE)
@@ -24,10 +25,28 @@ _RULE_OR_EVAL = re.compile(r":.*;|^\s*(;|\$[({])")
 _SOURCE_DIR = re.compile(r"^((?:top_)?srcdir)[ \t]*=[ \t]*([^$;\n]*?)[ \t]*$", re.MULTILINE)
 
 
+@functools.lru_cache(8)
+def _speller(text: str) -> Callable[[str], str]:
+    """Gives a line of `text` with the definitions of all the variables that it may use."""
+    values = grouped(_ASSIGNMENT.findall(text))
+
+    @functools.cache
+    def spelt_out(line: str) -> str:
+        found, seen = [line], set[str]()
+        for part in found:
+            names = set(_NAME.findall(part)) - seen
+            found += (value for name in names for value in values.get(name, ()))
+            seen |= names
+        return "\n".join(found)
+
+    return spelt_out
+
+
 class Makefiles:
     def __init__(self) -> None:
         self._text = functools.cache(text_of)
         self._lines = functools.cache(lambda path: self._text(path).split("\n"))
+        self._all_text = functools.cache(self._read_all)
         self.may_yet_include = functools.cache(self._may_yet_include)
 
     def sets_one_job(self, make: MakeRun) -> bool:
@@ -46,22 +65,31 @@ class Makefiles:
     def _may_yet_include(self, make: MakeRun, suffix: str) -> bool:
         """Whether the next Make may include depfiles that this one did not ask for, as with
         `-include $(wildcard *.d)`. It errs towards True."""
-        read = (path for path, time in make.opened.items() if time and not path.endswith(suffix))
-        text = "\n".join(map(self._text, read)).replace("\\\n", " ")
-        values = grouped(_ASSIGNMENT.findall(text))
-
-        def spelt_out(line: str) -> str:
-            found, seen = [line], set[str]()
-            for part in found:
-                names = set(_NAME.findall(part)) - seen
-                found += (value for name in names for value in values.get(name, ()))
-                seen |= names
-            return "\n".join(found)
-
-        includes = _INCLUDE.findall(text)
+        text = self._all_text(make, suffix)
+        includes, spelt_out = _INCLUDE.findall(text), _speller(text)
         conditions = (spelt_out(each) for each in _CONDITION.findall(text) if includes)
         deciding = (*map(spelt_out, includes), *(each for each in conditions if suffix in each))
         return any(map(_LOOKS_AT_THE_DISK.search, deciding))
+
+    def is_forced_once(self, make: MakeRun, rule: Rule) -> bool:
+        """Whether the target is forced only until it has recorded the build's settings, as by
+        `ifneq ($(file <flags),$(CFLAGS))` around `flags: FORCE`. A clean build always forces it."""
+        name, text = os.path.basename(rule.targets[0]), self._all_text(make, ".d")
+        guarded = _GUARDED_LINE.findall(text)
+        if not guarded:
+            return False
+        written = (self._text(path) for path, time in make.opened.items() if not time)
+        recorded = {variable for each in written for variable, _ in _ASSIGNMENT.findall(each)}
+        spelt_out = _speller(text)
+        return any(
+            name in spelt_out(condition) or not recorded.isdisjoint(_NAME.findall(condition))
+            for condition, line in guarded
+            if name in spelt_out(line)
+        )
+
+    def _read_all(self, make: MakeRun, but_for: str) -> str:
+        read = (path for path, time in make.opened.items() if time and not path.endswith(but_for))
+        return "\n".join(map(self._text, read)).replace("\\\n", " ")
 
     def locate(self, make: MakeRun, rule: Rule) -> Location:
         """The rule that has the recipe. For one of Make's own, a line that names the target."""

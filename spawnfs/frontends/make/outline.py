@@ -1,7 +1,7 @@
 """Joins the rules of all of a build's Makes into one graph, with the order that Make keeps to.
 
 That is the order under `-j`, whatever the user gave: prerequisites start together, unless
-`.NOTPARALLEL`, `.WAIT` or the Makefile's own `-j1` says otherwise. A sub-make begins after its
+`.NOTPARALLEL`, `.WAIT` or a sub-make's own `-j1` says otherwise. A sub-make begins after its
 caller's prerequisites, and after the sub-makes that the same recipe ran before it.
 """
 
@@ -97,11 +97,12 @@ class _Walk:
         self._nodes: dict[Rule, Node | None] = {}
         """None while its prerequisites are being walked."""
         self._leads_to_a_makefile = False
-        jobs = dict(options_in(make.arguments)).get("j") if caller else None
-        # Unlike .NOTPARALLEL, -j1 holds for sub-makes too.
-        self._has_one_job = (
-            jobs == "1" or outline.texts.sets_one_job(make) or (is_serial and jobs is None)
+        jobs = dict(options_in(make.arguments)).get("j")
+        # Unlike .NOTPARALLEL, -j1 holds for further sub-makes. At the top, the user's -j wins.
+        has_one_job = (
+            jobs == "1" if jobs is not None else is_serial or outline.texts.sets_one_job(make)
         )
+        self._has_one_job = bool(caller) and has_one_job
         marked = make.by_name.get(".NOTPARALLEL")
         self._serial_targets = marked.prerequisites if marked else []
         # Before 4.4, .NOTPARALLEL took no notice of its prerequisites.

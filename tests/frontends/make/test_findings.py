@@ -105,13 +105,17 @@ def test_sound_makefiles_have_no_finding(either):
         assert "no findings in 2" in done.stderr
 
 
-def test_a_file_that_is_kept_when_unchanged_does_not_excuse_its_users(tree):
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "steady: FORCE ; cmp -s list $@ || cp list $@",
+        "F = steady\n$(F): ; echo a > $@\nifneq ($(file <$(F)),a)\n.PHONY: $(F)\nendif",
+        "-include set\nsteady: ; echo X=a > set; touch $@\nifneq ($(X),a)\nsteady: FORCE\nendif",
+    ],
+)
+def test_a_forced_file_that_stays_as_it_is_does_not_excuse_its_users(tree, rule):
     tree.sources("list secret")
-    tree.makefiles("""
-        o: steady ; cat steady secret > $@
-        steady: FORCE ; cmp -s list $@ || cp list $@
-        FORCE:
-    """)
+    tree.makefiles(f"o: steady ; cat steady secret > $@\n{rule}\nFORCE:")
     assert tree.ours().findings == [(INPUT, "o", "secret")]
     confirm(tree, [(INPUT, "o", "secret")])
 
@@ -172,20 +176,27 @@ def test_a_depfile_from_an_earlier_build_hides_no_race(either):
 def test_makefiles_that_make_remakes(either):
     either.write({**C_FILES, "a.c": '#include "a.h"\n#include "gen.h"\n', "setting": "X = 1"})
     either.makefiles("""
-        a.o: a.c ; $(CC) -c a.c
+        a.o: a.c ; $(CC) -c a.c; cat setting
         a.d: a.c gen.h ; $(CC) -MM -MT 'a.o a.d' a.c > $@
         gen.h: ; touch $@
         config.mk: ; cp setting $@
         include a.d config.mk
     """)
-    done = either.as_under_make("-s")
-    assert done.findings == either.ours().findings == [(INPUT, "config.mk", "setting")]
+    expected = [(INPUT, "a.o", "setting"), (INPUT, "config.mk", "setting")]
+    assert either.as_under_make("-s").findings == expected
+    (either.root / "config.mk").unlink()
+    assert either.ours().findings == expected
 
 
-@pytest.mark.parametrize("order", [".NOTPARALLEL:", "MAKEFLAGS += -j1", "all:: gen\nall:: user"])
+@pytest.mark.parametrize(
+    "order",
+    [
+        "all: gen user\n.NOTPARALLEL:", "all:: gen\nall:: user", "all: ; $(MAKE) -j1 gen user",
+        "all: ; $(MAKE) gen user\nMAKEFLAGS += -j1",
+    ],
+)  # fmt: skip
 def test_an_order_that_make_keeps_to_is_no_race(tree, order):
-    goal = "" if "::" in order else "all: gen user"
-    tree.makefiles(f"{goal}\n{order}\ngen: ; touch $@\nuser: ; cp gen $@")
+    tree.makefiles(f"{order}\ngen: ; touch $@\nuser: ; cp gen $@")
     assert tree.ours("-j2").findings == [(INPUT, "user", "gen")]
 
 

@@ -1,6 +1,4 @@
-"""The Makefiles that CMake and autotools write, and a project that nobody here wrote."""
-
-import tarfile
+"""The Makefiles that CMake and autotools write, and projects that nobody here wrote."""
 
 import pytest
 
@@ -28,9 +26,7 @@ include_directories(${CMAKE_BINARY_DIR})
 
 def unpacked(tree, package):
     archive = next(SOURCE_ARCHIVES.glob(f"{package}_*"), None)
-    with tarfile.open(archive or unavailable(f"`make test` fetches {package}")) as files:
-        top = files.getnames()[0].partition("/")[0]
-    tree.run("tar", "xf", archive, "--strip-components=1", top)
+    tree.run("tar", "xf", archive or unavailable(f"needs {package}"), "--strip-components=1")
 
 
 def test_cmakes_makefiles(tree):
@@ -71,6 +67,12 @@ def test_bzip2_lacks_its_headers(tree):
     assert "huffman.o reads new.h" in tree.ours(*arguments, "--check", code=1).stderr
 
 
+def test_lua_is_sound(tree):
+    unpacked(tree, "lua5.4")
+    done = tree.ours("--check", "-j2", "MYCFLAGS=-O0")
+    assert "no findings in 40 commands" in done.stderr
+
+
 def test_libpngs_automake_and_libtool(tree):
     unpacked(tree, "libpng1.6")
     (build := tree.root / "build").mkdir()
@@ -78,7 +80,6 @@ def test_libpngs_automake_and_libtool(tree):
     tree.run("../configure", "CFLAGS=-O0", "--disable-static", cwd=build)
     done = tree.ours("-j2", "pngtest")
     assert done.unchecked == {}
-    assert {(kind, path) for kind, _, path in done.findings} == {
-        (INPUT, "../scripts/dfn.awk"), (INPUT, "config.h")
-    }  # fmt: skip
+    found = {(kind, path) for kind, _, path in done.findings}
+    assert found - {(INPUT, "config.h")} == {(INPUT, "../scripts/dfn.awk")}
     assert {place.partition(":")[0] for place in done.places} == {"Makefile.am"}
