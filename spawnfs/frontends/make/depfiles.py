@@ -77,6 +77,7 @@ class Depfiles:
             is_included = bool(
                 path in make.opened
                 or self._gathered(make, rule)
+                or (is_new and not self._memory.gathering.isdisjoint(make.makefiles))
                 or (is_new and self._texts.may_yet_include(make, os.path.splitext(path)[1]))
             )
             all_named = {each for listed in by_target.values() for each in listed}

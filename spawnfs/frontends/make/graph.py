@@ -173,7 +173,11 @@ class MakeGraph(BuildGraph):
 
 
 def _configures(node: Node) -> bool:
-    return node.leads_to_a_makefile or bool(_CONFIGURES.search(node.rule.recipe or ""))
+    rule, first = node.rule, node.make.rule_of_its_makefile
+    shares_that = (
+        first and first.line and (first.makefile, first.line) == (rule.makefile, rule.line)
+    )
+    return bool(node.leads_to_a_makefile or shares_that or _CONFIGURES.search(rule.recipe or ""))
 
 
 def _may_build(node: Node) -> bool:

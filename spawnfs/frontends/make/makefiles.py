@@ -1,6 +1,7 @@
 """What only the text of a makefile tells: the line of a rule, and a few of its habits."""
 
 import functools
+import glob
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -118,10 +119,11 @@ class Makefiles:
             source = os.path.splitext(os.path.basename(name))[0].rpartition("-")[2]
             found = self._same_line(parts, line, at) or self._mention(parts, name)
             return found or self._mention(parts, source) or Location(parts[0])
-        if os.path.exists(template := f"{stem}.in"):
-            nearby = Location(template, min(at + 1, len(self._lines(template))))
-            return self._same_line([template], line, at) or nearby
-        return None
+        templates = sorted(glob.glob(f"{glob.escape(stem)}.*in"))
+        # `configure` fills in the line's variables, and seldom adds a line.
+        as_long = (each for each in templates if len(self._lines(each)) == len(self._lines(path)))
+        same_place = next((Location(each, at + 1) for each in as_long), None)
+        return self._same_line(templates, line, at) or same_place
 
     def _with_fragments(self, path: str, top: str, depth: int = 8) -> Iterator[str]:
         yield path

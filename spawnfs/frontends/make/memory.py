@@ -55,6 +55,8 @@ class Memory:
         self._left: dict[str, set[str]] = {}
         self.created: set[str] = set()
         self.written_now: set[str] = set()
+        self.gathering: set[str] = set()
+        """Those that the build may append its depfiles to: a recipe read them, or `depend` ran."""
         for name, record in records.items():
             self._left.setdefault(name_in(name), set()).update(record.accesses.left)
             self.created |= record.accesses.created
@@ -77,9 +79,9 @@ class Memory:
             left.difference_update(heard.paths("removed"))
             self.written_now.update(written)
             self.created.update(heard.paths("created"))
-            if target in heard.paths("read") or any(
-                p.endswith(name) for p in heard.paths("missed")
-            ):
+            read = heard.paths("read")
+            self.gathering.update(p for p in make.makefiles[:1] if p in read or name == "/depend")
+            if target in read or any(p.endswith(name) for p in heard.paths("missed")):
                 self.kept.compare_first.add(target)
 
     def left(self, target: str) -> Set[str]:

@@ -52,6 +52,12 @@ class MakeRun(Struct, eq=False, dict=True):
         named = (self.path(rule.makefile) for rule in self.rules if rule.makefile)
         return list(dict.fromkeys([*first, *named]))
 
+    @functools.cached_property
+    def rule_of_its_makefile(self) -> Rule | None:
+        """The explicit one by which it is made again. A match-anything pattern does not count."""
+        named = (r for r in self.rules if r.is_target and r.recipe and r.prerequisites)
+        return next((r for r in named if self.path(r.targets[0]) in self.makefiles), None)
+
     def with_calls(self) -> Iterator["MakeRun"]:
         yield self
         for makes in self.calls.values():

@@ -162,6 +162,24 @@ def test_a_depfile_counts_only_if_make_heeds_it(tree, flags, include, advice):
     confirm(tree, done.findings)
 
 
+@pytest.mark.parametrize(("name", "test"), [("first", "true"), ("depend", "test -e a.d")])
+def test_a_makefile_that_gathers_its_depfiles_into_itself(tree, name, test):
+    tree.write(C_FILES)
+    tree.makefiles(f"""
+        all: {name} ; $(MAKE) a.o
+        {name}: ; if {test}; then cat Makefile $(wildcard *.d) > new; mv new Makefile; fi
+        a.o: a.c ; $(CC) -MMD -c a.c
+    """)
+    assert tree.ours().findings == tree.ours().findings == []
+
+
+def test_what_is_made_along_with_the_makefile_is_no_step(tree):
+    tree.sources("plan")
+    tree.makefiles("o: config.c ; cp config.c $@\nMakefile config.c: plan ; ./configure")
+    tree.sources("config.c")
+    assert tree.ours("--check").unchecked == {}
+
+
 def test_a_depfile_from_an_earlier_build_hides_no_race(either):
     either.write({"a.c": '#include "gen.h"\n'})
     rules = "all: gen.h a.o\ngen.h: ; touch $@\n%.o: %.c ; $(CC) -MMD -c $<\n-include a.d\n"
