@@ -44,7 +44,6 @@ class MakeProject(Project):
         self._place = functools.cache(graph.texts.locate)
         makes = list(dict.fromkeys([*memory.makes, *(node.make for node in graph.nodes.values())]))
         self._makes_files = {path for make in makes for path in make.makefiles}
-        self._has_autotools = any("config.status" in name for m in makes for name in m.by_name)
         # Make may have been started in a subdirectory of CMake's, or on its source directory.
         build = memory.makes[0].directory
         generators = (
@@ -57,6 +56,7 @@ class MakeProject(Project):
             *(make.directory for make in makes),
             *map(os.path.dirname, self._makes_files),
         }
+        self._has_autotools = any(os.path.exists(f"{each}/config.status") for each in known)
         roots = find_roots(graph, build, stated, request.source_dirs, known)
         super().__init__(
             graph, build, roots, holds_sources(graph, build, roots, stated), request.env,
