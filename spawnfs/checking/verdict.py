@@ -52,7 +52,3 @@ class Verdict(Struct):
     other_outputs: list[str] | None = None
     """Every other step of the build files, wanted or not. None if there may be more than the tool
     has shown, since a baseline takes a step that is in neither list to be deleted."""
-
-    @property
-    def is_clean(self) -> bool:
-        return not (self.findings or self.unchecked)

@@ -2,5 +2,5 @@
 
 Only Make's graph and advice belong here. Start at `build`, which runs Make and calls `after_build`.
 `runs` reads what each Make of the build has reported, `outline` joins their `rules` into one order,
-and `graph` tells which of them are steps. `project` answers the check's questions.
+and `graph` makes `steps` of them. `project` answers the check's questions.
 """

@@ -81,9 +81,8 @@ class MakeProject(Project):
         node = self.graph.nodes[step]
         if "CMakeFiles/" not in node.rule.makefile:
             return False
-        return bool(_CMAKE_STEP.search(step.name)) or self.generator.runs_its_own_tool(
-            accesses.read
-        )
+        is_around_a_target = bool(_CMAKE_STEP.search(step.name))
+        return is_around_a_target or self.generator.runs_its_own_tool(accesses.read)
 
     def must_declare_outputs(self, step: Step) -> bool:
         """A phony target names no file by its nature, and runs again if one is lost. CMake's custom
@@ -145,10 +144,8 @@ class MakeProject(Project):
         node = self.graph.nodes[step]
         if not is_cmakes(node):
             return None
-        places, target = (
-            self._places(node.make.directory),
-            os.path.dirname(node.make.path(node.rule.makefile)),
-        )
+        places = self._places(node.make.directory)
+        target = os.path.dirname(node.make.path(node.rule.makefile))
         find = places.exact if exactly else places.of
         return find([step.name, *step.outputs], step.command or "", target, path)
 

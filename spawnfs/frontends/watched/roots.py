@@ -3,6 +3,7 @@
 import collections
 import functools
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ _NEVER_A_PROJECT = (
 _REPOSITORY_MARKS = (".git", ".hg")
 # With no generator, a command such as `cat ../a` shows that the project includes the parent.
 _LEAVES_THE_BUILD = "../"
+_UPWARDS = re.compile(r"(?<![/.])\.\./[\w./+-]+")
 
 
 @functools.cache
@@ -69,8 +71,14 @@ def _source_dirs(graph: "BuildGraph", build: str, stated: str | None) -> list[st
         found = {os.path.dirname(path) for path in paths if not is_within(path, build)}
         return [stated, *_common_parents(found, stated)]
     found = {path.rpartition("/")[0] for path in graph.sources}
-    if any(_LEAVES_THE_BUILD in (step.command or "") for step in graph.commands):
-        found.add(os.path.dirname(build))
+    for step in (each for each in graph.commands if _LEAVES_THE_BUILD in (each.command or "")):
+        if not step.directory:
+            found.add(os.path.dirname(build))
+            break
+        # A recipe is often a script that changes directory, so the path must lead somewhere.
+        named = (f"{step.directory}/{each}" for each in _UPWARDS.findall(step.command or ""))
+        for path in map(os.path.normpath, filter(os.path.exists, named)):
+            found.add(path if os.path.isdir(path) else os.path.dirname(path))
     return _common_parents(found, build)
 
 

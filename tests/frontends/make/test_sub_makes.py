@@ -118,3 +118,15 @@ def test_a_make_in_the_background_outlives_the_build(tree):
     (tree.root / "go").touch()
     eventually((tree.root / "o").exists)
     assert "cannot follow" in done.unchecked["all"]
+
+
+def test_a_baseline_serves_a_checkout_with_another_name(tree):
+    tree.sources("secret")
+    recipe = "o: ; cat ../secret > $@; mkdir -p x; cd x; test -e ../../secret"
+    tree.makefiles({"Makefile": "all: ; $(MAKE) -C d # as in ../nowhere", "d/Makefile": recipe})
+    tree.ours("--write_baseline", tree.root / "known")
+    assert tree.read("known").endswith('undeclared-input "d/o" "secret"\n')
+    tree.build = tree.root.rename(tree.root.with_name("other"))
+    tree.root.mkdir()
+    done = tree.ours("-B", "--check", "--baseline", tree.build / "known")
+    assert "1 known from the baseline" in done.stderr
