@@ -107,6 +107,8 @@ def test_auto_falls_back_aloud_and_a_name_never_does(
     project, tmp_path, how, stager, strategy, cause, named, remedy
 ):
     project.needs("fuse", NATIVE).needs("fuse-cached")
+    # A daemon that was started inside bubblewrap could mount nothing, so start one outside.
+    assert project.cli("run", "--stager=fuse-cached", "--", "true").returncode == 0
     start = hobbled(how, tmp_path)
     done = project.cli("run", "--json", "-", stdin=[{"argv": ["true"]}] * 2, **start)
     results = [json.loads(line) for line in done.stdout.splitlines()]
