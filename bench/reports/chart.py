@@ -4,10 +4,10 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from spawnfs.base.markup import Markup, tag
 from spawnfs.bench.lab.designs import LOCAL, OURS
 from spawnfs.bench.reports import caveats
 from spawnfs.bench.reports.formatting import with_interval
-from spawnfs.bench.reports.markup import Markup, tag
 from spawnfs.bench.reports.tables import reference
 from spawnfs.bench.results import stats
 from spawnfs.bench.results.record import Comparison, Estimate, RunRecord

@@ -5,19 +5,14 @@ import math
 import statistics
 from collections.abc import Iterator
 
+from spawnfs.base.markup import Markup, document, join, tag
 from spawnfs.bench.reports import caveats, tables
 from spawnfs.bench.reports.break_even import BreakEvenMap, is_tie, maps
 from spawnfs.bench.reports.chart import chart
 from spawnfs.bench.reports.formatting import milliseconds
-from spawnfs.bench.reports.markup import Markup, join, tag
 from spawnfs.bench.reports.verdict import verdict
 from spawnfs.bench.results.record import PHASES, Comparison, Estimate, RunRecord, Series
 
-_HEAD = Markup(
-    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-    '<meta http-equiv="Content-Security-Policy"'
-    " content=\"default-src 'none'; style-src 'unsafe-inline'\">"
-)
 _METHOD = (
     "Times are end to end. Each figure is a median, with its 95% confidence interval "
     "in brackets. CPU includes the daemon's. drain is the wait for background deletion at the end "
@@ -28,8 +23,7 @@ _COLOURS = "Blue: the first design is faster. Orange: it is slower. No colour: t
 
 def page(record: RunRecord) -> str:
     style = importlib.resources.files(__package__).joinpath("page.css").read_text("utf-8")
-    head = tag("head", _HEAD, tag("title", "spawnfs bench"), tag("style", Markup(style)))
-    return f"<!doctype html>\n{tag('html', head, tag('body', *_body(record)), lang='en')}\n"
+    return document("spawnfs bench", style, *_body(record))
 
 
 def _body(record: RunRecord) -> Iterator[Markup]:

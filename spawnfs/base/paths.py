@@ -163,6 +163,11 @@ class Locator:
         return f"{self._directories(above or slash)}/{name}"
 
 
+def with_link_target(path: str) -> tuple[str, ...]:
+    """The path, and if it is a link the file that it leads to."""
+    return (path, os.path.realpath(path)) if os.path.islink(path) else (path,)
+
+
 def find_program(name: str, search: str | None = None) -> str | None:
     """As `shutil.which`, whose import would bring three compression libraries to every run."""
     for directory in os.get_exec_path(None if search is None else {"PATH": search}):

@@ -62,12 +62,12 @@ def _why_unchecked(evidence: Evidence, step: Step) -> str:
     record, obstacle = evidence.known.get(step), evidence.obstacles.get(step)
     if step in evidence.built.failed:
         return ""
-    remedy = "build it again" + ", or use --prove" * bool(evidence.project.script(step))
     if record is None and obstacle:
         return f"it ran with no listener, and {obstacle}"
-    if record is None and step.id in evidence.records and not evidence.records[step.id].runs:
-        return f"it failed when spawnfs last saw it; {remedy}"
     if record is None:
+        remedy = "build it again" + ", or use --prove" * bool(evidence.project.script(step))
+        if step.id in evidence.records and not evidence.records[step.id].runs:
+            return f"it failed when spawnfs last saw it; {remedy}"
         return f"it last ran without spawnfs; {remedy}"
     if not record.accesses.is_complete:
         unheard = "the listener could not hear all of it"

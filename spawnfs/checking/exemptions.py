@@ -31,6 +31,11 @@ def source_of(path: str) -> str:
     return _COMPILED_PYTHON.sub(r"/\1.py", path) if path.endswith("pyc") else path
 
 
+def is_a_revision(path: str) -> bool:
+    """Whether it is a repository's HEAD, which a finding names for the commit that a step used."""
+    return path.endswith("/HEAD") and "/.git/" in path
+
+
 def is_git_or_ccache(path: str) -> bool:
     """These two matter even outside the project: they show which tools a step ran."""
     return "/.git/" in path or path.endswith(_CCACHE)

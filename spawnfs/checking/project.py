@@ -86,10 +86,6 @@ class Project(abc.ABC):
         """Whether it writes the build files."""
 
     @abc.abstractmethod
-    def is_outside_the_build(self, step: Step) -> bool:
-        """Whether it is no part of the build proper, as `install` is, and so is never watched."""
-
-    @abc.abstractmethod
     def lists_all_headers(self, step: Step) -> bool:
         """Whether it is one compile of C or C++, with a depfile that leaves no header out."""
 

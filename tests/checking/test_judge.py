@@ -15,7 +15,7 @@ class Bare(Project):
     """Any other question raises."""
 
     last_run = names_of_last_run = seconds = given_files = advise = locate = None
-    configures = is_outside_the_build = configured_ns = lists_all_headers = in_depfile = None
+    configures = configured_ns = lists_all_headers = in_depfile = None
 
     def is_bookkeeping(self, path):
         return False

@@ -20,7 +20,6 @@ static const unsigned char exec_code[24] = {
     0xb8, SYS_execve, 0, 0, 0, 0x0f, 0x05,                   /* mov eax, execve; syscall */
     0xbf, REFUSED, 0, 0, 0, 0xb8, SYS_exit, 0, 0, 0, 0x0f, 0x05, /* mov edi; mov eax; syscall */
 };
-#define STACK(r) (r).rsp
 #define NEXT(r) (r).rip
 #define SET_ARGUMENTS(r, a, b, c) ((r).rdi = (a), (r).rsi = (b), (r).rdx = (c))
 #elif defined(__aarch64__)
@@ -29,7 +28,6 @@ static const uint32_t exec_code[6] = {
     0xaa0303e0, 0xd2800008 | SYS_execve << 5, 0xd4000001,            /* mov x0, x3; mov x8; svc */
     0xd2800000 | REFUSED << 5, 0xd2800008 | SYS_exit << 5, 0xd4000001, /* mov x0; mov x8; svc */
 };
-#define STACK(r) (r).sp
 #define NEXT(r) (r).pc
 #define SET_ARGUMENTS(r, a, b, c) ((r).regs[3] = (a), (r).regs[1] = (b), (r).regs[2] = (c))
 #endif
@@ -96,6 +94,15 @@ static uint64_t shell_command(pid_t pid, struct user_regs_struct *registers)
     return is_shell ? stack[3] : 0;
 }
 
+void go_on(pid_t pid, int status, int request)
+{
+    long event = status >> 16, number = WSTOPSIG(status);
+    if (event == PTRACE_EVENT_STOP && number != SIGTRAP)
+        ptrace(PTRACE_LISTEN, pid, 0, 0); /* Ctrl-Z: it stays stopped until SIGCONT. */
+    else
+        ptrace(request, pid, 0, event ? 0 : number);
+}
+
 static void trace(pid_t tool, char *spool, bool is_strict)
 {
     int status;
@@ -105,10 +112,9 @@ static void trace(pid_t tool, char *spool, bool is_strict)
                 return;
             continue;
         }
-        long event = status >> 16, number = WSTOPSIG(status);
         struct user_regs_struct registers;
         /* A wrapper script may start the tool itself by way of a shell. */
-        bool may_be_a_step = event == PTRACE_EVENT_EXEC && pid != tool;
+        bool may_be_a_step = status >> 16 == PTRACE_EVENT_EXEC && pid != tool;
         uint64_t command = may_be_a_step ? shell_command(pid, &registers) : 0;
         if (command) {
             bool is_ours = shares_our_namespaces(pid) && redirect(pid, &registers, command, spool);
@@ -117,10 +123,8 @@ static void trace(pid_t tool, char *spool, bool is_strict)
                 kill(pid, SIGKILL);
             }
             ptrace(PTRACE_DETACH, pid, 0, 0);
-        } else if (event == PTRACE_EVENT_STOP && number != SIGTRAP) {
-            ptrace(PTRACE_LISTEN, pid, 0, 0); /* Ctrl-Z: it stays stopped until SIGCONT. */
         } else {
-            ptrace(PTRACE_CONT, pid, 0, event ? 0 : number);
+            go_on(pid, status, PTRACE_CONT);
         }
     }
 }

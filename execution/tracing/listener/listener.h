@@ -40,6 +40,12 @@
 /* No descriptor has this number. Only our own listener lets `unlinkat` succeed with it. */
 #define ARE_YOU_THERE (-0x5f5)
 
+#if defined(__x86_64__)
+#define STACK(registers) (registers).rsp
+#elif defined(__aarch64__)
+#define STACK(registers) (registers).sp
+#endif
+
 /* main.c */
 enum setting {
     ASKS_ALL = 'a', CONFINES = 'c', DEAF = 'd', ASKS_FOR = 'f', COMPILES = 'h', KEPT = 'k',
@@ -56,6 +62,8 @@ bool is_within_any(const char *path, enum setting kind);
 /* follow.c */
 _Noreturn void follow(int status, char *spool, bool is_strict, char **argv);
 ssize_t peek(pid_t pid, uint64_t address, void *into, size_t size);
+/* Has a traced process go on from a stop that is of no interest, with PTRACE_CONT or its like. */
+void go_on(pid_t pid, int status, int request);
 bool shares_our_namespaces(pid_t pid);
 /* Why a step could not be heard on this host, or NULL. */
 const char *why_deaf(void);
@@ -97,6 +105,8 @@ _Noreturn void end_with(int status);
 _Noreturn void lead(int status, struct job *job);
 _Noreturn void begin_line(const struct job *job);
 _Noreturn void become_make(const struct job *job);
+/* How this process can name the file that `pid` knows as `path`. It lasts until the next call. */
+const char *from_outside(pid_t pid, const char *path);
 /* Whether the hook can work in the program that `pid` knows as `path`. */
 bool is_make(pid_t pid, const char *path);
 /* Whether the process could run this program, and reach the spool. */

@@ -12,25 +12,28 @@
 #include <sys/user.h>
 
 #if defined(__x86_64__)
-#define STACK(r) (r).rsp
 #define SET_PROGRAM(r, path, argv) ((r).rdi = (path), (r).rsi = (argv))
 #elif defined(__aarch64__)
-#define STACK(r) (r).sp
 #define SET_PROGRAM(r, path, argv) ((r).regs[0] = (path), (r).regs[1] = (argv))
 #endif
 
 enum { RED_ZONE = 128, MOST_WORDS = 4096 };
+
+const char *from_outside(pid_t pid, const char *path)
+{
+    static char full[PATH_MAX + 32];
+    snprintf(full, sizeof full, "/proc/%d/cwd/%s", pid, path);
+    return *path == '/' ? path : full;
+}
 
 bool is_make(pid_t pid, const char *path)
 {
     static const char needed[] = "\0print_file_data_base";
     /* The names that a program exports are near its start. */
     static char head[1 << 16];
-    char full[PATH_MAX + 32];
     if (!setting(HOOK, NULL) || !strstr(basename(path), "make"))
         return false;
-    snprintf(full, sizeof full, "/proc/%d/cwd/%s", pid, path);
-    int file = open(*path == '/' ? path : full, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int file = open(from_outside(pid, path), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     ssize_t size = read(file, head, sizeof head);
     close(file);
     return size > SELFMAG && !memcmp(head, ELFMAG, SELFMAG) && memmem(head, size, needed, sizeof needed);

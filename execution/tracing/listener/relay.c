@@ -30,10 +30,8 @@ bool calls_make(const struct job *job)
 
 static bool can_run(pid_t pid, const char *path)
 {
-    char full[PATH_MAX + 32];
     struct stat status;
-    snprintf(full, sizeof full, "/proc/%d/cwd/%s", pid, path);
-    path = *path == '/' ? path : full;
+    path = from_outside(pid, path);
     return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
 }
 
@@ -70,13 +68,10 @@ static bool keeps(pid_t pid, const struct job *job, bool is_watched)
 
 static void resume(pid_t pid, int status, const struct job *job, bool is_watched)
 {
-    long event = status >> 16, number = WSTOPSIG(status);
-    if (number == (SIGTRAP | 0x80))
+    if (WSTOPSIG(status) == (SIGTRAP | 0x80))
         ptrace(keeps(pid, job, is_watched) ? PTRACE_SYSCALL : PTRACE_DETACH, pid, 0, 0);
-    else if (event == PTRACE_EVENT_STOP && number != SIGTRAP)
-        ptrace(PTRACE_LISTEN, pid, 0, 0); /* Ctrl-Z: it stays stopped until SIGCONT. */
     else
-        ptrace(PTRACE_SYSCALL, pid, 0, event ? 0 : number);
+        go_on(pid, status, PTRACE_SYSCALL);
 }
 
 /* Its id, or 0 if it cannot be traced. Make itself need not be. */

@@ -4,106 +4,90 @@ import importlib.resources
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from xml.etree.ElementTree import Element, tostring
 
-from spawnfs.base.errors import printable
+from spawnfs.base.markup import Markup, document, join, tag
+from spawnfs.checking.graph import grouped
 from spawnfs.checking.reports.causes import Cause, causes
 from spawnfs.checking.reports.drawing import draw
-from spawnfs.checking.reports.elements import element
 from spawnfs.checking.reports.kinds import KINDS
 from spawnfs.checking.reports.phrases import Namer, counted
 from spawnfs.checking.reports.review import Review
 
 _DRAWN = 3
 """How many steps of one cause are drawn. All are listed."""
-_POLICY = {
-    "http-equiv": "Content-Security-Policy",
-    "content": "default-src 'none'; style-src 'unsafe-inline'",
-}
 
 
 def render(review: Review) -> str:
-    project = printable(os.path.basename(review.verdict.source_dir))
+    project = os.path.basename(review.verdict.source_dir)
     title = f"spawnfs {review.tool}" + f": {project}" * bool(project)
     style = importlib.resources.files(__package__).joinpath("page.css").read_text("utf-8")
-    head = element(
-        "head",
-        element("meta", charset="utf-8"),
-        element("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        element("meta", **_POLICY),
-        element("title", title),
-        element("style", style),
-    )
-    page = element("html", head, element("body", element("h1", title), *_body(review)), lang="en")
-    return f"<!doctype html>\n{tostring(page, 'unicode', method='html')}\n"
+    return document(title, style, tag("h1", title), *_body(review))
 
 
-def _body(review: Review) -> Iterator[Element]:
+def _body(review: Review) -> Iterator[Markup]:
     name = Namer(review.verdict.source_dir)
-    by_kind = {
-        kind: list(group)
-        for kind, group in itertools.groupby(causes(review.new, name), lambda each: each.kind)
-    }
-    yield element("p.totals", review.totals)
+    by_kind = grouped((each.kind, each) for each in causes(review.new, name))
+    yield tag("p", review.totals, class_="totals")
     if review.has_failed:
-        yield element("p.failed", "The build did not finish, so there may be more.")
+        yield tag("p", "The build did not finish, so there may be more.", class_="failed")
     links = (
-        element(
-            f"a.{KINDS[kind].level}",
+        tag(
+            "a",
             f"{kind}: {counted(len(group), 'thing')} to mend",
+            class_=KINDS[kind].level,
             href=f"#{kind}",
         )
         for kind, group in by_kind.items()
     )
-    yield element("nav", *links)
+    yield tag("nav", *links)
     for kind, group in by_kind.items():
-        yield element("h2", kind, id=kind)
-        yield element("p.aside", f"{KINDS[kind].title}. {KINDS[kind].harm}")
+        yield tag("h2", kind, id=kind)
+        yield tag("p", f"{KINDS[kind].title}. {KINDS[kind].harm}", class_="aside")
         yield from (_card(each, review, name) for each in group)
     yield from _others(review, name)
 
 
-def _card(cause: Cause, review: Review, name: Namer) -> Element:
-    parts = [element("h3", cause.sentence)]
+def _card(cause: Cause, review: Review, name: Namer) -> Markup:
+    parts = [tag("h3", cause.sentence)]
     if cause.place:
-        parts.append(element("p.aside", "at ", element("code", cause.place)))
+        parts.append(tag("p", "at ", tag("code", cause.place), class_="aside"))
     parts += [draw(each, name) for each in itertools.islice(cause.by_output.values(), _DRAWN)]
     if (left := len(cause.by_output) - _DRAWN) > 0:
-        parts.append(element("p.aside", f"and {counted(left, 'more step')}, listed below"))
+        parts.append(tag("p", f"and {counted(left, 'more step')}, listed below", class_="aside"))
     if cause.advice:
-        parts.append(element("p.advice", cause.advice))
-    summary = element("summary", f"{counted(len(cause.findings), 'finding')}, with commands")
-    details = element("details", summary, *_steps(cause, review, name))
-    return element(f"article.{KINDS[cause.kind].level}", *parts, details)
+        parts.append(tag("p", cause.advice, class_="advice"))
+    summary = tag("summary", f"{counted(len(cause.findings), 'finding')}, with commands")
+    details = tag("details", summary, *_steps(cause, review, name))
+    return tag("article", *parts, details, class_=KINDS[cause.kind].level)
 
 
-def _steps(cause: Cause, review: Review, name: Namer) -> Iterator[Element]:
+def _steps(cause: Cause, review: Review, name: Namer) -> Iterator[Markup]:
     """Each step with its files and its command, and then the other steps of a race."""
     rivals = {each.other for each in cause.findings if each.other}.difference(cause.by_output)
     for output in [*cause.by_output, *sorted(rivals)]:
         findings = cause.by_output.get(output, [])
         place = name.place(findings[0].location) if findings else "the other step"
-        yield element("h4", name.path(output), " ", element("small", place))
+        yield tag("h4", name.path(output), " ", tag("small", place))
         if findings:
             yield _list(map(cause.file, findings))
         if command := review.verdict.commands.get(output):
-            yield element("pre.command", "\n".join(map(printable, command.split("\n"))))
+            yield _list(command.split("\n"), class_="command")
 
 
-def _others(review: Review, name: Namer) -> Iterator[Element]:
+def _others(review: Review, name: Namer) -> Iterator[Markup]:
     if review.unchecked:
-        yield element("h2", "Unchecked commands")
+        yield tag("h2", "Unchecked commands")
     for reason, outputs in review.unchecked.items():
-        yield element("p", name.prose(reason))
+        yield tag("p", name.prose(reason))
         yield _list(name.paths(outputs))
     if review.verdict.left_out:
-        yield element("h2", "Not watched, and so not checked")
+        yield tag("h2", "Not watched, and so not checked")
         yield _list(name.paths(review.verdict.left_out))
     if review.mended:
-        yield element("h2", "Mended since the baseline")
+        yield tag("h2", "Mended since the baseline")
         yield _list(f"{e.kind}: {name.path(e.output)}: {name.path(e.path)}" for e in review.mended)
 
 
-def _list(lines: Iterable[str]) -> Element:
+def _list(lines: Iterable[str], **attributes: str) -> Markup:
     """One element, however many lines there are."""
-    return element("pre", "\n".join(lines))
+    return tag("pre", Markup("\n".join(join([line]) for line in lines)), **attributes)

@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 import spawnfs
 from spawnfs.base.paths import is_within
-from spawnfs.checking.reports.causes import Cause, causes, grouped
+from spawnfs.checking.graph import grouped
+from spawnfs.checking.reports.causes import Cause, causes
 from spawnfs.checking.reports.kinds import KINDS
 from spawnfs.checking.reports.phrases import Namer
 from spawnfs.checking.reports.portable import PortableNames
@@ -68,7 +69,7 @@ def _results(review: Review, name: Namer) -> Iterator[_Object]:
     a viewer which ignores such marks does not raise them."""
     verdict, portable = review.verdict, PortableNames(review.verdict)
     for whole in causes(review.new, name):
-        for location, findings in grouped(whole.findings, lambda each: each.location).items():
+        for location, findings in grouped((f.location, f) for f in whole.findings).items():
             cause, first = Cause(findings, name), findings[0]
             lines = [f"{cause.sentence}.", *(f"- {each}" for each in cause.examples())]
             # With no line number, so that an edit above the step does not make a new alert.

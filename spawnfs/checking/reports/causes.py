@@ -1,24 +1,14 @@
 """Findings that one edit mends, and the sentences that describe them."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
 
 from spawnfs.base.errors import printable
+from spawnfs.checking.graph import grouped
 from spawnfs.checking.reports.kinds import KINDS
 from spawnfs.checking.reports.phrases import Namer, some
 from spawnfs.checking.verdict import Finding, Location
 
-_Key = TypeVar("_Key", bound=Hashable)
 SHOWN, _SHOWN_IN_A_LINE = 8, 3
-
-
-def grouped(
-    findings: Iterable[Finding], key: Callable[[Finding], _Key]
-) -> dict[_Key, list[Finding]]:
-    groups: dict[_Key, list[Finding]] = {}
-    for each in findings:
-        groups.setdefault(key(each), []).append(each)
-    return groups
 
 
 def _origin(finding: Finding) -> Location:
@@ -28,7 +18,7 @@ def _origin(finding: Finding) -> Location:
 class Cause:
     def __init__(self, findings: Sequence[Finding], name: Namer) -> None:
         self.findings, self.kind, self._name = findings, findings[0].kind, name
-        self.by_output = grouped(findings, lambda each: each.output)
+        self.by_output = grouped((each.output, each) for each in findings)
         self._paths = {each.path for each in findings}
 
     @property
@@ -93,4 +83,5 @@ def causes(findings: Iterable[Finding], name: Namer) -> list[Cause]:
         # With no place, nothing says that two steps share a cause.
         return rank(each.kind), origin, "" if origin.file else each.output, each.advice
 
-    return [Cause(group, name) for _, group in sorted(grouped(sorted(findings), key).items())]
+    groups = grouped((key(each), each) for each in sorted(findings))
+    return [Cause(group, name) for _, group in sorted(groups.items())]

@@ -4,31 +4,27 @@ The boxes are HTML, since SVG cannot wrap a long name.
 """
 
 from collections.abc import Sequence
-from xml.etree.ElementTree import Element
 
+from spawnfs.base.markup import Markup, tag
 from spawnfs.checking.reports.causes import SHOWN
-from spawnfs.checking.reports.elements import element
 from spawnfs.checking.reports.phrases import Namer
 from spawnfs.checking.verdict import Finding
 
 
-def _box(role: str, names: Sequence[str]) -> Element:
-    rows = [element("code", each) for each in names[:SHOWN]]
+def _box(role: str, names: Sequence[str]) -> Markup:
+    rows = [tag("code", each) for each in names[:SHOWN]]
     if len(names) > SHOWN:
-        rows.append(element("small", f"and {len(names) - SHOWN:,} more"))
-    return element(f"div.box.{role}", element("small", role + "s" * (len(names) > 1)), *rows)
+        rows.append(tag("small", f"and {len(names) - SHOWN:,} more"))
+    return tag("div", tag("small", role + "s" * (len(names) > 1)), *rows, class_=f"box {role}")
 
 
-def _arrow(style: str, label: str) -> Element:
-    shaft, head = element("path.shaft", d="M2 24H44"), element("path", d="M36 17l9 7-9 7")
-    return element(
-        f"div.arrow.{style}",
-        element("svg", shaft, head, viewBox="0 0 48 48"),
-        element("small", label),
-    )
+def _arrow(style: str, label: str) -> Markup:
+    shaft, head = tag("path", class_="shaft", d="M2 24H44"), tag("path", d="M36 17l9 7-9 7")
+    picture = tag("svg", shaft, head, viewBox="0 0 48 48")
+    return tag("div", picture, tag("small", label), class_=f"arrow {style}")
 
 
-def draw(findings: Sequence[Finding], name: Namer) -> Element:
+def draw(findings: Sequence[Finding], name: Namer) -> Markup:
     """The findings agree in their kind and their step."""
     first = findings[0]
     step = _box("step", [name.path(first.output)])
@@ -45,8 +41,8 @@ def draw(findings: Sequence[Finding], name: Namer) -> Element:
         case "unordered-input":
             parts = [other, _arrow("seen", "makes"), files, _arrow("seen", "needed by"), step]
         case "conflicting-output":
-            parts = [step, _arrow("seen", "writes"), files, _arrow("seen.back", "writes"), other]
+            parts = [step, _arrow("seen", "writes"), files, _arrow("seen back", "writes"), other]
     if len(parts) == 3:
-        return element("figure", *parts)
-    order = element("div.order.missing", element("small", "no order between these steps"))
-    return element("figure.race", *parts, order)
+        return tag("figure", *parts)
+    order = tag("div", tag("small", "no order between these steps"), class_="order missing")
+    return tag("figure", *parts, order, class_="race")

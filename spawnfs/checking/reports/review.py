@@ -4,6 +4,7 @@ from collections.abc import Sequence, Set
 
 from msgspec import Struct
 
+from spawnfs.checking.graph import grouped
 from spawnfs.checking.reports.phrases import counted
 from spawnfs.checking.verdict import Finding, Verdict
 
@@ -34,7 +35,4 @@ class Review(Struct):
     @property
     def unchecked(self) -> dict[str, list[str]]:
         """The outputs, by reason."""
-        by_reason: dict[str, list[str]] = {}
-        for each in self.verdict.unchecked:
-            by_reason.setdefault(each.reason, []).append(each.output)
-        return by_reason
+        return grouped((each.reason, each.output) for each in self.verdict.unchecked)

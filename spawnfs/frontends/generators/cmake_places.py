@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from spawnfs.base.paths import ancestors, is_within
+from spawnfs.base.paths import Locator, ancestors, is_within
 from spawnfs.checking.verdict import Location
 from spawnfs.frontends.generators.calls import UNKNOWN, Call, best, certain, only, place_among
 from spawnfs.frontends.generators.cmake_syntax import by_keyword
@@ -39,7 +39,7 @@ class CMakePlaces:
         self._directory_of = {each[2]: each[1] for each in targets}
         self._sources = {d: self._source_of(d) for d in {self._top, *(t[1] for t in targets)}}
         self._by_source = {source: each for each, source in sorted(self._sources.items())}
-        self._read = read
+        self._read, self._locate = read, Locator("/")
         self._walk = functools.cache(self._walked)
         self._custom_commands = functools.cache(self._find_custom_commands)
 
@@ -97,7 +97,7 @@ class CMakePlaces:
 
     def _fitting(self, outputs: Sequence[str], command: str, target: str) -> list[Call]:
         """The custom commands that fit best. A first guess often spares walking each directory."""
-        names = list(map(_real, outputs))
+        names = list(map(self._locate, outputs))
         if directory := self._directory_of.get(_name_of(target)):
             return best(self._custom_commands(directory), names, command)
         directory = next(
@@ -152,7 +152,8 @@ class CMakePlaces:
             if each.name == "add_custom_command" and {"TARGET", "APPEND"}.isdisjoint(each.words):
                 outputs = _after("OUTPUT", each.words) or [UNKNOWN]
                 words = self._words(each)
-                calls.append(Call(each.place, [_output(directory, o) for o in outputs], words))
+                names = [_output(self._locate, directory, output) for output in outputs]
+                calls.append(Call(each.place, names, words))
         return calls
 
     def _words(self, declaration: Declaration) -> list[str]:
@@ -175,13 +176,8 @@ def _after(keyword: str, words: Sequence[str]) -> list[str]:
     return [each for key, group in groups if key == keyword for w in group for each in w.split(";")]
 
 
-def _real(path: str) -> str:
-    directory, name = os.path.split(path)
-    return os.path.join(os.path.realpath(directory), name)
-
-
-def _output(directory: str, pattern: str) -> str:
+def _output(locate: Locator, directory: str, pattern: str) -> str:
     """An unknown part may be absolute, or lead through a link, so then only the name counts."""
     if UNKNOWN in pattern:
         return f"{UNKNOWN}/{os.path.basename(pattern)}"
-    return _real(os.path.normpath(os.path.join(directory, pattern)))
+    return locate(os.path.normpath(os.path.join(directory, pattern)))

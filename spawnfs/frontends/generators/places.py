@@ -1,9 +1,9 @@
 """Where a person edits a step that a generator wrote. Nothing is run, and nothing is written."""
 
 import functools
-import os
 from collections.abc import Collection, Sequence
 
+from spawnfs.base.paths import Locator
 from spawnfs.checking.verdict import Location
 from spawnfs.frontends.generators.cmake_places import CMakePlaces
 from spawnfs.frontends.generators.generator import Generator
@@ -15,7 +15,7 @@ class Places:
     """`read` has the files that configuring read. Beside Makefiles, CMake lists them itself."""
 
     def __init__(self, generator: Generator, read: Collection[str] = ()) -> None:
-        self._generator, self._read = generator, read
+        self._generator, self._read, self._locate = generator, read, Locator("/")
 
     def of(
         self, outputs: Sequence[str], command: str, target: str = "", path: str = ""
@@ -29,8 +29,12 @@ class Places:
         if (place := self.exact(outputs, command, target, path)) or not outputs:
             return place
         if isinstance(self._reader, CMakePlaces):
-            return _real(self._reader.near(outputs, command, target))
-        return _real(self._reader.near(outputs)) if isinstance(self._reader, MesonPlaces) else None
+            return self._real(self._reader.near(outputs, command, target))
+        return (
+            self._real(self._reader.near(outputs))
+            if isinstance(self._reader, MesonPlaces)
+            else None
+        )
 
     def exact(
         self, outputs: Sequence[str], command: str, target: str = "", path: str = ""
@@ -38,11 +42,11 @@ class Places:
         """The call that declared the step. Only steps that share this have a cause in common."""
         match self._reader:
             case CMakePlaces() as cmake if outputs:
-                return _real(cmake.exact(outputs, command, target, path))
+                return self._real(cmake.exact(outputs, command, target, path))
             case MesonPlaces() as meson if outputs:
-                return _real(meson.exact(outputs, command))
+                return self._real(meson.exact(outputs, command))
             case GnPlaces() as gn:
-                return _real(gn.exact(target))
+                return self._real(gn.exact(target))
         return None
 
     @functools.cached_property
@@ -56,10 +60,6 @@ class Places:
                 return GnPlaces(self._generator.build)
         return None
 
-
-def _real(place: Location | None) -> Location | None:
-    """As with all paths in a verdict, its directories are no links."""
-    if place is None:
-        return None
-    directory, name = os.path.split(place.file)
-    return Location(os.path.join(os.path.realpath(directory), name), place.line)
+    def _real(self, place: Location | None) -> Location | None:
+        """As with all paths in a verdict, its directories are no links."""
+        return place and Location(self._locate(place.file), place.line)

@@ -1,6 +1,6 @@
 """What to change for each finding, in a Makefile's terms. `{it}` stands for the file."""
 
-from spawnfs.checking.exemptions import HEADERS
+from spawnfs.checking.exemptions import HEADERS, is_a_revision
 from spawnfs.checking.graph import Step
 from spawnfs.checking.project import Project
 from spawnfs.checking.verdict import Finding
@@ -58,7 +58,7 @@ class Adviser:
         return self._remedy("output")
 
     def _for_a_stale_output(self, path: str) -> str:
-        if path.endswith("/HEAD") and "/.git/" in path:
+        if is_a_revision(path):
             return self._remedy("revision")
         if self._node.calls and not is_cmakes(self._node):
             return "add a phony FORCE to the rule's prerequisites, so that its sub-make always runs"
@@ -72,7 +72,7 @@ class Adviser:
 
     def _for_a_race(self, finding: Finding) -> str:
         graph, path = self._graph, finding.path
-        maker = next(node for step, node in graph.nodes.items() if step.id == finding.other)
+        maker = graph.by_id[finding.other]
         is_a_header = path in graph.recorded_inputs(self._step) or path.endswith(HEADERS)
         if is_cmakes(self._node):
             return self._remedy(

@@ -20,7 +20,7 @@ from spawnfs.frontends.make.memory import Kept, Memory
 from spawnfs.frontends.make.outline import Node
 from spawnfs.frontends.make.project import MakeProject
 from spawnfs.frontends.make.request import MakeRequest, installs, top_of
-from spawnfs.frontends.make.runs import Report
+from spawnfs.frontends.make.runs import Report, start_of
 
 _LOST = (
     "it starts a Make that spawnfs cannot follow, "
@@ -82,11 +82,10 @@ def _take_in(node: Node, report: Report, intake: Intake, records: dict[str, Step
         # What a `$(shell)` lists is part of the recipe's text by now, so no replay could tell.
         runs += [replace(each, listed=NONE) for each in own] if line.is_expansion else own
         runs += [Accesses(is_complete=False)] * (line.lost_a_make or not line.heard)
-    began_ns = min((h.began_ns for line in lines for h in line.heard), default=node.make.began_ns)
     if _found_no_program(node, report):
         runs.append(Accesses(missed=frozenset(node.make.not_found)))
     if runs:
-        intake.keep(step, runs, began_ns, not rule.has_succeeded)
+        intake.keep(step, runs, start_of(node.make, lines), not rule.has_succeeded)
     if any(line.lost_a_make for line in lines):
         records[step.id].trouble = _LOST
     return bool(runs) and not rule.has_succeeded

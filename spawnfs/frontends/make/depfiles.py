@@ -84,9 +84,9 @@ class Depfiles:
             if all_named or path in make.opened:
                 yield Depfile(path, set(named), all_named, is_included)
 
-    def from_other_steps(self, make: MakeRun, rule: Rule) -> Iterator[str]:
+    def from_other_steps(self, make: MakeRun, rule: Rule) -> list[str]:
         """Prerequisites in makefiles that were written too late for this Make, as by `depend`."""
-        return iter(self._later(make).get(make.path(rule.targets[0]), ()))
+        return self._later(make).get(make.path(rule.targets[0]), [])
 
     def _written_since(self, make: MakeRun) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}

@@ -3,8 +3,9 @@
 import functools
 import os
 import re
-from collections.abc import Collection, Iterator, Set
+from collections.abc import Iterator, Set
 
+from spawnfs.base.paths import with_link_target
 from spawnfs.checking.graph import BuildGraph, Step, grouped
 from spawnfs.execution.tracing.accesses import NONE
 from spawnfs.frontends.generators.generator import text_of
@@ -54,6 +55,10 @@ class MakeGraph(BuildGraph):
         find_those_that_always_run(memory, self.texts, outline.nodes)
         super().__init__(outline.steps)
 
+    @functools.cached_property
+    def by_id(self) -> dict[str, Node]:
+        return {step.id: self.nodes[step] for step in self.commands}
+
     def recorded_inputs(self, step: Step) -> Set[str]:
         return self._recorded.get(step, NONE)
 
@@ -100,14 +105,12 @@ class MakeGraph(BuildGraph):
         found = self.depfiles[step] = list(self._depfiles.of(make, rule, made))
         named = {path for each in found if each.is_included for path in each.named}
         named.update(self._depfiles.from_other_steps(make, rule))
-        self._recorded[step] = named.union(*map(_with_target, named))
+        self._recorded[step] = named.union(*map(with_link_target, named))
         step.has_depfile = bool(found or named)
-        step.inputs = [path for each in dict.fromkeys(step.inputs) for path in _with_target(each)]
+        step.inputs = [
+            path for each in dict.fromkeys(step.inputs) for path in with_link_target(each)
+        ]
         step.own = frozenset(each.path for each in found)
-
-
-def _with_target(path: str) -> Collection[str]:
-    return (path, os.path.realpath(path)) if os.path.islink(path) else (path,)
 
 
 def _cmakes_byproducts(make: MakeRun, makefile: str) -> Set[str]:

@@ -28,7 +28,6 @@ class Node(Struct, eq=False):
     rule: Rule
     paths: list[str]
     step: Step
-    caller: "Node | None"
     leads_to_a_makefile: bool
     prerequisites: list["Node"] = []
     done: Step | None = None
@@ -76,7 +75,7 @@ class Outline:
         return self.steps[-1]
 
     def add_makes(
-        self, makes: Sequence[MakeRun], start: Step, caller: Node | None, *, is_serial: bool
+        self, makes: Sequence[MakeRun], start: Step, caller: Step | None, *, is_serial: bool
     ) -> list[Step]:
         """Returns the end of each."""
         ends: dict[MakeRun, Step] = {}
@@ -91,7 +90,7 @@ class _Walk:
     """Goes through one Make's rules as that Make did."""
 
     def __init__(
-        self, outline: Outline, make: MakeRun, caller: Node | None, is_serial: bool
+        self, outline: Outline, make: MakeRun, caller: Step | None, is_serial: bool
     ) -> None:
         self._outline, self.make, self._caller = outline, make, caller
         self._nodes: dict[Rule, Node | None] = {}
@@ -175,13 +174,13 @@ class _Walk:
         paths = [make.path(name) for name in rule.targets if not name.endswith(")")]
         step = Step(
             "", inputs=inputs, needs=[node.done or node.step for node in needs], order_only=waits,
-            directory=make.directory, caller=self._caller.step if self._caller else None,
+            directory=make.directory, caller=self._caller,
         )  # fmt: skip
         paths = paths or [make.path(rule.targets[0])]
-        node = Node(make, rule, paths, step, self._caller, self._leads_to_a_makefile, needs)
+        node = Node(make, rule, paths, step, self._leads_to_a_makefile, needs)
         if node.calls:
             ready = outline.join([*waits, *step.needs])
-            ends = outline.add_makes(node.calls, ready, node, is_serial=self._has_one_job)
+            ends = outline.add_makes(node.calls, ready, step, is_serial=self._has_one_job)
             step.order_only = [*waits, *ends]
             node.done = outline.join([], [step, *ends])
         outline.steps.append(step)

@@ -40,7 +40,7 @@ class MakeProject(Project):
     def __init__(self, request: MakeRequest, memory: Memory, *, has_failed: bool) -> None:
         self._memory, graph = memory, MakeGraph(memory, has_failed=has_failed)
         self._generator = functools.cache(Generator)
-        self._all_places: dict[str, Places] = {}
+        self._places = functools.cache(self._places_in)
         self._place = functools.cache(graph.texts.locate)
         makes = list(dict.fromkeys([*memory.makes, *(node.make for node in graph.nodes.values())]))
         self._makes_files = {path for make in makes for path in make.makefiles}
@@ -105,9 +105,6 @@ class MakeProject(Project):
     def configures(self, step: Step) -> bool:
         return False  # The graph has no step for those rules.
 
-    def is_outside_the_build(self, step: Step) -> bool:
-        return False
-
     def lists_all_headers(self, step: Step) -> bool:
         return False
 
@@ -135,10 +132,10 @@ class MakeProject(Project):
     def given_files(self, step: Step) -> dict[str, bytes]:
         return {}
 
-    def _places(self, build: str) -> "Places":
+    def _places_in(self, build: str) -> "Places":
         from spawnfs.frontends.generators.places import Places
 
-        return self._all_places.setdefault(build, Places(self._generator(build)))
+        return Places(self._generator(build))
 
     def _cmakes_place(self, step: Step, path: str, *, exactly: bool) -> Location | None:
         node = self.graph.nodes[step]

@@ -20,7 +20,6 @@ _TOP = "top"
 class MakeRun(Struct, eq=False, dict=True):
     """One process of Make."""
 
-    id: str
     directory: str
     version: str
     began_ns: int
@@ -104,7 +103,7 @@ class Report:
             if kind in ("begin", "unfollowed"):
                 unreported[name] = (items[0] if items else name).rstrip("+")
             elif kind == "make":
-                makes[name] = unreported.pop(name, ""), _make_run(name, *items)
+                makes[name] = unreported.pop(name, ""), _make_run(*items)
             else:
                 label, target, count, *rest = items[:-1]
                 if given := rest[int(count) :]:
@@ -135,12 +134,12 @@ class Report:
 
 
 def _make_run(
-    name: str, began: str, ended: str, directory: str, version: str, goals: str, *rest: str
+    began: str, ended: str, directory: str, version: str, goals: str, *rest: str
 ) -> MakeRun:
     rules, notes = read_rules(rest[-1]), grouped((each[0], each[1:]) for each in rest[:-1])
     spaced = [target for rule in rules for target in rule.targets if " " in target]
     make = MakeRun(
-        name, directory, version, int(began), int(ended), notes.get("a", [])[1:],
+        directory, version, int(began), int(ended), notes.get("a", [])[1:],
         words(goals, spaced), rules, {}, [], [],
     )  # fmt: skip
     for time, _, path in (each.partition(" ") for each in notes.get("o", ())):
@@ -156,6 +155,10 @@ def _difference(env: Mapping[str, str], settings: list[str]) -> dict[str, str | 
     return {name: now.get(name) for name in names if env.get(name) != now.get(name)}
 
 
+def start_of(make: MakeRun, lines: list[Line]) -> int:
+    return min((heard.began_ns for line in lines for heard in line.heard), default=make.began_ns)
+
+
 def recipe_of(make: MakeRun, lines: list[Line], has_failed: bool) -> Recipe:
     text, script = [], [f"cd {shlex.quote(make.directory)} || exit"]
     for line in lines:
@@ -168,8 +171,7 @@ def recipe_of(make: MakeRun, lines: list[Line], has_failed: bool) -> Recipe:
         # Make went on after a line that failed, so that one starts with `-`.
         may_fail = line.is_expansion or (line.has_failed and not (has_failed and line is lines[-1]))
         script.append(f"{shlex.join([*start, *argv])} || {':' if may_fail else 'exit'}")
-    began_ns = min((h.began_ns for line in lines for h in line.heard), default=make.began_ns)
-    return Recipe("\n".join(text), "\n".join(script), (make.ended_ns - began_ns) / 1e9)
+    return Recipe("\n".join(text), "\n".join(script), (make.ended_ns - start_of(make, lines)) / 1e9)
 
 
 def is_unchanged(make: MakeRun) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 
-from spawnfs.checking.exemptions import HEADERS
+from spawnfs.checking.exemptions import HEADERS, is_a_revision
 from spawnfs.checking.graph import Step
 from spawnfs.checking.project import Project
 from spawnfs.checking.verdict import Finding
@@ -54,7 +54,7 @@ class Adviser:
         graph, path = self._graph, finding.path
         if self._generator.name == "none" and wants_a_depfile(finding, step, graph.edges[step]):
             return _DEPFILE
-        if path.endswith("/HEAD") and "/.git/" in path:
+        if is_a_revision(path):
             return self._advice(step, "revision")
         if finding.kind == "undeclared-input":
             advice = self._advice(step, "generated" if graph.maker(path) else "source")

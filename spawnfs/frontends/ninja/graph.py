@@ -9,7 +9,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
-from spawnfs.base.paths import Locator
+from spawnfs.base.paths import Locator, with_link_target
 from spawnfs.checking.graph import BuildGraph, Step, grouped, reachable
 from spawnfs.frontends.ninja import logs, syntax
 from spawnfs.frontends.ninja.manifest import Manifest
@@ -26,7 +26,7 @@ class NinjaGraph(BuildGraph):
     ) -> None:
         self.manifest = manifest
         self.path = functools.cache(Locator(directory))
-        self.with_target = functools.cache(self._resolve)
+        self.with_target = functools.cache(lambda spelling: with_link_target(self.path(spelling)))
         self._recorded = functools.cache(self._as_recorded)
         self.log_path, self.deps_path = (
             os.path.join(directory, manifest.top.get("builddir"), f".ninja_{each}")
@@ -60,10 +60,6 @@ class NinjaGraph(BuildGraph):
         edge.inputs = edge.line.inputs + edge.line.implicit_inputs + more.implicit_inputs
         edge.outputs = edge.line.outputs + edge.line.implicit_outputs + more.implicit_outputs
         self.by_spelling.update(dict.fromkeys(more.implicit_outputs, step))
-
-    def _resolve(self, spelling: str) -> tuple[str, ...]:
-        path = self.path(spelling)
-        return (path, os.path.realpath(path)) if os.path.islink(path) else (path,)
 
     def makers_of(self, spellings: Iterable[str]) -> list[Step]:
         return list(filter(None, map(self.by_spelling.get, spellings)))

@@ -64,8 +64,8 @@ class NinjaProject(Project):
         return step is self.graph.regenerator or bool(self.graph.edges[step].get("generator"))
 
     def is_outside_the_build(self, step: Step) -> bool:
-        """True for configuring, and for a command that takes the terminal and shows no sign of
-        making a file, such as `install` or `test`."""
+        """Whether it is never watched. True for configuring, and for a command that takes the
+        terminal and shows no sign of making a file, such as `install` or `test`."""
         edge = self.graph.edges[step]
         if self.configures(step):
             return True
