@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -109,26 +108,48 @@ def test_the_overlay_is_gone_before_an_output_is_moved(project, monkeypatch, bac
     assert [re.findall(r"(?m)^spawnfs \S+ overlay ", each) for each in tables] == [[]] * 5
 
 
-def test_an_execroot_under_tmp_stays_mounted_until_it_is_replaced_or_its_parent_touched(project):
-    project.using("fuse-cached", "linux-sandbox")
+# A copy of another test's mount goes when its directory does, which counts as a change too.
+WITHOUT_OTHERS = """
+findmnt -rno TARGET,SOURCE | awk '$2 == "spawnfs" {print $1}' | grep -vF "$4/" |
+  xargs -r umount -lc 2>/dev/null || :
+"$@"
+"""
+UNDER_TMP = """
+import json, os, sys, time, spawnfs
+home, above = sys.argv[1:]
+execroot = f"{above}/x"
+how = {"stager": "fuse-cached", "spawn_strategy": ["linux-sandbox"], "jobs": 1}
+with spawnfs.Session(spawnfs.Options(home=home, execroot=execroot, **how)) as session:
+
+    def show(then=""):
+        # When its /tmp was made, and what is there of the execroot and beside it.
+        script = f"stat -c %z /tmp; ls {above}; ls {execroot}; {then}"
+        result = session.run(spawnfs.Spawn(["/bin/sh", "-ec", script]))
+        print(json.dumps(result.stdout.decode().splitlines()))
+
+    show()
+    time.sleep(0.02)
+    show(f"touch {above}/stray")
+    show()
+    os.rename(execroot, f"{above}/old")
+    os.mkdir(execroot)
+    show()
+"""
+
+
+@pytest.mark.xdist_group("keys")
+def test_an_execroot_under_tmp_stays_mounted_until_it_is_replaced_or_its_parent_touched(alone):
+    alone.needs("fuse-cached", "linux-sandbox")
     with tempfile.TemporaryDirectory(dir="/tmp") as above:
-        (execroot := Path(above, "x")).mkdir()
-        (execroot / "first").touch()
-        with spawnfs.Session(project.options(execroot=execroot, jobs=1)) as session:
-
-            def seen(then=""):
-                """When its /tmp was made, and what is there of the execroot and beside it."""
-                result = session.run(sh(f"stat -c %z /tmp; ls {above}; ls {execroot}; {then}"))
-                return result.stdout.decode().splitlines()
-
-            made, *names = seen()
-            assert names == ["x", "first"]
-            time.sleep(0.02)
-            assert seen(f"touch {above}/stray") == [made, *names]
-            assert seen()[1:] == names
-            execroot.rename(f"{above}/old")
-            execroot.mkdir()
-            assert seen()[1:] == ["x"]
+        Path(above, "x").mkdir()
+        Path(above, "x/first").touch()
+        done = in_own_mounts(WITHOUT_OTHERS, sys.executable, "-c", UNDER_TMP, alone.home, above)
+    assert done.returncode == 0, done.stderr
+    (made, *names), touching, touched, replaced = map(json.loads, done.stdout.splitlines())
+    assert names == ["x", "first"]
+    assert touching == [made, *names]
+    assert touched[1:] == names
+    assert replaced[1:] == ["x"]
 
 
 def test_a_replaced_path_is_followed(project, host):
