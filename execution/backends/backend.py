@@ -35,6 +35,8 @@ class Invocation(Struct):
     execroot: str
     directory: str = ""
     """Where in the view the command starts."""
+    watching: str = ""
+    """The view that stands in for `policy.watched`."""
 
     @property
     def relinks(self) -> bool:

@@ -42,6 +42,9 @@ class MountPlan:
 
         for path in PRIVATE:
             self._empty(path)
+        self._watched = Mount("bind", policy.watched)
+        if policy.watched:
+            self._covers[policy.watched] = _Cover(self._watched, policy.watched)
         for source, target in policy.mounts:
             self._bind(source, target, "--sandbox_add_mount_pair", writable=target == "/tmp")
         for path in policy.writable:
@@ -90,7 +93,11 @@ class MountPlan:
 
     def in_order(self, invocation: Invocation) -> list[Mount]:
         view = invocation.view_mounts(self._view_at, self._staged_name)
-        return [*self._before, *view, *self._after]
+        before = self._before
+        if invocation.watching:
+            shown = self._watched._replace(sources=(self._staged_name(invocation.watching),))
+            before = [shown if each is self._watched else each for each in before]
+        return [*before, *view, *self._after]
 
     def why_unseen(self, path: str) -> str | None:
         if not (path.startswith("/") and os.path.exists(path)):

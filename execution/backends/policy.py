@@ -22,6 +22,8 @@ class Policy:
     hidden: Sequence[str] = ()
     """spawnfs's own state, where other spawns' files are."""
     at_execroot: bool = False
+    watched: str = ""
+    """A directory that the command finds as it is, but through a view that notes what is read."""
 
     @classmethod
     def from_options(cls, options: Options, hidden: Sequence[str]) -> "Policy":

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 NAME = "worker-host"
-VERSION = 6
+VERSION = 7
 
 
 def encode(fields: dict[str, Any]) -> bytes:

@@ -31,6 +31,8 @@ class Finding(Struct, frozen=True, order=True):
 class Unchecked(Struct, frozen=True, order=True):
     output: str
     reason: str
+    gist: str = ""
+    """The reason in a few words, if the totals are to count it."""
 
 
 class Verdict(Struct):
@@ -52,3 +54,7 @@ class Verdict(Struct):
     other_outputs: list[str] | None = None
     """Every other step of the build files, wanted or not. None if there may be more than the tool
     has shown, since a baseline takes a step that is in neither list to be deleted."""
+    targets: dict[str, str] = {}
+    """By output, what users call its step, if that is not the output: `//lib:parser`."""
+    noun: str = "command"
+    """What the totals call a step that was checked."""

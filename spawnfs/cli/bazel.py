@@ -1,18 +1,55 @@
-"""`spawnfs bazel`, as the list of commands shows it. `entry` runs it without loading click."""
+"""`spawnfs bazel` with options of ours. Without any, `entry` runs it and loads no click."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import click
 
+from spawnfs.base.click_options import many
+from spawnfs.base.errors import InputError
+from spawnfs.cli import flags, gate
 from spawnfs.cli.messages import say
-from spawnfs.frontends.bazel.client import become_bazel
+from spawnfs.frontends.bazel.command import run_bazel
+from spawnfs.frontends.bazel.command_line import COMMANDS, RUNS_ACTIONS, CommandLine
+
+_OPTIONS = [
+    *gate.OPTIONS,
+    many("--ignore", "GLOB", "Report nothing about files or targets whose name ends so."),
+    many("--unwatched", "GLOB", "Leave to Bazel, and do not count, targets whose label ends so."),
+]
 
 
-@click.command("bazel", context_settings={"ignore_unknown_options": True})
-@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-def command(arguments: Sequence[str]) -> None:
-    """Run the `bazel` on PATH, with our sandbox in place of its own.
+class _Bazel(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Ours stand among Bazel's startup options."""
+        options = (each for each in self.get_params(ctx) if isinstance(each, click.Option))
+        takes_a_value = {name: not each.is_flag for each in options for name in each.opts}
+        ours, theirs, words = list[str](), list[str](), iter(args)
+        for word in words:
+            name, equals, _ = word.partition("=")
+            (ours if name in takes_a_value else theirs).append(word)
+            if takes_a_value.get(name) and not equals:
+                ours += [each for each in [next(words, None)] if each is not None]
+            elif word in COMMANDS and CommandLine(theirs).command:
+                break
+        return super().parse_args(ctx, [*ours, "--", *theirs, *words])
 
-    All arguments are Bazel's, and so is the exit code. Example: spawnfs bazel test //...
+
+@click.command("bazel", cls=_Bazel)
+@click.argument("arguments", nargs=-1, metavar="BAZEL'S ARGUMENTS")
+@flags.with_flags(_OPTIONS)
+def command(arguments: tuple[str, ...], **given: Any) -> int:
+    """Run the `bazel` on PATH, with our sandbox in place of its own, and name missing files.
+
+    Our options come before Bazel's command. Example: spawnfs bazel --check test //...
     """
-    become_bazel(list(arguments), say)
+    ours, words = gate.Gate("bazel", given), list(arguments)
+    if ours.wants_a_verdict and CommandLine(words).command not in RUNS_ACTIONS:
+        raise InputError(f"only {', '.join(RUNS_ACTIONS)} have anything to check or report")
+    ours.prepare()
+    request = {
+        "wants_a_verdict": ours.wants_a_verdict,
+        "finds_unused": ours.finds_unused,
+        "ignored": list(given["ignore"]),
+        "unwatched": list(given["unwatched"]),
+    }
+    return run_bazel(words, say, request, ours.conclude)

@@ -13,7 +13,7 @@ from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.interrupts import Interrupted, raise_at
 from spawnfs.cli.messages import REFUSED, say
 
-_HURRIED = ("run", "ninja", "make")
+_HURRIED = ("run", "ninja", "make", "bazel")
 
 
 def _abandon_streams() -> None:
@@ -28,10 +28,10 @@ def _abandon_streams() -> None:
 def _dispatch(name: str) -> int:
     if name in _HURRIED:
         gc.disable()  # Until the work is planned. All that is made until then stays.
-    if name == "bazel" and sys.argv[2:] not in (["--help"], ["-h"]):
-        from spawnfs.frontends.bazel.client import become_bazel
+    if name == "bazel" and not "".join(sys.argv[2:3]).startswith("-"):
+        from spawnfs.frontends.bazel.command import run_bazel
 
-        become_bazel(sys.argv[2:], say)
+        return run_bazel(sys.argv[2:], say, {})
     if name == "run":
         from spawnfs.cli.plain import run_if_plain
 

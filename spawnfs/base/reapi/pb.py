@@ -324,6 +324,7 @@ class RequestMetadata(Message):
     tool_invocation_id: str = field(3)
     action_mnemonic: str = field(5)
     target_id: str = field(6)
+    configuration_id: str = field(7)
 
 
 class LocalServerDetails(Message):

@@ -25,7 +25,7 @@ def render(review: Review) -> str:
 
 
 def _body(review: Review) -> Iterator[Markup]:
-    name = Namer(review.verdict.source_dir)
+    name = Namer(review.verdict.source_dir, review.verdict.targets)
     by_kind = grouped((each.kind, each) for each in causes(review.new, name))
     yield tag("p", review.totals, class_="totals")
     if review.has_failed:
@@ -67,7 +67,7 @@ def _steps(cause: Cause, review: Review, name: Namer) -> Iterator[Markup]:
     for output in [*cause.by_output, *sorted(rivals)]:
         findings = cause.by_output.get(output, [])
         place = name.place(findings[0].location) if findings else "the other step"
-        yield tag("h4", name.path(output), " ", tag("small", place))
+        yield tag("h4", name.step(output), " ", tag("small", place))
         if findings:
             yield _list(map(cause.file, findings))
         if command := review.verdict.commands.get(output):
@@ -79,13 +79,13 @@ def _others(review: Review, name: Namer) -> Iterator[Markup]:
         yield tag("h2", "Unchecked commands")
     for reason, outputs in review.unchecked.items():
         yield tag("p", name.prose(reason))
-        yield _list(name.paths(outputs))
+        yield _list(name.steps(outputs))
     if review.verdict.left_out:
         yield tag("h2", "Not watched, and so not checked")
-        yield _list(name.paths(review.verdict.left_out))
+        yield _list(name.steps(review.verdict.left_out))
     if review.mended:
         yield tag("h2", "Mended since the baseline")
-        yield _list(f"{e.kind}: {name.path(e.output)}: {name.path(e.path)}" for e in review.mended)
+        yield _list(f"{e.kind}: {name.step(e.output)}: {name.path(e.path)}" for e in review.mended)
 
 
 def _list(lines: Iterable[str], **attributes: str) -> Markup:

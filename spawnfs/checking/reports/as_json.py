@@ -3,7 +3,7 @@
 import json
 
 from spawnfs.checking.reports.review import Review
-from spawnfs.checking.verdict import Finding, Location
+from spawnfs.checking.verdict import Finding, Location, Verdict
 
 
 def _place(location: Location) -> dict[str, object] | None:
@@ -12,6 +12,10 @@ def _place(location: Location) -> dict[str, object] | None:
 
 def _subject(finding: Finding) -> dict[str, object]:
     return {"kind": finding.kind, "output": finding.output, "path": finding.path}
+
+
+def _target(output: str, verdict: Verdict) -> dict[str, object]:
+    return {"target": verdict.targets[output]} if output in verdict.targets else {}
 
 
 def render(review: Review) -> str:
@@ -23,6 +27,7 @@ def render(review: Review) -> str:
             "advice": each.advice.replace("{it}", "it"),
             "cause": _place(each.cause),
             "other": each.other or None,
+            **_target(each.output, verdict),
             "known": each in review.known,
         }
         for each in verdict.findings
@@ -30,7 +35,10 @@ def render(review: Review) -> str:
     document = {
         "format": f"spawnfs-{review.tool}",
         "version": 1,
-        "unchecked": [{"output": each.output, "reason": each.reason} for each in verdict.unchecked],
+        "unchecked": [
+            {"output": each.output, "reason": each.reason, **_target(each.output, verdict)}
+            for each in verdict.unchecked
+        ],
         "findings": findings,
         "mended": list(map(_subject, review.mended)),
     }

@@ -25,11 +25,11 @@ _Object = dict[str, object]
 
 
 def render(review: Review) -> str:
-    verdict, name = review.verdict, Namer(review.verdict.source_dir)
+    verdict, name = review.verdict, Namer(review.verdict.source_dir, review.verdict.targets)
     notifications = [
         {
             "level": "warning",
-            "message": _message(f"unchecked: {name.path(each.output)}: {name.prose(each.reason)}"),
+            "message": _message(f"unchecked: {name.step(each.output)}: {name.prose(each.reason)}"),
         }
         for each in verdict.unchecked
     ]

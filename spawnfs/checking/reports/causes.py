@@ -31,7 +31,7 @@ class Cause:
                 outputs=outputs, files=several or self._name.path(first.path)
             )
         files = f"these {several}" if several else self.file(first)
-        return meaning.of_one.format(outputs=self._name.path(first.output), files=files)
+        return meaning.of_one.format(outputs=self._name.step(first.output), files=files)
 
     @property
     def advice(self) -> str:
@@ -71,7 +71,7 @@ class Cause:
         first = findings[0]
         place = "" if first.location == _origin(first) else self._name.place(first.location)
         files = some(list(map(self.file, findings)), _SHOWN_IN_A_LINE)
-        return f"{self._name.path(first.output)}{f' ({place})' * bool(place)}: {files}"
+        return f"{self._name.step(first.output)}{f' ({place})' * bool(place)}: {files}"
 
 
 def causes(findings: Iterable[Finding], name: Namer) -> list[Cause]:

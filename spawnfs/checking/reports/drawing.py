@@ -27,7 +27,7 @@ def _arrow(style: str, label: str) -> Markup:
 def draw(findings: Sequence[Finding], name: Namer) -> Markup:
     """The findings agree in their kind and their step."""
     first = findings[0]
-    step = _box("step", [name.path(first.output)])
+    step = _box("step", [name.step(first.output)])
     files = _box("file", name.paths(each.path for each in findings))
     others = name.paths(sorted({each.other for each in findings if each.other}))
     other = _box("step", others or ["another step"])

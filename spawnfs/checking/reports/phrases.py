@@ -1,6 +1,6 @@
 """Names, places and counts, as a person reads them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from spawnfs.base.errors import printable
 from spawnfs.checking.verdict import Location
@@ -17,8 +17,15 @@ def some(names: Sequence[str], most: int) -> str:
 class Namer:
     """Shortens the paths that lie in one directory."""
 
-    def __init__(self, directory: str) -> None:
+    def __init__(self, directory: str, targets: Mapping[str, str]) -> None:
         self._prefix = f"{directory}/" if directory else ""
+        self._targets = targets
+
+    def step(self, output: str) -> str:
+        return self.path(self._targets.get(output, output))
+
+    def steps(self, outputs: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(map(self.step, outputs)))
 
     def path(self, path: str) -> str:
         return printable(path.removeprefix(self._prefix))

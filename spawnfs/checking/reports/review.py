@@ -1,9 +1,11 @@
 """A verdict, and what a baseline says of it: all that a report is made from."""
 
+from collections import Counter
 from collections.abc import Sequence, Set
 
 from msgspec import Struct
 
+from spawnfs.base.errors import printable
 from spawnfs.checking.graph import grouped
 from spawnfs.checking.reports.phrases import counted
 from spawnfs.checking.verdict import Finding, Verdict
@@ -26,9 +28,12 @@ class Review(Struct):
     @property
     def totals(self) -> str:
         verdict = self.verdict
+        gists = Counter(each.gist for each in verdict.unchecked if each.gist).most_common()
+        why = ", ".join(f"{count:,} {printable(gist)}" for gist, count in gists)
         return (
-            f"{counted(len(self.new), 'finding')} in {counted(verdict.checked, 'command')}"
+            f"{counted(len(self.new), 'finding')} in {counted(verdict.checked, verdict.noun)}"
             + f", and {len(verdict.unchecked):,} unchecked" * bool(verdict.unchecked)
+            + f" ({why})" * bool(why)
             + f"; {len(self.known):,} known from the baseline" * bool(self.known)
         )
 

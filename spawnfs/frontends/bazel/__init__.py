@@ -1,5 +1,5 @@
 """`spawnfs bazel`. docs/bazel.md is the manual.
 
-`client` hands its command line to the host process, and becomes Bazel with the one that comes back.
-There `builds` keeps the endpoint, and works that line out from Bazel's `options` and `tags`.
+`client` only runs the Bazel commands that the host process asks for. There `builds` leads: it has
+Bazel make a `survey`, puts a `stand_in` where Bazel's sandbox was, and ends with an `account`.
 """

@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-RUNS_ACTIONS = {
-    "build": ("build",),
-    "test": ("build", "test"),
-    "coverage": ("build", "test", "coverage"),
-    "run": ("build", "run"),
-    "mobile-install": ("build", "mobile-install"),
-    "print_action": ("build", "print_action"),
-}
-"""Each with the commands whose lines in an rc file apply to it, weakest first."""
+RUNS_ACTIONS = ("build", "test", "coverage", "run")
 _OTHERS = (
     "analyze-profile aquery canonicalize-flags clean config cquery dump fetch help info license "
-    "mod query shutdown sync vendor version"
+    "mobile-install mod print_action query shutdown sync vendor version"
 )
+COMMANDS = frozenset([*RUNS_ACTIONS, *_OTHERS.split()])
 
 
 class CommandLine:
     def __init__(self, words: list[str]) -> None:
         # A startup option's value can be a word of its own, as in `--output_base out build`.
-        known = {*RUNS_ACTIONS, *_OTHERS.split()}
-        named = [at for at, word in enumerate(words) if word in known]
+        named = [at for at, word in enumerate(words) if word in COMMANDS]
         plain = [at for at in named if not (at and _takes_a_path(words[at - 1]))]
         at = (*plain, len(words))[0]
         end = words.index("--", at) if "--" in words[at:] else len(words)

@@ -6,7 +6,7 @@ import os
 import posixpath
 import socket
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from spawnfs.base.cancel import Cancel
@@ -19,9 +19,8 @@ from spawnfs.base.reapi.messages import Code, StatusError, seconds_of, time_fiel
 from spawnfs.daemon.merkle import check_properties, input_at
 from spawnfs.execution.attempt import Attempt
 from spawnfs.execution.backends.backend import Invocation
-from spawnfs.execution.backends.linux_mounts import PRIVATE
-from spawnfs.execution.backends.policy import Policy, holding_none_of
-from spawnfs.execution.launcher.command import Exit
+from spawnfs.execution.backends.policy import Policy
+from spawnfs.execution.launcher.command import Command, Exit
 from spawnfs.execution.pipeline import InputFaultError, Pipeline
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.remote.dropped import packed_dropped
@@ -30,9 +29,9 @@ from spawnfs.execution.spawns.spawn import Spawn
 from spawnfs.execution.spawns.spawn_file import checked
 from spawnfs.frontends.reapi.blob_source import BlobSource, all_missing
 from spawnfs.frontends.reapi.capture import Capture, leads_to_directory
-from spawnfs.frontends.reapi.properties import asked_by
+from spawnfs.frontends.reapi.properties import Asked, asked_by, properties_of
 from spawnfs.frontends.reapi.sandboxes import ActionSandbox
-from spawnfs.staging.arrange import arrange, over_all_of
+from spawnfs.staging.arrange import arrange
 from spawnfs.staging.disk import is_out_of_room
 from spawnfs.staging.layout import Exposure, Layout
 from spawnfs.staging.outputs.collect import Collected
@@ -50,28 +49,25 @@ class ActionSettings:
     captures_streams: bool = True
     stores_directories: bool = False
     """BuildBox's cache answers only if each directory of an output is a blob too."""
-    tags: Collection[str] = ()
-    """Bazel's `block-network`, `requires-network` or `no-sandbox`."""
-    workspace: str | None = None
-    """Given if the sandbox stands in for Bazel's own, in a build of this directory."""
 
 
 def run_action(
     sandbox: ActionSandbox, source: BlobSource, action: pb.Action, settings: ActionSettings
 ) -> tuple[pb.ActionResult, Result]:
     """The result for the client, with all its blobs stored, and the same in our own terms."""
+    with naming_all_missing(action, source):
+        return ActionRun(sandbox, source, action, settings).to_the_end()
+
+
+@contextlib.contextmanager
+def naming_all_missing(action: pb.Action, source: BlobSource) -> Iterator[None]:
+    """If one blob is missing, the client is told of every one."""
     try:
-        pipeline = _Action(sandbox, source, action, settings)
-        try:
-            pipeline.run()
-        except InputFaultError:
-            # Looking at every blob again finds one that has moved, or names the missing.
-            pipeline.run()
+        yield
     except StatusError as error:
         if messages.lacks_blobs(error) and (lacking := all_missing(action, source)):
             raise messages.missing_blobs(lacking) from None
         raise
-    return pipeline.described(), pipeline.attempt.result
 
 
 def status_of(error: SpawnfsError | OSError) -> StatusError:
@@ -91,7 +87,9 @@ def timed_out(action: pb.Action) -> StatusError:
     return StatusError(Code.DEADLINE_EXCEEDED, f"the action timed out after {seconds:g} s")
 
 
-class _Action(Pipeline):
+class ActionRun(Pipeline):
+    """A subclass may ask for another sandbox than the action's properties do."""
+
     def __init__(
         self,
         sandbox: ActionSandbox,
@@ -111,27 +109,30 @@ class _Action(Pipeline):
         self._directory = view_path(command.working_directory or ".")
         names = [*command.output_paths] or [*command.output_files, *command.output_directories]
         self._outputs = {name: self._in_view(name) for name in names}
-        self._asked = asked_by(action, command, is_local=settings.workspace is not None)
-        self.names_dropped = settings.workspace is None  # Bazel would not show them.
-        env = {each.name: each.value for each in command.environment_variables}
-        if settings.workspace is not None:
-            env.setdefault("TMPDIR", "")
-        tags = [*settings.tags, *self._asked.tags]
+        self._asked = self._ask(properties_of(action, command))
         spawn = Spawn(
             list(command.arguments),
-            env=env,
+            env=self._environment(),
             timeout=seconds_of(action.timeout),
-            requirements=dict.fromkeys(tags, ""),
+            requirements=dict.fromkeys(self._asked.tags, ""),
         )
         task = Task("", checked(spawn), Layout(), "/")
         super().__init__(Attempt(task, Result(""), settings.cancel))
-        self._policy = self._own_policy(env)
-        # Bazel's own sandbox goes on where it cannot enforce, so one that stands in for it does.
-        asked = sandbox.runtime.policy.for_spawn(spawn.requirements)
-        if settings.workspace is None and (unmet := sandbox.backend.unmet(asked)):
-            why = f"on the server, {unmet[0]}; run `spawnfs doctor` there"
-            raise StatusError(Code.FAILED_PRECONDITION, why)
-        sandbox.warn_unenforced(tags)
+        self._policy = self._without_the_server(self._own_policy())
+
+    def to_the_end(self) -> tuple[pb.ActionResult, Result]:
+        try:
+            self.run()
+        except InputFaultError:
+            # Looking at every blob again finds one that has moved, or names the missing.
+            self.run()
+        return self._described(), self.attempt.result
+
+    def _ask(self, properties: Mapping[str, str]) -> Asked:
+        return asked_by(properties)
+
+    def _environment(self) -> dict[str, str]:
+        return {each.name: each.value for each in self._command.environment_variables}
 
     def _in_view(self, output: str) -> str:
         path = posixpath.normpath(posixpath.join(self._directory, output))
@@ -156,22 +157,18 @@ class _Action(Pipeline):
         layout.exposure = Exposure(host_is_writable)
         # A stager that copies would keep a listing of every tree in a batch.
         layout.inputs.batch = self._sandbox.batch if self._sandbox.stager.audits else None
-        if self._settings.workspace is not None and "no-sandbox" in self._settings.tags:
-            return over_all_of(self._settings.workspace, layout)
         return layout
 
-    def _own_policy(self, env: Mapping[str, str]) -> Policy:
-        policy = self._sandbox.runtime.policy.for_spawn(self.task.spawn.requirements)
-        if "no-sandbox" in self._settings.tags:
-            policy = Policy(writable=["/", *PRIVATE], hidden=policy.hidden)
-        elif (workspace := self._settings.workspace) is not None:
-            writable = [*policy.writable]
-            if "--sandbox_tmpfs_path" not in self._sandbox.backend.enforces:
-                writable += holding_none_of([workspace], "/tmp")  # As in Bazel's own fallback.
-            if os.path.isabs(env.get("TEST_TMPDIR", "")):  # Below Bazel's --test_tmpdir.
-                writable.append(os.path.realpath(env["TEST_TMPDIR"]))
-                os.makedirs(writable[-1], exist_ok=True)
-            policy = dataclasses.replace(policy, writable=writable)
+    def _own_policy(self) -> Policy:
+        sandbox, requirements = self._sandbox, self.task.spawn.requirements
+        policy = sandbox.runtime.policy.for_spawn(requirements)
+        if unmet := sandbox.backend.unmet(policy):
+            why = f"on the server, {unmet[0]}; run `spawnfs doctor` there"
+            raise StatusError(Code.FAILED_PRECONDITION, why)
+        sandbox.runtime.warn_of_shortfalls(sandbox.backend, requirements)
+        return policy
+
+    def _without_the_server(self, policy: Policy) -> Policy:
         # Only a mount can hide one file for nothing. Rules would close each directory above it.
         server = self._source.socket_path if self._sandbox.backend.protects_host else None
         shown = [server] if server and not any(is_within(server, p) for p in policy.hidden) else []
@@ -206,12 +203,15 @@ class _Action(Pipeline):
         self._sandbox.batch = os.urandom(8).hex()
 
     def execute(self, view: View) -> Exit:
-        sandbox, spawn = self._sandbox, self.task.spawn
+        spawn = self.task.spawn
         invocation = Invocation(spawn.argv, spawn.env, view, self._policy, "/", self._directory)
-        ended = sandbox.runtime.run_command(self.attempt, sandbox.backend.command(invocation))
+        ended = self._sandbox.runtime.run_command(self.attempt, self._confined(invocation))
         if ended.error:
             ended.stderr += f"spawnfs: {ended.error}\n".encode(errors="backslashreplace")
         return ended
+
+    def _confined(self, invocation: Invocation) -> Command:
+        return self._sandbox.backend.command(invocation)
 
     def deliver(self, collected: Collected) -> None:
         result, area = self.attempt.result, self._sandbox.runtime.area
@@ -236,7 +236,7 @@ class _Action(Pipeline):
         self._source.keep(capture.blobs)
         self._dropped = [packed_dropped(collected.dropped)] if collected.dropped else []
 
-    def described(self) -> pb.ActionResult:
+    def _described(self) -> pb.ActionResult:
         spans, epoch = {s.phase: s for s in self.attempt.spans}, time.time() - time.perf_counter()
         began, ran, ended, stored = (
             time_field(epoch + moment)

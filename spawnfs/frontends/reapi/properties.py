@@ -1,6 +1,7 @@
 """What an action's platform properties ask of its sandbox. Most are for a farm's scheduler."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from spawnfs.base.errors import InputError, quote
@@ -18,10 +19,12 @@ class Asked(NamedTuple):
     umask: int
 
 
-def asked_by(action: pb.Action, command: pb.Command, *, is_local: bool) -> Asked:
-    """`is_local` is for an action that Bazel's own sandbox would run, which ignores an image."""
-    given = {p.name: p.value for p in action.platform.properties or command.platform.properties}
-    if not is_local and (image := next(filter(given.get, _IMAGES), None)):
+def properties_of(action: pb.Action, command: pb.Command) -> dict[str, str]:
+    return {p.name: p.value for p in action.platform.properties or command.platform.properties}
+
+
+def asked_by(given: Mapping[str, str]) -> Asked:
+    if image := next(filter(given.get, _IMAGES), None):
         raise InputError(
             f"the platform property {image} cannot be honoured, as actions use the server's own "
             "tools; remove it, or leave it empty"

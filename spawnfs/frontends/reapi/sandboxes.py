@@ -5,7 +5,7 @@ import dataclasses
 import gc
 import os
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 from spawnfs.base.errors import InputError
@@ -34,12 +34,9 @@ class ActionSandbox:
         self.runtime = runtime
         self.backend = runtime.prober.backend("sandboxed")
         self.stager = runtime.prober.stager(options.stager, self.backend, fits=_keeps_files_apart)
-        self.warn_unenforced(())
+        runtime.warn_of_shortfalls(self.backend, {})
         self.batch = os.urandom(8).hex()
         """A digest never goes stale, so all actions are one batch until a blob is lost."""
-
-    def warn_unenforced(self, tags: Collection[str]) -> None:
-        self.runtime.warn_of_shortfalls(self.backend, dict.fromkeys(tags, ""))
 
 
 class ActionSandboxes:

@@ -54,8 +54,8 @@ class Contents:
         # fro than in their work. Taken before any other lock but a tree's.
         self._long_list = threading.Lock()
 
-    def workspace(self, root: str) -> Workspace:
-        return Workspace(root, self._digests, self._off_limits)
+    def workspace(self, root: str, output_base: str = "") -> Workspace:
+        return Workspace(root, self._digests, self._off_limits, output_base)
 
     def missing(
         self,

@@ -1,12 +1,12 @@
 """The calls that run actions: Execution, Operations and ActionCache."""
 
-import functools
+import contextlib
 import logging
 import threading
 from collections.abc import Callable, Collection, Generator, Iterator
 
 from spawnfs.base import stalls
-from spawnfs.base.cancel import CancelledError
+from spawnfs.base.cancel import Cancel, CancelledError
 from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import pb
@@ -14,8 +14,7 @@ from spawnfs.base.reapi.digests import Digest, checked_digest
 from spawnfs.base.reapi.messages import SHA256, Code, StatusError, seconds_of, time_field
 from spawnfs.execution.pipeline import InputFaultError
 from spawnfs.execution.remote.blobs import Blobs
-from spawnfs.frontends.reapi.action import ActionSettings, run_action, status_of, timed_out
-from spawnfs.frontends.reapi.endpoint import empty_directories
+from spawnfs.frontends.reapi.action import status_of, timed_out
 from spawnfs.frontends.reapi.endpoint.contents import Contents
 from spawnfs.frontends.reapi.endpoint.instance import CallContext, Instance, Instances
 from spawnfs.frontends.reapi.endpoint.queue import Queue, QueuedAction
@@ -94,13 +93,12 @@ class ExecutionService:
                 operation.response = pb.ExecuteResponse(result=cached, cached_result=True)
                 yield operation.message()
                 return
-        with self._queue.watch(operation, client.hung_up()), self._queue.holding(operation):
+        hung_up = client.hung_up()
+        with contextlib.ExitStack() as held:
+            held.enter_context(self._queue.watch(operation, hung_up, client.is_overdue))
             try:
-                if operation.started is None:
-                    yield operation.message()
-                self._queue.wait_for_turn(operation)
                 operation.response = yield from self._run(
-                    operation, instance, request.instance_name
+                    operation, instance, request.instance_name, held, hung_up
                 )
             except Exception as error:
                 operation.response = pb.ExecuteResponse(status=_failure(error).status())
@@ -111,21 +109,21 @@ class ExecutionService:
         yield operation.message()
 
     def _run(
-        self, operation: QueuedAction, instance: Instance, name: str
-    ) -> Generator[pb.Operation, None, pb.ExecuteResponse]:
+        self, operation: QueuedAction, instance: Instance, name: str, held: contextlib.ExitStack,
+        hung_up: Cancel,
+    ) -> Generator[pb.Operation, None, pb.ExecuteResponse]:  # fmt: skip
         invocation = operation.about.tool_invocation_id
         source = _EndpointBlobs(self._contents, self._socket_path, instance, invocation)
         action = parse(pb.Action, source.read(operation.action))
-        settings = ActionSettings(
-            operation.cancel,
-            tags=instance.tags.get(operation.about.target_id.lstrip("@"), ()),
-            workspace=instance.workspaces[0].root if instance.stands_in else None,
-        )
-        work = functools.partial(run_action, instance.sandbox, source, action, settings)
+        plan = instance.plan(operation.about, action, source, operation.cancel)
+        held.enter_context(self._queue.holding(operation, plan.claim))
+        if operation.started is None:
+            yield operation.message()
+        self._queue.wait_for_turn(operation)
         ended = threading.Event()
-        call = stalls.BackgroundCall(work, stalls.StallTimer(seconds_of(action.timeout)), ended)
+        call = stalls.BackgroundCall(plan.run, stalls.StallTimer(seconds_of(action.timeout)), ended)
         try:
-            if not ended.wait(_QUIET_SECONDS):
+            if not (ended.wait(_QUIET_SECONDS) or hung_up.is_set()):
                 yield operation.message()
             result, ours = call.result(operation.cancel.is_set)
         except GeneratorExit:  # The client has gone. The job is free once the command has ended.
@@ -143,9 +141,6 @@ class ExecutionService:
         result.execution_metadata.queued.CopyFrom(time_field(operation.queued))
         if ours.status == "ok" and instance.caches_results and not action.do_not_cache:
             self._results.put(name, operation.action, result.SerializeToString())
-        empty = empty_directories.find(result, self._contents) if instance.stands_in else []
-        if empty and (output_base := instance.workspaces[0].output_base(invocation)):
-            empty_directories.make(empty, output_base)
         if len(ours.stdout) + len(ours.stderr) <= _INLINE_BYTES:
             result.stdout_raw, result.stderr_raw = ours.stdout, ours.stderr
         response = pb.ExecuteResponse(result=result)
@@ -158,7 +153,7 @@ class ExecutionService:
         if operation.response is None:
             if operation.cancel.is_set():
                 raise StatusError(Code.NOT_FOUND, f"{operation.name} was cancelled")
-            with self._queue.watch(operation, hung_up):
+            with self._queue.watch(operation, hung_up, client.is_overdue):
                 yield operation.message()
                 self._queue.wait_for_end(operation, hung_up)
         yield operation.message()

@@ -1,10 +1,10 @@
-"""The actions that run, and those that wait for a job to be free."""
+"""The actions that run, and those that wait for their resources."""
 
 import contextlib
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from cachetools import FIFOCache
 
@@ -13,8 +13,11 @@ from spawnfs.base.errors import quote
 from spawnfs.base.reapi import pb
 from spawnfs.base.reapi.digests import Digest, digest_field
 from spawnfs.base.reapi.messages import Code, Stage, StatusError, packed, time_field
+from spawnfs.frontends.reapi.endpoint.resources import Claim
 
 _KEPT_WHEN_DONE = 256
+_RETURN_SECONDS = 15
+"""A client whose call has met its deadline has this long to come back for the result."""
 
 
 class QueuedAction:
@@ -49,10 +52,10 @@ class QueuedAction:
 
 
 class Queue:
-    """First come, first served. An operation is cancelled once no client is watching it."""
+    """The first that can have its resources runs. One that no client watches is cancelled."""
 
-    def __init__(self, jobs: int) -> None:
-        self._jobs = jobs
+    def __init__(self) -> None:
+        self._claims: dict[str, Claim] = {}
         self._running: dict[str, QueuedAction] = {}
         self._waiting: dict[str, QueuedAction] = {}
         self._done = FIFOCache[str, QueuedAction](_KEPT_WHEN_DONE)
@@ -70,30 +73,36 @@ class Queue:
         return found
 
     @contextlib.contextmanager
-    def holding(self, operation: QueuedAction) -> Iterator[None]:
+    def holding(self, operation: QueuedAction, claim: Claim) -> Iterator[None]:
         """It is queued, or running, until the block ends."""
         with self._changed:
-            self._waiting[operation.name] = operation
-            self._admit()
+            self._waiting[operation.name], self._claims[operation.name] = operation, claim
+            self._admit([operation])
         try:
             yield
         finally:
             with self._changed:
-                self._running.pop(operation.name, None)
+                del self._claims[operation.name]
+                if self._running.pop(operation.name, None):
+                    claim.give_back()
                 self._waiting.pop(operation.name, None)
                 # One that all its clients left is forgotten, so that a returning one asks anew.
                 if operation.response is not None and operation.watchers:
                     self._done[operation.name] = operation
-                self._admit()
+                self._admit(list(self._waiting.values()))
                 self._changed.notify_all()
 
-    def _admit(self) -> None:
-        while self._waiting and len(self._running) < self._jobs:
-            operation = self._waiting.pop(next(iter(self._waiting)))
-            self._running[operation.name], operation.started = operation, time.time()
+    def _admit(self, waiting: list[QueuedAction]) -> None:
+        unmet = None
+        for operation in waiting:
+            if (claim := self._claims[operation.name]) is not unmet and claim.take():
+                self._running[operation.name] = self._waiting.pop(operation.name)
+                operation.started = time.time()
+            else:
+                unmet = claim
 
     def watch(
-        self, operation: QueuedAction, hung_up: Cancel
+        self, operation: QueuedAction, hung_up: Cancel, is_overdue: Callable[[], bool]
     ) -> contextlib.AbstractContextManager[None]:
         def leave() -> None:
             with self._changed:
@@ -103,9 +112,18 @@ class Queue:
             if is_last:
                 self.cancel(operation)
 
+        def leave_in_time() -> None:
+            if not is_overdue():
+                return leave()
+            timer = threading.Timer(_RETURN_SECONDS, leave)
+            timer.daemon = True
+            timer.start()
+            with self._changed:
+                self._changed.notify_all()
+
         with self._changed:
             operation.watchers += 1
-        return hung_up.calling(leave)
+        return hung_up.calling(leave_in_time)
 
     def cancel(self, operation: QueuedAction) -> None:
         operation.cancel.set()

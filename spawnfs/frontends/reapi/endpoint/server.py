@@ -42,6 +42,8 @@ add_abilities(_CAPABILITIES)
 _THREADS = {"short": 16, "upload": 32, "download": 32, "action": 4096}
 """By kind of call, so that neither stalled uploads nor queued actions hold up the others."""
 _STOP_SECONDS = 10
+_CLOCKS_DIFFER = 0.5
+"""A client hangs up at its deadline, which the server reckons to be a little later."""
 _Serve: TypeAlias = Callable[[Any, CallContext], Any]
 _Row: TypeAlias = tuple[Method[Any], _Serve, type[Message]]
 
@@ -57,7 +59,7 @@ def _client(context: Any) -> CallContext:
             ended.set()
         return ended
 
-    return CallContext(metadata, hung_up)
+    return CallContext(metadata, hung_up, lambda: context.time_remaining() < _CLOCKS_DIFFER)
 
 
 def _handler(serve: _Serve, kind: type[Message], shape: str, pool: ThreadPoolExecutor) -> Any:
@@ -124,13 +126,13 @@ class _Methods(grpc.GenericRpcHandler):  # type: ignore[misc]
 @contextlib.contextmanager
 def endpoint(
     target: str, contents: Contents, instances: Instances, log: Callable[[str], None],
-    *, jobs: int, socket_path: str | None, binding: contextlib.AbstractContextManager[object],
+    *, socket_path: str | None, binding: contextlib.AbstractContextManager[object],
 ) -> Iterator[None]:  # fmt: skip
     """Serves at gRPC's `target` within the block. At its end all actions are cancelled.
 
     The socket is made within `binding`, which ends before any call is served.
     """
-    queue = Queue(jobs)
+    queue = Queue()
     pools = {kind: ThreadPoolExecutor(threads, kind) for kind, threads in _THREADS.items()}
     execution = ExecutionService(contents, instances, queue, socket_path, log)
     methods = _Methods(Transfers(contents, instances), execution, pools)

@@ -44,7 +44,7 @@ def serving(
         stack.callback(address.withdraw)
         stack.enter_context(
             endpoint(
-                str(address), contents, lambda _: instance, log, jobs=runtime.jobs,
+                str(address), contents, lambda _: instance, log,
                 socket_path=os.path.realpath(str(address.where)), binding=private_sockets(),
             )
         )  # fmt: skip

@@ -30,9 +30,12 @@ _HASHED_BYTES, _HASHED_PER_BYTE, _BYTES_PER_OPEN = 128 << 20, 50, 16 << 10
 class Workspace:
     """A directory, and the external repositories that Bazel has fetched for it."""
 
-    def __init__(self, root: str, digests: FileDigests, off_limits: Collection[str]) -> None:
-        self.root = root
-        self.listings = Listings(off_limits)
+    def __init__(
+        self, root: str, digests: FileDigests, off_limits: Collection[str], output_base: str = ""
+    ) -> None:
+        """Without `output_base`, that is looked for."""
+        self.root, self._given_base = root, output_base
+        self._listings = Listings(off_limits)
         self._digests = digests
         self._by_size: dict[int, list[str]] = {}
         """The files that have not been hashed since the last scan."""
@@ -95,13 +98,13 @@ class Workspace:
         return took < _QUICK_SCAN_SECONDS and (is_another_build or rested)
 
     def _scan(self, invocation: str) -> None:
-        base, tops = self.output_base(invocation), [self.root]
+        base, tops = self._given_base or self._output_base(invocation), [self.root]
         began = time.thread_time()
         if base:
             with contextlib.suppress(OSError), os.scandir(f"{base}/external") as repositories:
                 tops += [os.path.realpath(each) for each in repositories if each.is_dir()]
         by_size: dict[int, list[str]] = collections.defaultdict(list)
-        for directory, names in self.listings.walk(tops):
+        for directory, names in self._listings.walk(tops):
             for name in names:
                 path = f"{directory}/{name}"
                 try:  # noqa: SIM105 (`suppress` would double the time of a scan)
@@ -112,7 +115,7 @@ class Workspace:
         self._scanned_for, self._scanned_at = invocation, time.monotonic()
         self._scan_took = time.thread_time() - began
 
-    def output_base(self, invocation: str) -> str | None:
+    def _output_base(self, invocation: str) -> str | None:
         """Bazel's, which holds the external repositories and the execroot."""
         if self._servers_base[0] != invocation:
             self._servers_base = (invocation, self._base_of_a_server())

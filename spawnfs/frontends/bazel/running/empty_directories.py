@@ -4,20 +4,19 @@ Bazel's own sandbox leaves them in the execroot. From a server it takes only fil
 endpoint that stands in for that sandbox makes them there itself.
 """
 
-import glob
 import os
 
 from spawnfs.base.protobufs import parse
 from spawnfs.base.reapi import pb
 from spawnfs.base.reapi.digests import checked_digest, digest_of
-from spawnfs.frontends.reapi.endpoint.contents import Contents
+from spawnfs.frontends.reapi.blob_source import BlobSource
 
 
-def find(result: pb.ActionResult, contents: Contents) -> list[tuple[str, str]]:
+def find(result: pb.ActionResult, source: BlobSource) -> list[tuple[str, str]]:
     """Such as `("bazel-out/tree", "a/b")`. `result` must be one that this endpoint has made."""
     found = []
     for output in result.output_directories:
-        tree = parse(pb.Tree, contents.read(checked_digest(output.tree_digest)))
+        tree = parse(pb.Tree, source.read(checked_digest(output.tree_digest)))
         known = {digest_of(data).hash: parse(pb.Directory, data) for data in (b"", *tree.children)}
         pending = [("", parse(pb.Directory, tree.root))]
         while pending:
@@ -30,10 +29,8 @@ def find(result: pb.ActionResult, contents: Contents) -> list[tuple[str, str]]:
     return found
 
 
-def make(empty: list[tuple[str, str]], output_base: str) -> None:
+def make(empty: list[tuple[str, str]], execroot: str) -> None:
     """Only inside an output that Bazel has prepared, as it does before it asks for the action."""
-    for execroot in glob.glob(f"{glob.escape(output_base)}/execroot/*/bazel-out"):
-        for output, path in empty:
-            top = f"{os.path.dirname(execroot)}/{output}"
-            if output.startswith("bazel-out/") and os.path.isdir(top):
-                os.makedirs(f"{top}/{path}", exist_ok=True)
+    for output, path in empty:
+        if output.startswith("bazel-out/") and os.path.isdir(f"{execroot}/{output}"):
+            os.makedirs(f"{execroot}/{output}/{path}", exist_ok=True)

@@ -1,0 +1,1 @@
+"""What Bazel itself says of a build. Start at `survey`."""

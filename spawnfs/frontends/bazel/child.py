@@ -1,0 +1,73 @@
+"""Bazel as a child of this process. It gets each signal once, as it would in this one's place."""
+
+from __future__ import annotations
+
+import _signal as signal  # type: ignore[import-not-found]
+import os
+import sys
+
+from spawnfs.base.python import restore_signals
+
+_PASSED_ON = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
+HEARD = {*_PASSED_ON, signal.SIGCHLD}
+"""Any other thread must have these blocked."""
+_CANNOT_START = 126
+
+
+class Child:
+    """From its start until `wait` returns, signals raise nothing here."""
+
+    def __init__(self, argv: list[str], env: dict[str, str], streams: dict[int, int]) -> None:
+        """`streams` maps each of its descriptors that is to differ from ours."""
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, HEARD)
+        self.interrupted_by = 0
+        self._pid = os.fork()
+        if not self._pid:
+            try:
+                self._become(argv, env, streams)
+            except OSError as error:
+                os.write(2, os.fsencode(f"spawnfs: cannot run {argv[0]}: {error.strerror}\n"))
+            finally:
+                os._exit(_CANNOT_START)
+
+    def _become(self, argv: list[str], env: dict[str, str], streams: dict[int, int]) -> None:
+        if sys.platform == "linux":
+            from spawnfs.execution.launcher.program import kernel
+
+            kernel.control(kernel.DIE_WITH_PARENT, int(signal.SIGKILL))
+        for theirs, ours in streams.items():
+            os.dup2(ours, theirs)
+        restore_signals()
+        for number in _PASSED_ON:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+        os.execve(argv[0], argv, env)
+
+    def interrupt(self) -> None:
+        """Any thread may call this."""
+        if pid := self._pid:
+            os.kill(pid, signal.SIGINT)
+
+    def wait(self) -> int:
+        """Its exit code, as a shell gives it."""
+        while not (ended := os.waitpid(self._pid, os.WNOHANG))[0]:
+            number, is_from_the_terminal = _next_signal()
+            if number in _PASSED_ON and signal.getsignal(number) != signal.SIG_IGN:
+                self.interrupted_by = number
+                if not is_from_the_terminal:
+                    os.kill(self._pid, number)
+        self._pid = 0
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+        code = os.waitstatus_to_exitcode(ended[1])
+        return code if code >= 0 else 128 - code
+
+
+def _next_signal() -> tuple[int, bool]:
+    """Also whether a key sent it, to the whole process group."""
+    if sys.platform == "linux":
+        heard = signal.sigwaitinfo(HEARD)
+        return heard.si_signo, heard.si_code > 0 and heard.si_signo != signal.SIGHUP
+    number = signal.sigwait(HEARD)
+    return number, number in (signal.SIGINT, signal.SIGQUIT) and os.isatty(0)

@@ -1,0 +1,1 @@
+"""Findings, once Bazel has ended. Start at `account`."""
