@@ -24,7 +24,7 @@ _OURS = "spawnfs bazel"
 def genrules(run: SuiteRun) -> None:
     with offline_bazel(9) as bazel:
         reads = bazel_builds.genrules(bazel.workspace, run.scaled(300), run.scaled(1000, least=100))
-        _build(run, bazel, f"{len(reads)} genrules of up to 100 inputs", reads, 2, at_most=1.25)
+        _build(run, bazel, f"{len(reads)} genrules of up to 100 inputs", reads, 2, at_most=1.1)
 
 
 def many_inputs(run: SuiteRun, *, shared: bool) -> None:
@@ -32,7 +32,7 @@ def many_inputs(run: SuiteRun, *, shared: bool) -> None:
     title = f"{actions} actions with {'the same' if shared else 'differing'} {inputs:,} inputs"
     with offline_bazel(9) as bazel:
         reads = bazel_builds.many_groups(bazel.workspace, actions, inputs, shared=shared)
-        _build(run, bazel, title, reads, 1, at_most=1 if shared else 0.4)
+        _build(run, bazel, title, reads, 1, at_most=1 if shared else 0.39)
 
 
 def new_inputs(run: SuiteRun) -> None:
@@ -57,7 +57,7 @@ def project(run: SuiteRun) -> None:
     with offline_bazel(7) as bazel:
         shutil.copytree(run.directory, bazel.workspace, symlinks=True, dirs_exist_ok=True)
         title = f"a clean build and its tests, Bazel {VERSIONS[7]}"
-        _compare(run, bazel, title, arguments, 1.03, lambda: bazel.run("clean"), lambda: None)
+        _compare(run, bazel, title, arguments, 1.05, lambda: bazel.run("clean"), lambda: None)
 
 
 def _build(

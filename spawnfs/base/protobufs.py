@@ -83,3 +83,13 @@ def parse(kind: type[_M], data: bytes) -> _M:
         return kind.FromString(data)
     except (DecodeError, UnicodeError):
         raise InputError(f"a malformed {kind.__name__} message, of {len(data)} bytes") from None
+
+
+def parse_json(kind: type[_M], data: bytes) -> _M:
+    from google.protobuf import json_format
+
+    message: Any = kind()
+    try:
+        return typing.cast("_M", json_format.Parse(data, message, ignore_unknown_fields=True))
+    except (json_format.ParseError, UnicodeError):
+        raise InputError(f"a malformed {kind.__name__} message, of {len(data)} bytes") from None

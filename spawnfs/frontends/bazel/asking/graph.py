@@ -4,7 +4,6 @@ import functools
 import posixpath
 from collections.abc import Collection, Iterable, Mapping
 
-from spawnfs.base.protobufs import parse
 from spawnfs.checking.graph import grouped
 from spawnfs.frontends.bazel.asking import pb
 from spawnfs.frontends.bazel.asking.events import BuildEvents, tidy_label
@@ -35,8 +34,8 @@ class BazelAction:
 class ActionGraph:
     """It may hold more than one build needs: the server keeps what earlier ones analysed."""
 
-    def __init__(self, dump: bytes) -> None:
-        self._message = message = parse(pb.ActionGraph, dump)
+    def __init__(self, message: pb.ActionGraph) -> None:
+        self._message = message
         labels = {each.id: tidy_label(each.label) for each in message.targets}
         checksums = {each.id: each.checksum for each in message.configuration}
         self.actions = [

@@ -10,9 +10,10 @@ import os
 import re
 from collections.abc import Callable
 
-from spawnfs.frontends.bazel.asking import events
+from spawnfs.base.protobufs import parse, parse_json
+from spawnfs.frontends.bazel.asking import events, pb
 from spawnfs.frontends.bazel.asking.graph import ActionGraph
-from spawnfs.frontends.bazel.asking.options import BazelOptions
+from spawnfs.frontends.bazel.asking.options import ON, BazelOptions
 from spawnfs.frontends.bazel.command_line import CommandLine
 from spawnfs.frontends.bazel.messages import Run
 
@@ -70,16 +71,18 @@ class Survey:
         tops = (self.workspace, self.execroot)
         return len({os.path.realpath(f"{top}/bazel-out") for top in tops}) == 1
 
-    def _actions(self, dump: str) -> bytes:
+    def _actions(self, dump: str) -> pb.ActionGraph:
         """After an error Bazel writes none, though with `--keep_going` it goes on to build."""
         if os.path.exists(dump):
             with open(dump, "rb") as file:
-                return file.read()
-        if self.is_whole and self.options.value("keep_going") == "true":
-            return self.ask("aquery", "--skyframe_state", "--noinclude_commandline")
-        return b""
+                return parse(pb.ActionGraph, file.read())
+        if self.is_whole and self.options.value("keep_going") == ON:
+            # Not as a protocol buffer, whose last bytes Bazel 7 does not print.
+            text = self._ask("aquery", "--skyframe_state", "--output=jsonproto")
+            return parse_json(pb.ActionGraph, text or b"{}")
+        return pb.ActionGraph()
 
-    def ask(self, command: str, *words: str) -> bytes:
+    def _ask(self, command: str, *words: str) -> bytes:
         """What a query prints. It gets the build's options, so that it loads nothing anew.
 
         Bazel passes over an option from a `common` line if the command does not know it.
@@ -93,13 +96,19 @@ class Survey:
                 options.append(f"--default_override=0:common={word}")
         quiet = [*_UNHEARD, "--noshow_progress", "--ui_event_filters=-info,-warning,-debug"]
         output = f"{self._scratch}/answer"
-        asked = [command, *options, *quiet, "--keep_going", "--output=proto", *words]
+        asked = [command, *options, *quiet, "--keep_going", *words]
         self._run(Run([*self._line.startup, *asked], output))
         with open(output, "rb") as file:
             return file.read()
 
-    def query(self, expression: str) -> bytes:
+    def query(self, expression: str) -> pb.QueryResult:
         path = f"{self._scratch}/query"
         with open(path, "wb") as file:
             file.write(os.fsencode(expression))
-        return self.ask("query", f"--query_file={path}", "--noimplicit_deps", "--consistent_labels")
+        words = [
+            f"--query_file={path}",
+            "--output=proto",
+            "--noimplicit_deps",
+            "--consistent_labels",
+        ]
+        return parse(pb.QueryResult, self._ask("query", *words))

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from spawnfs.base.protobufs import parse
 from spawnfs.checking.graph import grouped
 from spawnfs.checking.verdict import Finding, Location
 from spawnfs.frontends.bazel.asking import pb
@@ -80,7 +79,7 @@ class _Rules:
         """It also learns of all that the targets in `deep` name, at any remove."""
         self._survey = survey
         answer = survey.query(_set_of(labels) + f" + deps({_set_of(deep)})" * bool(deep))
-        targets = parse(pb.QueryResult, answer).target
+        targets = answer.target
         self._rules = {tidy_label(each.rule.name): each.rule for each in targets}
         self._brought: dict[str, set[str]] = {}
         self._outputs = collections.defaultdict[str, set[str]](set)

@@ -53,7 +53,7 @@ class Strategies:
         ]
 
     def fallback_flags(self, *, is_needed: bool) -> list[str]:
-        """For an action that we decline. Bazel warns of the second, and without it has no sandbox."""
+        """For an action that we decline. Bazel calls the second deprecated, yet needs it."""
         sandbox = next(
             (each for each in self.general.split(",") if each in _SANDBOXES), "sandboxed"
         )

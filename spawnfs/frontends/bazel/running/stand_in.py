@@ -24,7 +24,7 @@ from spawnfs.frontends.reapi.endpoint.workspace import Workspace
 
 
 class StandIn(Instance):
-    """An action for which this raises an error fails, or goes to Bazel's own sandbox: see `flags`."""
+    """An action that it refuses goes to Bazel's own sandbox if `Sorting` foresaw that, or fails."""
 
     def __init__(
         self, survey: Survey, sorting: Sorting, around: Surroundings, workspace: Workspace
