@@ -16,7 +16,7 @@ from spawnfs.checking.verdict import Unchecked, Verdict
 from spawnfs.daemon.client import DaemonClient
 from spawnfs.execution.host_process.server import HostConnection
 from spawnfs.frontends.bazel.asking import events
-from spawnfs.frontends.bazel.asking.survey import Survey
+from spawnfs.frontends.bazel.asking.survey import LastBuild, Survey
 from spawnfs.frontends.bazel.command_line import CommandLine
 from spawnfs.frontends.bazel.judging.account import Account
 from spawnfs.frontends.bazel.judging.lacked import Search
@@ -57,17 +57,17 @@ class BazelBuild:
         self._endpoint, self._request, self._connection = endpoint, request, connection
         self._line, self._scratch = CommandLine(request.words), scratch
         self._notes: list[str] = []
+        self.to_keep: LastBuild | None = None
 
     def _run(self, run: Run) -> int:
         self._connection.say(run)
         return self._connection.hear(Ended).code
 
-    def lead(self) -> None:
+    def lead(self, last: LastBuild | None) -> Conclusion:
         # The host ends when the daemon does, and that stays for as long as it has a client.
         with DaemonClient.open(self._endpoint.home) as daemon:
-            survey = Survey(self._line, self._request.columns, self._scratch, self._run)
-            conclusion = self._build(survey, daemon) if survey.is_whole else self._unsurveyed()
-        self._connection.say(conclusion)
+            survey = Survey(self._request, self._scratch, self._run, last)
+            return self._build(survey, daemon) if survey.is_whole else self._unsurveyed()
 
     def _unsurveyed(self) -> Conclusion:
         """Bazel has refused the command, and is left to say why."""
@@ -102,24 +102,21 @@ class BazelBuild:
                 ours += flags.disk_cache_flags(given, wants_a_verdict=request.wants_a_verdict)
                 self._notes += [*flags.notes_on(given), *around.sandbox.runtime.warnings()]
             words = self._line.with_flags(ours)
-            code = self._run(Run(words, notes=self._notes, shows_held=survey.told.has_analysed))
+            code = self._run(Run(words, notes=self._notes, shows_held=survey.has_news))
+            survey.has_news = False
 
         observed = dict(stand_in.observed) if stand_in else {}
         if stand_in and code in _FAILED:
             self._explain(survey, around, [each for each in observed.values() if each.failure])
-        account = Account(
-            request,
-            survey,
-            sorting,
-            _told(told, survey),
-            obstacle,
-        )
+        built = _told(told, survey)
+        account = Account(request, survey, sorting, built, obstacle)
         self._notes = []
         fresh = {action: each.settled() for action, each in observed.items()}
         records = account.settle(fresh, self._endpoint.home, self._notes.append)
         if code == _INTERRUPTED:
             return Conclusion(code, None)
         verdict = account.verdict(records, stand_in.unlisted if stand_in else {})
+        self.to_keep = survey.to_keep(built)
         return Conclusion(code, verdict, self._notes, [] if code else _command_in(script))
 
     def _surroundings(self, survey: Survey, daemon: DaemonClient) -> Surroundings:

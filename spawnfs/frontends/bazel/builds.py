@@ -5,12 +5,16 @@ import functools
 import logging
 import os
 import tempfile
+import threading
 import uuid
 from collections.abc import Iterator
+
+from cachetools import LRUCache
 
 from spawnfs.base.home import Home
 from spawnfs.base.reapi.messages import Code, StatusError
 from spawnfs.execution.host_process.server import HostConnection
+from spawnfs.frontends.bazel.asking.survey import LastBuild
 from spawnfs.frontends.bazel.build import BazelBuild
 from spawnfs.frontends.bazel.messages import BuildRequest
 from spawnfs.frontends.reapi.address import BAZEL_SOCKET, shared_short_address
@@ -32,6 +36,8 @@ class Builds:
     def __init__(self, home: Home, sandboxes: ActionSandboxes) -> None:
         self.home, self.sandboxes = home, sandboxes
         self._instances: dict[str, Instance] = {}
+        self._last = LRUCache[str, LastBuild | None](_KEPT_WORKSPACES)
+        self._lock = threading.Lock()
         self._scratch = home.path("bazel")
         cache, path = f"{home.root}/bazel-blobs", home.path(BAZEL_SOCKET)
         with contextlib.ExitStack() as stack:
@@ -72,4 +78,10 @@ class Builds:
 
     def do(self, request: BuildRequest, connection: HostConnection) -> None:
         with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as scratch:
-            BazelBuild(self, request, connection, scratch).lead()
+            build = BazelBuild(self, request, connection, scratch)
+            with self._lock:
+                last = self._last.pop(request.directory, None)
+            conclusion = build.lead(last)
+        with self._lock:
+            self._last[request.directory] = build.to_keep
+        connection.say(conclusion)

@@ -48,7 +48,8 @@ class BazelClient:
         """The fields of the Conclusion. `meanwhile` is called as each command starts."""
         columns = (os.get_terminal_size(2).columns or 80) if os.isatty(2) else 0
         self._connection = connect_or_start(None)
-        self._send({"type": "BuildRequest", "columns": columns, **request})
+        here = {"directory": os.getcwd(), "columns": columns}
+        self._send({"type": "BuildRequest", **here, **request})
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, HEARD)
         threading.Thread(target=self._listen, daemon=True).start()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -10,6 +10,7 @@ class BuildRequest(HostMessage):
     """The replies are a Run for each of Bazel's commands, and then a Conclusion or a refusal."""
 
     words: list[str]
+    directory: str
     columns: int
     """Of the terminal, or 0 if errors do not go to one."""
     wants_a_verdict: bool = False

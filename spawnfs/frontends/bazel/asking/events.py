@@ -41,8 +41,16 @@ class BuildEvents:
         self.runners: set[str] | None = None
         """Such as `worker` and `disk cache hit`."""
         self.has_analysed = False
+        """Whether it loaded any package, or configured any target, that the server did not have."""
+        self.server = self.number = 0
+        """The server's process, and how many commands that has analysed, with this one."""
         for event in _events(path):
             self._add(event)
+
+    def follows(self, earlier: "BuildEvents") -> bool:
+        """Whether it came straight after that command, and found all as that had left it."""
+        is_next = (self.server, self.number) == (earlier.server, earlier.number + 1)
+        return bool(earlier.number) and is_next and not self.has_analysed
 
     def _add(self, event: pb.BuildEvent) -> None:
         if label := event.id.target_completed.label:
@@ -56,6 +64,7 @@ class BuildEvents:
             self.files.update(mended("/".join([*each.path_prefix, each.name])) for each in made)
         elif event.HasField("started"):
             self.workspace = mended(event.started.workspace_directory)
+            self.server = event.started.server_pid
         elif event.HasField("workspace_info"):
             self.execroot = mended(event.workspace_info.local_exec_root)
         elif event.HasField("unstructured_command_line"):
@@ -66,6 +75,7 @@ class BuildEvents:
         elif event.HasField("build_metrics"):
             metrics = event.build_metrics
             self.runners = {each.name for each in metrics.action_summary.runner_count}
+            self.number = metrics.cumulative_metrics.num_analyses
             self.has_analysed = bool(
                 metrics.package_metrics.packages_loaded or metrics.target_metrics.targets_configured
             )

@@ -19,6 +19,7 @@ class EventId(Message):
 
 class Started(Message):
     workspace_directory: str = field(7)
+    server_pid: Int64 = field(8)
 
 
 class Words(Message):
@@ -55,10 +56,15 @@ class PackageMetrics(Message):
     packages_loaded: Int64 = field(1)
 
 
+class CumulativeMetrics(Message):
+    num_analyses: int = field(11)
+
+
 class Metrics(Message):
     action_summary: ActionSummary = field(1)
     target_metrics: TargetMetrics = field(3)
     package_metrics: PackageMetrics = field(4)
+    cumulative_metrics: CumulativeMetrics = field(6)
 
 
 class WorkspaceInfo(Message):

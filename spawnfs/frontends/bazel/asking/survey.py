@@ -9,47 +9,90 @@ import functools
 import os
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from spawnfs.base.protobufs import parse, parse_json
 from spawnfs.frontends.bazel.asking import events, pb
 from spawnfs.frontends.bazel.asking.graph import ActionGraph
 from spawnfs.frontends.bazel.asking.options import ON, BazelOptions
 from spawnfs.frontends.bazel.command_line import CommandLine
-from spawnfs.frontends.bazel.messages import Run
+from spawnfs.frontends.bazel.messages import BuildRequest, Run
+from spawnfs.staging.disk import status_of
+from spawnfs.staging.removal import remove
+from spawnfs.vfs.freshness import Stamp, stamp
 
 _DUMP = "--experimental_aquery_dump_after_build"
 _UNHEARD = ["--bes_backend=", "--build_event_json_file=", "--build_event_text_file="]
+_QUIET = ["--ui_event_filters=-info,-error,-stdout", "--nogenerate_json_trace_profile"]
 _FOR_EVERY_COMMAND = re.compile(rb"--default_override=\d+:(?:common|always)=(.*)", re.DOTALL)
 _NOT_FOR_QUERIES = re.compile(r"--(no)?(config=|build_event_|profile=|invocation_id=|[/@])")
+
+
+class LastBuild(NamedTuple):
+    """Its actions hold for the same command again, if Bazel has analysed nothing since."""
+
+    words: list[str]
+    options: list[str]
+    graph: ActionGraph
+    told: events.BuildEvents
+    lock: str
+    locked: Stamp | None
+    """Each of Bazel's commands writes to that file."""
+
+
+def _stamp_of(path: str) -> Stamp | None:
+    return (status := status_of(path)) and stamp(status)
 
 
 class Survey:
     """`run` has the client run Bazel. `scratch` is a directory for this build alone."""
 
     def __init__(
-        self, line: CommandLine, columns: int, scratch: str, run: Callable[[Run], int]
+        self, request: BuildRequest, scratch: str, run: Callable[[Run], int], last: LastBuild | None
     ) -> None:
-        self._line, self._scratch, self._run = line, scratch, run
-        dump, told = f"{scratch}/actions", f"{scratch}/survey"
-        ours = [
-            "--nobuild", f"{_DUMP}_format=proto", f"{_DUMP}_output_file={dump}", *_UNHEARD,
-            *events.flags_for(told), "--ui_event_filters=-info,-error,-stdout",
-            "--nogenerate_json_trace_profile",
-        ]  # fmt: skip
-        terminal = ["--isatty", f"--terminal_columns={columns}"] * bool(columns)
-        run(Run(line.with_flags([*terminal, *ours]), f"{scratch}/output"))
+        self._request, self._line = request, CommandLine(request.words)
+        self._scratch, self._run = scratch, run
+        self.has_news = False
+        """Whether Bazel has printed anything that the build will not print again."""
+        # To list the actions takes longer than all else, as each input is listed too.
+        if last and (last.words, last.locked) == (request.words, _stamp_of(last.lock)):
+            self._look([])
+            is_the_same = (self.options.words, self.told.targets) == (
+                last.options,
+                last.told.targets,
+            )
+            if is_the_same and self.told.follows(last.told):
+                self.graph = last.graph
+                return
+        dump = f"{scratch}/actions"
+        self._look([f"{_DUMP}_format=proto", f"{_DUMP}_output_file={dump}"])
+        self.graph = ActionGraph(self._actions(dump))
+
+    def _look(self, flags: list[str]) -> None:
+        told, output = f"{self._scratch}/survey", f"{self._scratch}/output"
+        remove(told)
+        ours = ["--nobuild", *flags, *_UNHEARD, *events.flags_for(told), *_QUIET]
+        if columns := self._request.columns:
+            ours += ["--isatty", f"--terminal_columns={columns}"]
+        self._run(Run(self._line.with_flags(ours), output, shows_held=self.has_news))
         self.told = events.BuildEvents(told)
+        self.has_news = self.told.has_analysed
         theirs = self.told.options[::-1]
-        for flag in ours:
-            if flag in theirs:
-                theirs.remove(flag)
+        for flag in filter(theirs.__contains__, ours):
+            theirs.remove(flag)
         self.options = BazelOptions(theirs[::-1])
         self.startup = BazelOptions(self.told.startup)
         self.workspace, self.execroot = self.told.workspace, self.told.execroot
         self.output_base = self.startup.value("output_base")
-        self.began_ns = os.stat(f"{scratch}/output").st_ctime_ns
+        self.began_ns = os.stat(output).st_ctime_ns
         """By the clock that stamps files."""
-        self.graph = ActionGraph(self._actions(dump))
+
+    def to_keep(self, build: events.BuildEvents) -> LastBuild | None:
+        """Call after the last of Bazel's commands."""
+        if not (self.graph.actions and build.follows(self.told)):
+            return None
+        words, lock = self._request.words, f"{self.output_base}/lock"
+        return LastBuild(words, self.options.words, self.graph, build, lock, _stamp_of(lock))
 
     @property
     def is_whole(self) -> bool:
@@ -97,7 +140,8 @@ class Survey:
         quiet = [*_UNHEARD, "--noshow_progress", "--ui_event_filters=-info,-warning,-debug"]
         output = f"{self._scratch}/answer"
         asked = [command, *options, *quiet, "--keep_going", *words]
-        self._run(Run([*self._line.startup, *asked], output))
+        self._run(Run([*self._line.startup, *asked], output, shows_held=self.has_news))
+        self.has_news = False
         with open(output, "rb") as file:
             return file.read()
 
