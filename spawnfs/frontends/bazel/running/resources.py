@@ -8,7 +8,7 @@ import psutil
 from spawnfs.frontends.bazel.asking.graph import TEST, BazelAction
 from spawnfs.frontends.bazel.asking.options import BazelOptions
 
-CPU, MEMORY, TESTS = "cpu", "memory", "local test jobs"
+CPU, MEMORY, JOBS, TESTS = "cpu", "memory", "--jobs", "--local_test_jobs"
 _MEGABYTE = 1 << 20
 _SIZES = ("small", "medium", "large", "enormous")
 _TESTS_MEMORY, _OTHERS_MEMORY, _SHARE_OF_MEMORY = "20,100,300,800", 250, 0.67
@@ -33,11 +33,14 @@ def totals(given: BazelOptions) -> dict[str, float]:
         CPU: given.value("local_cpu_resources", "HOST_CPUS"),
         MEMORY: given.value("local_ram_resources", f"HOST_RAM*{_SHARE_OF_MEMORY}"),
     }
+    jobs = given.value("jobs", "auto")
+    named[JOBS] = "auto" if jobs == "0" else jobs
     for setting in (*given.values("local_extra_resources"), *given.values("local_resources")):
         name, _, named[name] = setting.partition("=")
     if (tests := given.value("local_test_jobs", "auto")) not in ("auto", "0"):
         named[TESTS] = tests
-    return {name: _amount(text) for name, text in named.items()}
+    found = {name: _amount(text) for name, text in named.items()}
+    return found | {name: max(1, round(found[name])) for name in found.keys() & {JOBS, TESTS}}
 
 
 def asked_by(action: BazelAction, given: BazelOptions, size: str = "medium") -> dict[str, float]:
@@ -54,7 +57,7 @@ def asked_by(action: BazelAction, given: BazelOptions, size: str = "medium") -> 
 
 
 def held_by(action: BazelAction, given: BazelOptions, size: str) -> dict[str, float]:
-    usual: dict[str, float] = {CPU: 1, MEMORY: _OTHERS_MEMORY}
+    usual: dict[str, float] = {JOBS: 1, CPU: 1, MEMORY: _OTHERS_MEMORY}
     if action.mnemonic == TEST:
         usual |= {MEMORY: _by_size(_TESTS_MEMORY, size), TESTS: 1}
     return usual | asked_by(action, given, size)

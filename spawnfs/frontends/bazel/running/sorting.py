@@ -32,6 +32,7 @@ _STRATEGY = Why("with another strategy", "its strategy names no sandbox")
 _FAKEROOT = Why("as a fake root", "it requires a fake root, so it ran in Bazel's sandbox")
 _STREAMED = Why("streamed", "only Bazel's sandbox can stream a test's output, so it ran there")
 _BY_TAG = {"local": _LOCAL, "no-remote": _NO_REMOTE, "no-remote-exec": _EXCLUSIVE}
+_JOBS_IN_TRANSIT = 2
 _WORKERS = ("supports-workers", "supports-multiplex-workers")
 
 
@@ -44,14 +45,16 @@ class Sorting:
         self._shared = dict[str, str]()
         """The resources that Bazel must hand out, each with a target that holds it there."""
         holders = {each: held for each in self._actions if (held := self._scarce(each))}
-        has_patterns = any(ahead_of_ours(each) != [] for _, each in self._strategies.by_pattern)
+        lists = (each for _, each in self._strategies.by_pattern)
+        self._has_patterns = any(ahead_of_ours(each) != [] for each in lists)
+        """Bazel matches those against descriptions that we do not have."""
+        self._exclusive = survey.told.exclusive
         self._withheld: set[str] = set()
         """Mnemonics that Bazel is not to send: for what we decline, it knows only a sandbox."""
         while new := {
             name: each.label
             for each, names in holders.items()
-            if has_patterns or self.why_not_ours(each)
-            if not (each.mnemonic == TEST and each.label in survey.told.exclusive)
+            if self._may_run_beside_ours(each)
             for name in names.difference(self._shared)
         }:
             self._shared |= new
@@ -64,7 +67,19 @@ class Sorting:
         has_unlisted = self._has_coverage or any(a.mnemonic.endswith("Template") for a in actions)
         declines = has_unlisted or not actions or any(map(self.why_declined, actions))
         fallback = self._strategies.fallback_flags(is_needed=declines)
-        return [*self._strategies.flags(self._withheld), *fallback]
+        flags, jobs = (
+            [*self._strategies.flags(self._withheld), *fallback],
+            self.totals[resources.JOBS],
+        )
+        if jobs > 1 and not (declines or any(map(self._may_run_beside_ours, actions))):
+            # We keep to the user's number. With more, Bazel sends one action while another runs.
+            flags.append(f"--jobs={jobs + _JOBS_IN_TRANSIT:.0f}")
+        return flags
+
+    def _may_run_beside_ours(self, action: BazelAction) -> bool:
+        if action.mnemonic == TEST and action.label in self._exclusive:
+            return False
+        return self._has_patterns or self.why_not_ours(action) is not None
 
     def _scarce(self, action: BazelAction) -> set[str]:
         """Those that the user has asked Bazel to ration. It could not see what ours hold."""

@@ -28,6 +28,8 @@ class _Generation:
 
     def __init__(self, store: DiskStore, places: dict[str, str]) -> None:
         self.places: dict[str, str] = {}
+        self.seen: tuple[str, set[Digest]] = ("", set())
+        """A client's build, and the blobs that were found in their places for it."""
         self.places_file = store.new_name()
         self.trees = MerkleTrees(store.blobs, self.places)
         self.add(places)
@@ -63,9 +65,12 @@ class Contents:
         workspaces: Sequence[Workspace] = (),
         invocation: str = "",
     ) -> list[Digest]:
-        """Looks at each file again, so one that has changed since it was hashed is missing."""
+        """Looks at each file again, so one that has changed since it was hashed is missing.
+
+        Within one `invocation` it looks at a workspace's only once. A view checks what it serves.
+        """
         with self._long_list if len(digests) > _LONG_LIST else contextlib.nullcontext():
-            lacking = self._not_where_known(digests)
+            lacking = self._not_where_known(digests, invocation)
             for workspace in workspaces:
                 if lacking and (found := workspace.find(lacking, invocation)):
                     with self._lock:
@@ -74,12 +79,16 @@ class Contents:
                     lacking = [digest for digest in lacking if digest not in found]
         return lacking
 
-    def _not_where_known(self, digests: Collection[Digest]) -> list[Digest]:
-        places, of_path, find = self._generations[-1].places, self._digests.of_path, self.store.find
+    def _not_where_known(self, digests: Collection[Digest], invocation: str) -> list[Digest]:
+        now, of_path, find = self._generations[-1], self._digests.of_path, self.store.find
+        if invocation and now.seen[0] != invocation:
+            now.seen = (invocation, set())
+        places, seen = now.places, now.seen[1] if invocation else set()
         lacking, moved = [], set()
-        for digest in digests:
+        for digest in [each for each in digests if each not in seen]:
             if (path := places.get(digest.hash)) is not None:
                 if of_path(path) == digest:
+                    seen.add(digest)
                     continue
                 moved.add(digest.hash)
             if digest.size and find(digest) is None:
