@@ -128,6 +128,7 @@ class OutputFile(Message):
     path: str = field(1)
     digest: Digest = field(2)
     is_executable: bool = field(4)
+    contents: bytes = field(5)
     node_properties: NodeProperties = field(7)
 
 

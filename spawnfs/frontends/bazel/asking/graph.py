@@ -66,6 +66,11 @@ class ActionGraph:
     def outputs(self, action: BazelAction) -> list[str]:
         return [self._outputs[number] for number in action.message.output_ids]
 
+    def unmapped(self, action: BazelAction, output: str) -> str:
+        """The path in the execroot of what the action's command calls `output`."""
+        plain = _without_configuration(output)
+        return next((p for p in self.outputs(action) if _without_configuration(p) == plain), output)
+
     @functools.cached_property
     def makers(self) -> dict[str, BazelAction]:
         return {path: action for action in self.actions for path in self.outputs(action)}

@@ -70,6 +70,7 @@ def endpoint_flags(given: BazelOptions, socket_path: str, instance: str) -> list
         "--noremote_accept_cached",
         "--noremote_upload_local_results",
         "--remote_max_connections=8",  # Each can have 100 uploads waiting in the host's memory.
+        "--noremote_verify_downloads",  # The endpoint checks each blob as it sends it.
         "--remote_cache=",
         "--remote_proxy=",
         *(f"--{name}=" for name in _DOWNLOADERS if given.value(name)),

@@ -12,7 +12,7 @@ from spawnfs.base.reapi.messages import Code, StatusError
 from spawnfs.execution.spawns.result import Result
 from spawnfs.frontends.bazel.asking.graph import BazelAction
 from spawnfs.frontends.bazel.asking.survey import Survey
-from spawnfs.frontends.bazel.running import empty_directories, resources
+from spawnfs.frontends.bazel.running import resources, untaken
 from spawnfs.frontends.bazel.running.action import BazelRun, Surroundings
 from spawnfs.frontends.bazel.running.observed import Failure, Observed
 from spawnfs.frontends.bazel.running.sorting import NO_SANDBOX, UNLISTED, Sorting, Why
@@ -72,7 +72,10 @@ class StandIn(Instance):
                 reason = f"our sandbox failed: {describe(error)}"
                 self._of(known).why = Why("that our sandbox failed", reason)
             raise
-        empty_directories.make(empty_directories.find(message, source), self._survey.execroot)
+        survey = self._survey
+        untaken.put_in_place(
+            message, source, lambda path: f"{survey.execroot}/{survey.graph.unmapped(known, path)}"
+        )
         observed = self._of(known)
         if "no-sandbox" in known.requirements:
             observed.why = NO_SANDBOX
