@@ -103,6 +103,7 @@ SUITES = {
     "bazel-differing": Suite(
         partial(bazel.many_inputs, shared=False), "the same, on ten actions with differing inputs"
     ),
+    "bazel-noop": Suite(bazel.nothing_to_do, "the same, on 1,000 genrules that are up to date"),
     "bazel:DIR": Suite(bazel.project, "the same, on a copy of a workspace, with Bazel 7"),
     "bazel-sandboxfs": Suite(bazel.sandboxfs, "the sandboxfs command against Bazel 6's forests"),
 }

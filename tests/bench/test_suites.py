@@ -86,7 +86,11 @@ def test_ninja(measure, bench, project):
 
 @pytest.mark.parametrize(
     ("suite", "major", "designs", "bound"),
-    [("bazel-differing", 9, 2, "0.4x"), ("bazel-sandboxfs", 6, 4, "3x")],
+    [
+        ("bazel-differing", 9, 2, "0.39x"),
+        ("bazel-noop", 9, 2, "0.4 s"),
+        ("bazel-sandboxfs", 6, 4, "3x"),
+    ],
 )
 def test_bazel(measure, project, suite, major, designs, bound):
     project.needs("fuse-cached", "linux-sandbox")

@@ -6,7 +6,7 @@ import re
 # Patterns for a test's id. A single test can carry `@pytest.mark.slow` instead.
 _SLOW = [
     # They run other people's build tools, or install or measure spawnfs.
-    r"/test_(bazel\d*|buildgrid|please|real_workers)\.py",
+    r"/test_(bazel\w*|buildgrid|please|real_workers)\.py",
     r"/ninja/test_(advice|generators|headers)\.py",
     r"^tests/bench/(?!test_(reports|sampling)\.py)",
     # They wait for real timeouts, or kill or restart a daemon or a server.

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
 from spawnfs.base import stalls
-from spawnfs.base.errors import SpawnfsError, describe
+from spawnfs.base.errors import SpawnfsError, UnavailableError, describe
 from spawnfs.base.home import Home
 from spawnfs.base.reapi.digests import checked_digest
 from spawnfs.checking.project import Globs
@@ -24,7 +24,7 @@ from spawnfs.frontends.bazel.messages import BuildRequest, Conclusion, Ended, Ru
 from spawnfs.frontends.bazel.running import flags
 from spawnfs.frontends.bazel.running.action import Surroundings
 from spawnfs.frontends.bazel.running.observed import Observed
-from spawnfs.frontends.bazel.running.settings import sandbox_for
+from spawnfs.frontends.bazel.running.settings import policy_for, sandbox_for
 from spawnfs.frontends.bazel.running.sorting import Sorting, Why
 from spawnfs.frontends.bazel.running.stand_in import StandIn
 from spawnfs.frontends.bazel.running.workspace_views import WorkspaceViews
@@ -94,23 +94,24 @@ class BazelBuild:
                 obstacle = Why("in Bazel's sandbox", f"it ran in Bazel's sandbox: {error}")
                 self._notes.append(f"this build uses Bazel's own sandbox: {error}")
             else:
+                if around.audits and not around.sandbox.stager.audits:
+                    raise UnavailableError("--unused needs FUSE", "see `spawnfs doctor`")
                 workspace = self._endpoint.workspace(survey.workspace, survey.output_base)
                 stand_in = StandIn(survey, sorting, around, workspace)
                 name = stack.enter_context(self._endpoint.serving(stand_in))
                 ours += flags.endpoint_flags(given, self._endpoint.address, name)
                 ours += sorting.flags()
-                ours += flags.disk_cache_flags(given, wants_a_verdict=request.wants_a_verdict)
+                ours += flags.disk_cache_flags(survey, wants_a_verdict=request.wants_a_verdict)
                 self._notes += [*flags.notes_on(given), *around.sandbox.runtime.warnings()]
             words = self._line.with_flags(ours)
             code = self._run(Run(words, notes=self._notes, shows_held=survey.has_news))
-            survey.has_news = False
+            survey.has_news, self._notes = False, []
 
         observed = dict(stand_in.observed) if stand_in else {}
         if stand_in and code in _FAILED:
             self._explain(survey, around, [each for each in observed.values() if each.failure])
         built = _told(told, survey)
         account = Account(request, survey, sorting, built, obstacle)
-        self._notes = []
         fresh = {action: each.settled() for action, each in observed.items()}
         records = account.settle(fresh, self._endpoint.home, self._notes.append)
         if code == _INTERRUPTED:
@@ -121,9 +122,11 @@ class BazelBuild:
 
     def _surroundings(self, survey: Survey, daemon: DaemonClient) -> Surroundings:
         sandbox = sandbox_for(survey, self._endpoint.sandboxes)
-        audits = self._request.finds_unused and sandbox.stager.audits
         workspace = os.path.realpath(survey.workspace)
-        return Surroundings(sandbox, workspace, WorkspaceViews(daemon, workspace), audits)
+        views = WorkspaceViews(daemon, workspace)
+        return Surroundings(
+            sandbox, policy_for(survey, sandbox), workspace, views, self._request.finds_unused
+        )
 
     def _explain(self, survey: Survey, around: Surroundings, failed: list[Observed]) -> None:
         """Looks for the files that each lacked."""
@@ -132,7 +135,7 @@ class BazelBuild:
             failure = observed.failure
             assert failure is not None
             is_short = failure.result.timings["run"] < _REPLAYED_SECONDS
-            if around.has_views and (is_short or self._request.wants_a_verdict):
+            if is_short or self._request.wants_a_verdict:
                 try:
                     inputs = failure.source.inputs(checked_digest(failure.action.input_root_digest))
                     found = Search(survey, around, failure, inputs.tree, self._connection.cancel)
@@ -141,6 +144,9 @@ class BazelBuild:
                     reason = f"it failed, and could not be replayed: {describe(error)}"
                     observed.why = Why("not replayed", reason)
 
+        if failed and not around.has_views:
+            self._notes.append("this host allows no replays, so no missing file can be named")
+            return
         with stalls.excused(), ThreadPoolExecutor(around.sandbox.runtime.jobs) as pool:
             list(pool.map(search, failed))
 

@@ -6,6 +6,7 @@ command runs first with `--nobuild`, and tells both. The build then finds its an
 
 import collections
 import functools
+import itertools
 import os
 import re
 from collections.abc import Callable
@@ -78,6 +79,8 @@ class Survey:
         self.told = events.BuildEvents(told)
         self.has_news = self.told.has_analysed
         theirs = self.told.options[::-1]
+        self.after_ours = BazelOptions(itertools.takewhile(lambda each: each not in ours, theirs))
+        """What a wrapper script puts at the end, where no flag of ours can override it."""
         for flag in filter(theirs.__contains__, ours):
             theirs.remove(flag)
         self.options = BazelOptions(theirs[::-1])

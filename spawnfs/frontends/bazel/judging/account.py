@@ -24,7 +24,7 @@ _EARLIER = Why("built without spawnfs", f"it is up to date from a build without 
 _UNAUDITED = Why("built without --unused", f"it ran without --unused; {_AGAIN}")
 _CACHED = Why("from a cache", f"its result came from a cache; {_AGAIN} with --check")
 _ELSEWHERE = Why("run by Bazel", "Bazel ran it itself, as a strategy or an option asks")
-_NOT_ELSEWHERE = {"total", "internal", "remote", "action cache hit"}
+_NOT_ELSEWHERE = {"total", "internal", "action cache hit"}
 
 
 class Account:
@@ -44,7 +44,9 @@ class Account:
         survey, graph = self._survey, self._survey.graph
         file = RecordFile(home, survey.execroot, warn)
         before = file.extra(dict[str, ActionRecord])
-        kept, records = dict(before), {}
+        kept, records, runners = dict(before), {}, self._told.runners
+        if runners is not None:
+            runners = runners.difference(_NOT_ELSEWHERE, ["remote"] * bool(fresh))
         needed = {graph.output(each): each for each in (*graph.needed_by(self._told), *fresh)}
         for output, action in needed.items():
             if action.is_internal and action not in fresh:
@@ -56,7 +58,9 @@ class Account:
                 record = old
             elif record is None and status:
                 is_new = status.st_ctime_ns >= survey.began_ns
-                record = self._ran_elsewhere(action) if is_new else ActionRecord(why=_EARLIER)
+                record = (
+                    self._ran_elsewhere(action, runners) if is_new else ActionRecord(why=_EARLIER)
+                )
             if record is not None and made:
                 record.output, kept[output] = made, record
             if record is not None and not record.is_internal:
@@ -65,9 +69,8 @@ class Account:
             file.save({}, None, kept)
         return records
 
-    def _ran_elsewhere(self, action: BazelAction) -> ActionRecord:
+    def _ran_elsewhere(self, action: BazelAction, runners: set[str] | None) -> ActionRecord:
         """Bazel counts actions by their runners, but does not say which was whose."""
-        runners = None if self._told.runners is None else self._told.runners - _NOT_ELSEWHERE
         if runners == set():
             return ActionRecord(is_internal=True)
         hits = {each for each in runners or () if "cache hit" in each}

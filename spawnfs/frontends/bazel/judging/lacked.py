@@ -52,12 +52,11 @@ class _Replay(BazelRun):
         self.task.spawn = dataclasses.replace(self.task.spawn, timeout=seconds)
 
     def _own_policy(self) -> Policy:
-        policy = self._sandbox.runtime.policy
-        scratch = (self.task.spawn.env or {}).get("TEST_TMPDIR", "")
+        policy = self._around.policy
         return dataclasses.replace(
             policy, network=False, writable=(),
             mounts=[pair for pair in policy.mounts if pair[1] != "/tmp"],
-            tmpfs=[*policy.tmpfs, *[os.path.realpath(scratch)] * os.path.isabs(scratch)],
+            tmpfs=[*policy.tmpfs, *self._scratch_outside()],
         )  # fmt: skip
 
     def _layout(self) -> Layout:

@@ -11,7 +11,7 @@ from spawnfs.base.reapi import pb
 from spawnfs.base.umask import PLAIN_UMASK
 from spawnfs.execution.backends.backend import Invocation
 from spawnfs.execution.backends.linux_mounts import PRIVATE
-from spawnfs.execution.backends.policy import Policy, holding_none_of
+from spawnfs.execution.backends.policy import Policy
 from spawnfs.execution.launcher import seccomp_check
 from spawnfs.execution.launcher.command import Command, Exit
 from spawnfs.execution.launcher.protocol import READ
@@ -33,6 +33,7 @@ class Surroundings:
     """What all the actions of one build share."""
 
     sandbox: ActionSandbox
+    policy: Policy
     workspace: str
     views: WorkspaceViews
     audits: bool
@@ -81,17 +82,18 @@ class BazelRun(ActionRun):
         return layout
 
     def _own_policy(self) -> Policy:
-        sandbox, workspace, spawn = self._sandbox, self._around.workspace, self.task.spawn
-        policy = sandbox.runtime.policy.for_spawn(spawn.requirements)
+        policy = self._around.policy.for_spawn(self.task.spawn.requirements)
         if "no-sandbox" in self._requirements:
             return Policy(writable=["/", *PRIVATE], hidden=policy.hidden)
-        writable = [*policy.writable]
-        if "--sandbox_tmpfs_path" not in sandbox.backend.enforces:
-            writable += holding_none_of([workspace], "/tmp")  # As in Bazel's own fallback.
-        if os.path.isabs(scratch := (spawn.env or {}).get("TEST_TMPDIR", "")):  # --test_tmpdir
-            writable.append(os.path.realpath(scratch))
-            os.makedirs(writable[-1], exist_ok=True)
-        return self._watching(dataclasses.replace(policy, writable=writable))
+        for scratch in self._scratch_outside():
+            os.makedirs(scratch, exist_ok=True)
+            policy = dataclasses.replace(policy, writable=[*policy.writable, scratch])
+        return self._watching(policy)
+
+    def _scratch_outside(self) -> list[str]:
+        """A test's directory for temporary files, if that is below Bazel's --test_tmpdir."""
+        scratch = (self.task.spawn.env or {}).get("TEST_TMPDIR", "")
+        return [os.path.realpath(scratch)] if os.path.isabs(scratch) else []
 
     def _watching(self, policy: Policy) -> Policy:
         """Where no view can cover the workspace, the launcher hears each `open`, which is slow."""
@@ -106,7 +108,10 @@ class BazelRun(ActionRun):
         holds_ours = is_within(sandbox.runtime.home.root, workspace)
         if self._around.has_views and not (holds_ours or covers(*policy.writable, *moved)):
             return dataclasses.replace(policy, watched=workspace)
-        self._traced = [] if seccomp_check.obstacle() else [workspace]
+        if not (obstacle := seccomp_check.obstacle()):
+            self._traced = [workspace]
+        else:
+            sandbox.runtime.warn(f"files that are used by absolute path cannot be seen: {obstacle}")
         return policy
 
     def execute(self, view: View) -> Exit:

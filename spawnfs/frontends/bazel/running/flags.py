@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from spawnfs.frontends.bazel.asking.options import OFF, ON, BazelOptions
+from spawnfs.frontends.bazel.asking.survey import Survey
 
 _SANDBOXES = ("sandboxed", "linux-sandbox", "darwin-sandbox", "processwrapper-sandbox")
 _OURS = "remote"
@@ -77,14 +78,13 @@ def endpoint_flags(given: BazelOptions, socket_path: str, instance: str) -> list
     ]
 
 
-def disk_cache_flags(given: BazelOptions, *, wants_a_verdict: bool) -> list[str]:
-    """Our results have a directory to themselves, so none of plain Bazel's answers for us.
-
-    A platform property would change each action's key too, but a platform's own replace it.
-    """
-    cache = given.value("disk_cache")
-    if not cache:
+def disk_cache_flags(survey: Survey, *, wants_a_verdict: bool) -> list[str]:
+    """Our results have a directory to themselves, so none of plain Bazel's answers for us."""
+    if not (cache := survey.options.value("disk_cache")):
         return []
+    if "disk_cache" in survey.after_ours.names:
+        # This changes each action's key, unless its platform has properties of its own.
+        return ["--remote_default_exec_properties=spawnfs=1"]
     return ["--disk_cache=" + f"{cache}/spawnfs" * (not wants_a_verdict and cache not in (ON, OFF))]
 
 

@@ -4,11 +4,13 @@ import functools
 import os
 import re
 import subprocess
+from dataclasses import replace
 from typing import Any
 
 from spawnfs.base.errors import InputError, SpawnfsError
 from spawnfs.base.paths import is_within
 from spawnfs.execution.backends.linux import LinuxSandbox
+from spawnfs.execution.backends.policy import Policy, holding_none_of
 from spawnfs.frontends.bazel.asking.options import OFF, ON, BazelOptions
 from spawnfs.frontends.bazel.asking.survey import Survey
 from spawnfs.frontends.reapi.sandboxes import ActionSandbox, ActionSandboxes
@@ -64,8 +66,6 @@ def _settings(survey: Survey) -> tuple[tuple[str, Any], ...]:
         for name in (*_PATHS, "sandbox_add_mount_pair")
     }
     settings["sandbox_hermetic"] = given.value(_HERMETIC) == ON
-    if not settings["sandbox_hermetic"]:
-        settings["sandbox_add_mount_pair"] += _shown_in_tmp(survey)
     if base := given.value("sandbox_base"):
         settings["sandbox_base"] = os.path.join(workspace, base)
     settings = {name: value for name, value in settings.items() if value}
@@ -74,14 +74,17 @@ def _settings(survey: Survey) -> tuple[tuple[str, Any], ...]:
     return tuple(sorted(settings.items()))
 
 
-def _shown_in_tmp(survey: Survey) -> tuple[str, ...]:
+def policy_for(survey: Survey, sandbox: ActionSandbox) -> Policy:
     """Bazel's private /tmp still has each directory that leads to the workspace or the outputs."""
+    policy, tops = sandbox.runtime.policy, (survey.workspace, survey.output_base)
+    if sandbox.backend.name != LinuxSandbox.name:  # As in Bazel's own fallback, /tmp is the host's.
+        return replace(policy, writable=[*policy.writable, *holding_none_of(tops[:1], "/tmp")])
+    if policy.hermetic or "/tmp" in (*policy.tmpfs, *(target for _, target in policy.mounts)):
+        return policy
+    shown = {"/".join(each.split("/")[:3]) for each in tops if is_within(each, "/tmp")}
     if survey.options.value(_PRIVATE_TMP) == OFF:
-        return ("/tmp",)
-    if "/tmp" in survey.options.values("sandbox_add_mount_pair"):
-        return ()
-    inside = (each for each in (survey.workspace, survey.output_base) if is_within(each, "/tmp"))
-    return tuple(sorted({"/".join(each.split("/")[:3]) for each in inside}))
+        shown = {"/tmp"}
+    return replace(policy, mounts=[*((each, each) for each in sorted(shown)), *policy.mounts])
 
 
 @functools.cache

@@ -71,7 +71,7 @@ class Sorting:
             [*self._strategies.flags(self._withheld), *fallback],
             self.totals[resources.JOBS],
         )
-        if jobs > 1 and not (declines or any(map(self._may_run_beside_ours, actions))):
+        if not (declines or any(map(self._may_run_beside_ours, actions))):
             # We keep to the user's number. With more, Bazel sends one action while another runs.
             flags.append(f"--jobs={jobs + _JOBS_IN_TRANSIT:.0f}")
         return flags
