@@ -28,7 +28,9 @@ class _Bazel(click.Command):
             name, equals, _ = word.partition("=")
             (ours if name in takes_a_value else theirs).append(word)
             if takes_a_value.get(name) and not equals:
-                ours += [each for each in [next(words, None)] if each is not None]
+                if (value := next(words, None)) is None:
+                    raise InputError(f"{name} needs a value")
+                ours.append(value)
             elif word in COMMANDS and CommandLine(theirs).command:
                 break
         return super().parse_args(ctx, [*ours, "--", *theirs, *words])

@@ -19,14 +19,17 @@ class Cause:
     def __init__(self, findings: Sequence[Finding], name: Namer) -> None:
         self.findings, self.kind, self._name = findings, findings[0].kind, name
         self.by_output = grouped((each.output, each) for each in findings)
+        firsts = {(name.step(each.output), each.path, each.other): each for each in findings}
+        self._by_step = list(grouped((step, each) for (step, *_), each in firsts.items()).values())
+        """The outputs of one target count as one step here."""
         self._paths = {each.path for each in findings}
 
     @property
     def sentence(self) -> str:
         first, meaning = self.findings[0], KINDS[self.kind]
         several = f"{len(self._paths):,} files" * (len(self._paths) > 1)
-        if len(self.by_output) > 1:
-            outputs = f"{len(self.by_output):,} outputs"
+        if len(self._by_step) > 1:
+            outputs = f"{len(self._by_step):,} outputs"
             return meaning.of_many.format(
                 outputs=outputs, files=several or self._name.path(first.path)
             )
@@ -43,7 +46,7 @@ class Cause:
         """Empty if it is unknown."""
         first = self.findings[0]
         origin, own = self._name.place(_origin(first)), self._name.place(first.location)
-        if len(self.by_output) > 1 or own in ("", origin):
+        if len(self._by_step) > 1 or own in ("", origin):
             return origin
         return f"{own}, with its cause at {origin}"
 
@@ -57,13 +60,13 @@ class Cause:
 
     def examples(self) -> Iterator[str]:
         """A few of the steps or files that `sentence` only counts."""
-        if len(self.by_output) > 1:
-            rows = list(self.by_output.values())
+        if len(self._by_step) > 1:
+            rows = self._by_step
             yield from map(self._step, rows[:SHOWN])
             left = len(rows) - SHOWN
         else:
-            yield from map(self.file, self.findings[:SHOWN] if len(self._paths) > 1 else ())
-            left = len(self.findings) - SHOWN
+            yield from map(self.file, self._by_step[0][:SHOWN] if len(self._paths) > 1 else ())
+            left = len(self._by_step[0]) - SHOWN
         if left > 0:
             yield f"… and {left:,} more; --report lists them all"
 

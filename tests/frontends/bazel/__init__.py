@@ -33,3 +33,12 @@ def outputs(bazel):
         else:
             found[str(path.relative_to(top))] = None if path.is_dir() else path.read_bytes()
     return found
+
+
+def said(done):
+    """All that spawnfs printed once Bazel had ended."""
+    return done.stderr[done.stderr.find("\nspawnfs:") + 1 :] * ("\nspawnfs:" in done.stderr)
+
+
+def last_line(done):
+    return done.stderr.splitlines()[-1].removeprefix("spawnfs: ")

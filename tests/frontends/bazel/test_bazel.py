@@ -1,17 +1,20 @@
 """Real Bazel 7 and 9, through `spawnfs bazel` and `spawnfs serve`."""
 
+import contextlib
 import json
 import os
+import pty
+import re
 import shutil
 import signal
 import subprocess
 from pathlib import Path
 
-import pytest
+import psutil
 
 from spawnfs.bench.bazel.offline import runners
 from spawnfs.execution.workers import example
-from tests.frontends.bazel import example_workspace, outputs
+from tests.frontends.bazel import last_line, outputs, said
 from tests.support.host import PYTHON
 from tests.support.narrow_hosts import CONTAINER
 from tests.support.project import SPAWNFS, Project, eventually, processes_of, sleep_marker
@@ -26,13 +29,17 @@ genrule(name = "node", srcs = ["main.js"], outs = ["o"], cmd = "{shutil.which("n
 """,
     "odd/é ü.txt": "text",
     "odd/BUILD": f"""
+load("//:defs.bzl", "script_binary")
 load(":rules.bzl", "bundle")
 genrule(name = "names", srcs = glob(["*.txt"]), outs = ["é.out"], cmd = 'cat odd/*.txt > "$@"')
 genrule(name = "fails", outs = ["never"], cmd = "echo $$TMPDIR is private >&2; exit 3")
 genrule(name = "sleeps", outs = ["late"], cmd = "sleep {MARKER}")
 genrule(name = "random", outs = ["uuid"], cmd = "cat /proc/sys/kernel/random/uuid > $@")
+genrule(name = "absolute", outs = ["far"], cmd = "cat %scratch%/../workspace/odd/source > $@")
+script_binary(name = "program", body = 'read line; echo "$line $1"; exit 42')
 bundle(name = "bundled", src = "source", worker = "worker")
 """,
+    "broken/BUILD": 'print("loading")\nfilegroup(name = "b", srcs = ["//no"])',
     "odd/source": "bundle me",
     "odd/worker": f"#!{PYTHON}\n{Path(example.__file__).read_text()}",
     "odd/rules.bzl": """
@@ -49,34 +56,6 @@ _FILE = attr.label(allow_single_file = True)
 bundle = rule(_bundle, attrs = {"src": _FILE, "worker": _FILE})
 """,
 }
-TAGGED = {
-    "tagged/undeclared": "seen",
-    "tagged/macro.bzl": """
-def probe(name, tags = []):
-    native.genrule(name = name, outs = [name + ".txt"], tags = tags, cmd = '''(
-        readlink /proc/self/ns/net
-        [ -w $$PROBED ] && echo writes || echo reads
-        cat tagged/undeclared 2>/dev/null || echo unseen) > $@''')
-
-def offline(name):
-    probe(name, ["block-network"])
-""",
-    "tagged/BUILD": """
-load(":macro.bzl", "probe")
-probe("plain")
-probe("online", ["requires-network"])
-probe("free", ["no-sandbox"])
-""",
-    "by_macro/BUILD": 'load("//tagged:macro.bzl", "offline")\noffline("offline")\n',
-}
-
-
-@pytest.fixture(scope="module", params=[7, 9])
-def bazel(request):
-    with example_workspace(request.param) as bazel:
-        Project(bazel.workspace, None).write(FILES)
-        (bazel.workspace / "odd/worker").chmod(0o755)
-        yield bazel
 
 
 def stored(cache):
@@ -89,7 +68,7 @@ def test_passes_with_the_outputs_of_a_local_build_and_uploads_no_source(bazel):
         bazel.run("clean", ours=ours)
         done = bazel.run("test", *targets, ours=ours)
         assert "1 test passes" in done.stdout and runners(done.stderr) == {runner}
-        assert "spawnfs:" not in done.stderr and "WARNING: option" not in done.stderr
+        assert "WARNING: Option" not in done.stderr and said(done).count("\n") == ours
         made.append(outputs(bazel))
     assert made[0]["hello"].startswith(b"\x7fELF") and made[0]["tree/void"] is None
     assert made[1] == made[0]
@@ -102,13 +81,14 @@ def test_passes_with_the_outputs_of_a_local_build_and_uploads_no_source(bazel):
 
 def test_in_a_container_it_says_what_is_lost_and_still_stops_an_import(bazel):
     start = bazel.command(*CONTAINER, "env", f"SPAWNFS_HOME={bazel.scratch}/narrow", *SPAWNFS)
-    arguments = ["test", "-k", "--nocache_test_results", "//:t", "//node"]
+    arguments = ["test", "-k", "--nocache_test_results", "//:t", "//node", "//odd:absolute"]
     try:
         done = subprocess.run([*start, "bazel", *arguments], capture_output=True, text=True)
     finally:
         subprocess.run([*start, "daemon", "stop"], capture_output=True)
     assert "1 test passes" in done.stdout and done.stderr.count("Cannot find module") == 1
     assert "using landlock-sandbox" in done.stderr and "using copy-reuse" in done.stderr
+    assert "//odd:absolute reads odd/source" in done.stderr
 
 
 def test_node_imports_an_undeclared_file_only_in_bazels_own_sandbox(bazel):
@@ -119,80 +99,113 @@ def test_node_imports_an_undeclared_file_only_in_bazels_own_sandbox(bazel):
 
 
 def test_workers_stay_workers_and_no_result_outlives_clean(bazel):
+    (bazel.workspace / "odd/worker").chmod(0o755)
     made = []
     for _ in range(2):
         bazel.run("clean", ours=True)
         done = bazel.run("build", "//odd:bundled", "//odd:random", ours=True)
         assert runners(done.stderr) == {"worker", "remote"}
+        assert last_line(done) == "no findings in 1 checked action, and 1 unchecked (1 in a worker)"
         made.append(outputs(bazel))
     assert made[0]["odd/bundle"] == b"bundle me" and made[0]["odd/uuid"] != made[1]["odd/uuid"]
+
+
+def errors(done):
+    return [line for line in done.stderr.splitlines() if line.startswith("ERROR")]
 
 
 def test_exit_codes_and_output_pass_through(bazel):
     failed = bazel.run("build", "//odd:fails", ours=True, check=False)
     assert failed.returncode == 1 and "/tmp is private" in failed.stderr
-    assert bazel.run("build", "--no_such_flag", ours=True, check=False).returncode == 2
-    assert bazel.run("run", "//:hello", "--", "--an", "argument", ours=True).stdout
+    for words in (["--no_such_flag"], ["--config=none"], ["//no:such"], ["//broken:b"]):
+        ours, plain = (bazel.run("build", *words, ours=each, check=False) for each in (True, False))
+        assert (ours.returncode, errors(ours)) == (plain.returncode, errors(plain))
+        assert errors(plain) and not said(ours)
+    assert "loading" in ours.stderr
+    done = bazel.run("build", "-k", "//broken:b", "//odd:random", ours=True, check=False)
+    assert (done.returncode, last_line(done)) == (1, "no findings in 1 checked action")
+    words = bazel.wrapped("run", "//odd:program", "--", "--an 'argument")
+    done = subprocess.run(words, input="typed\n", capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (42, "typed --an 'argument\n")
     scratch = f"--test_tmpdir={bazel.scratch}/tests"
     done = bazel.run("test", "--nocache_test_results", scratch, "//:t", ours=True)
     assert runners(done.stderr) == {"remote"}
 
 
+def wrapper_in(build):
+    (wrapper,) = psutil.Process(build.pid).children()
+    return wrapper
+
+
 def test_ctrl_c_ends_the_action(bazel):
     command = bazel.wrapped("build", "//odd:sleeps")
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL, process_group=0) as build:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as build:
         eventually(lambda: processes_of(MARKER))
         home = f"SPAWNFS_HOME={bazel.scratch}/home"
         listed = subprocess.check_output(["env", home, *SPAWNFS, "actions", "--json"])
-        (client,) = [each for each in processes_of("//odd:sleeps") if each.pid != build.pid]
-        client.send_signal(signal.SIGINT)
+        wrapper_in(build).send_signal(signal.SIGINT)
+        assert build.stderr.read().count("Bazel caught interrupt") == 1
     assert build.returncode == 8 and processes_of(MARKER, patience=10) == []
     action = json.loads(listed)
     assert (action["state"], action["mnemonic"]) == ("running", "Genrule")
     assert action["target"].endswith("//odd:sleeps")
 
 
-def test_bazels_tags_and_sandbox_options_hold(bazel):
-    Project(bazel.workspace, None).write(TAGGED)
-    online = subprocess.check_output(bazel.command("readlink", "/proc/self/ns/net")).strip()
-    (rc := bazel.scratch / "rc").write_text(
-        f"build:strict --nosandbox_default_allow_network --sandbox_writable_path {bazel.scratch}\n"
-    )
-    (bazel.workspace / "user.bazelrc").write_text(f"import {rc}\n")
-    with open(bazel.workspace / ".bazelrc", "a") as file:
-        file.write("try-import %workspace%/user.bazelrc\n")
+def test_a_terminal_gets_bazels_progress_and_one_key_interrupts_it_once(bazel):
+    ours, theirs = pty.openpty()
+    command = [
+        "setsid",
+        "--ctty",
+        "--wait",
+        *bazel.wrapped("build", "--color=yes", "--curses=yes", "//odd:sleeps"),
+    ]
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as build:
+        os.close(theirs)
+        eventually(lambda: processes_of(MARKER))
+        os.write(ours, b"\x03")
+        shown = b""
+        with contextlib.suppress(OSError), open(ours, "rb", 0) as terminal:
+            while data := terminal.read(1 << 16):
+                shown += data
+    assert shown.count(b"Bazel caught interrupt") == 1 and b"\x1b[K" in shown
+    assert processes_of(MARKER, patience=10) == [] and build.returncode
 
-    def seen(*flags):
-        for path in paths():
-            path.unlink()
-        targets = ["//tagged:all", "//by_macro:all", f"--action_env=PROBED={bazel.scratch}"]
-        done = bazel.run("build", *flags, *targets, ours=True)
-        assert runners(done.stderr) == {"remote"} and "spawnfs:" not in done.stderr
-        made = {path.stem: path.read_bytes().split() for path in paths()}
-        return {name: (net == online, *rest) for name, (net, *rest) in made.items()}
 
-    def paths():
-        return [
-            p for top in ("tagged", "by_macro") for p in bazel.workspace.glob(f"bazel-bin/{top}/*")
-        ]
+def test_a_killed_wrapper_takes_its_build_along(bazel):
+    with subprocess.Popen(
+        bazel.wrapped("build", "//odd:sleeps"), stderr=subprocess.DEVNULL
+    ) as build:
+        eventually(lambda: processes_of(MARKER))
+        wrapper_in(build).kill()
+    assert processes_of(MARKER, patience=10) == []
 
-    confined, opened = (b"reads", b"unseen"), (b"writes", b"unseen")
-    free = (True, b"writes", b"seen")
-    assert seen() == {
-        "plain": (True, *confined),
-        "online": (True, *confined),
-        "offline": (False, *confined),
-        "free": free,
-    }
-    assert seen("--config=strict") == {
-        "plain": (False, *opened),
-        "online": (True, *opened),
-        "offline": (False, *opened),
-        "free": free,
-    }
+
+def test_if_the_endpoint_dies_the_build_fails_and_the_next_works(bazel):
+    # With a target that we decline, Bazel would take every action that we fail to its own sandbox.
+    command = bazel.wrapped("--unwatched=odd:names", "build", "//odd:sleeps", "//odd:names")
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as build:
+        eventually(lambda: processes_of(MARKER))
+        (host,) = processes_of(bazel.scratch / "home", word="spawnfs.host_process")
+        host.kill()
+        assert "the process that runs Bazel's actions has ended" in build.stderr.read()
+    assert build.returncode == 125 and processes_of(MARKER, patience=10) == []
+    bazel.run("clean")
+    assert runners(bazel.run("build", "//odd:random", ours=True).stderr) == {"remote"}
+
+
+def test_switching_keeps_bazels_server_and_its_analysis(bazel):
+    server = bazel.run("info", "server_pid").stdout
+    bazel.run("build", "//:all", "//odd:absolute")
+    for ours in (True, False, True):
+        (bazel.workspace / "bazel-bin/odd/far").unlink()
+        done = bazel.run("build", "//:all", "//odd:absolute", ours=ours)
+        counts = re.findall(r"(\d+) (?:packages loaded|targets configured)", done.stderr)
+        assert set(counts) == {"0"} and ("odd/source" in said(done)) == ours
+    assert bazel.run("info", "server_pid").stdout == server
 
 
 def test_serve_with_its_printed_lines_compression_and_its_cache(bazel, shared_home):
+    (bazel.workspace / "odd/worker").chmod(0o755)
     project = Project(bazel.workspace, shared_home)
     listen, beside, options = f"unix:{bazel.scratch}/s", [], ["--workspace=.", "--cache_results"]
     if os.geteuid() == 0:  # Only root can join Bazel's network, and stay in its own user namespace.

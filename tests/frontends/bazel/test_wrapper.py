@@ -1,160 +1,207 @@
-"""What `spawnfs bazel` makes of a command line, seen by a `bazel` that only reports it."""
+"""`spawnfs bazel` with no Bazel: its own options, and what it makes of Bazel's."""
 
 import json
 import os
-import signal
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from spawnfs.frontends.bazel.command_line import CommandLine
-from spawnfs.frontends.bazel.flags import our_flags, sandbox_settings
-from spawnfs.frontends.bazel.options import BazelOptions, options_of
-from tests.support.project import eventually, has_ended, processes_of, sh
+from spawnfs.base.errors import InputError
+from spawnfs.checking.project import Globs
+from spawnfs.frontends.bazel.asking import pb
+from spawnfs.frontends.bazel.asking.graph import ActionGraph, BazelAction
+from spawnfs.frontends.bazel.asking.options import BazelOptions
+from spawnfs.frontends.bazel.running import flags, resources
+from spawnfs.frontends.bazel.running.settings import sandbox_for
+from spawnfs.frontends.bazel.running.sorting import Sorting
 
 REPORTER = f"""#!{sys.executable} -IS
 import json, os, sys
-if "query" in sys.argv:
-    open("queries", "a").write(sys.argv[-1] + "\\n")
-    sys.exit(os.environ.get("QUERY_ERROR") or print("<query/>"))
-print(json.dumps({{"words": sys.argv[1:], "pid": os.getpid(), "cwd": os.getcwd()}}))
-sys.exit(7)
+print(json.dumps({{"words": sys.argv[1:], "pid": os.getpid()}}))
+sys.exit(int(os.environ.get("CODE", 7)))
 """
 
 
 @pytest.fixture
 def wrapper(alone):
-    alone.needs("fuse-cached", "linux-sandbox").write({"bin/bazel": REPORTER, "MODULE.bazel": ""})
+    """Its `bazel` only prints its arguments."""
+    alone.write({"bin/bazel": REPORTER})
     (alone.root / "bin/bazel").chmod(0o755)
 
     def run(*words, **env):
-        env |= {"PATH": f"{alone.root}/bin:{os.environ['PATH']}", "HOME": str(alone.root)}
+        env["PATH"] = f"{alone.root}/bin:{os.environ['PATH']}"
         with alone.start("bazel", *words, env=env) as process:
-            out, run.said = process.communicate()
-        assert process.returncode == 7, run.said
-        seen = json.loads(out)
-        assert (seen["pid"], seen["cwd"]) == (process.pid, str(alone.root))
-        return seen["words"]
+            out, process.said = process.communicate()
+        process.seen = out and json.loads(out)
+        return process
 
     return run
 
 
-def remote_options(words):
-    given = BazelOptions(words)
-    return {name: given.value(name) for name in ("remote_executor", "remote_instance_name")}
+def test_it_becomes_bazel_for_a_command_that_runs_no_action(alone, wrapper):
+    done = wrapper("--batch", "--unused", "--output_base", "test", "info", "build", "--check")
+    words = ["--batch", "--output_base", "test", "info", "build", "--check"]
+    assert (done.returncode, done.seen) == (7, {"words": words, "pid": done.pid})
+    assert not (alone.home / "bazel-blobs").exists()
 
 
 @pytest.mark.user
-def test_it_starts_the_endpoint_on_demand_and_again_after_a_kill(alone, wrapper):
-    assert wrapper("--batch", "info", "build") == ["--batch", "info", "build"]
-    assert not (alone.home / "bazel-blobs").exists()
-    alone.write({"source": "lies here"})
-    for _ in range(2):
-        words = wrapper("--output_base", "test", "run", "//:x", "--", "--flag", "é\udcff")
-        assert words[:4] == ["--output_base", "test", "run", "//:x"] and wrapper.said == ""
-        assert words[-3:] == ["--", "--flag", "é\udcff"]
-        alone.defaults = remote_options(words)
-        for _ in range(2):
-            result = alone.one(sh("cat source", inputs=["source"]))
-            assert (result.stdout, result.details["cache_hit"]) == (b"lies here", False)
-        assert "does not know this build" in alone.one(sh(":"), remote_instance_name="x").error
-        assert alone.one(sh("mkfifo o", outputs=["o"])).status == "error"
-        (host,) = processes_of(alone.home, word="spawnfs.host_process")
-        host.send_signal(signal.SIGKILL)
-        eventually(lambda: has_ended(host))  # noqa: B023
-    log = (alone.home / "state/worker-host.log").read_text()
-    assert log.count("failed with FAILED_PRECONDITION: output 'o' is not a file") == 2
-
-
-def test_tags_are_asked_for_only_where_and_when_they_may_have_changed(alone, wrapper):
-    def queries(**env):
-        wrapper("build", **env)
-        return alone.read("queries").splitlines()
-
-    alone.write({"queries": "", "plain/BUILD": 'load("//:other.bzl", "f")', "other.bzl": ""})
-    assert queries() == []
-    alone.write(
-        {
-            "deep.bzl": "TAGS = ['block-network']",
-            "near.bzl": 'load(":deep.bzl", "TAGS")',
-            "a/b/BUILD.bazel": 'load("//:near.bzl", "f")',
-        }
+def test_a_bazel_that_tells_nothing_runs_as_it_is_and_passes_no_check(alone, wrapper):
+    words = ["--output_base", "test", "run", "//:x", "--", "--report", "é\udcff"]
+    done = wrapper(*words)
+    assert (done.returncode, done.seen["words"], done.said) == (7, words, "")
+    done = wrapper("--report", "build", "--check", *words, CODE="0")
+    assert (done.returncode, done.seen["words"]) == (1, words)
+    assert (
+        "did not say what it would do" in json.loads(alone.read("build"))["unchecked"][0]["reason"]
     )
-    (asked,) = queries()
-    assert 'set("//a/b:all")' in asked and queries() == [asked]
-    alone.write({"near.bzl": 'load(":deep.bzl", "TAGS")  # edited'})
-    assert len(queries(QUERY_ERROR="ERROR: no such repository")) == 2
-    assert "may go unheeded" in wrapper.said and "no such repository" in wrapper.said
-    assert len(queries()) == 3 and wrapper.said == ""
+    assert os.listdir(alone.home / "state/bazel") == []
 
 
-def test_refusals(alone):
+def test_refusals(alone, wrapper):
     done = alone.cli("bazel", "build", env={"PATH": str(alone.root)})
     assert done.returncode == 125 and "no `bazel` on PATH" in done.stderr
-    assert "in place of its own" in alone.cli("bazel", "--help").stdout
-    alone.write({"bazel": "#!/bin/sh\necho ran", "WORKSPACE": ""})
-    (alone.root / "bazel").chmod(0o755)
+    assert "--write_baseline" in alone.cli("bazel", "--help").stdout
     (alone.home / "bazel-blobs").mkdir(parents=True)
     (alone.home / "bazel-blobs/mine").write_text("kept")
-    env = {"PATH": f"{alone.root}:{os.environ['PATH']}"}
-    done = alone.cli("bazel", "build", env=env)
-    assert (done.returncode, done.stdout) == (125, "") and "did not make" in done.stderr
-    (alone.home / "bazel-blobs/mine").unlink()
-    done = alone.cli("bazel", "build", "--sandbox_writable_path=absent", env=env)
-    assert (done.returncode, done.stdout) == (125, "") and "absent does not exist" in done.stderr
+    for words, cause in [
+        (["build"], "did not make"),
+        (["--check", "query"], "only build, test"),
+        (["--fail_on=typo", "build"], "unknown kind"),
+        (["--baseline=absent", "build"], "absent"),
+        (["--report"], "needs a value"),
+    ]:
+        done = wrapper(*words)
+        assert (done.returncode, done.seen) == (125, "") and cause in done.said
 
 
-def options(project, words, files):
-    project.write(files)
-    root = str(project.root)
-    return options_of(CommandLine(words.split()), root, root, f"{root}/home", "")
+def action(label, *requirements, mnemonic="TestRunner"):
+    pairs = [pb.Pair(key=k, value=v) for k, _, v in (r.partition("=") for r in requirements)]
+    return BazelAction(pb.Action(mnemonic=mnemonic, execution_info=pairs), label, "")
 
 
-NETWORK = "sandbox_default_allow_network"
-OFF, ON = f"--no{NETWORK}", f"--{NETWORK}"
-BY_PLATFORM = "--enable_platform_specific_config"
+def survey(words, *actions, startup=""):
+    return SimpleNamespace(
+        options=BazelOptions(words.split()), startup=BazelOptions(startup.split()),
+        graph=SimpleNamespace(actions=actions), told=SimpleNamespace(exclusive={"//:alone"}),
+        after_ours=BazelOptions([]),
+    )  # fmt: skip
 
 
-@pytest.mark.parametrize(
-    ("words", "files", "is_allowed"),
-    [
-        ("build", {".bazelrc": f"\ufeffbuild \\\r\n  {OFF}  # it's off\r\n"}, False),
-        ("build", {".bazelrc": f"# build {OFF}\ntest {OFF}\nbuild:x {OFF}"}, True),
-        ("coverage", {".bazelrc": f"test '{ON}=false'\nbuild {ON}"}, False),
-        ("build", {".bazelrc": f"common {OFF}", "home/.bazelrc": f"common {ON}"}, True),
-        (f"build {ON}", {".bazelrc": f"build {OFF}"}, True),
-        (f"build {ON} --config a", {".bazelrc": f"build:a --config=b\ncommon:b {OFF}"}, False),
-        ("build", {".bazelrc": f"build {BY_PLATFORM}\nbuild:linux {OFF}"}, False),
-        ("build --config=a", {".bazelrc": "build:a --config=a\nimport .bazelrc"}, True),
-        ("build", {".bazelrc": "import %workspace%/a\ntry-import b", "a": f"build {OFF}"}, False),
-        ("--noworkspace_rc build", {".bazelrc": f"build {OFF}"}, True),
-        ("--ignore_all_rc_files build", {".bazelrc": f"build {OFF}"}, True),
-        ("--bazelrc a --bazelrc=/dev/null --bazelrc=b build", {"a": f"build {OFF}", "b": f"build {ON}"}, False),  # noqa: E501
-        (f"run //:x -- {OFF}", {}, True),
-    ],
-)  # fmt: skip
-def test_options_are_read_as_bazel_reads_them(project, words, files, is_allowed):
-    settings = sandbox_settings(options(project, words, files), "/")
-    assert settings == (() if is_allowed else ((NETWORK, False),))
+def flags_of(*given):
+    return BazelOptions(Sorting(survey(*given), Globs([])).flags())
 
 
 def test_ours_goes_wherever_bazels_sandbox_would():
-    given = "--spawn_strategy=sandboxed --strategy A=worker,linux-sandbox --strategy=B=local"
-    flags, notes = our_flags(BazelOptions(given.split()), "/s", "i")
-    assert BazelOptions(flags).values("strategy") == ["A=worker,remote,linux-sandbox", "B=local"]
-    assert (BazelOptions(flags).value("spawn_strategy"), notes) == ("remote,sandboxed", [])
+    words = "--spawn_strategy=sandboxed --strategy=A=worker,linux-sandbox --strategy=B=local"
+    found = flags_of(f"{words} --genrule_strategy=sandboxed --strategy_regexp=a=b=sandboxed,local")
+    assert found.values("strategy") == [
+        "remote,sandboxed", "Genrule=remote,sandboxed", "A=worker,remote,linux-sandbox", "B=local",
+    ]  # fmt: skip
+    assert found.values("strategy_regexp") == ["a=b=remote,sandboxed,local"]
+
+
+@pytest.mark.parametrize(
+    ("requirement", "jobs", "falls_back"),
+    [("no-cache", ["5"], "false"), ("local", [], "false"), ("requires-fakeroot", [], "true")],
+)
+def test_bazel_gets_more_jobs_only_if_all_are_ours_to_limit(requirement, jobs, falls_back):
+    found = flags_of("--jobs=3", action("//:a", requirement), action("//:alone", "no-remote-exec"))
+    assert (found.values("jobs"), found.value("remote_local_fallback")) == (jobs, falls_back)
+
+
+@pytest.mark.parametrize(
+    ("words", "actions", "gists"),
+    [
+        ("--local_test_jobs=1", [["no-cache"], ["local"]], ["sharing a resource", "tagged local"]),
+        ("", [["cpu:2"], ["local"]], [None, "tagged local"]),
+        ("", [["resources:db:1"]], ["with an unknown resource"]),
+        ("--test_output=streamed", [[], ["no-sandbox"]], ["streamed", "tagged no-sandbox"]),
+        ("--strategy=TestRunner=local,sandboxed", [[]], ["with another strategy"]),
+        ("--spawn_strategy=sandboxed", [["supports-workers=1"]], [None]),
+        (
+            "--local_resources=a=1 --local_resources=b=1",
+            [["resources:b=1"], ["resources:a:1", "resources:b:1"], ["resources:a:1", "local"], []],
+            ["sharing a resource", "sharing a resource", "tagged local", None],
+        ),
+    ],
+)
+def test_which_actions_are_left_to_bazel(words, actions, gists):
+    actions = [action(f"//:t{n}", *each) for n, each in enumerate(actions)]
+    sorting = Sorting(survey(words, *actions), Globs([]))
+    assert [why and why.gist for why in map(sorting.why_not_ours, actions)] == gists
+
+
+def test_bazel_keeps_what_wants_no_sandbox_wherever_it_can_be_told_which():
+    free = [action("//:a+b", "no-sandbox"), action("//:c", "no-sandbox", mnemonic="Emulated")]
+    found = flags_of("", *free, action("//:d", "no-sandbox", "cpu:2", mnemonic="Scarce"))
+    assert found.values("strategy_regexp") == [r" \Q//:a+b\E( |$)=worker,sandboxed,local"]
+    assert found.values("strategy")[1:] == ["Scarce=worker,sandboxed,local"]
+
+
+def test_amounts_are_read_as_bazel_reads_them():
+    processors = len(os.sched_getaffinity(0))
+    given = BazelOptions(
+        [
+            "--local_cpu_resources=1", "--local_resources=cpu=HOST_CPUS*1.5", "--jobs=HOST_CPUS-99",
+            "--local_ram_resources=100", "--local_extra_resources=a=.5",
+            "--default_test_resources=a=1,2,3,4",
+        ]
+    )  # fmt: skip
+    assert resources.totals(given) == {
+        "cpu": processors * 1.5,
+        "memory": 100,
+        "a": 0.5,
+        "--jobs": 1,
+    }
+    held = resources.held_by(action("//:t", "cpu:3", "resources:b:c=2"), given, "large")
+    assert held == {"cpu": 3, "memory": 300, "a": 3, "b:c": 2, "--jobs": 1, "--local_test_jobs": 1}
 
 
 @pytest.mark.parametrize(
     "option",
     [
-        "--spawn_strategy=local",
-        "--remote_cache=grpc://127.0.0.1:1",
-        "--remote_executor=grpc://127.0.0.1:1",
-        "--sandbox_fake_hostname",
-        "--local_test_jobs=1",
+        "--experimental_sandbox_memory_limit_mb=100",
+        "--experimental_sandbox_limits=cpu=1",
+        "--experimental_cgroup_parent=/a",
+        "--sandbox_debug",
+        "--sandbox_of_a_later_bazel",
     ],
 )
-def test_what_will_not_hold_is_said(option):
-    (note,) = our_flags(BazelOptions([option]), "/s", "i")[1]
-    assert option.partition("=")[0] in note
+def test_an_option_that_we_do_not_know_how_to_honour_leaves_the_build_to_bazel(option):
+    words = f"--nosandbox_fake_username --reuse_sandbox_directories --worker_sandboxing {option}"
+    with pytest.raises(InputError, match=f"does not do {option.partition('=')[0]}$"):
+        sandbox_for(survey(words), None)
+
+
+def test_so_does_another_digest():
+    with pytest.raises(InputError, match="BLAKE3"):
+        sandbox_for(survey("", startup="--digest_function=BLAKE3"), None)
+
+
+def test_a_disk_cache_that_a_wrapper_puts_last_is_asked_by_other_keys():
+    given = survey("--disk_cache=/c")
+    assert flags.disk_cache_flags(given, wants_a_verdict=False) == ["--disk_cache=/c/spawnfs"]
+    given.after_ours = given.options
+    (flag,) = flags.disk_cache_flags(given, wants_a_verdict=False)
+    assert flag.startswith("--remote_default_exec_properties=")
+
+
+def test_two_actions_of_one_target_are_told_apart_by_their_outputs():
+    names = ["bazel-out", "k8", "a", "b"]
+    message = pb.ActionGraph(
+        targets=[pb.Target(id=1, label="@@//:t")],
+        path_fragments=[
+            pb.PathFragment(id=n + 1, label=name, parent_id=min(n, 2))
+            for n, name in enumerate(names)
+        ],
+        artifacts=[pb.Artifact(id=n, path_fragment_id=n) for n in (3, 4)],
+        actions=[
+            pb.Action(target_id=1, mnemonic="M", output_ids=[n], execution_info=[pb.Pair(key=key)])
+            for n, key in [(3, "block-network"), (4, "requires-network")]
+        ],
+    )
+    graph = ActionGraph(message)
+    for output, found in zip("abc", [*graph.actions, None], strict=True):
+        assert graph.find("//:t", "M", "", [f"bazel-out/cfg/{output}"]) is found

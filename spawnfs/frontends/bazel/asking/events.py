@@ -10,6 +10,7 @@ from spawnfs.frontends.bazel.asking import pb
 from spawnfs.frontends.execlog.spelling import mended
 
 FILE_OPTION = "build_event_binary_file"
+_FAILED_TO_LOAD_OR_ANALYSE = (5, 6)
 
 
 def flags_for(path: str) -> list[str]:
@@ -53,6 +54,7 @@ class BuildEvents:
         return bool(earlier.number) and is_next and not self.has_analysed
 
     def _add(self, event: pb.BuildEvent) -> None:
+        self.has_analysed |= event.aborted.reason in _FAILED_TO_LOAD_OR_ANALYSE  # It counts none.
         if label := event.id.target_completed.label:
             self.targets.add(tidy_label(label))
         elif label := event.id.test_summary.label:
@@ -76,7 +78,7 @@ class BuildEvents:
             metrics = event.build_metrics
             self.runners = {each.name for each in metrics.action_summary.runner_count}
             self.number = metrics.cumulative_metrics.num_analyses
-            self.has_analysed = bool(
+            self.has_analysed |= bool(
                 metrics.package_metrics.packages_loaded or metrics.target_metrics.targets_configured
             )
 

@@ -71,8 +71,13 @@ class WorkspaceInfo(Message):
     local_exec_root: str = field(1)
 
 
+class Aborted(Message):
+    reason: int = field(1)
+
+
 class BuildEvent(Message):
     id: EventId = field(1)
+    aborted: Aborted = field(4)
     started: Started = field(5)
     unstructured_command_line: Words = field(12)
     options_parsed: OptionsParsed = field(13)

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 
+from spawnfs.base.paths import ancestors
 from spawnfs.checking.graph import grouped
 from spawnfs.checking.verdict import Finding, Location
 from spawnfs.frontends.bazel.asking import pb
@@ -21,6 +22,7 @@ _NO_INPUTS = re.compile(
     "|aspect_hints|visibility"
 )
 _HEADER = re.compile(r".*\.(h|hh|hpp|hxx|h\+\+|inc|inl|ipp|tcc|def)", re.IGNORECASE | re.DOTALL)
+_BUILD_FILES = ("BUILD", "BUILD.bazel")
 _USUAL = ("srcs", "inputs", "data", "deps")
 Records = Mapping[BazelAction, ActionRecord]
 
@@ -33,6 +35,10 @@ def findings(survey: Survey, records: Records, *, finds_unused: bool) -> list[Fi
         return []
     labels = {action.label for action in faulty}
     labels.update(_owner(survey, a, path) for a, each in faulty.items() for path in each.lacked)
+    missing = {path for each in faulty.values() for path in (*each.read, *each.lacked.values())}
+    labels.update(
+        filter(None, (_neighbours(survey, p) for p in filter(_HEADER.fullmatch, missing)))
+    )
     rules = _Rules(survey, labels, unused.keys())
     found = [f for action, each in faulty.items() for f in rules.undeclared(action, each)]
     return found + [f for label, files in unused.items() for f in rules.unused(label, files)]
@@ -42,6 +48,17 @@ def _owner(survey: Survey, action: BazelAction, view_path: str) -> str:
     """A file that a tool misses among its runfiles is for that tool to declare."""
     program = place_of(view_path, survey.execroot).program
     return survey.graph.makers.get(program, action).label
+
+
+def _neighbours(survey: Survey, path: str) -> str:
+    """The pattern for the rules of the package that a file of the execroot is in, or ''."""
+    short = place_of(path, survey.execroot).short
+    repository = short.split("/")[1] if short.startswith("external/") else ""
+    for directory in (*reversed(ancestors(short)), ""):
+        if any(os.path.isfile(f"{survey.on_disk(directory)}/{name}") for name in _BUILD_FILES):
+            package = "/".join(directory.split("/")[2:]) if repository else directory
+            return tidy_label(f"{repository}//{package}:all")
+    return ""
 
 
 def _untouched(survey: Survey, records: Records) -> dict[str, dict[str, tuple[BazelAction, str]]]:
@@ -81,6 +98,14 @@ class _Rules:
         answer = survey.query(_set_of(labels) + f" + deps({_set_of(deep)})" * bool(deep))
         targets = answer.target
         self._rules = {tidy_label(each.rule.name): each.rule for each in targets}
+        self._libraries = {
+            short_path_of(tidy_label(header)): label
+            for label, rule in sorted(self._rules.items(), reverse=True)
+            for attribute in rule.attribute
+            if attribute.name in ("hdrs", "textual_hdrs")
+            for header in attribute.string_list_value
+        }
+        """By the short path of a header, a library that offers it."""
         self._brought: dict[str, set[str]] = {}
         self._outputs = collections.defaultdict[str, set[str]](set)
         for path, action in survey.graph.makers.items() if deep else ():
@@ -116,21 +141,13 @@ class _Rules:
         lists = [each for each in self._attributes(label) if each.type == _LABELS]
         names = [each.name for each in sorted(lists, key=lambda a: not a.explicitly_specified)]
         is_header = bool(_HEADER.fullmatch(origin)) and "deps" in names and not is_data
-        if is_header and not self._is_in_the_package(origin, label):
-            return f"add the library that has {{it}} to `deps` of {label}"
+        library = self._libraries.get(place_of(origin, self._survey.execroot).short, label)
+        if is_header and library != label:
+            return f"add {library}, which has {{it}}, to `deps` of {label}"
         liked = (*["data"] * is_data, *["hdrs"] * is_header, *_USUAL, *names)
         attribute = next((f"`{each}`" for each in liked if each in names), "the inputs")
         maker = self._survey.graph.makers.get(origin)
         return f"add {maker.label if maker else '{it}'} to {attribute} of {label}"
-
-    def _is_in_the_package(self, origin: str, label: str) -> bool:
-        directory = os.path.dirname(self._survey.on_disk(origin))
-        package = os.path.dirname(self._location(label).file)
-        while directory.startswith(f"{package}/"):
-            if any(os.path.isfile(f"{directory}/{name}") for name in ("BUILD", "BUILD.bazel")):
-                return False
-            directory = os.path.dirname(directory)
-        return directory == package
 
     def unused(self, label: str, files: Mapping[str, tuple[BazelAction, str]]) -> Iterator[Finding]:
         """A file that no attribute of the user's brings is a toolchain's, or the rule's own."""

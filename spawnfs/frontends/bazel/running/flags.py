@@ -42,14 +42,16 @@ class Strategies:
     def of(self, mnemonic: str) -> str:
         return self.by_mnemonic.get(mnemonic) or self.general
 
-    def flags(self, withheld: Collection[str]) -> list[str]:
-        """Actions with a `withheld` mnemonic stay where they would be without us."""
+    def flags(self, mnemonics: Collection[str], named: Collection[tuple[str, str]]) -> list[str]:
+        """Some actions stay where they would be without us: those with these mnemonics, and those
+        with a mnemonic in `named` whose description has its label."""
         general = _with_ours(self.general)
         return [
             f"--spawn_strategy={general}",
             f"--strategy={general}",
             *(f"--strategy={m}={_with_ours(self.of(m))}" for m in self.by_mnemonic),
-            *(f"--strategy={m}={self.of(m)}" for m in sorted(withheld)),
+            *(f"--strategy={m}={self.of(m)}" for m in sorted(mnemonics)),
+            *(rf"--strategy_regexp= \Q{label}\E( |$)={self.of(m)}" for m, label in sorted(named)),
             *(f"--strategy_regexp={p}={_with_ours(each)}" for p, each in self.by_pattern),
         ]
 

@@ -1,5 +1,6 @@
 """Which of a build's actions run in our sandbox, and why each of the others does not."""
 
+import re
 from typing import NamedTuple
 
 from spawnfs.checking.project import Globs
@@ -20,7 +21,7 @@ class Why(NamedTuple):
 
 UNWATCHED = Why("unwatched", "--unwatched names it")
 UNLISTED = Why("unlisted", "Bazel had not listed it beforehand, so what it requires is not known")
-NO_SANDBOX = Why("tagged no-sandbox", "it is tagged no-sandbox, so it sees every file")
+NO_SANDBOX = Why("tagged no-sandbox", "it is tagged no-sandbox, so it saw every file")
 WORKER = Why("in a worker", "it ran in a worker; --strategy=MNEMONIC=sandboxed has it checked")
 _LOCAL = Why("tagged local", "it is tagged local, so it ran outside any sandbox")
 _NO_REMOTE = Why("tagged no-remote", "it is tagged no-remote, so Bazel kept it from us")
@@ -31,7 +32,15 @@ _EXCLUSIVE = Why(
 _STRATEGY = Why("with another strategy", "its strategy names no sandbox")
 _FAKEROOT = Why("as a fake root", "it requires a fake root, so it ran in Bazel's sandbox")
 _STREAMED = Why("streamed", "only Bazel's sandbox can stream a test's output, so it ran there")
-_BY_TAG = {"local": _LOCAL, "no-remote": _NO_REMOTE, "no-remote-exec": _EXCLUSIVE}
+_BY_TAG = {
+    "local": _LOCAL,
+    "no-sandbox": NO_SANDBOX,
+    "no-remote": _NO_REMOTE,
+    "no-remote-exec": _EXCLUSIVE,
+}
+_NAMED = ("Genrule", TEST)
+"""Bazel describes these by their labels, as in "Testing //a:b"."""
+_ODD = re.compile(r"[,=\\]|[^ -~]")
 _JOBS_IN_TRANSIT = 2
 _WORKERS = ("supports-workers", "supports-multiplex-workers")
 
@@ -49,8 +58,11 @@ class Sorting:
         self._has_patterns = any(ahead_of_ours(each) != [] for each in lists)
         """Bazel matches those against descriptions that we do not have."""
         self._exclusive = survey.told.exclusive
-        self._withheld: set[str] = set()
-        """Mnemonics that Bazel is not to send: for what we decline, it knows only a sandbox."""
+        # For what we decline, Bazel knows only a sandbox. So it is not to send these at all.
+        free = {each for each in self._actions if "no-sandbox" in each.requirements}
+        named = {each for each in free if each.mnemonic in _NAMED and not _ODD.search(each.label)}
+        self._named = {(each.mnemonic, each.label) for each in named}
+        self._withheld = {each.mnemonic for each in free - named if each in holders}
         while new := {
             name: each.label
             for each, names in holders.items()
@@ -58,17 +70,15 @@ class Sorting:
             for name in names.difference(self._shared)
         }:
             self._shared |= new
-            free = (each for each in holders if "no-sandbox" in each.requirements)
-            self._withheld = {each.mnemonic for each in free if self._sharing(each)}
 
     def flags(self) -> list[str]:
         actions = [each for each in self._actions if not each.is_internal]
         # Bazel makes a template's actions, and a coverage report's, only as it builds.
         has_unlisted = self._has_coverage or any(a.mnemonic.endswith("Template") for a in actions)
-        declines = has_unlisted or not actions or any(map(self.why_declined, actions))
+        declines = has_unlisted or any(map(self.why_declined, actions))
         fallback = self._strategies.fallback_flags(is_needed=declines)
         flags, jobs = (
-            [*self._strategies.flags(self._withheld), *fallback],
+            [*self._strategies.flags(self._withheld, self._named), *fallback],
             self.totals[resources.JOBS],
         )
         if not (declines or any(map(self._may_run_beside_ours, actions))):

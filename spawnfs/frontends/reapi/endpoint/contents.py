@@ -67,10 +67,11 @@ class Contents:
     ) -> list[Digest]:
         """Looks at each file again, so one that has changed since it was hashed is missing.
 
-        Within one `invocation` it looks at a workspace's only once. A view checks what it serves.
+        For long lists it looks only once in an `invocation`. A view checks what it serves.
         """
-        with self._long_list if len(digests) > _LONG_LIST else contextlib.nullcontext():
-            lacking = self._not_where_known(digests, invocation)
+        is_long = len(digests) > _LONG_LIST
+        with self._long_list if is_long else contextlib.nullcontext():
+            lacking = self._not_where_known(digests, invocation * is_long)
             for workspace in workspaces:
                 if lacking and (found := workspace.find(lacking, invocation)):
                     with self._lock:

@@ -261,3 +261,12 @@ def test_the_blobs_used_longest_ago_go_first_and_none_may_pass_the_limit(project
         made = raw.run("head -c 2M /dev/zero > o", output_paths=["o"]).status
         assert made.code == Code.RESOURCE_EXHAUSTED and "whole cache" in made.message
         assert raw.missing(*blobs) == [blobs[1]]
+
+
+def test_a_client_whose_deadline_passes_can_come_back_for_the_result(raw):
+    first = raw.channel.stream(messages.EXECUTE, raw.action("sleep 1.5; echo late"), 0.7)
+    operation = pb.Named(name=next(first).name)
+    with pytest.raises(Exception, match=r"(?i)deadline"):
+        list(first)
+    *_, last = raw.stream(messages.WAIT_EXECUTION, operation)
+    assert raw.printed(pb.ExecuteResponse.FromString(last.response.value)) == b"late\n"
