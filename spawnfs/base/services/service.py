@@ -25,10 +25,10 @@ _LONGEST_ADDRESS = 100
 
 
 @contextlib.contextmanager
-def short_address(path: str) -> Iterator[str]:
+def short_address(path: str, *, may_stay: bool = True) -> Iterator[str]:
     """A name for the socket at `path` that fits in `sockaddr_un`, however long `path` is."""
     directory, name = os.path.split(path)
-    if len(os.fsencode(path)) <= _LONGEST_ADDRESS:
+    if may_stay and len(os.fsencode(path)) <= _LONGEST_ADDRESS:
         yield path
     elif os.path.isdir("/proc/self/fd"):
         with owning(open_directory(directory)) as descriptor:

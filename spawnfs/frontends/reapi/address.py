@@ -76,8 +76,11 @@ class Address:
 
 @contextlib.contextmanager
 def shared_short_address(path: str) -> Iterator[str]:
-    """A name for a socket, however long `path` is, that our user's other processes can use too."""
-    with short_address(path) as short:
+    """A name for a socket, however long `path` is, that our user's other processes can use too.
+
+    It can stand in a URL. Bazel cannot reach a socket below /home/josé by that name.
+    """
+    with short_address(path, may_stay=bool(re.fullmatch(r"[\w./-]+", path, re.ASCII))) as short:
         yield short.replace("/proc/self/", f"/proc/{os.getpid()}/")
 
 

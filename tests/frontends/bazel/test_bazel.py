@@ -80,7 +80,7 @@ def test_passes_with_the_outputs_of_a_local_build_and_uploads_no_source(bazel):
 
 
 def test_in_a_container_it_says_what_is_lost_and_still_stops_an_import(bazel):
-    start = bazel.command(*CONTAINER, "env", f"SPAWNFS_HOME={bazel.scratch}/narrow", *SPAWNFS)
+    start = bazel.command(*CONTAINER, "env", f"SPAWNFS_HOME={bazel.scratch}/é %41", *SPAWNFS)
     arguments = ["test", "-k", "--nocache_test_results", "//:t", "//node", "//odd:absolute"]
     try:
         done = subprocess.run([*start, "bazel", *arguments], capture_output=True, text=True)

@@ -33,9 +33,10 @@ genrule(name = "near", srcs = ["declared"], outs = ["near.out"], cmd = "cat $< >
 """,
     "reads/macro.bzl": """
 def reader(name):
-    cmd = "cd %scratch%/../workspace/reads; ls; cat declared hidden > $$OLDPWD/$@"
+    cmd = "cd %scratch%/../workspace/reads; ls; cat declared hidden .git/* > $$OLDPWD/$@"
     native.genrule(name = name, srcs = ["declared"], outs = [name + ".out"], cmd = cmd)
 """,
+    "reads/.git/config": "",
     "reads/declared": "1",
     "reads/hidden": "2",
     "idle/BUILD": """load("//:defs.bzl", "script_test")

@@ -74,6 +74,7 @@ def endpoint_flags(given: BazelOptions, socket_path: str, instance: str) -> list
         "--noremote_upload_local_results",
         "--remote_max_connections=8",  # Each can have 100 uploads waiting in the host's memory.
         "--noremote_verify_downloads",  # The endpoint checks each blob as it sends it.
+        "--experimental_build_event_upload_strategy=local",  # Or events would name our blobs.
         "--remote_cache=",
         "--remote_proxy=",
         *(f"--{name}=" for name in _DOWNLOADERS if given.value(name)),

@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from spawnfs.base.paths import is_within
 from spawnfs.base.reapi import pb
+from spawnfs.checking.exemptions import is_a_revision, source_of
 from spawnfs.daemon.merkle import input_at
 from spawnfs.execution.spawns.result import Result
+from spawnfs.frontends.bazel.asking.survey import Survey
 from spawnfs.frontends.bazel.running.places import workspaces_in
 from spawnfs.frontends.bazel.running.sorting import Why
 from spawnfs.frontends.reapi.blob_source import BlobSource
@@ -40,6 +43,12 @@ class Failure(NamedTuple):
     result: Result
 
 
+def _is_a_source(path: str, survey: Survey) -> bool:
+    """Of all that git reads in a repository, one file stands for the commit."""
+    is_gits = "/.git/" in f"/{path}" and not is_a_revision(f"/{path}")
+    return not (is_gits or is_within(f"{survey.workspace}/{path}", survey.output_base))
+
+
 class Observed:
     def __init__(self) -> None:
         self.record = ActionRecord()
@@ -50,9 +59,10 @@ class Observed:
         self.record.why, self.record.has_failed = self.why, self.failure is not None
         return self.record
 
-    def add(self, inputs: Dir, read: set[str], found: set[str] | None, execroot: str) -> None:
+    def add(self, inputs: Dir, read: set[str], found: set[str] | None, survey: Survey) -> None:
         """Of one command. `read` is from the workspace itself, and `found` from the view."""
-        record, tops = self.record, list(workspaces_in(inputs, execroot)) if read else []
+        read = {source_of(f"/{path}")[1:] for path in read if _is_a_source(path, survey)}
+        record, tops = self.record, list(workspaces_in(inputs, survey.execroot)) if read else []
         shown = {path: {posixpath.join(top, path) for top in tops} for path in read}
         record.read |= {
             path for path in read if all(input_at(inputs, each) is None for each in shown[path])

@@ -83,7 +83,7 @@ class StandIn(Instance):
         if "no-sandbox" in known.requirements:
             observed.why = NO_SANDBOX
             return message, result
-        observed.add(run.inputs, run.read, run.touched, self._survey.execroot)
+        observed.add(run.inputs, run.read, run.touched, survey)
         if result.status == "failed":
             observed.failure = Failure(action, source, known.requirements, result)
         return message, result
