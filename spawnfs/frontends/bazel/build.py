@@ -59,8 +59,9 @@ class BazelBuild:
         self._notes: list[str] = []
         self.to_keep: LastBuild | None = None
 
-    def _run(self, run: Run) -> int:
+    def _run(self, run: Run, meanwhile: Callable[[], object] = lambda: None) -> int:
         self._connection.say(run)
+        meanwhile()
         return self._connection.hear(Ended).code
 
     def lead(self, last: LastBuild | None) -> Conclusion:
@@ -105,7 +106,8 @@ class BazelBuild:
                 ours += flags.disk_cache_flags(survey, wants_a_verdict=request.wants_a_verdict)
                 self._notes += [*flags.notes_on(given), *around.sandbox.runtime.warnings()]
             words = self._line.with_flags(ours)
-            code = self._run(Run(words, notes=self._notes, shows_held=survey.has_news))
+            run = Run(words, notes=self._notes, shows_held=survey.has_news)
+            code = self._run(run, lambda: survey.graph.makers)
             survey.has_news, self._notes = False, []
 
         observed = dict(stand_in.observed) if stand_in else {}
