@@ -77,7 +77,10 @@ class Builds:
             del self._instances[name]
 
     def do(self, request: BuildRequest, connection: HostConnection) -> None:
-        with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as scratch:
+        with (
+            tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as made,
+            shared_short_address(made) as scratch,  # Bazel 7 can write only to a plain name.
+        ):
             build = BazelBuild(self, request, connection, scratch)
             with self._lock:
                 last = self._last.pop(request.directory, None)

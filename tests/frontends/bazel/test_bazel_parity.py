@@ -90,23 +90,28 @@ load("//:defs.bzl", "script_test")
 """,
 }
 UNCHECKED = "1 tagged no-sandbox, 1 tagged no-remote, 1 tagged local, 1 as a fake root"
-# Each row has its options, and what it must change for one target, so that it is known to bite.
+# Each option with what it must change for one target, so that it is known to bite.
 ROWS = {
-    "defaults": ([], "offline network=no"),
-    "old name": (["--noexperimental_sandbox_default_allow_network"], "property network=no"),
-    "config": (["--config=strict"], "plain network=no"),
-    "modified": (["--modify_execution_info=Modified=+block-network"], "modified network=no"),
-    "writable": (["--sandbox_writable_path=%scratch%/open"], "plain write=yes"),
-    "sources": (["--sandbox_writable_path=%workspace%/table/open"], "plain write_sources=yes"),
-    "blocked": (["--sandbox_block_path=%scratch%/secret"], "plain secret=no"),
-    "tmpfs": (["--sandbox_tmpfs_path=%scratch%/covered"], "plain covered=no"),
-    "pair": (["--sandbox_add_mount_pair=%scratch%/secret:%scratch%/point"], "plain paired=yes"),
-    "shared tmp": (["--sandbox_add_mount_pair=/tmp"], "plain tmp=yes"),
-    "old tmp": (["--noincompatible_sandbox_hermetic_tmp"], "plain tmp=yes"),
-    "hostname": (["--sandbox_fake_hostname"], "plain hostname=no"),
-    "username": (["--sandbox_fake_username"], "plain user=65534"),
-    "no loopback": (["--nosandbox_enable_loopback_device"], "offline loopback=no"),
+    "defaults": {},
+    "old name": {"--noexperimental_sandbox_default_allow_network": "property network=no"},
+    "config": {
+        "--config=strict": "plain network=no",
+        "--sandbox_add_mount_pair=/tmp": "plain tmp=yes",
+    },
+    "paths": {
+        "--modify_execution_info=Modified=+block-network": "modified network=no",
+        "--sandbox_writable_path=%scratch%/open": "plain write=yes",
+        "--sandbox_writable_path=%workspace%/table/open": "plain write_sources=yes",
+        "--sandbox_block_path=%scratch%/secret": "plain secret=no",
+        "--sandbox_tmpfs_path=%scratch%/covered": "plain covered=no",
+        "--sandbox_add_mount_pair=%scratch%/paired:%scratch%/point": "plain paired=yes",
+    },
+    "old tmp": {"--noincompatible_sandbox_hermetic_tmp": "plain tmp=yes"},
+    "hostname": {"--sandbox_fake_hostname": "plain hostname=no"},
+    "username": {"--sandbox_fake_username": "plain user=65534"},
+    "no loopback": {"--nosandbox_enable_loopback_device": "offline loopback=no"},
 }
+ALWAYS = {"offline network=no", "external network=no", "rule network=no", "free write=yes"}
 ONLY = {"old tmp": 7, "no loopback": 9}
 BAZELS_OWN = ("hostname", "username", "no loopback")
 
@@ -114,9 +119,9 @@ BAZELS_OWN = ("hostname", "username", "no loopback")
 @pytest.fixture(scope="module")
 def probed(bazel, major):
     """Builds every probe anew, and gives what each could do."""
-    for name in ("open", "secret", "covered", "point"):
+    for name in ("open", "secret", "covered", "paired", "point"):
         (bazel.scratch / name).mkdir()
-    for name in ("secret", "covered"):
+    for name in ("secret", "covered", "paired"):
         (bazel.scratch / name / "file").touch()
     with open(bazel.workspace / ".bazelrc", "a") as rc:
         rc.write(
@@ -146,9 +151,9 @@ def probed(bazel, major):
 def test_an_action_can_do_just_what_it_can_in_bazels_sandbox(probed, major, row):
     if ONLY.get(row, major) != major:
         pytest.skip(f"Bazel {major} has no such option")
-    flags, bite = ROWS[row]
+    flags = list(ROWS[row])
     (theirs, _), (ours, done) = (probed(*flags, ours=each) for each in (False, True))
-    assert {bite, "external network=no", "rule network=no", "free write=yes"} <= theirs
+    assert ALWAYS.union(ROWS[row].values()) <= theirs
     assert ours == theirs
     if row in BAZELS_OWN:
         assert "remote" not in runners(done.stderr) and flags[0] in said(done)
@@ -203,7 +208,8 @@ def test_a_tag_holds_from_the_first_build_after_any_edit(bazel, probed):
     ],
 )
 def test_tests_that_bazel_keeps_apart_never_meet(bazel, probed, name, flags, ends):
-    bazel.run("clean")  # Or the server would still know of the test that is tagged `local`.
+    if "--local_test_jobs=1" in flags:
+        bazel.run("clean")  # Or the server may still know of a test that is tagged `local`.
     seen, done = held_at_once(bazel, name, flags)
     assert seen == [1, 1] and last_line(done).endswith(ends)
 
