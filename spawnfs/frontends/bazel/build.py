@@ -1,7 +1,6 @@
 """The course of one build: the survey, the build itself, the replays, and the verdict."""
 
 import contextlib
-import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,6 @@ from spawnfs.base import stalls
 from spawnfs.base.errors import SpawnfsError, UnavailableError, describe
 from spawnfs.base.home import Home
 from spawnfs.base.reapi.digests import checked_digest
-from spawnfs.checking.project import Globs
 from spawnfs.checking.verdict import Unchecked, Verdict
 from spawnfs.daemon.client import DaemonClient
 from spawnfs.execution.host_process.server import HostConnection
@@ -32,7 +30,6 @@ from spawnfs.frontends.reapi.endpoint.instance import Instance
 from spawnfs.frontends.reapi.endpoint.workspace import Workspace
 from spawnfs.frontends.reapi.sandboxes import ActionSandboxes
 
-_log = logging.getLogger("spawnfs")
 _FAILED = (1, 3)
 """Bazel's exit codes for an action that failed, and for a test."""
 _INTERRUPTED = 8
@@ -79,7 +76,7 @@ class BazelBuild:
 
     def _build(self, survey: Survey, daemon: DaemonClient) -> Conclusion:
         request, given = self._request, survey.options
-        sorting = Sorting(survey, Globs(request.unwatched))
+        sorting = Sorting(survey, request.unwatched)
         told = os.path.join(survey.workspace, os.path.expanduser(given.value(events.FILE_OPTION)))
         ours, script = [], f"{self._scratch}/script"
         if not given.value(events.FILE_OPTION):

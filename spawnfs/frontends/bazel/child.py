@@ -65,9 +65,10 @@ class Child:
 
 
 def _next_signal() -> tuple[int, bool]:
-    """Also whether a key sent it, to the whole process group."""
+    """Also whether the terminal sent it, to the whole process group."""
     if sys.platform == "linux":
         heard = signal.sigwaitinfo(HEARD)
-        return heard.si_signo, heard.si_code > 0 and heard.si_signo != signal.SIGHUP
+        is_ours_alone = heard.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
+        return heard.si_signo, heard.si_code > 0 and not is_ours_alone
     number = signal.sigwait(HEARD)
     return number, number in (signal.SIGINT, signal.SIGQUIT) and os.isatty(0)

@@ -153,12 +153,9 @@ def test_ctrl_c_ends_the_action(bazel):
 
 def test_a_terminal_gets_bazels_progress_and_one_key_interrupts_it_once(bazel):
     ours, theirs = pty.openpty()
-    command = [
-        "setsid",
-        "--ctty",
-        "--wait",
-        *bazel.wrapped("build", "--color=yes", "--curses=yes", "//odd:sleeps"),
-    ]
+    words = bazel.wrapped("build", "--color=yes", "--curses=yes", "//odd:sleeps")
+    # Inside the namespaces, or the key would end `nsenter` too, and hang the terminal up.
+    command = bazel.command("setsid", "--ctty", "--wait", *words[len(bazel.command()) :])
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as build:
         os.close(theirs)
         eventually(lambda: processes_of(MARKER))
@@ -168,13 +165,11 @@ def test_a_terminal_gets_bazels_progress_and_one_key_interrupts_it_once(bazel):
             while data := terminal.read(1 << 16):
                 shown += data
     assert shown.count(b"Bazel caught interrupt") == 1 and b"\x1b[K" in shown
-    assert processes_of(MARKER, patience=10) == [] and build.returncode
+    assert processes_of(MARKER, patience=10) == [] and build.returncode == 8
 
 
 def test_a_killed_wrapper_takes_its_build_along(bazel):
-    with subprocess.Popen(
-        bazel.wrapped("build", "//odd:sleeps"), stderr=subprocess.DEVNULL
-    ) as build:
+    with subprocess.Popen(bazel.wrapped("build", "//odd:sleeps")) as build:
         eventually(lambda: processes_of(MARKER))
         wrapper_in(build).kill()
     assert processes_of(MARKER, patience=10) == []

@@ -175,6 +175,22 @@ def test_an_option_that_a_wrapper_script_adds_holds(bazel, probed):
         wrapper.write_text(text)
 
 
+def test_a_tag_that_is_added_during_a_long_analysis_holds(bazel, probed, major):
+    if major != 9:
+        pytest.skip("one Bazel is enough for a test that must wait")
+    wrapper, build = bazel.workspace.parent / "bin/bazel", bazel.workspace / "table/BUILD"
+    texts = {path: path.read_text() for path in (wrapper, build)}
+    edit = """grep -q '"plain")' table/BUILD || exit $code; sleep 2
+        sed -i 's/"plain")/"plain", "block", "network")/' table/BUILD; exit $code"""
+    try:
+        build.write_text(texts[build] + "# Bazel loads this again.")
+        wrapper.write_text(texts[wrapper].replace(" exec ", " ") + f"code=$?; {edit}")
+        assert "plain network=no" in probed(ours=True)[0]
+    finally:
+        for path, text in texts.items():
+            path.write_text(text)
+
+
 def test_a_tag_holds_from_the_first_build_after_any_edit(bazel, probed):
     """The list of actions is kept from build to build, and plain Bazel may come between."""
     build = bazel.workspace / "table/BUILD"
@@ -208,8 +224,6 @@ def test_a_tag_holds_from_the_first_build_after_any_edit(bazel, probed):
     ],
 )
 def test_tests_that_bazel_keeps_apart_never_meet(bazel, probed, name, flags, ends):
-    if "--local_test_jobs=1" in flags:
-        bazel.run("clean")  # Or the server may still know of a test that is tagged `local`.
     seen, done = held_at_once(bazel, name, flags)
     assert seen == [1, 1] and last_line(done).endswith(ends)
 

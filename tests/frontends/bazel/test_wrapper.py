@@ -8,13 +8,12 @@ from types import SimpleNamespace
 import pytest
 
 from spawnfs.base.errors import InputError
-from spawnfs.checking.project import Globs
 from spawnfs.frontends.bazel.asking import pb
 from spawnfs.frontends.bazel.asking.graph import ActionGraph, BazelAction
 from spawnfs.frontends.bazel.asking.options import BazelOptions
 from spawnfs.frontends.bazel.running import flags, resources
 from spawnfs.frontends.bazel.running.settings import sandbox_for
-from spawnfs.frontends.bazel.running.sorting import Sorting
+from spawnfs.frontends.bazel.running.sorting import LabelGlobs, Sorting
 
 REPORTER = f"""#!{sys.executable} -IS
 import json, os, sys
@@ -84,13 +83,14 @@ def action(label, *requirements, mnemonic="TestRunner"):
 def survey(words, *actions, startup=""):
     return SimpleNamespace(
         options=BazelOptions(words.split()), startup=BazelOptions(startup.split()),
-        graph=SimpleNamespace(actions=actions), told=SimpleNamespace(exclusive={"//:alone"}),
+        graph=SimpleNamespace(actions=actions),
+        told=SimpleNamespace(exclusive={"//:alone"}, targets={each.label for each in actions}),
         after_ours=BazelOptions([]),
     )  # fmt: skip
 
 
 def flags_of(*given):
-    return BazelOptions(Sorting(survey(*given), Globs([])).flags())
+    return BazelOptions(Sorting(survey(*given), []).flags())
 
 
 def test_ours_goes_wherever_bazels_sandbox_would():
@@ -129,7 +129,7 @@ def test_bazel_gets_more_jobs_only_if_all_are_ours_to_limit(requirement, jobs, f
 )
 def test_which_actions_are_left_to_bazel(words, actions, gists):
     actions = [action(f"//:t{n}", *each) for n, each in enumerate(actions)]
-    sorting = Sorting(survey(words, *actions), Globs([]))
+    sorting = Sorting(survey(words, *actions), [])
     assert [why and why.gist for why in map(sorting.why_not_ours, actions)] == gists
 
 
@@ -138,6 +138,11 @@ def test_bazel_keeps_what_wants_no_sandbox_wherever_it_can_be_told_which():
     found = flags_of("", *free, action("//:d", "no-sandbox", "cpu:2", mnemonic="Scarce"))
     assert found.values("strategy_regexp") == [r" \Q//:a+b\E( |$)=worker,sandboxed,local"]
     assert found.values("strategy")[1:] == ["Scarce=worker,sandboxed,local"]
+
+
+@pytest.mark.parametrize("pattern", ["c", ":c", "b:c", "//a/b:c", "//a/...", "//a/b:all", "b:*"])
+def test_a_target_can_be_named_as_people_name_it(pattern):
+    assert "//a/b:c" in LabelGlobs([pattern]) and "//d:cc" not in LabelGlobs([pattern])
 
 
 def test_amounts_are_read_as_bazel_reads_them():

@@ -9,13 +9,14 @@ import functools
 import itertools
 import os
 import re
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from spawnfs.base.protobufs import parse, parse_json
 from spawnfs.frontends.bazel.asking import events, pb
 from spawnfs.frontends.bazel.asking.graph import ActionGraph
-from spawnfs.frontends.bazel.asking.options import ON, BazelOptions
+from spawnfs.frontends.bazel.asking.options import OFF, ON, BazelOptions
 from spawnfs.frontends.bazel.command_line import CommandLine
 from spawnfs.frontends.bazel.messages import BuildRequest, Run
 from spawnfs.staging.disk import status_of
@@ -24,6 +25,7 @@ from spawnfs.vfs.freshness import Stamp, stamp
 
 _DUMP = "--experimental_aquery_dump_after_build"
 _UNHEARD = ["--bes_backend=", "--build_event_json_file=", "--build_event_text_file="]
+_TIME_FOR_AN_EDIT, _MOST_EDITS = 2, 2
 _QUIET = ["--ui_event_filters=-info,-error,-stdout", "--nogenerate_json_trace_profile"]
 _FOR_EVERY_COMMAND = re.compile(rb"--default_override=\d+:(?:common|always)=(.*)", re.DOTALL)
 _NOT_FOR_QUERIES = re.compile(r"--(no)?(config=|build_event_|profile=|invocation_id=|[/@])")
@@ -65,9 +67,27 @@ class Survey:
             if is_the_same and self.told.follows(last.told):
                 self.graph = last.graph
                 return
-        dump = f"{scratch}/actions"
-        self._look([f"{_DUMP}_format=proto", f"{_DUMP}_output_file={dump}"])
+        dump, began = f"{scratch}/actions", time.monotonic()
+        dumping = [f"{_DUMP}_format=proto", f"{_DUMP}_output_file={dump}"]
+        self._look(dumping)
+        # The build would heed an edit that was made meanwhile, so we must know of that too.
+        for _ in range(_MOST_EDITS):
+            if time.monotonic() - began < _TIME_FOR_AN_EDIT or not self._has_kept(dump):
+                break
+            self._look([])
+            if not self.told.has_analysed:
+                break
+            began = time.monotonic()
+            remove(dump)
+            self._look(dumping)
         self.graph = ActionGraph(self._actions(dump))
+
+    def _has_kept(self, dump: str) -> bool:
+        """Whether the analysis has succeeded, and the server still has it."""
+        given = self.options
+        forgets = OFF in map(given.value, ("track_incremental_state", "keep_state_after_build"))
+        forgets |= ON in (given.value("discard_analysis_cache"), self.startup.value("batch"))
+        return os.path.exists(dump) and self.told.has_analysed and not forgets
 
     def _look(self, flags: list[str]) -> None:
         told, output = f"{self._scratch}/survey", f"{self._scratch}/output"

@@ -15,7 +15,7 @@ from spawnfs.frontends.bazel.asking.survey import Survey
 from spawnfs.frontends.bazel.judging import advice
 from spawnfs.frontends.bazel.messages import BuildRequest
 from spawnfs.frontends.bazel.running.observed import ActionRecord
-from spawnfs.frontends.bazel.running.sorting import UNLISTED, WORKER, Sorting, Why
+from spawnfs.frontends.bazel.running.sorting import UNLISTED, WORKER, LabelGlobs, Sorting, Why
 from spawnfs.frontends.watched.roots import top_of_sources
 from spawnfs.staging.disk import status_of
 
@@ -105,11 +105,11 @@ class Account:
                 verdict.checked_outputs += [output] * (not record.has_failed)
             if not (record.why or self._sorting.is_unwatched(action)):
                 checked[action] = record
-        ignored = Globs(request.ignored)
+        files, targets = Globs(request.ignored), LabelGlobs(request.ignored)
         verdict.findings = sorted(
             each
             for each in set(advice.findings(survey, checked, finds_unused=request.finds_unused))
-            if not any(name in ignored for name in (each.path, each.output, labels[each.output]))
+            if not (each.path in files or each.output in files or labels[each.output] in targets)
         )
         verdict.unchecked.sort()
         verdict.left_out.sort()

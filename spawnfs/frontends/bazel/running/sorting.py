@@ -1,6 +1,7 @@
 """Which of a build's actions run in our sandbox, and why each of the others does not."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from spawnfs.checking.project import Globs
@@ -45,10 +46,26 @@ _JOBS_IN_TRANSIT = 2
 _WORKERS = ("supports-workers", "supports-multiplex-workers")
 
 
+class LabelGlobs:
+    """A label matches if it ends in a match. Bazel's `//a/...` and `//a:all` work too."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        whole = (re.sub(r"(?<=/)\.\.\.$|(?<=:)all$", "*", each) for each in patterns)
+        self._globs = Globs(each.lstrip(":@").replace(":", "/") for each in whole)
+
+    def __contains__(self, label: str) -> bool:
+        path = label.lstrip("@").replace(":", "/")
+        return (path if path.startswith("/") else f"/{path}") in self._globs
+
+
 class Sorting:
-    def __init__(self, survey: Survey, unwatched: Globs) -> None:
+    def __init__(self, survey: Survey, unwatched: Iterable[str]) -> None:
         self._given = given = survey.options
-        self._unwatched, self._actions = unwatched, survey.graph.actions
+        self._unwatched, targets = LabelGlobs(unwatched), survey.told.targets
+        # The server may still know of other tests, but nothing waits for a test.
+        self._actions = [
+            a for a in survey.graph.actions if a.mnemonic != TEST or a.label in targets
+        ]
         self._has_coverage = given.value("collect_code_coverage") == ON
         self._strategies, self.totals = Strategies(given), resources.totals(given)
         self._shared = dict[str, str]()
@@ -77,13 +94,10 @@ class Sorting:
         has_unlisted = self._has_coverage or any(a.mnemonic.endswith("Template") for a in actions)
         declines = has_unlisted or any(map(self.why_declined, actions))
         fallback = self._strategies.fallback_flags(is_needed=declines)
-        flags, jobs = (
-            [*self._strategies.flags(self._withheld, self._named), *fallback],
-            self.totals[resources.JOBS],
-        )
+        flags = [*self._strategies.flags(self._withheld, self._named), *fallback]
         if not (declines or any(map(self._may_run_beside_ours, actions))):
             # We keep to the user's number. With more, Bazel sends one action while another runs.
-            flags.append(f"--jobs={jobs + _JOBS_IN_TRANSIT:.0f}")
+            flags.append(f"--jobs={self.totals[resources.JOBS] + _JOBS_IN_TRANSIT:.0f}")
         return flags
 
     def _may_run_beside_ours(self, action: BazelAction) -> bool:
