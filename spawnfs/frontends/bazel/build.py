@@ -32,7 +32,7 @@ from spawnfs.frontends.reapi.sandboxes import ActionSandboxes
 
 _FAILED = (1, 3)
 """Bazel's exit codes for an action that failed, and for a test."""
-_INTERRUPTED = 8
+_INTERRUPTED, _SERVER_TROUBLE = 8, (9, 36, 37)
 _REPLAYED_SECONDS = 10
 """Nobody waits for the replay of a longer command, unless they have asked for a verdict."""
 
@@ -65,10 +65,13 @@ class BazelBuild:
         # The host ends when the daemon does, and that stays for as long as it has a client.
         with DaemonClient.open(self._endpoint.home) as daemon:
             survey = Survey(self._request, self._scratch, self._run, last)
-            return self._build(survey, daemon) if survey.is_whole else self._unsurveyed()
+            return self._build(survey, daemon) if survey.is_whole else self._unsurveyed(survey)
 
-    def _unsurveyed(self) -> Conclusion:
+    def _unsurveyed(self, survey: Survey) -> Conclusion:
         """Bazel has refused the command, and is left to say why."""
+        if survey.code in _SERVER_TROUBLE and not survey.told.sent:
+            # Its client has said why. A second try might work, and would then check nothing.
+            return Conclusion(survey.code, None, shows_held=True)
         code = self._run(Run(self._request.words))
         why = "Bazel did not say what it would do, so it built in its own sandbox"
         unchecked = [] if code else [Unchecked("every action", why)]

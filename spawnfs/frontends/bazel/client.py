@@ -54,8 +54,6 @@ class BazelClient:
         threading.Thread(target=self._listen, daemon=True).start()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         while (asked := self._hear())["type"] == "Run":
-            if asked["shows_held"]:
-                self._show_held()
             for note in asked["notes"]:
                 self._say(note)
             code, was_interrupted = self._run([*asked["words"]], asked["output"], meanwhile)
@@ -132,6 +130,8 @@ class BazelClient:
             while (heard := self._inbox.get(timeout=_SILENCE_SECONDS)) is not None:
                 if heard["type"] == "Refusal":
                     raise SpawnfsError(heard["cause"])
+                if heard.get("shows_held"):
+                    self._show_held()
                 if heard["type"] != "Heartbeat":
                     return heard
         except queue.Empty:

@@ -38,7 +38,8 @@ class Ended(HostMessage):
 class Conclusion(HostMessage):
     code: int
     verdict: Verdict | None
-    """None if the build was interrupted."""
+    """None if the build was interrupted, or never began."""
     notes: Sequence[str] = ()
     script: Sequence[str] = ()
     """For `bazel run`, the command that starts the program."""
+    shows_held: bool = False

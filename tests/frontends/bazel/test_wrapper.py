@@ -55,6 +55,8 @@ def test_a_bazel_that_tells_nothing_runs_as_it_is_and_passes_no_check(alone, wra
     assert (
         "did not say what it would do" in json.loads(alone.read("build"))["unchecked"][0]["reason"]
     )
+    done = wrapper("build", CODE="36")  # Its server is in trouble, so it is not run again.
+    assert (done.returncode, done.seen) == (36, "")
     assert os.listdir(alone.home / "state/bazel") == []
 
 

@@ -95,7 +95,7 @@ class Survey:
         ours = ["--nobuild", *flags, *_UNHEARD, *events.flags_for(told), *_QUIET]
         if columns := self._request.columns:
             ours += ["--isatty", f"--terminal_columns={columns}"]
-        self._run(Run(self._line.with_flags(ours), output, shows_held=self.has_news))
+        self.code = self._run(Run(self._line.with_flags(ours), output, shows_held=self.has_news))
         self.told = events.BuildEvents(told)
         self.has_news = self.told.has_analysed
         theirs = self.told.options[::-1]
