@@ -99,7 +99,6 @@ class BazelBuild:
                     raise UnavailableError("--unused needs FUSE", "see `spawnfs doctor`")
                 workspace = self._endpoint.workspace(survey.workspace, survey.output_base)
                 stand_in = StandIn(survey, sorting, around, workspace)
-                stack.callback(stand_in.abandoned.set)
                 name = stack.enter_context(self._endpoint.serving(stand_in))
                 ours += flags.endpoint_flags(given, self._endpoint.address, name)
                 ours += sorting.flags()

@@ -35,7 +35,8 @@ class Child:
         if sys.platform == "linux":
             from spawnfs.execution.launcher.program import kernel
 
-            kernel.control(kernel.DIE_WITH_PARENT, int(signal.SIGKILL))
+            # Its server would go on with the build if it were killed outright.
+            kernel.control(kernel.DIE_WITH_PARENT, int(signal.SIGTERM))
         for theirs, ours in streams.items():
             os.dup2(ours, theirs)
         restore_signals()

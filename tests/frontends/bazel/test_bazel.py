@@ -172,7 +172,7 @@ def test_a_killed_wrapper_takes_its_build_along(bazel):
     with subprocess.Popen(bazel.wrapped("build", "//odd:sleeps")) as build:
         eventually(lambda: processes_of(MARKER))
         wrapper_in(build).kill()
-    assert processes_of(MARKER, patience=10) == []
+    assert processes_of(MARKER, patience=10) == processes_of("//odd:sleeps", patience=30) == []
 
 
 def test_if_the_endpoint_dies_the_build_fails_and_the_next_works(bazel):

@@ -35,8 +35,6 @@ class StandIn(Instance):
         self.observed: dict[BazelAction, Observed] = {}
         self.unlisted: dict[str, str] = {}
         """The targets of the actions that the survey lacks, by output."""
-        self.abandoned = Cancel()
-        """Ends each action. Bazel is slow to see that its client was killed."""
         self._lock = threading.Lock()
 
     def plan(
@@ -68,8 +66,7 @@ class StandIn(Instance):
         try:
             with naming_all_missing(action, source):
                 run = BazelRun(self._around, source, action, known.requirements, cancel)
-                with self.abandoned.calling(cancel.set):
-                    message, result = run.to_the_end()
+                message, result = run.to_the_end()
         except (SpawnfsError, OSError) as error:
             if not (isinstance(error, StatusError) and messages.lacks_blobs(error)):
                 reason = f"our sandbox failed: {describe(error)}"
