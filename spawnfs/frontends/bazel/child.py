@@ -22,6 +22,8 @@ class Child:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, HEARD)
         self.interrupted_by = 0
+        # A signal to our whole group would reach it twice, and that can crash Bazel 9's server.
+        self._is_apart = sys.platform == "linux" and not _has_a_terminal()
         self._pid = os.fork()
         if not self._pid:
             try:
@@ -37,6 +39,8 @@ class Child:
 
             # Its server would go on with the build if it were killed outright.
             kernel.control(kernel.DIE_WITH_PARENT, int(signal.SIGTERM))
+        if self._is_apart:
+            os.setpgid(0, 0)
         for theirs, ours in streams.items():
             os.dup2(ours, theirs)
         restore_signals()
@@ -48,8 +52,14 @@ class Child:
 
     def interrupt(self) -> None:
         """Any thread may call this."""
-        if pid := self._pid:
-            os.kill(pid, signal.SIGINT)
+        self._pass_on(signal.SIGINT)
+
+    def _pass_on(self, number: int) -> None:
+        for pid in filter(None, (-self._pid * self._is_apart, self._pid)):
+            try:
+                return os.kill(pid, number)
+            except ProcessLookupError:
+                pass  # It has yet to make its group, or has just ended.
 
     def wait(self) -> int:
         """Its exit code, as a shell gives it."""
@@ -58,11 +68,19 @@ class Child:
             if number in _PASSED_ON and signal.getsignal(number) != signal.SIG_IGN:
                 self.interrupted_by = number
                 if not is_from_the_terminal:
-                    os.kill(self._pid, number)
+                    self._pass_on(number)
         self._pid = 0
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
         code = os.waitstatus_to_exitcode(ended[1])
         return code if code >= 0 else 128 - code
+
+
+def _has_a_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
 
 
 def _next_signal() -> tuple[int, bool]:

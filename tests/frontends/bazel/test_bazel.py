@@ -138,12 +138,14 @@ def wrapper_in(build):
 
 
 def test_ctrl_c_ends_the_action(bazel):
-    command = bazel.wrapped("build", "//odd:sleeps")
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as build:
+    command = bazel.command(
+        "setsid", *bazel.wrapped("build", "//odd:sleeps")[len(bazel.command()) :]
+    )
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as build:
         eventually(lambda: processes_of(MARKER))
         home = f"SPAWNFS_HOME={bazel.scratch}/home"
         listed = subprocess.check_output(["env", home, *SPAWNFS, "actions", "--json"])
-        wrapper_in(build).send_signal(signal.SIGINT)
+        os.killpg(wrapper_in(build).pid, signal.SIGINT)
         assert build.stderr.read().count("Bazel caught interrupt") == 1
     assert build.returncode == 8 and processes_of(MARKER, patience=10) == []
     action = json.loads(listed)
@@ -173,6 +175,7 @@ def test_a_killed_wrapper_takes_its_build_along(bazel):
         eventually(lambda: processes_of(MARKER))
         wrapper_in(build).kill()
     assert processes_of(MARKER, patience=10) == processes_of("//odd:sleeps", patience=30) == []
+    bazel.run("info", check=False)  # Now and then this crashes Bazel 9's server.
 
 
 def test_if_the_endpoint_dies_the_build_fails_and_the_next_works(bazel):
