@@ -56,8 +56,3 @@ class Exit(Struct):
     error: str | None = None
     opened: dict[str, int] = {}
     """What a traced command did to each file, as in the launcher's protocol."""
-
-
-def shell_code(code: int) -> int:
-    """Python gives -N for a process that signal N ended, and a shell gives 128+N."""
-    return code if code >= 0 else 128 - code

@@ -10,8 +10,9 @@ from spawnfs.base import limits
 from spawnfs.base.cancel import Cancel
 from spawnfs.base.descriptors import wait_for
 from spawnfs.base.errors import SpawnfsError
+from spawnfs.base.python import shell_code
 from spawnfs.base.stalls import TICK_SECONDS
-from spawnfs.execution.launcher.command import Exit, shell_code
+from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.launcher.connection import LauncherConnection, NoAnswerError
 
 

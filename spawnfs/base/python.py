@@ -4,6 +4,11 @@ import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import NoReturn
+
 _PARENT = os.path.abspath(f"{__file__}/../../..")
 
 
@@ -34,3 +39,13 @@ def restore_signals() -> None:
     """Call before `exec`. Python ignores these two, and the next program would inherit that."""
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(number, _signal.SIG_DFL)
+
+
+def become(program: str, argv: "Sequence[str]", env: "Mapping[str, str]") -> "NoReturn":
+    restore_signals()
+    os.execve(program, [*argv], env)
+
+
+def shell_code(code: int) -> int:
+    """Python gives -N for a process that signal N ended, and a shell gives 128+N."""
+    return code if code >= 0 else 128 - code

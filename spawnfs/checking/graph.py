@@ -159,7 +159,7 @@ class BuildGraph:
         return StepSet(self._numbers, known[start])
 
 
-def reachable(starts: Iterable[Step], neighbours: Callable[[Step], Iterable[Step]]) -> set[Step]:
+def reachable(starts: Iterable[_K], neighbours: Callable[[_K], Iterable[_K]]) -> set[_K]:
     """All that `neighbours` leads to from `starts`, and those themselves."""
     found = set(starts)
     pending = list(found)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from spawnfs.base.python import become
 from spawnfs.cli import flags, watching
 from spawnfs.frontends.make.build import MakeBuild
 from spawnfs.frontends.make.request import MakeRequest, directory_of
@@ -41,6 +42,6 @@ def command(ctx: click.Context, /, **given: Any) -> int:
     ours, arguments = watching.Watching("make", given), ctx.meta["make"]
     request = MakeRequest(directory=directory_of(arguments), arguments=arguments, **ours.request)
     if ours.is_plain(request, "-n, -p, -q and -t" * request.builds_nothing):
-        watching.become(request.make, request.argv, request.makes_env)
+        become(request.make, request.argv, request.makes_env)
     request.require_gnu_make()
     return ours.run(MakeBuild, request, request.jobs)

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from spawnfs.base.python import become
 from spawnfs.cli import flags, watching
 from spawnfs.frontends.ninja.build import NinjaBuild
 from spawnfs.frontends.ninja.request import NinjaRequest
@@ -53,5 +54,5 @@ def command(ctx: click.Context, /, targets: Sequence[str], **given: Any) -> int:
     )  # fmt: skip
     builds_nothing = bool(ctx.meta["tool"]) or "-n" in words or "--version" in words
     if ours.is_plain(request, "-n and -t" * builds_nothing):
-        watching.become(request.ninja, [*request.argv, *ctx.meta["tool"]], request.ninjas_env)
+        become(request.ninja, [*request.argv, *ctx.meta["tool"]], request.ninjas_env)
     return ours.run(NinjaBuild, request, ("", *values["-j"])[-1])

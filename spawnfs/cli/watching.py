@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
 from spawnfs.base.click_options import flag, many
 from spawnfs.base.errors import InputError, UnavailableError
-from spawnfs.base.python import original_environment, restore_signals
+from spawnfs.base.python import original_environment
 from spawnfs.cli import flags, gate
 from spawnfs.cli.messages import say
 from spawnfs.execution.spawns.options import Options
@@ -75,8 +75,3 @@ class Watching:
         build = kind(request, flags.to_options({**self._given, "jobs": count}), say)
         code, verdict = build.run(may_step_aside=not self._wants_a_verdict)
         return code if verdict is None else self._gate.conclude(verdict, code)
-
-
-def become(program: str, argv: Sequence[str], env: Mapping[str, str]) -> NoReturn:
-    restore_signals()
-    os.execve(program, [*argv], env)

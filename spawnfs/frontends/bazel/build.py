@@ -114,7 +114,7 @@ class BazelBuild:
             self._explain(survey, around, [each for each in observed.values() if each.failure])
         built = _told(told, survey)
         account = Account(request, survey, sorting, built, obstacle)
-        fresh = {action: each.settled() for action, each in observed.items()}
+        fresh = {action: each.record for action, each in observed.items()}
         records = account.settle(fresh, self._endpoint.home, self._notes.append)
         if code == _INTERRUPTED:
             return Conclusion(code, None)
@@ -144,7 +144,7 @@ class BazelBuild:
                     observed.record.lacked = found.lacked()
                 except (SpawnfsError, OSError) as error:
                     reason = f"it failed, and could not be replayed: {describe(error)}"
-                    observed.why = Why("not replayed", reason)
+                    observed.record.why = Why("not replayed", reason)
 
         if failed and not around.has_views:
             self._notes.append("this host allows no replays, so no missing file can be named")

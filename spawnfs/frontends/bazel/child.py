@@ -6,7 +6,10 @@ import _signal as signal  # type: ignore[import-not-found]
 import os
 import sys
 
-from spawnfs.base.python import restore_signals
+from spawnfs.base.python import become, shell_code
+
+if sys.platform == "linux":
+    from spawnfs.execution.launcher.program import kernel
 
 _PASSED_ON = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 HEARD = {*_PASSED_ON, signal.SIGCHLD}
@@ -35,20 +38,17 @@ class Child:
 
     def _become(self, argv: list[str], env: dict[str, str], streams: dict[int, int]) -> None:
         if sys.platform == "linux":
-            from spawnfs.execution.launcher.program import kernel
-
             # Its server would go on with the build if it were killed outright.
             kernel.control(kernel.DIE_WITH_PARENT, int(signal.SIGTERM))
         if self._is_apart:
             os.setpgid(0, 0)
         for theirs, ours in streams.items():
             os.dup2(ours, theirs)
-        restore_signals()
         for number in _PASSED_ON:
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
-        os.execve(argv[0], argv, env)
+        become(argv[0], argv, env)
 
     def interrupt(self) -> None:
         """Any thread may call this."""
@@ -71,8 +71,7 @@ class Child:
                     self._pass_on(number)
         self._pid = 0
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
-        code = os.waitstatus_to_exitcode(ended[1])
-        return code if code >= 0 else 128 - code
+        return shell_code(os.waitstatus_to_exitcode(ended[1]))
 
 
 def _has_a_terminal() -> bool:

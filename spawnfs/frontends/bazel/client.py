@@ -15,7 +15,7 @@ from spawnfs.base import framing
 from spawnfs.base.errors import SpawnfsError, UnavailableError
 from spawnfs.base.home import Home
 from spawnfs.base.paths import find_program
-from spawnfs.base.python import original_environment, restore_signals
+from spawnfs.base.python import become, original_environment
 from spawnfs.execution.host_process import codec
 from spawnfs.execution.host_process.connecting import connect_or_start
 from spawnfs.frontends.bazel.child import HEARD, Child
@@ -41,8 +41,7 @@ class BazelClient:
         self._is_lost = False
 
     def become(self, argv: list[str]) -> NoReturn:
-        restore_signals()
-        os.execve(argv[0], argv, self._env)
+        become(argv[0], argv, self._env)
 
     def build(self, request: dict[str, Any], meanwhile: Callable[[], object]) -> dict[str, Any]:
         """The fields of the Conclusion. `meanwhile` is called as each command starts."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.home import Home
+from spawnfs.base.python import shell_code
 from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.tracing.listening import (
     LISTENER,
@@ -75,7 +76,5 @@ class WatchedBuild(abc.ABC, Generic[_Request]):
             self._say(f"{why}, so {name} runs unwatched, and its commands are then replayed")
 
     def _shell_code(self, code: int) -> int:
-        from spawnfs.execution.launcher.command import shell_code
-
         signal = self._tool.interrupted_by
         return shell_code(code) or (signal and 128 + signal)

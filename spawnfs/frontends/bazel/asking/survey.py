@@ -19,9 +19,9 @@ from spawnfs.frontends.bazel.asking.graph import ActionGraph
 from spawnfs.frontends.bazel.asking.options import OFF, ON, BazelOptions
 from spawnfs.frontends.bazel.command_line import CommandLine
 from spawnfs.frontends.bazel.messages import BuildRequest, Run
-from spawnfs.staging.disk import status_of
+from spawnfs.staging.disk import stamp_of
 from spawnfs.staging.removal import remove
-from spawnfs.vfs.freshness import Stamp, stamp
+from spawnfs.vfs.freshness import Stamp
 
 _DUMP = "--experimental_aquery_dump_after_build"
 _UNHEARD = ["--bes_backend=", "--build_event_json_file=", "--build_event_text_file="]
@@ -43,10 +43,6 @@ class LastBuild(NamedTuple):
     """Each of Bazel's commands writes to that file."""
 
 
-def _stamp_of(path: str) -> Stamp | None:
-    return (status := status_of(path)) and stamp(status)
-
-
 class Survey:
     """`run` has the client run Bazel. `scratch` is a directory for this build alone."""
 
@@ -58,7 +54,7 @@ class Survey:
         self.has_news = False
         """Whether Bazel has printed anything that the build will not print again."""
         # To list the actions takes longer than all else, as each input is listed too.
-        if last and (last.words, last.locked) == (request.words, _stamp_of(last.lock)):
+        if last and (last.words, last.locked) == (request.words, stamp_of(last.lock)):
             self._look([])
             is_the_same = (self.options.words, self.told.targets) == (
                 last.options,
@@ -115,7 +111,7 @@ class Survey:
         if not (self.graph.actions and build.follows(self.told)):
             return None
         words, lock = self._request.words, f"{self.output_base}/lock"
-        return LastBuild(words, self.options.words, self.graph, build, lock, _stamp_of(lock))
+        return LastBuild(words, self.options.words, self.graph, build, lock, stamp_of(lock))
 
     @property
     def is_whole(self) -> bool:

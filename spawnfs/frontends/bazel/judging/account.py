@@ -95,15 +95,16 @@ class Account:
         for action, record in records.items():
             output = survey.named(survey.graph.output(action))
             labels[output] = action.label
-            is_unaudited = request.finds_unused and record.touched is None
             if self._sorting.is_unwatched(action):
                 verdict.left_out.append(output)
-            elif why := record.why or (_UNAUDITED if is_unaudited else None):
+                continue
+            is_unaudited = request.finds_unused and record.touched is None
+            if why := record.why or (_UNAUDITED if is_unaudited else None):
                 verdict.unchecked.append(_unchecked(output, why))
             else:
                 verdict.checked += 1
                 verdict.checked_outputs += [output] * (not record.has_failed)
-            if not (record.why or self._sorting.is_unwatched(action)):
+            if not record.why:
                 checked[action] = record
         files, targets = Globs(request.ignored), LabelGlobs(request.ignored)
         verdict.findings = sorted(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from spawnfs.base.paths import ancestors
-from spawnfs.checking.graph import grouped
+from spawnfs.checking.graph import grouped, reachable
 from spawnfs.checking.verdict import Finding, Location
 from spawnfs.frontends.bazel.asking import pb
 from spawnfs.frontends.bazel.asking.events import tidy_label
@@ -96,8 +96,7 @@ class _Rules:
         """It also learns of all that the targets in `deep` name, at any remove."""
         self._survey = survey
         answer = survey.query(_set_of(labels) + f" + deps({_set_of(deep)})" * bool(deep))
-        targets = answer.target
-        self._rules = {tidy_label(each.rule.name): each.rule for each in targets}
+        self._rules = {tidy_label(each.rule.name): each.rule for each in answer.target}
         self._libraries = {
             short_path_of(tidy_label(header)): label
             for label, rule in sorted(self._rules.items(), reverse=True)
@@ -167,15 +166,13 @@ class _Rules:
                     output = survey.named(survey.graph.output(action))
                     yield Finding("unused-input", output, path, "", advice, at, at)
 
+    def _inputs_of(self, label: str) -> Iterator[str]:
+        return map(tidy_label, self._rules.get(label, pb.Rule()).rule_input)
+
     def _brings(self, dependency: str) -> set[str]:
         """The short paths of all files that are it, or lie below it."""
         if dependency not in self._brought:
-            seen, pending = {dependency}, [dependency]
-            while pending:
-                inputs = self._rules.get(pending.pop(), pb.Rule()).rule_input
-                new = set(map(tidy_label, inputs)) - seen
-                seen |= new
-                pending += new
+            seen = reachable([dependency], self._inputs_of)
             files = {short_path_of(each) for each in seen if each not in self._rules}
             self._brought[dependency] = files.union(*(self._outputs[each] for each in seen))
         return self._brought[dependency]

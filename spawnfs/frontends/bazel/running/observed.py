@@ -52,12 +52,7 @@ def _is_a_source(path: str, survey: Survey) -> bool:
 class Observed:
     def __init__(self) -> None:
         self.record = ActionRecord()
-        self.why: Why | None = None
         self.failure: Failure | None = None
-
-    def settled(self) -> ActionRecord:
-        self.record.why, self.record.has_failed = self.why, self.failure is not None
-        return self.record
 
     def add(self, inputs: Dir, read: set[str], found: set[str] | None, survey: Survey) -> None:
         """Of one command. `read` is from the workspace itself, and `found` from the view."""

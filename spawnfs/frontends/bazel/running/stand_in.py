@@ -49,7 +49,7 @@ class StandIn(Instance):
             self.unlisted[min(outputs, default="")] = about.target_id or about.action_mnemonic
             raise StatusError(Code.UNIMPLEMENTED, UNLISTED.reason)
         if why := self._sorting.why_declined(known):
-            self._of(known).why = why
+            self._of(known).record.why = why
             raise StatusError(Code.UNIMPLEMENTED, why.reason)
         size = next((v.value for v in command.environment_variables if v.name == "TEST_SIZE"), "")
         claim = Claim(self._resources, resources.held_by(known, self._survey.options, size))
@@ -70,7 +70,7 @@ class StandIn(Instance):
         except (SpawnfsError, OSError) as error:
             if not (isinstance(error, StatusError) and messages.lacks_blobs(error)):
                 reason = f"our sandbox failed: {describe(error)}"
-                self._of(known).why = Why("that our sandbox failed", reason)
+                self._of(known).record.why = Why("that our sandbox failed", reason)
             raise
         survey = self._survey
         untaken.put_in_place(
@@ -78,9 +78,10 @@ class StandIn(Instance):
         )
         observed = self._of(known)
         if "no-sandbox" in known.requirements:
-            observed.why = NO_SANDBOX
+            observed.record.why = NO_SANDBOX
             return message, result
         observed.add(run.inputs, run.read, run.touched, survey)
         if result.status == "failed":
+            observed.record.has_failed = True
             observed.failure = Failure(action, source, known.requirements, result)
         return message, result
