@@ -108,7 +108,9 @@ def test_auto_falls_back_aloud_and_a_name_never_does(
 ):
     project.needs("fuse", NATIVE).needs("fuse-cached")
     # A daemon that was started inside bubblewrap could mount nothing, so start one outside.
-    assert project.cli("run", "--stager=fuse-cached", "--", "true").returncode == 0
+    # A mount that it makes later may not show inside, so it makes them now.
+    for mounted in ("fuse-cached", DIRECT):
+        assert project.cli("run", f"--stager={mounted}", "--", "true").returncode == 0
     start = hobbled(how, tmp_path)
     done = project.cli("run", "--json", "-", stdin=[{"argv": ["true"]}] * 2, **start)
     results = [json.loads(line) for line in done.stdout.splitlines()]
