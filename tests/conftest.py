@@ -13,7 +13,7 @@ from spawnfs.staging.removal import remove
 from tests.support.fast import slow_ones
 from tests.support.kernels import SLOWNESS, markers_of
 
-pytest_plugins = ["tests.support.fixtures", "tests.support.reapi.fixtures"]
+pytest_plugins = ["tests.support.fixtures", "tests.support.manual", "tests.support.reapi.fixtures"]
 
 _QUIET = {"deadline": None, "database": None, "suppress_health_check": list(hypothesis.HealthCheck)}
 _FEW = 100 // SLOWNESS

@@ -1,47 +1,19 @@
 """The README's commands, as they are written there."""
 
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from spawnfs.staging.stagers.registry import STAGERS
 from tests.frontends.bazel import example_workspace
 from tests.frontends.ninja.conftest import program
-from tests.support.host import CHECKOUT, mounts_under, unavailable
+from tests.support.host import CHECKOUT, unavailable
+from tests.support.manual import blocks, commands
 
-README = (CHECKOUT / "README.md").read_text()
-# A new block fails here, until it has a test.
-WAYS, DEMO, FIRST_STEPS, DEVELOPMENT = (
-    block.splitlines() for block in re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
-)
+WAYS, DEMO, FIRST_STEPS, DEVELOPMENT = commands("README.md")
 NINJA, MAKE, BAZEL, RUN = WAYS
-(FINDING,) = re.findall(r"```text\n(.*?)\n```", README, re.DOTALL)
+(FINDING,) = blocks("README.md", "text")
 C_FILE = "int main(void) { return 0; }\n"
-
-
-@pytest.fixture
-def typed(project, tmp_path):
-    """Runs lines in one shell. Each must succeed, unless its comment says that it fails."""
-    project.needs("fuse-cached", "linux-sandbox")
-    (temporary := tmp_path / "tmp").mkdir()
-    search = f'PATH="{Path(sys.executable).parent}:$PATH"'
-
-    def run(lines, where=project.root, enter=(), **env):
-        checked = [f"{line}\n[ $? {'!' * ('# fails' in line)}= 0 ] || exit 1" for line in lines]
-        env = {**os.environ, "SPAWNFS_HOME": str(project.home), "TMPDIR": str(temporary), **env}
-        done = subprocess.run(
-            [*enter, "sh", "-c", "\n".join([search, *checked])],
-            cwd=where, env=env, capture_output=True, text=True,
-        )  # fmt: skip
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done
-
-    yield run
-    assert mounts_under(temporary) == []
 
 
 @pytest.fixture
@@ -64,15 +36,9 @@ def test_ninja(typed, project):
     assert "undeclared-input: build/copy reads a.c" in done.stderr
 
 
-def test_make_and_the_way_to_a_gate(typed, project):
-    """Also the commands of docs/checking.md that follow installing."""
+def test_make(typed, project):
     project.write({"Makefile": "copy: ; cp a.c copy\n", "a.c": C_FILE})
-    page = (CHECKOUT / "docs/checking.md").read_text().partition("## Options")[0]
-    lines = re.findall(r"^(?:      - run: )?(spawnfs make .*)", page, re.MULTILINE)
-    done = typed([MAKE, *lines])
-    assert "undeclared-input: copy reads a.c" in done.stderr
-    assert done.stderr.endswith("no findings in 1 command; 1 known from the baseline\n")
-    assert '"2.1.0"' in project.read("findings.sarif")
+    assert "undeclared-input: copy reads a.c" in typed([MAKE]).stderr
 
 
 @pytest.mark.slow
@@ -99,7 +65,7 @@ def test_the_demo(typed, checkout, tmp_path):
     assert verdicts == {"symlink": "escaped:", "fuse-cached": "stopped:", "fuse": "stopped:"}
     assert list((tmp_path / "tmp").iterdir()) == []
     if list(checkout.glob(".venv/share/real-projects/libpng*1.6.39*")):
-        assert FINDING in said
+        assert FINDING.strip() in said
 
 
 def test_the_first_steps(typed, checkout, tmp_path):
