@@ -12,8 +12,10 @@ import logging
 import threading
 from collections.abc import Iterator
 
+from spawnfs.base import limits
 from spawnfs.base.errors import SpawnfsError
 from spawnfs.base.home import Home
+from spawnfs.base.imitation import Imitation
 from spawnfs.base.processes import JOBS_IN_A_PROCESS, most_processes
 from spawnfs.daemon import wire
 from spawnfs.daemon.client import DaemonClient
@@ -30,12 +32,15 @@ def extra_homes(home: Home) -> list[Home]:
 
 
 class ExtraDaemons:
-    def __init__(self, home: Home, idle_timeout: float) -> None:
+    def __init__(self, home: Home, idle_timeout: float, imitation: Imitation) -> None:
         self._home = home
         self._arguments = [str(idle_timeout)]
+        self._jobs, daemons = JOBS_IN_A_PROCESS, most_processes()
+        if imitation.mounts_each:  # pyfuse3 serves one mount in a process.
+            self._jobs, daemons = 1, limits.VIEWS
         # The host process keeps its connections between builds. Counted with the rest, they would
         # send every other client to a cold daemon.
-        self._seats = {is_companion: [0] * most_processes() for is_companion in (False, True)}
+        self._seats = {is_companion: [0] * daemons for is_companion in (False, True)}
         self._seating = threading.Lock()
         self._lifelines: dict[int, DaemonClient] = {}
         """An extra daemon ends soon after its own closes."""
@@ -46,7 +51,7 @@ class ExtraDaemons:
         """Room for one view at a time. It gives the part of the home, or '' for the main daemon."""
         seats = self._seats[is_companion]
         with self._seating:
-            number = seats.index(min(seats, key=lambda taken: max(taken, JOBS_IN_A_PROCESS - 1)))
+            number = seats.index(min(seats, key=lambda taken: max(taken, self._jobs - 1)))
             seats[number] += 1
         try:
             yield self._started(number) if number else ""

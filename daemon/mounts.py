@@ -1,5 +1,6 @@
 """The daemon's mounts, each made at first use and again if it is unmounted from outside."""
 
+import collections
 import logging
 import os
 import sys
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 from spawnfs.base.errors import InputError, UnavailableError
 from spawnfs.base.home import Home, not_ours
+from spawnfs.base.imitation import Delay, imitation_in
 from spawnfs.vfs import mounting
 from spawnfs.vfs.backing import Resolver
 
@@ -28,6 +30,10 @@ class DaemonMounts:
         self._paths = {name: home.path(point) for name, point in POINTS.items()}
         self._mounts: dict[str, CachedMount | MappedMount] = {}
         self._lock = threading.Lock()
+        self.imitation = imitation_in(home)
+        self._delay = Delay(self.imitation.request_latency, home)
+        self._earlier = {name: collections.Counter[str]() for name in POINTS}
+        """The requests to mounts that have gone."""
 
     def clear_leftovers(self) -> None:
         """This process holds the home's lock, so any mount here is a dead daemon's."""
@@ -41,14 +47,17 @@ class DaemonMounts:
         _require_linux()
         from spawnfs.vfs.cached.mount import CachedMount
 
-        return self._serving("fuse-cached", lambda path: CachedMount(path, self._off_limits))
+        def mount(path: str) -> CachedMount:
+            return CachedMount(path, self._off_limits, delay=self._delay)
+
+        return self._serving("fuse-cached", mount)
 
     def direct(self) -> "DirectMount":
         _require_linux()
         from spawnfs.vfs.direct.mount import DirectMount
 
         def mount(path: str) -> DirectMount:
-            return DirectMount(path, self._off_limits, _for_other_users(path))
+            return DirectMount(path, self._off_limits, _for_other_users(path), self._delay)
 
         return self._serving("fuse-direct", mount)
 
@@ -57,7 +66,7 @@ class DaemonMounts:
         from spawnfs.vfs.mapped.mount import mount_mapped
 
         def mount(path: str) -> "MappedMount":
-            filesystem = MappedFilesystem(self._off_limits, xattrs=True)
+            filesystem = MappedFilesystem(self._off_limits, xattrs=True, delay=self._delay)
             return mount_mapped(path, filesystem, _for_other_users(path))
 
         return self._serving("fuse", mount)
@@ -68,15 +77,33 @@ class DaemonMounts:
 
     def _serving(self, name: str, mount: Callable[[str], _Mount]) -> _Mount:
         with self._lock:
-            if name not in self._mounts or not self._mounts[name].is_serving():
-                self._mounts[name] = mount(self._prepare(name, self._mounts.pop(name, None)))
+            if name in self._mounts and not self._mounts[name].is_serving():
+                _log.warning("%s was unmounted from outside; mounting it again", self._paths[name])
+                self._end(name)
+            if name not in self._mounts:
+                self._mounts[name] = mount(self._prepare(name))
             return cast("_Mount", self._mounts[name])
 
-    def _prepare(self, name: str, old: "CachedMount | MappedMount | None") -> str:
+    def unmount(self, name: str) -> None:
+        """Until its next use."""
+        with self._lock:
+            self._end(name)
+
+    def _end(self, name: str) -> None:
+        if mount := self._mounts.get(name):
+            mount.close()
+            del self._mounts[name]
+            self._earlier[name].update(mount.request_counts())
+
+    def request_counts(self) -> dict[str, dict[str, int]]:
+        """Since the daemon started, by filesystem and then by operation."""
+        counts = {name: each.copy() for name, each in self._earlier.items() if each}
+        for name, mount in self.current().items():
+            counts.setdefault(name, collections.Counter()).update(mount.request_counts())
+        return {name: dict(each) for name, each in counts.items()}
+
+    def _prepare(self, name: str) -> str:
         path = self._paths[name]
-        if old is not None:
-            _log.warning("%s was unmounted from outside; mounting it again", path)
-            old.close()
         if sys.platform == "linux":
             mounting.require_fuse()
         mounting.clear_dead_mount(path)

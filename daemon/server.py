@@ -41,7 +41,7 @@ class Daemon:
         self._idle_timeout = idle_timeout
         self._mounts = DaemonMounts(service.home)
         self._is_extra = bool(service.home.part)
-        self._extras = ExtraDaemons(service.home, idle_timeout)
+        self._extras = ExtraDaemons(service.home, idle_timeout, self._mounts.imitation)
         self._sets = Sets()
         self._views = Views(self._mounts, self._sets)
         self._peers: dict[_Peer, socket.socket] = {}
@@ -193,7 +193,7 @@ class Daemon:
             "inodes": sum(mount.inode_count() for mount in mounts.values()),
             "disk_bytes": 0 if self._is_extra else _disk_use(self._service.home),
             "mounts": {name: mount.path for name, mount in mounts.items()},
-            "requests": {name: mount.request_counts() for name, mount in mounts.items()},
+            "requests": self._mounts.request_counts(),
         }
 
 

@@ -189,7 +189,10 @@ class Views:
             del self._all[name]
             if holder := self._owners.pop(name, None):
                 holder.views.discard(name)
-        return _reported(view, view.end(orderly=orderly))
+        reply = _reported(view, view.end(orderly=orderly))
+        if self._mounts.imitation.mounts_each and not self._all:
+            self._mounts.unmount("fuse")
+        return reply
 
     def rest(self) -> None:
         """No batch is under way, so the user gets their inotify watches back."""

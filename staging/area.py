@@ -8,6 +8,7 @@ import threading
 
 from spawnfs.base.errors import describe
 from spawnfs.base.home import Home, make_private_directory
+from spawnfs.base.imitation import Delay, imitation_in
 from spawnfs.base.paths import AnyPath
 from spawnfs.base.umask import current_umask
 from spawnfs.staging.locked_directories import made_in, make_locked, try_lock
@@ -31,6 +32,9 @@ class Area:
         self.keep = keep
         self.umask = current_umask()
         home.create()
+        self._imitation = imitation_in(home)
+        self.entry_delay = Delay(self._imitation.entry_latency, home)
+        """A stager calls it for each link, directory or file that it makes or removes."""
         if base is None:
             self.base = home.path("sandboxes")
         else:
@@ -57,6 +61,7 @@ class Area:
     def new_sandbox(self, mode: int = 0o700) -> str:
         path = f"{self.path}/{next(self._numbers)}"
         os.mkdir(path, mode)
+        self.entry_delay()
         return path
 
     def shortened(self, sandbox: str) -> str:
@@ -77,7 +82,9 @@ class Area:
 
     def discard(self, path: str) -> None:
         """Removes `path` in the background. Once the area has closed, it has gone with that."""
-        if self._remover.is_alive():
+        if self._imitation.deletes_at_once:
+            self._try_removing(path)
+        elif self._remover.is_alive():
             self._doomed.put(path)
 
     def close(self) -> None:
@@ -85,7 +92,7 @@ class Area:
         self._doomed.put(None)
         if settled and not self.keep:
             with contextlib.suppress(OSError):  # The two may trip over each other where they meet.
-                remove(self.path, backwards=True)
+                remove(self.path, self.entry_delay, backwards=True)
         self._remover.join()
         if self.keep:
             with contextlib.suppress(OSError):
@@ -124,12 +131,15 @@ class Area:
                 self._remove(leftover)
                 os.close(lock)
         while (path := self._doomed.get()) is not None:
-            # What fails here is tried again, and reported, at the end.
-            with contextlib.suppress(OSError):
-                remove(path)
+            self._try_removing(path)
+
+    def _try_removing(self, path: str) -> None:
+        """What fails here is tried again, and reported, at the end."""
+        with contextlib.suppress(OSError):
+            remove(path, self.entry_delay)
 
     def _remove(self, path: str) -> None:
         try:
-            remove(path)
+            remove(path, self.entry_delay)
         except OSError as error:
             self.problems.append(f"could not remove {path}: {describe(error)}")

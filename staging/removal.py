@@ -6,14 +6,16 @@ import os
 import stat
 
 from spawnfs.base.descriptors import owning
+from spawnfs.base.imitation import NO_DELAY, Delay
 
 _FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DEEPEST = 32
 
 
-def remove(path: str, *, backwards: bool = False) -> None:
+def remove(path: str, delay: Delay = NO_DELAY, *, backwards: bool = False) -> None:
     """Removes `path` whatever its kind, modes and depth. Never follows a link or enters a mount.
 
+    `delay` is called for each entry that goes.
     `backwards` takes the entries in the other order, to meet another thread in the middle.
     """
     try:
@@ -22,12 +24,12 @@ def remove(path: str, *, backwards: bool = False) -> None:
         return
     if not stat.S_ISDIR(status.st_mode):
         os.unlink(path)
-        return
-    if not _remove_if_empty(path, None):
+    elif not _remove_if_empty(path, None):
         with owning(_enter(path, None)) as top:
-            while _empty(top, top, 0, backwards):
+            while _empty(top, top, 0, backwards, delay):
                 pass
         os.rmdir(path)
+    delay()
 
 
 def _remove_if_empty(name: str, parent: int | None) -> bool:
@@ -61,7 +63,7 @@ def _enter(name: str, parent: int | None) -> int:
     return descriptor
 
 
-def _empty(directory: int, top: int, depth: int, backwards: bool) -> bool:
+def _empty(directory: int, top: int, depth: int, backwards: bool, delay: Delay) -> bool:
     """Whether it moved a deep subtree to `top`, which bounds both descriptors and recursion."""
     moved = False
     with os.scandir(directory) as listing:
@@ -70,8 +72,8 @@ def _empty(directory: int, top: int, depth: int, backwards: bool) -> bool:
         try:
             if not is_directory:
                 os.unlink(name, dir_fd=directory)
-                continue
-            if _remove_if_empty(name, directory):
+            if not is_directory or _remove_if_empty(name, directory):
+                delay()
                 continue
             below = _enter(name, directory)
         except FileNotFoundError:
@@ -81,9 +83,10 @@ def _empty(directory: int, top: int, depth: int, backwards: bool) -> bool:
                 os.rename(name, f".{os.urandom(8).hex()}", src_dir_fd=directory, dst_dir_fd=top)
                 moved = True
                 continue
-            moved |= _empty(below, top, depth + 1, backwards)
+            moved |= _empty(below, top, depth + 1, backwards, delay)
         finally:
             os.close(below)
         with contextlib.suppress(FileNotFoundError):
             os.rmdir(name, dir_fd=directory)
+            delay()
     return moved

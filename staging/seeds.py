@@ -4,6 +4,7 @@ import os
 import stat
 
 from spawnfs.base.errors import InputError
+from spawnfs.base.imitation import NO_DELAY, Delay
 from spawnfs.staging.disk import below, is_directory, status_of
 from spawnfs.staging.files import copy_attributes, copy_input, write_content
 from spawnfs.vfs.backing import Resolver
@@ -12,14 +13,17 @@ from spawnfs.vfs.tree import Content, Dir, File, Hashed, Symlink
 from spawnfs.vfs.walk import walk
 
 
-def copy_seeds(seeds: Dir, root: str, resolver: Resolver) -> None:
+def copy_seeds(seeds: Dir, root: str, resolver: Resolver, delay: Delay = NO_DELAY) -> None:
     """Each copy is as like its source as can be, since it may go on to replace it."""
     directories: list[tuple[str, str]] = []
     first_names: dict[tuple[int, int], str] = {}
     for view_path, found in walk(seeds, resolver):
         path = f"{root}/{view_path}"
+        is_new = not (isinstance(found, Folder) and is_directory(path))
+        if is_new:
+            delay()
         if isinstance(found, Folder):
-            if not is_directory(path):
+            if is_new:
                 os.mkdir(path)
                 os.chmod(path, found.mode)
             if found.disk is not None:

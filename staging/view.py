@@ -108,6 +108,7 @@ class View(abc.ABC):
             self.written = f"{self.sandbox}/execroot"
             if not self._kept:
                 os.mkdir(self.written, mode)
+                self.area.entry_delay()
         else:
             # No command can write to `..`, and a directory is a tenth of what a small spawn costs.
             self.sandbox = self.written = self.new_directory(mode)
@@ -133,7 +134,8 @@ class View(abc.ABC):
         if self.layout.inputs.seeds:
             from spawnfs.staging.seeds import copy_seeds
 
-            copy_seeds(self.layout.inputs.seeds, self.written, Resolver(self.area.off_limits))
+            resolver = Resolver(self.area.off_limits)
+            copy_seeds(self.layout.inputs.seeds, self.written, resolver, self.area.entry_delay)
         if self.layout.read_only_dirs:
             self._watch = self._watch_writes()
 
@@ -146,6 +148,7 @@ class View(abc.ABC):
             try:
                 os.mkdir(f"{self.written}/{path}", mode := self.layout.mode_of(path))
                 self._undo_umask(f"{self.written}/{path}", mode)
+                self.area.entry_delay()
             except FileExistsError:
                 if os.path.islink(f"{self.written}/{path}"):
                     raise
@@ -164,4 +167,4 @@ class ChangingView(View):
     def _empty(self) -> None:
         os.chmod(self.written, 0o700)
         for name in os.listdir(self.written):
-            remove(f"{self.written}/{name}")
+            remove(f"{self.written}/{name}", self.area.entry_delay)

@@ -93,7 +93,7 @@ class Forest(ChangingView):
         self._touched: set[str] | None = None
 
     def _place_inputs(self) -> None:
-        build(self.listing, self.root, self._stager.place_file)
+        build(self.listing, self.root, self._stager.place_file, self.area.entry_delay)
 
     def _watch_writes(self) -> WriteWatch:
         contents, relinked = self._read_only_contents(), self._stager.relinks

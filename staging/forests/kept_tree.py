@@ -12,6 +12,7 @@ from typing import Any
 
 from spawnfs.base.descriptors import open_directory, owning
 from spawnfs.base.errors import InputError
+from spawnfs.base.imitation import Delay
 from spawnfs.daemon import wire
 from spawnfs.staging.disk import mount_within
 from spawnfs.staging.forests.listing import CopyWithMode, Entries, Entry, Listing, place
@@ -33,9 +34,10 @@ class KeptTree:
     can change without moving it, so they are never kept.
     """
 
-    def __init__(self, path: str, lock: int) -> None:
+    def __init__(self, path: str, lock: int, delay: Delay) -> None:
         self.path = path
         self.lock = lock
+        self._delay = delay
         self.root = f"{path}/execroot"
         self.held: dict[str, Entries] = {"": {}}
         self._ctimes: dict[str, int] = {}
@@ -89,12 +91,13 @@ class KeptTree:
                 if wanted.get(name, False) != entry:
                     if entry is None:
                         self._drop(f"{prefix}{name}/")
-                        remove(f"{self.root}/{prefix}{name}")
+                        remove(f"{self.root}/{prefix}{name}", self._delay)
                     else:
                         os.unlink(name, dir_fd=directory)
+                        self._delay()
             for name, entry in wanted.items():
                 if have.get(name, False) != entry:
-                    place(entry, name, directory, place_file)
+                    place(entry, name, directory, place_file, self._delay)
                     if isinstance(entry, Content | CopyWithMode):
                         self._with_files.add(prefix)
             self._seal(prefix, directory)
@@ -168,7 +171,7 @@ class KeptTree:
                 if item.name in expected and self._is_intact(item, expected[item.name], directory):
                     intact[item.name] = expected[item.name]
                 else:
-                    remove(path + item.name)
+                    remove(path + item.name, self._delay)
             self._seal(prefix, directory)
         if len(intact) != len(expected):
             for name in expected.keys() - intact.keys():

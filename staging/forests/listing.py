@@ -7,6 +7,7 @@ from typing import TypeAlias
 from msgspec import Struct, field
 
 from spawnfs.base.descriptors import open_directory, owning
+from spawnfs.base.imitation import Delay
 from spawnfs.staging.files import copy_input, write_content
 from spawnfs.staging.layout import Layout
 from spawnfs.vfs.folder import PLAIN_DIRECTORY, Folder, Found, OnDisk, input_mode
@@ -90,7 +91,7 @@ def _entry(found: Found) -> Entry:
     return CopyWithMode(found.path, mode)
 
 
-def place(entry: Entry, name: str, directory: int, place_file: PlaceFile) -> None:
+def place(entry: Entry, name: str, directory: int, place_file: PlaceFile, delay: Delay) -> None:
     """Makes one entry. It fails if the name is taken, so it never writes through a link."""
     if isinstance(entry, str):
         place_file(entry, name, directory)
@@ -102,9 +103,10 @@ def place(entry: Entry, name: str, directory: int, place_file: PlaceFile) -> Non
         write_content(entry, name, directory)
     else:
         copy_input(entry.path, name, directory, entry.mode)
+    delay()
 
 
-def build(listing: Listing, root: str, place_file: PlaceFile) -> None:
+def build(listing: Listing, root: str, place_file: PlaceFile, delay: Delay) -> None:
     """Makes every entry under `root`, where some of the directories may exist already."""
     with owning(open_directory(root)) as top:
         for prefix, entries in listing.directories.items():
@@ -112,7 +114,7 @@ def build(listing: Listing, root: str, place_file: PlaceFile) -> None:
                 os.chmod(directory, listing.modes.get(prefix, PLAIN_DIRECTORY))
                 for name, entry in entries.items():
                     try:
-                        place(entry, name, directory, place_file)
+                        place(entry, name, directory, place_file, delay)
                     except FileExistsError:
                         if entry is not None:
                             raise

@@ -22,6 +22,7 @@ def link_the_rest(forest: Forest, execroot: str) -> None:
                 pending.append(f"{path}/")
             elif name not in made[prefix]:
                 os.symlink(f"{execroot}/{path}", f"{forest.root}/{path}")
+                forest.area.entry_delay()
 
 
 def _names_in(directory: str) -> list[str]:

@@ -90,7 +90,7 @@ class ReusingStager(PhysicalStager):
         try:
             tree.clean(changed)
             for name in set(os.listdir(tree.path)) - {"execroot"}:
-                remove(f"{tree.path}/{name}")
+                remove(f"{tree.path}/{name}", self.area.entry_delay)
         except OSError:
             self.scrap(tree)
             return
@@ -119,7 +119,7 @@ class ReusingStager(PhysicalStager):
         ]
         for gain, _, path in sorted(scored, reverse=True):
             if gain > -_WORTH_KEEPING and (lock := try_lock(path)) is not None:
-                tree = self.kind(path, lock)
+                tree = self.kind(path, lock, self.area.entry_delay)
                 try:
                     tree.load()
                 except (OSError, InputError):
@@ -129,8 +129,9 @@ class ReusingStager(PhysicalStager):
         return None
 
     def _new(self) -> KeptTree:
-        tree = self.kind(*make_locked(self.area.base, self.prefix))
+        tree = self.kind(*make_locked(self.area.base, self.prefix), self.area.entry_delay)
         os.mkdir(tree.root, 0o755)
+        self.area.entry_delay()
         return tree
 
     def scrap(self, tree: KeptTree) -> None:
@@ -158,4 +159,4 @@ class ReusingStager(PhysicalStager):
             fits = rank < KEPT_TREES and entries <= KEPT_ENTRIES and weight <= KEPT_BYTES
             wanted = summary and (rank == 0 or fits)
             if not wanted and (lock := try_lock(path)) is not None:
-                self.scrap(KeptTree(path, lock))
+                self.scrap(KeptTree(path, lock, self.area.entry_delay))

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from spawnfs.base.descriptors import open_directory, owning
+from spawnfs.base.imitation import Delay
 from spawnfs.staging.files import copy_from, open_input
 from spawnfs.staging.forests.file_watch import FileWatch
 from spawnfs.staging.forests.kept_tree import KeptTree
@@ -51,8 +52,8 @@ def _copy(entry: str, name: str, directory: int) -> bool:
 
 
 class _KeptCopies(KeptTree):
-    def __init__(self, path: str, lock: int) -> None:
-        super().__init__(path, lock)
+    def __init__(self, path: str, lock: int, delay: Delay) -> None:
+        super().__init__(path, lock, delay)
         self._stamps: dict[str, dict[str, Stamp]] = {}
         """Of each copy that may be shown again, by prefix and name."""
         self._young: list[tuple[str, str]] = []
@@ -135,6 +136,7 @@ class _KeptCopies(KeptTree):
             }
             for name in changed:
                 os.unlink(name, dir_fd=directory)
+                self._delay()
         if changed or len(stamps) > len(entries):
             self._stamps[prefix] = {name: stamps[name] for name in entries.keys() & stamps.keys()}
         if changed:

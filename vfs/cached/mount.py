@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 
 from spawnfs.base.errors import UnavailableError
+from spawnfs.base.imitation import NO_DELAY, Delay
 from spawnfs.vfs import mounting, negative_entries
 from spawnfs.vfs.cached import codec
 from spawnfs.vfs.cached.filesystem import CachedFilesystem
@@ -25,9 +26,11 @@ class CachedMount:
     kind = "cached"
 
     def __init__(
-        self, path: str, off_limits: frozenset[str], options: Sequence[str] = ("ro",)
-    ) -> None:
+        self, path: str, off_limits: frozenset[str], options: Sequence[str] = ("ro",),
+        delay: Delay = NO_DELAY,
+    ) -> None:  # fmt: skip
         self.path = path
+        self._delay = delay
         device = mounting.mount(path, [*options, *_OPTIONS, f"subtype=spawnfs-{self.kind}"])
         # Unbuffered, and closed only once nothing can write to it: when this object goes.
         self._device = open(device, "r+b", buffering=0)  # noqa: SIM115
@@ -68,7 +71,7 @@ class CachedMount:
 
     def _answer(self, wait: Wait, read: Callable[[], bytes]) -> None:
         device, answer = self._device.fileno(), self._filesystem.answer
-        none_left = True
+        none_left, is_delayed = True, bool(self._delay.seconds)
         while wait(poll=none_left):
             try:
                 request, none_left = read(), False
@@ -77,6 +80,8 @@ class CachedMount:
                 continue
             except OSError:
                 return
+            if is_delayed:
+                self._delay()
             try:
                 reply = answer(request)
             except Exception:

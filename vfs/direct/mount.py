@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Sequence
 
+from spawnfs.base.imitation import Delay
 from spawnfs.vfs.cached.mount import CachedMount
 from spawnfs.vfs.cached.pool import SlotPool
 from spawnfs.vfs.direct.filesystem import DirectFilesystem
@@ -19,8 +20,10 @@ class DirectMount(CachedMount):
     kind = "direct"
     _filesystem: DirectFilesystem
 
-    def __init__(self, path: str, off_limits: frozenset[str], options: Sequence[str] = ()) -> None:
-        super().__init__(path, off_limits, ["rw", *options])
+    def __init__(
+        self, path: str, off_limits: frozenset[str], options: Sequence[str], delay: Delay
+    ) -> None:
+        super().__init__(path, off_limits, ["rw", *options], delay)
         self._mounts = MountsBelow(path)
 
     def _make_filesystem(self, off_limits: frozenset[str]) -> None:

@@ -11,6 +11,7 @@ import tempfile
 from typing import NamedTuple
 
 from spawnfs.base.errors import InputError, refuse
+from spawnfs.base.imitation import NO_DELAY, Delay
 from spawnfs.vfs.folder import NOTHING, BackingError, Folder, open_folder
 from spawnfs.vfs.inodes import ROOT_INODE, Inline, Leaf, Version
 from spawnfs.vfs.mapped import edits
@@ -55,14 +56,27 @@ class MountRoot(MappedDirectory):
 class MappedFilesystem:
     """Views are added, changed and removed from any thread but the one that serves requests."""
 
-    def __init__(self, off_limits: frozenset[str], *, ttl: float = 0, xattrs: bool = False) -> None:
+    def __init__(
+        self,
+        off_limits: frozenset[str],
+        *,
+        ttl: float = 0,
+        xattrs: bool = False,
+        delay: Delay = NO_DELAY,
+    ) -> None:
         self.shared = MountState(off_limits)
         self.root = MountRoot(MappedView(self.shared, ttl, verbatim=True))
         self.xattrs = xattrs
         self.requests: collections.Counter[str] = collections.Counter()
+        self._delay = delay
         self._lingering: collections.deque[str] = collections.deque()
         # The rest are kept for files that commands write, which cannot do without one.
         self._last_for_inputs = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
+
+    def receive(self, operation: str) -> None:
+        """A binding calls this first, for each request."""
+        self.requests[operation] += 1
+        self._delay()
 
     def add_view(self, name: str, view: MappedView, tree: Dir, scratch: str | None = None) -> None:
         """If the mount's root shows a directory on disk, the view covers that name in it."""

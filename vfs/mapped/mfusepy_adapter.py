@@ -49,9 +49,9 @@ class _MfusepyOperations:
         self._turn = threading.Lock()
         for name, value in vars(_MfusepyOperations).items():
             if callable(value) and not name.startswith("_"):
-                setattr(self, name, self._in_turn(getattr(self, name)))
+                setattr(self, name, self._in_turn(name, getattr(self, name)))
 
-    def _in_turn(self, operation: Callable[..., object]) -> Callable[..., object]:
+    def _in_turn(self, name: str, operation: Callable[..., object]) -> Callable[..., object]:
         """One of libfuse's threads serves at a time, unless it is stuck, as in `ServingThreads`."""
 
         @functools.wraps(operation)
@@ -60,6 +60,7 @@ class _MfusepyOperations:
                 if self._turn is turn:
                     self._turn = threading.Lock()
             try:
+                self.fs.receive(name)
                 return operation(*arguments)
             finally:
                 turn.release()
@@ -74,7 +75,6 @@ class _MfusepyOperations:
         return node
 
     def _node(self, path: str) -> Node:
-        self.fs.requests["lookup"] += 1
         node: Node = self.fs.root
         for name in filter(None, path.split("/")):
             found = self.fs.lookup(require_directory(node), name)
@@ -162,11 +162,9 @@ class _MfusepyOperations:
         return self._opened(self.fs.open(self._node(path), flags))
 
     def read(self, path: str, size: int, offset: int, fh: int) -> bytes:
-        self.fs.requests["read"] += 1
         return self.fs.read(self._files[fh], offset, size)
 
     def write(self, path: str, data: bytes, offset: int, fh: int) -> int:
-        self.fs.requests["write"] += 1
         return self.fs.write(self._files[fh], offset, data)
 
     def fsync(self, path: str, datasync: int, fh: int) -> None:

@@ -24,9 +24,14 @@ class MappedMount(Protocol):
     def close(self) -> None: ...
 
 
+def binding() -> str:
+    """The library that serves this filesystem here."""
+    asked = os.environ.get("SPAWNFS_FUSE_BINDING")
+    return "pyfuse3" if sys.platform == "linux" and asked != "mfusepy" else "mfusepy"
+
+
 def mount_mapped(path: str, fs: MappedFilesystem, options: Iterable[str] = ()) -> MappedMount:
-    binding = os.environ.get("SPAWNFS_FUSE_BINDING")
-    if sys.platform == "linux" and binding != "mfusepy":
+    if sys.platform == "linux" and binding() == "pyfuse3":
         try:
             from spawnfs.vfs.mapped.pyfuse3_mount import Pyfuse3Mount
         except ImportError as error:

@@ -32,7 +32,7 @@ def _request(handler: Callable[..., object]) -> Any:
 
     @functools.wraps(handler)
     async def guarded(self: "Pyfuse3Operations", *arguments: object) -> object:
-        self.fs.requests[name] += 1
+        self.fs.receive(name)
         try:
             return await outside(functools.partial(handler, self, *arguments))
         except OSError as error:
@@ -126,6 +126,7 @@ class Pyfuse3Operations(pyfuse3.Operations):
         return parent.view.ttl if parent.parent or self.drops_negative_entries else 0
 
     async def forget(self, inode_list: Sequence[tuple[int, int]]) -> None:
+        self.fs.receive("forget")
         for number, count in inode_list:
             self.inodes.forget(number, count)
 
