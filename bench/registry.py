@@ -26,6 +26,8 @@ class Suite(NamedTuple):
     measure: Callable[[SuiteRun], None]
     summary: str
     takes_designs: bool = False
+    parts: int = 1
+    """How many comparisons it makes, for each design that it is given."""
 
 
 def _with_read_only(name: str, directory: str) -> Workload:
@@ -64,6 +66,7 @@ WORKLOADS: dict[str, Workload] = {
     "workers": Workload(
         bundling.workers, "a slow-starting tool, as a worker and as a process", (*WORKER_DESIGNS,)
     ),
+    "actions": Workload(synthetic.actions, "2,000 shared inputs and 50 of its own, a tenth read"),
     "all-read": Workload(synthetic.all_read, "8,000 files, all read; with the FUSE peers"),
     "walk": Workload(synthetic.walk, "8,000 files listed and stat'ed, none read"),
     "forest": Workload(synthetic.forest, "20,000 identical inputs; with cp -rs and rm -rf"),
@@ -82,12 +85,20 @@ WORKLOADS: dict[str, Workload] = {
     "walk-ro": _with_read_only("walk", "dense"),
 }
 DEFAULT = ("compile", "python", "all-read", "sweep")
+SMALL = "actions"
+"""The workload of `history`, and the default under a delay, where the others take many minutes."""
+DELAYED_DESIGNS = ("fuse-cached", "fuse", "symlink", "symlink-reuse")
+HISTORY = "history"
 
 SUITES = {
-    "overhead": Suite(overhead.measure, "trivial spawns: in a batch, alone, and in a session"),
-    "load": Suite(load.measure, "32 clients at once, then 2,000,000 inputs", takes_designs=True),
-    "uploads": Suite(uploads.measure, "the memory of `spawnfs serve` under uploads"),
-    "ninja": Suite(ninja.generated, "`spawnfs ninja` against Ninja, on generated graphs"),
+    "overhead": Suite(
+        overhead.measure, "trivial spawns: in a batch, alone, and in a session", parts=3
+    ),
+    "load": Suite(
+        load.measure, "32 clients at once, then 2,000,000 inputs", takes_designs=True, parts=2
+    ),
+    "uploads": Suite(uploads.measure, "the memory of `spawnfs serve` under uploads", parts=3),
+    "ninja": Suite(ninja.generated, "`spawnfs ninja` against Ninja, on generated graphs", parts=3),
     "ninja:DIR": Suite(
         partial(watched.project, "ninja"), "the same, on a build directory, which it cleans"
     ),
@@ -113,3 +124,9 @@ def suite_named(name: str) -> Suite | None:
     """`ninja:build` names the suite `ninja:DIR`."""
     head, colon, _ = name.partition(":")
     return SUITES.get(f"{head}:DIR" if colon else name)
+
+
+def history_of(name: str) -> str | None:
+    """The workload that `history` or `history:WORKLOAD` runs, or None for any other name."""
+    head, colon, workload = name.partition(":")
+    return (workload if colon else SMALL) if head == HISTORY else None

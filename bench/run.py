@@ -10,16 +10,26 @@ from pathlib import Path
 from spawnfs import Batch
 from spawnfs.base.errors import InputError, UnavailableError, printable, quote, suggestion
 from spawnfs.bench import interrupts, progress
-from spawnfs.bench.lab import designs, execroots, trials
+from spawnfs.bench.lab import designs, execroots, sandboxfs, trials
 from spawnfs.bench.lab.case import Case
 from spawnfs.bench.lab.compare import compare
 from spawnfs.bench.lab.designs import Design
 from spawnfs.bench.lab.experiment import Experiment
-from spawnfs.bench.lab.host import describe_host
+from spawnfs.bench.lab.host import describe_host, our_variables
 from spawnfs.bench.lab.peers import PEERS
 from spawnfs.bench.lab.sampler import StopRule
 from spawnfs.bench.lab.suite import SuiteRun
-from spawnfs.bench.registry import DEFAULT, SUITES, WORKLOADS, Suite, suite_named
+from spawnfs.bench.registry import (
+    DEFAULT,
+    DELAYED_DESIGNS,
+    HISTORY,
+    SMALL,
+    SUITES,
+    WORKLOADS,
+    Suite,
+    history_of,
+    suite_named,
+)
 from spawnfs.bench.results import targets
 from spawnfs.bench.results.record import FORMAT, VERSION, Comparison, RunRecord
 from spawnfs.bench.scratch import temporary_directory
@@ -27,33 +37,35 @@ from spawnfs.bench.workloads import spawn_file
 from spawnfs.bench.workloads.fixtures import Fixtures
 from spawnfs.bench.workloads.ninja_commands import NinjaCommands
 
-_BUILT_IN_BUDGET, _FILE_BUDGET = 30, 300
+_BUILT_IN_BUDGET, _HISTORY_BUDGET, _FILE_BUDGET = 30, 90, 300
 
 
 def run(experiment: Experiment) -> RunRecord:
     """What was named outright must work. Whatever else cannot run here is noted as skipped."""
     started, whole = time.monotonic(), experiment.whole_commands
+    usual = [SMALL] if experiment.is_delayed else DEFAULT
     names = list(dict.fromkeys(experiment.workloads)) or list(
-        targets.workloads(whole=whole) if experiment.targets_only else DEFAULT
+        targets.workloads(whole=whole) if experiment.targets_only else usual
     )
     for design in experiment.designs:
-        designs.parse(design)
-    others = {name: _look_up(name, experiment) for name in names if name not in WORKLOADS}
+        _check(designs.parse(design), experiment)
+    given = {name: _look_up(name, experiment) for name in names}
     with (
         interrupts.deferred(),
         temporary_directory(experiment.scratch, "spawnfs-bench-") as scratch,
     ):
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         record = RunRecord(
-            FORMAT, VERSION, now, printable(experiment.command), describe_host(scratch),
-            experiment.scale, whole_commands=whole,
+            FORMAT, VERSION, now, printable(experiment.command),
+            describe_host(scratch, experiment.options.sandbox_base), experiment.scale,
+            whole_commands=whole, environment=our_variables(),
         )  # fmt: skip
         # A short name is a forest's best case: ext4 keeps a link of under 60 bytes in its inode.
         lab = _Lab(experiment, record, scratch, Fixtures(scratch / "x", experiment.scale))
         for index, name in enumerate(names):
             with progress.part(index, len(names)):
-                progress.step(printable(name), "preparing", 0)
-                lab.measure(name, others.get(name))
+                progress.step(name, "preparing")
+                lab.measure(name, given[name])
         progress.step("cleaning up", "", 1)
     judged = targets.judge(record.comparisons, whole=whole)
     record.targets += [each for each in judged if each.measured or not experiment.designs]
@@ -61,9 +73,27 @@ def run(experiment: Experiment) -> RunRecord:
     return record
 
 
-def _look_up(name: str, experiment: Experiment) -> Suite | Batch | NinjaCommands:
-    """Finds the faults in a suite's name or in a user's file, before anything is measured."""
+def _check(design: Design, experiment: Experiment) -> None:
+    """Finds the faults in a design that can be found before anything is measured."""
+    if design.program:
+        sandboxfs.find(design.program)
+        if experiment.whole_commands:
+            raise InputError(f"`spawnfs run` cannot use {design.name}; drop --whole_commands")
+    if why := design.why_not_under(max(experiment.delays)):
+        raise InputError(f"{design.name}: {why}")
+
+
+def _look_up(name: str, experiment: Experiment) -> Suite | Batch | NinjaCommands | None:
+    """Finds the faults in a name or a user's file likewise. None stands for one of WORKLOADS."""
+    if (workload := history_of(name)) is not None:
+        if suite_named(workload) or history_of(workload) is not None:
+            raise InputError(f"{quote(workload)} has designs of its own, so it has no history")
+        name = workload
+    if name in WORKLOADS:
+        return None
     if suite := suite_named(name):
+        if experiment.is_delayed:
+            raise InputError(f"{quote(name)} times whole tools, so it takes no delay")
         if experiment.whole_commands or (experiment.designs and not suite.takes_designs):
             option = "--whole_commands" if experiment.whole_commands else "-d"
             raise InputError(f"{quote(name)} has designs of its own, so it takes no {option}")
@@ -71,7 +101,7 @@ def _look_up(name: str, experiment: Experiment) -> Suite | Batch | NinjaCommands
             raise InputError(f"{quote(name)} names no directory")
         return suite
     if name != "-" and not os.path.exists(name):
-        hint = suggestion(name, [*WORKLOADS, *SUITES])
+        hint = suggestion(name, [*WORKLOADS, *SUITES, HISTORY])
         raise InputError(f"{quote(name)} is neither a workload nor a file ({hint})")
     if not name.endswith(".ninja"):
         return spawn_file.read(name, os.fspath(experiment.options.execroot))
@@ -89,28 +119,32 @@ class _Lab:
     _tried: set[str] = field(default_factory=set)
 
     def measure(self, name: str, given: Suite | Batch | NinjaCommands | None) -> None:
-        """`given` is None for one of WORKLOADS."""
         experiment = self.experiment
         with temporary_directory(self.scratch) as own:
             try:
                 if isinstance(given, Suite):
                     if sys.platform != "linux":
                         raise UnavailableError("it needs Linux")
-                    given.measure(SuiteRun(experiment, self.record, own, name))
+                    parts = given.parts * max(1, len(experiment.designs))
+                    given.measure(SuiteRun(experiment, self.record, own, name, parts))
                     return
-                cases = self._cases(name, given, own)
+                cases = self._cases(history_of(name) or name, given, own)
             except UnavailableError as error:
                 if len(experiment.workloads) == 1:
                     reason = f"{name} cannot run: {error.reason}"
                     raise UnavailableError(reason, error.remedy) from None
                 self.record.skipped[printable(name)] = printable(str(error))
                 return
-            budget = experiment.budget or (_BUILT_IN_BUDGET if given is None else _FILE_BUDGET)
+            is_history, delays = history_of(name) is not None, experiment.delays
+            usual = _HISTORY_BUDGET if is_history else _BUILT_IN_BUDGET * len(delays)
+            budget = experiment.budget or (usual if given is None else _FILE_BUDGET)
+            cases = [replace(case, delays=each) for case in cases for each in delays]
             for index, case in enumerate(cases):
                 if experiment.whole_commands:
                     case = replace(case, whole_command=True, peers=(), repeats_cold=False)
                 with progress.part(index, len(cases)):
-                    self.record.comparisons.append(self._compare(name, case, budget / len(cases)))
+                    measure = self._history if is_history else self._compare
+                    self.record.comparisons.append(measure(name, case, budget / len(cases)))
 
     def _cases(self, name: str, given: Batch | NinjaCommands | None, copy: Path) -> list[Case]:
         if given is None:
@@ -118,6 +152,13 @@ class _Lab:
         if isinstance(given, Batch):
             return [spawn_file.case(given, copy, self.experiment.options)]
         return [given.case(copy, self.experiment.options)]
+
+    def _history(self, name: str, case: Case, budget: float) -> Comparison:
+        case = replace(case, name=f"{HISTORY}:{case.name}", repeats_cold=False, fraction_read=None)
+        found = self._compare(name, case, budget)
+        ran = (series.design for series in found.in_state("warm"))
+        found.steps = {design: designs.HISTORY.get(design, design) for design in ran}
+        return found
 
     def _compare(self, name: str, case: Case, budget: float) -> Comparison:
         experiment, options, scratch = self.experiment, self.experiment.options, self.scratch
@@ -133,16 +174,20 @@ class _Lab:
         with execroots.cases_by_design(case, chosen, scratch, one_path=one_path) as cases:
             if experiment.scale >= 1:
                 os.sync()  # Or writing back the new files would slow whichever design ran first.
-            found = compare(cases, options, scratch, StopRule(experiment.repeats, budget), cold)
+            seeks_a_winner = history_of(name) is None and len(experiment.delays) == 1
+            stop = StopRule(experiment.repeats, budget, seeks_a_winner)
+            found = compare(cases, options, scratch, stop, cold)
         found.unread = unread
         return found
 
     def _designs(self, workload: str, case: Case) -> list[Design]:
         experiment = self.experiment
         names = (
-            experiment.designs
+            (history_of(workload) is not None and [*designs.HISTORY, *experiment.designs])
+            or experiment.designs
             or (experiment.targets_only and targets.designs_for(workload, whole=case.whole_command))
             or (workload in WORKLOADS and WORKLOADS[workload].designs)
+            or (experiment.is_delayed and DELAYED_DESIGNS)
             or [*designs.every_design(), *case.peers]
         )
         return [designs.parse(n) for n in dict.fromkeys(names) if n not in PEERS or n in case.peers]
@@ -151,11 +196,12 @@ class _Lab:
         if design.name not in self._tried:
             self._tried.add(design.name)
             try:
+                _check(design, self.experiment)
                 strategy = trials.try_design(design, self.experiment.options, self.scratch)
                 if design.strategy == "sandboxed":
                     self.record.host["backend"] = strategy
             except (UnavailableError, InputError) as error:
-                if self.experiment.designs:
+                if design.name in self.experiment.designs:
                     raise
                 self.record.skipped[design.name] = printable(str(error))
         return design.name not in self.record.skipped

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from spawnfs import Batch
+from spawnfs.bench.results import durations
+from spawnfs.bench.results.record import Delays
 from spawnfs.execution.planning.plan import Task, plan
 from spawnfs.staging.layout import Exposure, Place
 
@@ -48,6 +50,11 @@ class Case:
     """Where commands must see their views, if that is not at the execroot."""
     from_user: bool = False
     """Whether the commands are a user's, which may record their directory or leave files."""
+    delays: Delays = field(default_factory=Delays)
+
+    @property
+    def subject(self) -> str:
+        return ", ".join([self.name, *durations.described(self.delays)])
 
     def plan(self, batch: Batch) -> list[Task]:
         tasks = plan(batch, self.execroot)

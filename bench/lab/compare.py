@@ -46,11 +46,11 @@ def compare(
             return runner.sample(0, case.cold_spawns, checker)
 
     more = StopRule((stop.rounds or FEWEST_SAMPLES) - 1)
-    cold = interleave(case.name, repeat_cold, in_a_new_home, more, prelude="cold")
+    cold = interleave(case.subject, repeat_cold, in_a_new_home, more, prelude="cold")
     with contextlib.ExitStack() as stack:
         runners = {}
         for name, design in designs.items():
-            progress.step(case.name, f"{name}, cold", 0)
+            progress.step(case.subject, f"{name}, cold")
             runners[name] = stack.enter_context(new_runner(design, cases[design], base, scratch))
             cold.setdefault(name, []).append(runners[name].sample(0, case.cold_spawns, checker))
         pace = {name: _seconds_per_extra_spawn(cold[name][-1]) for name in designs}
@@ -60,6 +60,7 @@ def compare(
     return Comparison(
         case.name, case.title, series, base.jobs or case.jobs, case.inputs, case.fraction_read,
         checker.differences(), sampler.busy_share(warm),
+        entry_latency=case.delays.entry, request_latency=case.delays.request,
     )  # fmt: skip
 
 
@@ -91,7 +92,7 @@ def _warm_samples(
     def is_too_slow(sample: Sample) -> bool:
         return sample.spawns < full and sample.seconds > _SLOW_SPAWN
 
-    return interleave(case.name, runners, take, stop, is_too_slow=is_too_slow)
+    return interleave(case.subject, runners, take, stop, is_too_slow=is_too_slow)
 
 
 def _seconds_per_extra_spawn(sample: Sample) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from spawnfs import Options
+from spawnfs.bench.results.record import Delays
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +21,20 @@ class Experiment:
     """Seconds for each workload."""
     warm_ups: int | None = None
     """Untimed rounds before a suite's first. None for the suite's own number."""
+    entry_latencies: Sequence[float] = ()
+    request_latencies: Sequence[float] = ()
     scale: float = 1
     scratch: str | None = None
     options: Options = field(default_factory=Options)
     """What all designs share. `execroot` is for spawn files."""
     command: str = ""
+
+    @property
+    def delays(self) -> list[Delays]:
+        """Each workload runs under each of these."""
+        entries, requests = self.entry_latencies or [0], self.request_latencies or [0]
+        return sorted({Delays(entry, request) for entry in entries for request in requests})
+
+    @property
+    def is_delayed(self) -> bool:
+        return any(map(any, self.delays))

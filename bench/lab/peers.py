@@ -5,26 +5,23 @@ import contextlib
 import importlib.util
 import os
 import shutil
-import subprocess
-import tempfile
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
 from spawnfs.base.errors import UnavailableError
 from spawnfs.base.reapi import pb
 from spawnfs.base.reapi.digests import blob_path, digest_field, digest_of
+from spawnfs.bench.lab.fuse_program import mounted
 from spawnfs.bench.programs import program, run_program
 from spawnfs.vfs import mounting
-
-_MOUNT_TIMEOUT = 30
 
 
 class Peer(abc.ABC):
     """Shows `source` at `place`. `for_all_spawns` is not timed, and `for_spawn` is."""
 
     name: ClassVar[str]
+    mounts: ClassVar[bool] = True
 
     def __init__(self, source: Path, place: Path) -> None:
         self.source = source
@@ -35,10 +32,10 @@ class Peer(abc.ABC):
     def program(cls) -> str:
         """Raises UnavailableError if the tool is not installed."""
 
-    def for_all_spawns(self) -> contextlib.AbstractContextManager[None]:
+    def for_all_spawns(self) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
-    def for_spawn(self) -> contextlib.AbstractContextManager[None]:
+    def for_spawn(self) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
 
@@ -46,6 +43,7 @@ class CopyLinks(Peer):
     """A forest made by `cp -rs` and removed by `rm -rf`."""
 
     name = "cp-rs"
+    mounts = False
 
     @classmethod
     def program(cls) -> str:
@@ -70,8 +68,8 @@ class Bindfs(Peer):
         mounting.require_fuse()
         return program("bindfs", "bindfs")
 
-    def for_all_spawns(self) -> contextlib.AbstractContextManager[None]:
-        return _mounted([self.program(), "-f", "-r", "--no-allow-other", self.source], self.place)
+    def for_all_spawns(self) -> contextlib.AbstractContextManager[object]:
+        return mounted([self.program(), "-f", "-r", "--no-allow-other", self.source], self.place)
 
 
 class BuildboxFuse(Peer):
@@ -101,8 +99,8 @@ class BuildboxFuse(Peer):
         ]
         yield
 
-    def for_spawn(self) -> contextlib.AbstractContextManager[None]:
-        return _mounted(self._command, self.place)
+    def for_spawn(self) -> contextlib.AbstractContextManager[object]:
+        return mounted(self._command, self.place)
 
     def _add(self, path: Path) -> pb.Digest:
         if path.is_dir():
@@ -121,31 +119,6 @@ class BuildboxFuse(Peer):
         blob.parent.mkdir(parents=True, exist_ok=True)
         blob.write_bytes(data)
         return digest_field(own)
-
-
-@contextlib.contextmanager
-def _mounted(command: Sequence[str | Path], place: Path) -> Iterator[None]:
-    place.mkdir(exist_ok=True)
-    with tempfile.TemporaryFile() as log:
-        # In a session of its own, so that Ctrl-C leaves it to be unmounted in good order.
-        server = subprocess.Popen(
-            [*command, place], stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-            start_new_session=True,
-        )  # fmt: skip
-        try:
-            deadline = time.monotonic() + _MOUNT_TIMEOUT
-            while not os.path.ismount(place):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    said = log.read(300).decode(errors="replace").strip()
-                    raise UnavailableError(f"{command[0]} did not mount: {said}")
-                time.sleep(0.001)
-            yield
-        finally:
-            mounting.unmount(str(place))
-            server.kill()
-            server.wait()
-            mounting.clear_dead_mount(str(place))
 
 
 PEERS: dict[str, type[Peer]] = {peer.name: peer for peer in (BuildboxFuse, Bindfs, CopyLinks)}

@@ -1,5 +1,6 @@
 """One design with a home of its own, and the timing of one batch under it."""
 
+import collections
 import contextlib
 import gc
 import statistics
@@ -9,8 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spawnfs import Batch, Options, Result, SpawnfsError, daemon_status, start_daemon
+from spawnfs.base import imitation
+from spawnfs.base.home import Home
 from spawnfs.bench import interrupts, progress
-from spawnfs.bench.lab import cpu, outputs, whole_command
+from spawnfs.bench.lab import cpu, outputs, sandboxfs, whole_command
 from spawnfs.bench.lab.case import BatchRequest, Case
 from spawnfs.bench.lab.designs import Design
 from spawnfs.bench.lab.peers import Peer
@@ -31,6 +34,8 @@ def new_runner(design: Design, case: Case, base: Options, scratch: Path) -> Iter
             sandboxes = stack.enter_context(temporary_directory(base.sandbox_base))
             base = replace(base, sandbox_base=str(sandboxes))
         home = stack.enter_context(temporary_home(scratch))
+        imitation.impose(Home(home), design.imitation(case.delays))
+        stack.enter_context(interrupts.current().calling(lambda: imitation.lift(Home(home))))
         writable = [*base.sandbox_writable_path]
         if design.peer or case.keeps_cache:
             writable.append(str(shared))
@@ -43,7 +48,11 @@ def new_runner(design: Design, case: Case, base: Options, scratch: Path) -> Iter
         peer = design.peer(case.execroot / case.tree, shared / case.tree) if design.peer else None
         if peer:
             stack.enter_context(peer.for_all_spawns())
-        yield BatchRunner(design, case, options, shared, peer)
+        server = None
+        if design.program:
+            point = Path(Home(home).path("sandboxfs"))  # A sandbox takes views only from its home.
+            server = stack.enter_context(sandboxfs.serving(design.program, point))
+        yield BatchRunner(design, case, options, shared, peer, server)
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,7 @@ class BatchRunner:
     shared: Path
     """A directory that lasts between spawns: for a peer's tree, or a compiler's cache."""
     peer: Peer | None
+    server: sandboxfs.Sandboxfs | None
 
     def sample(self, round: int, spawns: int, checker: outputs.OutputChecker) -> Sample:
         """Times one batch, then checks the outputs."""
@@ -85,8 +95,11 @@ class BatchRunner:
         if count > 1 and not self.peer:
             sample.later_stage_seconds = statistics.median(r.timings["stage"] for r in results[1:])
         if before and after:
-            used, asked = after.cpu_seconds - before.cpu_seconds, after.requests - before.requests
-            sample.daemon = DaemonUsage(used / count, asked / count, after.memory_bytes)
+            used = (after.cpu_seconds - before.cpu_seconds) / count
+            asked = {
+                op: (n - before.requests.get(op, 0)) / count for op, n in after.requests.items()
+            }
+            sample.daemon = DaemonUsage(used, asked, after.memory_bytes)
         return sample
 
     def run_untimed(self) -> list[Result]:
@@ -94,7 +107,7 @@ class BatchRunner:
         tasks = self.case.plan(self.case.batch(BatchRequest()))
         outputs.clear(tasks)
         try:
-            with Executor(self.options, lambda _: None) as executor:
+            with self._executor() as executor:
                 return self._run(executor, tasks, dict.fromkeys(PHASES, 0.0))
         finally:
             outputs.clear(tasks)
@@ -107,6 +120,13 @@ class BatchRunner:
                     + why_failed(result)
                 )
 
+    def _executor(self) -> Executor:
+        executor = Executor(self.options, lambda _: None)
+        if self.server:
+            stager = sandboxfs.SandboxfsStager(executor.runtime, self.server)
+            executor.runtime.prober.substitute(stager)
+        return executor
+
     def _in_this_process(
         self, batch: Batch, spent: dict[str, float]
     ) -> tuple[list[Result], list[Task]]:
@@ -117,7 +137,7 @@ class BatchRunner:
             tasks = self.case.plan(batch)
             gc.freeze()
             gc.enable()
-            with Executor(self.options, lambda _: None) as executor:
+            with self._executor() as executor:
                 results = self._run(executor, tasks, spent)
                 closing = time.perf_counter()
             ended = time.perf_counter()
@@ -149,7 +169,9 @@ class BatchRunner:
         status = daemon_status(home=self.options.home) if self.design.uses_daemon else None
         if status is None:
             return None
-        requests = sum(sum(counts.values()) for counts in status["requests"].values())
+        requests = sum(
+            map(collections.Counter, status["requests"].values()), collections.Counter[str]()
+        )
         return DaemonUsage(status["cpu_seconds"], requests, status["memory_bytes"])
 
 

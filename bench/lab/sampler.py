@@ -15,13 +15,15 @@ from spawnfs.bench.results.record import Series, State
 from spawnfs.bench.results.stats import FEWEST_SAMPLES, tidy
 
 MOST_ROUNDS = 1000
+_ENOUGH_ROUNDS = 21
 # The kernel counts processor time in ticks, which say little about fewer seconds than this.
 _LEAST_METERED = 1.0
 
 
 class DaemonUsage(NamedTuple):
     cpu_seconds: float
-    requests: float
+    requests: Mapping[str, float]
+    """By operation."""
     memory_bytes: int
 
 
@@ -44,12 +46,17 @@ class StopRule:
     rounds: int | None
     """Exactly this many. With None, until the verdict is firm or `seconds` have passed."""
     seconds: float = 0
+    seeks_a_winner: bool = True
+    """If not, every pair matters. So beaten designs go on, until there are enough rounds."""
     began: float = field(default_factory=time.monotonic)
 
     def share_spent(self, rounds_done: float) -> float:
         if self.rounds is not None:
             return rounds_done / self.rounds
-        return min(1, (time.monotonic() - self.began) / self.seconds)
+        spent = (time.monotonic() - self.began) / self.seconds
+        if not self.seeks_a_winner:
+            spent = max(spent, rounds_done / _ENOUGH_ROUNDS)
+        return min(1, spent, rounds_done / FEWEST_SAMPLES)
 
 
 def interleave(
@@ -70,7 +77,7 @@ def interleave(
         # In a fixed order, one design would always pay for what another leaves to the kernel.
         for done, design in enumerate(chance.sample(running, len(running))):
             interrupts.current().check()
-            share = 0 if prelude else stop.share_spent(round - 1 + done / len(running))
+            share = None if prelude else stop.share_spent(round - 1 + done / len(running))
             progress.step(subject, f"{design}, {doing}", share)
             samples[design].append(take(design, round))
         if round < FEWEST_SAMPLES:
@@ -78,8 +85,9 @@ def interleave(
         running = [design for design in running if not is_too_slow(samples[design][-1])]
         if stop.rounds is None:
             times = {design: [s.seconds for s in taken] for design, taken in samples.items()}
-            wanted = ranking.worth_sampling(times) if stop.share_spent(round) < 1 else ()
-            if not (running := [design for design in running if design in wanted]):
+            wanted = ranking.worth_sampling(times) if stop.seeks_a_winner else running
+            running = [design for design in running if design in wanted]
+            if not running or stop.share_spent(round) >= 1:
                 break
     return samples
 
@@ -103,7 +111,8 @@ def to_series(design: str, state: State, samples: Sequence[Sample]) -> Series:
     )  # fmt: skip
     if usages := [sample.daemon for sample in samples if sample.daemon]:
         series.daemon_cpu_seconds = tidy(statistics.median(u.cpu_seconds for u in usages))
-        series.requests = tidy(statistics.median(u.requests for u in usages))
+        series.requests = tidy(statistics.median(sum(u.requests.values()) for u in usages))
+        series.requests_by_operation = _median_requests(usages)
         series.daemon_memory_bytes = max(u.memory_bytes for u in usages)
     costs = [sample.cost for sample in samples]
     if all(cost.by_role for cost in costs):
@@ -112,6 +121,14 @@ def to_series(design: str, state: State, samples: Sequence[Sample]) -> Series:
         series.busiest_shares = [tidy(max(map(max, c.by_role.values())) / c.ours) for c in costs]
         series.saturating_jobs = tidy(1 / statistics.median(series.busiest_shares))
     return series
+
+
+def _median_requests(usages: Sequence[DaemonUsage]) -> dict[str, float]:
+    medians = {
+        operation: tidy(statistics.median(usage.requests.get(operation, 0) for usage in usages))
+        for operation in sorted({operation for usage in usages for operation in usage.requests})
+    }
+    return {op: n for op, n in sorted(medians.items(), key=lambda each: -each[1]) if n}
 
 
 def _median_shares(role: str, costs: Sequence[cpu.Cost]) -> list[float]:

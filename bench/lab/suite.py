@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from spawnfs.base.errors import printable
+from spawnfs.bench import progress
 from spawnfs.bench.lab import cpu
 from spawnfs.bench.lab.experiment import Experiment
 from spawnfs.bench.lab.sampler import Sample, StopRule, busy_share, interleave, to_series
@@ -34,6 +35,9 @@ class SuiteRun:
     """An empty directory."""
     name: str
     """As it was given, such as `ninja:build`."""
+    parts: int
+    """How many times it will call `compare`, for the time that is left."""
+    _done: list[Comparison] = field(default_factory=list)
 
     @property
     def directory(self) -> Path:
@@ -60,13 +64,15 @@ class SuiteRun:
                 before_round=before_round,
             )  # fmt: skip
 
-        sample(StopRule(warm_ups if asked.warm_ups is None else asked.warm_ups), "warming up")
-        samples = sample(
-            StopRule(None, asked.budget) if asked.budget else StopRule(asked.repeats or rounds)
-        )
+        with progress.part(len(self._done), self.parts):
+            sample(StopRule(warm_ups if asked.warm_ups is None else asked.warm_ups), "warming up")
+            samples = sample(
+                StopRule(None, asked.budget) if asked.budget else StopRule(asked.repeats or rounds)
+            )
         series = [to_series(design, "warm", samples[design]) for design in names]
         found = Comparison(name, title, series, busy=busy_share(samples), baseline=names[0])
         self.record.comparisons.append(found)
+        self._done.append(found)
         if at_most:
             target = Target(name, names[-1], "the time of", names[0], at_most)
             self.record.targets.append(target.judge(found))

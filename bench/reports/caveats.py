@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from spawnfs.bench.results.record import Comparison, Difference, RunRecord
+from spawnfs.bench.lab.designs import is_another_filesystem
+from spawnfs.bench.results import durations
+from spawnfs.bench.results.record import Comparison, Delays, Difference, RunRecord
 
 # The kernel's own threads, which work for the designs too, stay under this.
 _BUSY = 0.15
@@ -17,6 +19,13 @@ SHARES = (
 def warnings(record: RunRecord) -> list[str]:
     """Every report opens with these."""
     found = [line for each in record.comparisons for line in _about_outputs(each)]
+    if imitated := list(_imitated(record)):
+        found.append(
+            f"Delays are imitated: {'; '.join(imitated)}. These are not this machine's own costs."
+        )
+    if record.environment:
+        variables = " ".join(map("=".join, record.environment.items()))
+        found.append(f"The designs were not on their defaults: {variables}")
     if busy := [each for each in record.comparisons if (each.busy or 0) > _BUSY]:
         most = max(each.busy or 0 for each in busy)
         found.append(
@@ -30,12 +39,17 @@ def warnings(record: RunRecord) -> list[str]:
         for each in record.comparisons
         if (each.unread or 0) > 0.5
     ]
-    return found
+    return list(dict.fromkeys(found))
 
 
 def notes(record: RunRecord) -> list[str]:
     """How the run departs from the usual one."""
     found = [f"Skipped {name}: {reason}" for name, reason in record.skipped.items()]
+    names = dict.fromkeys(series.design for each in record.comparisons for series in each.series)
+    if foreign := [name for name in names if is_another_filesystem(name)]:
+        found.append(
+            f"Only spawnfs's own FUSE requests are counted, not those of {_listed(foreign)}."
+        )
     if record.scale != 1:
         found.append(f"Sizes were scaled by {record.scale:g}. The targets are set for scale 1.")
     if record.whole_commands:
@@ -47,6 +61,15 @@ def notes(record: RunRecord) -> list[str]:
 
 def difference(found: Difference) -> str:
     return f"the output {found.output!r} of spawn {found.spawn!r} differs between {found.between}"
+
+
+def _imitated(record: RunRecord) -> Iterator[str]:
+    things = ("entry that a stager makes or removes", "FUSE request")
+    for kind, thing in zip(Delays._fields, things, strict=True):
+        delays = sorted({getattr(each.delays, kind) for each in record.comparisons})
+        if any(delays):
+            shortest, longest = map(durations.written, (delays[0], delays[-1]))
+            yield f"{f'{shortest} to ' * (len(delays) > 1)}{longest} is added to each {thing}"
 
 
 def _about_outputs(comparison: Comparison) -> Iterator[str]:
@@ -61,5 +84,6 @@ def _about_outputs(comparison: Comparison) -> Iterator[str]:
 
 
 def _listed(names: Sequence[str]) -> str:
+    names = list(dict.fromkeys(names))
     more = len(names) - _MOST_NAMED
     return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from spawnfs.bench.results.record import Estimate
+from spawnfs.bench.results import durations
+from spawnfs.bench.results.record import Delays, Estimate
 
 
 def number(value: float) -> str:
@@ -26,3 +27,13 @@ def with_interval(
     """For example, `1.02x (0.97-1.11)`."""
     ends = f" ({'-'.join(map(write, estimate.interval))})" if estimate.interval else ""
     return f"{write(estimate.value)}{unit}{ends}"
+
+
+def count(value: float) -> str:
+    """Of requests per spawn, which need not be whole."""
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def imitating(delays: Delays) -> str:
+    """For the end of a title."""
+    return f", imitating {' and '.join(durations.described(delays))}" if any(delays) else ""

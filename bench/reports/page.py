@@ -3,15 +3,17 @@
 import importlib.resources
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from spawnfs.base.markup import Markup, document, join, tag
-from spawnfs.bench.reports import caveats, tables
-from spawnfs.bench.reports.break_even import BreakEvenMap, is_tie, maps
-from spawnfs.bench.reports.chart import chart
-from spawnfs.bench.reports.formatting import milliseconds
+from spawnfs.bench.reports import caveats, delay_sweeps, history, tables
+from spawnfs.bench.reports.break_even import BreakEvenMap, maps
+from spawnfs.bench.reports.chart import chart, chart_of_change
+from spawnfs.bench.reports.formatting import imitating, milliseconds
+from spawnfs.bench.reports.two_runs import TwoRuns
 from spawnfs.bench.reports.verdict import verdict
 from spawnfs.bench.results.record import PHASES, Comparison, Estimate, RunRecord, Series
+from spawnfs.bench.results.stats import is_tie
 
 _METHOD = (
     "Times are end to end. Each figure is a median, with its 95% confidence interval "
@@ -22,30 +24,48 @@ _COLOURS = "Blue: the first design is faster. Orange: it is slower. No colour: t
 
 
 def page(record: RunRecord) -> str:
+    return _document(caveats.warnings(record), _body(record))
+
+
+def page_of_change(runs: TwoRuns) -> str:
+    body = [tag("p", note, class_="note") for note in runs.notes()]
+    body.append(chart_of_change(runs, warns=False))
+    return _document(runs.warnings(), [*body, *(_section(p.section()) for p in runs.pairs())])
+
+
+def _document(warnings: Iterable[str], body: Iterable[Markup]) -> str:
     style = importlib.resources.files(__package__).joinpath("page.css").read_text("utf-8")
-    return document("spawnfs bench", style, *_body(record))
+    warned = (tag("p", warning, class_="warning") for warning in warnings)
+    return document("spawnfs bench", style, tag("h1", "spawnfs bench"), *warned, *body)
+
+
+def _section(section: tables.Section) -> Markup:
+    lines = tag("ul", *(tag("li", line) for line in section.lines))
+    return tag("section", tag("h3", section.title), _table(section.table, "section"), lines)
 
 
 def _body(record: RunRecord) -> Iterator[Markup]:
-    sweep = maps(record.sweep)
-    yield tag("h1", "spawnfs bench")
-    yield from (tag("p", warning, class_="warning") for warning in caveats.warnings(record))
+    sweep = list(maps(record.sweep))
     yield tag("h2", "Verdict")
     verdicts = [
-        tag("li", tag("a", tag("b", each.workload), href=f"#w{index}"), f": {verdict(each)}")
+        tag(
+            "li", tag("a", tag("b", each.workload), href=f"#w{index}"),
+            f"{imitating(each.delays)}: {verdict(each)}",
+        )
         for index, each in enumerate(record.workloads)
         if each.baseline is None
-    ]
+    ]  # fmt: skip
     for each in sweep:
         if each.design == sweep[0].design:
-            points = "; ".join(f"{each.break_even(f)} at {f:.0%} read" for f in each.rows)
-            verdicts.append(
-                tag("li", tag("b", "sweep"), f": {each.design} against {each.other}: {points}.")
-            )
+            points = ". ".join(f"At {f:.0%} read: {each.break_even(f)}" for f in each.rows)
+            pair = f"{imitating(each.delays)}: {each.design} against {each.other}"
+            verdicts.append(tag("li", tag("b", "sweep"), f"{pair}. {points}."))
     yield tag("ul", *verdicts)
     yield from (tag("p", caveat, class_="note") for caveat in caveats.notes(record))
     if record.comparisons:
         yield chart(record, warns=False)
+    yield from (_section(history.section(each)) for each in record.workloads if each.steps)
+    yield from (_section(each.section()) for each in delay_sweeps.sweeps(record))
     if record.targets:
         yield tag("h2", "Targets")
         table = tables.targets(record)
@@ -89,6 +109,8 @@ def _comparison(comparison: Comparison) -> Iterator[Markup]:
         row["phases"] = _bar(series, comparison)
     yield _table(totals, "series")
     yield tag("details", tag("summary", "Phases in ms"), _table(phases, "phases"))
+    if (requests := tables.requests(comparison)).rows:
+        yield _table(requests, "requests")
     if (shares := tables.shares(comparison)).rows:
         yield from (tag("p", caveats.SHARES, class_="note"), _table(shares, "shares"))
 
@@ -113,10 +135,9 @@ def _map(found: BreakEvenMap) -> Markup:
     table = tables.break_even(found)
     for cells, ratios in zip(table.rows, found.rows.values(), strict=True):
         for count, ratio in ratios.items():
-            heading = f"{count:,} inputs"
+            heading = f"{count:,.0f} inputs"
             cells[heading] = tag("div", cells[heading], style=_background(ratio))
-    caption = tag("caption", f"Times faster that {found.design} is than {found.other}")
-    return _table(table, "map", caption)
+    return _table(table, "map", tag("caption", found.title))
 
 
 def _background(ratio: Estimate) -> str:

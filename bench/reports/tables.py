@@ -1,12 +1,19 @@
 """What each table holds. The terminal and the page draw these, each in its own way."""
 
 import statistics
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from spawnfs.bench.lab.designs import OURS
 from spawnfs.bench.reports.break_even import BreakEvenMap
-from spawnfs.bench.reports.formatting import milliseconds, number, percent, with_interval
+from spawnfs.bench.reports.formatting import (
+    count,
+    imitating,
+    milliseconds,
+    number,
+    percent,
+    with_interval,
+)
 from spawnfs.bench.results import stats
 from spawnfs.bench.results.record import PHASES, Comparison, RunRecord, Series, TargetResult
 
@@ -34,8 +41,20 @@ class Table(NamedTuple):
         return Table([{h: row[h] for h in row if h in kept} for row in rows], self.labels)
 
 
+class Section(NamedTuple):
+    title: str
+    table: Table
+    lines: Sequence[str]
+    """What the table shows, in sentences."""
+
+
 def subtitle(comparison: Comparison) -> str:
-    return comparison.title + f", {comparison.jobs} jobs" * (comparison.jobs > 1)
+    jobs = f", {comparison.jobs} jobs" * (comparison.jobs > 1)
+    return comparison.title + jobs + imitating(comparison.delays)
+
+
+def heading(comparison: Comparison) -> str:
+    return f"{comparison.workload}: {subtitle(comparison)}"
 
 
 def reference(comparison: Comparison, series: Series) -> Series:
@@ -67,6 +86,22 @@ def _timing(comparison: Comparison, series: Series) -> dict[str, str]:
         "daemon MB": "" if memory is None else f"{memory / 1e6:.0f}",
         "requests": "" if requests is None else f"{requests:,.0f}",
     }
+
+
+def requests(comparison: Comparison) -> Table:
+    """A design that writes may use twenty operations, so they share one cell, which can wrap."""
+    return Table(
+        [
+            {"design": s.design, "state": s.state, "FUSE requests per spawn": by_operation(s)}
+            for s in comparison.series
+            if s.requests_by_operation
+        ],
+        labels=3,
+    )
+
+
+def by_operation(series: Series) -> str:
+    return ", ".join(f"{count(n)} {op}" for op, n in series.requests_by_operation.items())
 
 
 def shares(comparison: Comparison) -> Table:

@@ -1,11 +1,11 @@
-"""What a benchmark run found, and its stored form. docs/bench.md explains each field.
+"""What a benchmark run found, and its stored form. Times are in seconds.
 
 Every release must open every earlier version. Add a field with a default; raise VERSION only when a
 field changes its meaning, and convert the older form in `load`.
 """
 
 import os
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -17,6 +17,14 @@ PHASES = ("map", "stage", "run", "collect", "cleanup", "drain", "other")
 
 State: TypeAlias = Literal["warm", "cold"]
 _Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0)]
+_Latency: TypeAlias = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class Delays(NamedTuple):
+    """Imitated latencies, in seconds."""
+
+    entry: float = 0
+    request: float = 0
 
 
 class Series(msgspec.Struct, omit_defaults=True):
@@ -25,13 +33,20 @@ class Series(msgspec.Struct, omit_defaults=True):
     design: str
     state: State
     spawns: int
+    """In each sample. In a suite it is 1, and times are those of whole samples."""
     seconds: Annotated[list[_Positive], msgspec.Meta(min_length=1)]
+    """Each sample's, round by round. A design that stopped early has fewer."""
     phases: dict[str, float] = {}
+    """The median of each of PHASES."""
     later_stage_seconds: list[_Positive] = []
+    """For each sample, the median staging time of its spawns after the first."""
     daemon_cpu_seconds: float | None = None
     daemon_memory_bytes: int | None = None
+    """The largest resident size after a sample."""
     requests: float | None = None
+    """The median of the FUSE requests that reached the daemon."""
     cpu_seconds: float | None = None
+    """The mean processor time of the commands, spawnfs and its daemon; not the kernel's threads."""
     metrics: dict[str, Annotated[list[float], msgspec.Meta(min_length=1)]] = {}
     """What else a suite measured in each sample, by name and unit: "peak memory, MB", for one."""
     process_shares: dict[str, list[float]] = {}
@@ -40,6 +55,8 @@ class Series(msgspec.Struct, omit_defaults=True):
     """For each sample, the largest share that one of our processes took."""
     saturating_jobs: float | None = None
     """The `-j` at which the busiest would fill a processor, by arithmetic."""
+    requests_by_operation: dict[str, float] = {}
+    """The median of each kind of FUSE request, the commonest first."""
 
 
 class Difference(msgspec.Struct):
@@ -68,6 +85,14 @@ class Comparison(msgspec.Struct, omit_defaults=True):
     """The share of the spawns that read no input through their view."""
     baseline: str | None = None
     """Only a suite has it: the design that the others are divided by."""
+    entry_latency: _Latency = 0
+    request_latency: _Latency = 0
+    steps: dict[str, str] = {}
+    """Only a history has it: what each design stands for, in the order in which they came."""
+
+    @property
+    def delays(self) -> Delays:
+        return Delays(self.entry_latency, self.request_latency)
 
     def find(self, design: str, state: State = "warm") -> Series | None:
         return next((s for s in self.series if (s.design, s.state) == (design, state)), None)
@@ -115,6 +140,8 @@ class RunRecord(msgspec.Struct):
     targets: list[TargetResult] = []
     skipped: dict[str, str] = {}
     whole_commands: bool = False
+    environment: dict[str, str] = {}
+    """The variables of spawnfs's that were set, each of which changes what a design does."""
 
     @property
     def workloads(self) -> list[Comparison]:

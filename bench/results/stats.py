@@ -23,15 +23,34 @@ _FEWEST_FOR_LEVEL = 5
 
 
 def median(samples: Sequence[float], confidence: float = _SHOWN) -> Estimate:
-    value, count = statistics.median(samples), len(samples)
-    if count < FEWEST_SAMPLES:
+    value = statistics.median(samples)
+    if len(samples) < FEWEST_SAMPLES:
         return Estimate(value)
+    centre, variance, freedom = _trimmed_mean(samples)
+    margin = _student(confidence, freedom) * math.sqrt(variance)
+    return Estimate(value, (min(value, centre - margin), max(value, centre + margin)))
+
+
+def _trimmed_mean(samples: Sequence[float]) -> tuple[float, float, int]:
+    """With up to a fifth cut from each end. Also its variance by Yuen, and degrees of freedom."""
+    count = len(samples)
     cut = (count - FEWEST_SAMPLES) // 5
     kept = sorted(samples)[cut : count - cut]
     spread = statistics.variance([kept[0]] * cut + kept + [kept[-1]] * cut)
-    error = math.sqrt(spread * (count - 1) / (len(kept) * (len(kept) - 1)))  # Yuen's.
-    centre, margin = statistics.fmean(kept), _student(confidence, len(kept) - 1) * error
-    return Estimate(value, (min(value, centre - margin), max(value, centre + margin)))
+    freedom = len(kept) - 1
+    return statistics.fmean(kept), spread * (count - 1) / (len(kept) * freedom), freedom
+
+
+def unpaired_ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
+    """The ratio of the medians of two runs' samples. The shorter run sets the interval's width."""
+    value = statistics.median(above) / statistics.median(below)
+    if min(len(above), len(below)) < FEWEST_SAMPLES:
+        return Estimate(value)
+    logs = (_trimmed_mean([math.log(each) for each in run]) for run in (above, below))
+    centres, variances, freedoms = zip(*logs, strict=True)
+    centre = math.exp(centres[0] - centres[1])
+    factor = math.exp(_student(_SHOWN, min(freedoms)) * math.sqrt(sum(variances)))
+    return Estimate(value, (min(value, centre / factor), max(value, centre * factor)))
 
 
 def ratio(above: Sequence[float], below: Sequence[float], confidence: float = _SHOWN) -> Estimate:
@@ -40,6 +59,10 @@ def ratio(above: Sequence[float], below: Sequence[float], confidence: float = _S
     ends = median([math.log(each) for each in ratios], confidence).interval
     value = statistics.median(ratios)
     return Estimate(value, ends and (math.exp(ends[0]), max(value, math.exp(ends[1]))))
+
+
+def is_tie(ratio: Estimate) -> bool:
+    return ratio.interval is not None and ratio.interval[0] <= 1 <= ratio.interval[1]
 
 
 def typical(samples: Sequence[float]) -> Estimate:

@@ -131,8 +131,8 @@ def designs_for(
 
 
 def judge(comparisons: Sequence[Comparison], *, whole: bool = False) -> list[TargetResult]:
-    """The outcome of each target whose workload ran."""
-    ran = {comparison.workload: comparison for comparison in comparisons}
+    """The outcome of each target whose workload ran with no imitated delay."""
+    ran = {each.workload: each for each in comparisons if not any(each.delays)}
     outcomes = [t.judge(ran[t.workload]) for t in set_for(whole=whole) if t.workload in ran]
     if "set-size/large" in ran and not whole:
         outcomes += _judge_set_size(ran["set-size/small"], ran["set-size/large"])

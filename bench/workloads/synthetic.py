@@ -13,10 +13,14 @@ SWEEP_FRACTIONS = (0.01, 0.1, 1.0)
 _HEADER_BYTES = 5000
 
 
+def _list(fixtures: Fixtures, name: str, paths: Sequence[str]) -> str:
+    return fixtures.write(f"lists/{name}", "".join(f"{path}\n" for path in paths))
+
+
 def _reader(
     fixtures: Fixtures, name: str, read: Sequence[str], inputs: Sequence[str] = ()
 ) -> Spawn:
-    listed = fixtures.write(f"lists/{name}", "".join(f"{path}\n" for path in read))
+    listed = _list(fixtures, name, read)
     script = f'exec <{listed} >"$0" && cd "${{INPUTS:-.}}" && exec xargs cksum'
     return Spawn(["sh", "-c", script], inputs=[listed, *inputs])
 
@@ -44,6 +48,28 @@ def subsets(fixtures: Fixtures) -> Iterator[Case]:
     count = len(_some(pool, 0.2))
     title = f"each spawn declares a different {count:,} of {len(pool):,} files and reads 1%"
     yield Case("subsets", title, fixtures.execroot, batch, fixtures.spawns(6), inputs=count)
+
+
+def actions(fixtures: Fixtures) -> Iterator[Case]:
+    """Like compiles that share a toolchain's headers, without the compiler's own time."""
+    shared, spawns = fixtures.files("pool", fixtures.scaled(2_000)), fixtures.spawns(10)
+    each = fixtures.scaled(50)
+    sources = fixtures.files("own", each * spawns)
+
+    def spawn(number: int) -> Spawn:
+        name, own = f"action-{number}", sources[number * each : (number + 1) * each]
+        listed = _list(fixtures, name, _some([*shared, *own], 0.1, name))
+        # As a compiler does, it writes its output in one go. cksum would write line by line.
+        script = f'sums=$(xargs cksum <{listed}) && echo "$sums" >"$0"'
+        return numbered(
+            Spawn(["sh", "-c", script], inputs=[listed, *own], input_sets=["shared"]), name
+        )
+
+    def batch(request: BatchRequest) -> Batch:
+        return Batch([spawn(number) for number in range(request.spawns)], {"shared": shared})
+
+    title = f"each spawn declares {len(shared):,} shared files and {each} of its own, and reads 10%"
+    yield Case("actions", title, fixtures.execroot, batch, spawns, inputs=len(shared) + each)
 
 
 def all_read(fixtures: Fixtures) -> Iterator[Case]:

@@ -137,6 +137,10 @@ class Prober:
                 self._stagers[name] = STAGERS[name](self._area, self._daemon)
             return self._stagers[name]
 
+    def substitute(self, stager: Stager) -> None:
+        """Uses `stager` in place of ours of that name. The lab measures other programs so."""
+        self._stagers[stager.name] = stager
+
     def _first(self, names: Sequence[str], get: Callable[[str], _T]) -> _T:
         passed: list[UnavailableError] = []
         for name in names:

@@ -176,7 +176,7 @@ def test_a_failing_spawn_is_named_with_what_it_said(bench, script):
         (["overhead", "-d", "local"], "takes no -d"),
         (["load", "-d", "symlink"], "symlink does not use"),
         (["empty.json"], "empty.json has no spawns"),
-        (["empty.json", "--json", "empty.json"], "would overwrite the spawn file"),
+        (["empty.json", "--json", "empty.json"], "would overwrite empty.json"),
         (["--load", "empty.json"], "empty.json is not a result"),
     ],
 )
