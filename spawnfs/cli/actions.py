@@ -4,10 +4,12 @@ import json
 
 import click
 
+_JSON = "Print one object for each action, with state, seconds, mnemonic, target and digest."
+
 
 @click.command("actions")
 @click.argument("address", required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each action.")
+@click.option("--json", "as_json", is_flag=True, help=_JSON)
 def command(address: str | None, as_json: bool) -> None:
     """List the running and queued actions of `spawnfs bazel` and `spawnfs serve`.
 

@@ -16,6 +16,20 @@ _OPTIONS = [
     many("--ignore", "GLOB", "Report nothing about files or targets whose name ends so."),
     many("--unwatched", "GLOB", "Leave to Bazel, and do not count, targets whose label ends so."),
 ]
+_HONOURED = """\b
+Our sandbox honours these options of Bazel's:
+  --sandbox_writable_path, --sandbox_block_path, --sandbox_tmpfs_path,
+  --sandbox_add_mount_pair, --sandbox_base, --sandbox_default_allow_network,
+  --incompatible_sandbox_hermetic_tmp, --test_tmpdir,
+  --experimental_use_hermetic_linux_sandbox,
+  --local_termination_grace_seconds, --jobs, --local_test_jobs,
+  --default_test_resources, --local_resources and its older forms,
+  --spawn_strategy, --strategy, --strategy_regexp, --genrule_strategy,
+  --modify_execution_info
+
+Any other that changes the sandbox, such as --sandbox_debug, --sandbox_fake_hostname,
+--sandbox_fake_username or a cgroup, leaves the whole build to Bazel's own, unchecked.
+"""
 
 
 class _Bazel(click.Command):
@@ -36,7 +50,7 @@ class _Bazel(click.Command):
         return super().parse_args(ctx, [*ours, "--", *theirs, *words])
 
 
-@click.command("bazel", cls=_Bazel)
+@click.command("bazel", cls=_Bazel, epilog=_HONOURED)
 @click.argument("arguments", nargs=-1, metavar="BAZEL'S ARGUMENTS")
 @flags.with_flags(_OPTIONS)
 def command(arguments: tuple[str, ...], **given: Any) -> int:

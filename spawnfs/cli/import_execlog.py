@@ -31,7 +31,12 @@ def command(
     path: str, execroot: str, output: str, mnemonics: Sequence[str], include_failed: bool,
     check: bool, strict: bool, compare_outputs: str | None,
 ) -> int:  # fmt: skip
-    """Turn Bazel's JSON or compact execution log into a spawn file."""
+    """Turn Bazel's JSON or compact execution log into a spawn file.
+
+    A spawn's id is its first output, and its description is its mnemonic and target. Each shared
+    library in a program's runfiles adds a SolibSymlink spawn, for a link that Bazel makes itself.
+    With --mnemonic, the spawns read the others' outputs from Bazel's execroot.
+    """
     for option, directory in (("execroot", execroot), ("compare_outputs", compare_outputs)):
         if directory is not None and not os.path.isdir(directory):
             raise InputError(f"--{option}: {directory} is not a directory")

@@ -20,15 +20,38 @@ _LISTEN = (
     "Only you get in, and at a port also those who send the token that is in the home. "
     "[default: a socket in the home]"
 )
+_CACHE_SIZE = "The cache's limit. What was used longest ago goes first."
 _STAGERS = "auto, fuse-cached, fuse-direct, fuse, copy or copy-reuse. [default: auto]"
 _ENGINES = click.Choice(["embedded", "buildbox"])
+_FOR_CLIENTS = """\b
+An action's platform properties, of which all others are ignored:
+  network           off or on, in place of --sandbox_default_allow_network
+  umask             In octal. The default is 022.
+  container-image, chrootRootDigest
+                    Refused unless empty: actions use the host's tools.
+
+The node property unix_mode is honoured, on inputs and in output_node_properties, but an input
+cannot be setuid, setgid or sticky. bazel_tool_input is accepted. Any other, such as mtime, is
+refused.
+
+\b
+The status that a client gets for a fault:
+  FAILED_PRECONDITION  Input blobs are missing, the host cannot enforce a
+                       restriction, or an output is a pipe, socket or device.
+  INVALID_ARGUMENT     An upload does not match its digest, a path leaves the
+                       root, or a property is refused.
+  RESOURCE_EXHAUSTED   The disk is full, or a blob or an action's outputs are
+                       larger than the cache.
+  DATA_LOSS            A download found a damaged blob.
+  DEADLINE_EXCEEDED    The action timed out.
+"""
 
 
-@click.command("serve", cls=flags.SwitchCommand)
+@click.command("serve", cls=flags.SwitchCommand, epilog=_FOR_CLIENTS)
 @value("--listen", "unix:PATH | HOST:PORT", _LISTEN)
 @many("--workspace", "DIR", "Its files and external repositories need no upload.", flags.DIRECTORY)
 @value("--cache_base", "DIR", "Where the cache is made. [default: the home]")
-@value("--cache_size", "SIZE", "The cache's limit.", default="10G", show_default=True)
+@value("--cache_size", "SIZE", _CACHE_SIZE, default="10G", show_default=True)
 @flag("--cache_results", "Answer a repeated action from the cache, even after a host tool changes.")
 @value("-j --jobs", "N", "Actions to run at once. [default: one per processor]", flags.COUNT)
 @value("--stager", "NAME", _STAGERS)

@@ -37,6 +37,7 @@ class Conversion:
     """What the spawns make has a relative backing path, and all else an absolute one.
 
     The file therefore replays in any directory, and reads Bazel's execroot without writing to it.
+    Inputs carry no digests, so a later edit to one is always seen.
     """
 
     def __init__(self, log: Log, spawns: Sequence[LoggedSpawn], execroot: str) -> None:

@@ -25,8 +25,35 @@ _LEVELS = {
     "trace": logging.DEBUG,
 }
 _MAX_TTL = 1 << 31
-_ALLOW = "Who may use the mount: this user, root as well, or everyone."
+_ALLOW = (
+    "Who may use the mount: this user, root as well, or everyone. "
+    "For an ordinary user, the last two need user_allow_other in /etc/fuse.conf."
+)
 _TTL = "How long the kernel may cache names and attributes."
+_REFERENCE = """\b
+The keys of a request, each with its short form:
+  CreateSandbox, C              An object with the next three keys.
+    id, i                       The name of a new sandbox, or one to add to.
+    prefixes, q                 Numbers from 1, as strings, each with an
+                                absolute path. Later requests can use them,
+                                but cannot change them.
+    mappings, m                 An array of objects with the keys below.
+      path, p                   The path in the sandbox.
+      underlying_path, u        Its target. A link stays a link.
+      path_prefix, x            The prefix that path starts from. 0 is none.
+      underlying_path_prefix, y The same, for the target.
+      writable, w               The default is false.
+  DestroySandbox, D             The id of a sandbox.
+
+Requests follow one another, or stand in an array. In a name, a byte that is not UTF-8 is sent raw,
+or as \\udc80 to \\udcff. Each reply is a line with id and error. At the end of the input the mount
+keeps serving.
+
+RUST_LOG=error|warn|info|debug sets what goes to standard error. The default is warn.
+
+The exit code is 0 after an unmount from outside, 2 for a mistake on the command line, and 1 for any
+other error. SIGHUP, SIGINT, SIGQUIT and SIGTERM unmount once the mount is idle, and also give 1.
+"""
 
 
 def _mapping(text: str) -> tuple[str, str, bool]:
@@ -74,13 +101,13 @@ class _SandboxfsCommand(click.Command):
             raise click.UsageError(said, ctx) from None
 
 
-@click.command("sandboxfs", cls=_SandboxfsCommand)
+@click.command("sandboxfs", cls=_SandboxfsCommand, epilog=_REFERENCE)
 @value("--allow", "self|root|other", _ALLOW, default="self", show_default=True)
 @value("--cpu_profile", "PATH", "Write a CPU profile, in pstats format, at exit.")
-@value("--input input_path", "PATH", "Read requests from here.", default="-")
+@value("--input input_path", "PATH", "Read requests from this file or FIFO.", default="-")
 @many("--mapping mappings", "ro|rw:PATH:TARGET", "Show TARGET at PATH in the mount.")
 @flag("--node_cache", "No effect: files are always shared.", expose_value=False)
-@value("--output output_path", "PATH", "Write replies here.", default="-")
+@value("--output output_path", "PATH", "Write replies to this file or FIFO.", default="-")
 @value("--reconfig_threads", "COUNT", "No effect: requests are answered in order.", default="1")
 @value("--ttl", "SECONDSs", _TTL, default="60s", show_default=True)
 @flag("--version", "Show the version and exit.")

@@ -1,4 +1,8 @@
-"""From a list of mappings to an input tree, by the rules of sandboxfs."""
+"""From a list of mappings to an input tree, by the rules of sandboxfs.
+
+A mapping inside a mapped directory merges with the entries on disk, and missing parents become
+read-only directories. The mount point is `off_limits`: it is left out of any mapping that holds it.
+"""
 
 import collections
 import contextlib

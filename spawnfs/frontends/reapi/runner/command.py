@@ -15,6 +15,19 @@ usage: spawnfs-runner --remote=URL --action=FILE --action-result=FILE [OPTION...
 Runs one Remote Execution action in a spawnfs sandbox, for buildbox-casd (--buildbox-run) or
 buildbox-worker. Takes buildbox-run's options, --home=DIR, and the --stager and --sandbox_* options
 of `spawnfs run`, each as one word.
+
+Of buildbox-run's options, these are honoured:
+  --action, --action-result, --stdout-file, --stderr-file, --no-logs-capture, --remote, --instance,
+  --server-cert, --client-cert, --client-key, --access-token, --retry-limit, --request-timeout,
+  --disable-localcas, --capabilities, --validate-parameters
+These are refused, and all others are ignored:
+  --googleapi-auth, --credential-helper, --bind-mount, --ro-bind-mount, and any --digest-function
+  other than SHA256
+
+If --remote is a buildbox-casd or `spawnfs serve` on this host, inputs are read from its own files.
+Otherwise, or with --disable-localcas, they are copied to `fetched` in the home, which is emptied
+past 4 GiB. The log is state/worker-host.log there. `spawnfs serve --help` lists the properties that
+an action can ask for.
 """
 
 
