@@ -6,9 +6,9 @@ import pytest
 
 from spawnfs.bench.bazel.offline import sandboxfs_flags
 from tests.frontends.bazel import example_workspace, outputs
+from tests.frontends.sandboxfs.test_manual import WITH_BAZEL
 
-# Bazel 6 itself refuses to send a declared symlink to sandboxfs.
-TARGETS = ["//:all", "//:kind", "-//:use_link"]
+TARGETS = ["//:all", "//:kind"]
 KIND = """
 genrule(
     name = "kind",
@@ -23,8 +23,9 @@ genrule(
 @pytest.fixture(scope="module")
 def bazel():
     with example_workspace(6) as bazel:
-        with open(bazel.workspace / "BUILD", "a") as build:
-            build.write(KIND)
+        # Bazel 6 itself refuses to send a declared symlink to sandboxfs.
+        build, refused = bazel.workspace / "BUILD", 'name = "use_link",'
+        build.write_text(build.read_text().replace(refused, f'{refused} tags = ["manual"],') + KIND)
         yield bazel
 
 
@@ -58,3 +59,11 @@ def test_builds_twice_like_a_plain_build(bazel, plain, strategy):
         assert seen[0] == "regular file" and seen[1].startswith("fuse") and seen[2:] == ["a.txt"]
         assert strategy in log
         assert bazel.mounts() == []
+
+
+def test_the_manuals_command(bazel, typed):
+    (bazel.workspace / "data/a.txt").write_text("alpha manual\n")
+    (command,) = WITH_BAZEL
+    done = typed([f"{command} //:kind"], enter=bazel.command(), TMPDIR=str(bazel.scratch))
+    assert "Executed 1 out of 1 test: 1 test passes" in done.stdout
+    assert b"\nfuse" in outputs(bazel)["kind.txt"] and bazel.mounts() == []
