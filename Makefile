@@ -40,6 +40,8 @@ test-conda test-lowest: test-%: .venv-%/installed .venv/installed
 	.venv-$*/bin/$(SUITE)
 
 # Under QEMU, on one processor each. For example: make test-kernels KERNELS=6.1 TESTS=tests/vfs/mapped
+# KERNELS=6.12-arm64 runs the listener's and Landlock's tests on AArch64. `-j3 -O` runs guests at once.
+# It has passed, emulated, on 5.10.223, 6.1.176 and 6.12.117. KVM has not been tried.
 test-kernels: $(addprefix test-kernel-,$(KERNELS))
 
 test-kernel-%: guest-tools

@@ -2,4 +2,7 @@
 
 An `executor` plans a batch into tasks, and its `scheduler` gives each to a strategy. That makes an
 `attempt`, by way of the one `pipeline`. All that they share is in the `runtime`.
+
+A strategy supplies only three things: the view, what runs in it, and who gets the outputs. For
+`remote` those are a directory for downloads, an action on the server, and the execroot.
 """

@@ -1,6 +1,9 @@
 """The shell that `--sandbox_debug` offers in a kept sandbox.
 
 A FUSE view goes with its run, so the shell stages the inputs again over what the command wrote.
+
+It shows the inputs as they are now, which under `fuse-direct` and `fuse` includes any that the
+command deleted.
 """
 
 import os

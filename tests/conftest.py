@@ -1,4 +1,12 @@
-"""Settings, selections and order for the whole suite. docs/testing.md describes them."""
+"""Settings, selections and order for the whole suite.
+
+- `slow`: `make test-fast` leaves it out. A test gets it from the mark, or from support/fast.py.
+- `kernel`, `architecture`: `make test-kernels` runs it on x86-64, and on arm64. A test gets these
+  from the marks, or from support/kernels.py.
+- `user`: a suite that runs as root runs it again as `nobody`, unless it is also marked `root`.
+
+`pytest --collect-only -q -m 'not slow'` lists the fast selection.
+"""
 
 import gc
 import os

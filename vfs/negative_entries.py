@@ -3,6 +3,9 @@
 Linux 6.19 to 7.1.3 refuses to invalidate a *negative entry*, a name that it has cached as missing.
 It answers ENOENT, as if it had no such entry, and keeps it. Distributions pick their own patches,
 so each mount tries it.
+
+On such a kernel, slots do as `cached.missing_names` says, and `fuse` caches no missing name in a
+view's top directory. Lasting views and the `sandboxfs` command never cache one.
 """
 
 import os

@@ -81,7 +81,8 @@ class Invocation(Struct):
             Mount("audited-overlay" if view.layout.tracing else "overlay", at, layers)
             if view.lower
             else Mount("bind", at, (inputs,)),
-            # Straight from the slot: an overlay doubles what a warm file costs.
+            # Straight from the slot: an overlay doubles what a warm file costs. It is not the
+            # default, since a link or a rename out of such a mount fails.
             *(Mount("read-only", f"{at}/{path}", (f"{inputs}/{path}",)) for path in read_only),
         ]
 

@@ -1,4 +1,7 @@
-"""`darwin-sandbox`: a Seatbelt profile, applied by `sandbox-exec`."""
+"""`darwin-sandbox`: a Seatbelt profile, applied by `sandbox-exec`.
+
+It has been read against Bazel's profile, and is tested as text. It has never been run on a Mac.
+"""
 
 import functools
 import os

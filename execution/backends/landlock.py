@@ -1,4 +1,10 @@
-"""`landlock-sandbox`: the view stays where it is, and the kernel refuses what lies outside it."""
+"""`landlock-sandbox`: the view stays where it is, and the kernel refuses what lies outside it.
+
+A command may write to its view, its TMPDIR, the writable paths, the usual devices, and /dev/shm
+unless the execroot is there. ABI 1 came in Linux 5.13, 2 in 5.19, 3 in 6.2, 4 in 6.7 and 6 in 6.12.
+Before ABI 10, a blocked network means that no network socket can be made, and in a 32-bit program
+no socket at all. A blocked file can still be `stat`ed.
+"""
 
 import errno
 import functools

@@ -1,4 +1,11 @@
-"""`linux-sandbox`: namespaces that bubblewrap makes once, and that a launcher then stays in."""
+"""`linux-sandbox`: namespaces that bubblewrap makes once, and that a launcher then stays in.
+
+bubblewrap takes several times as long as a small command, so the sandbox *stands* from one spawn to
+the next. Nothing that one leaves may reach the next. The launcher kills all other processes,
+unmounts the view, and replaces each private directory that was touched. Each spawn gets a new IPC
+namespace, and with the network blocked a new network namespace. If a spawn has changed /dev, the
+user's keys or the launcher's limits, the launcher ends, and the next spawn gets a new one.
+"""
 
 import functools
 from collections.abc import Sequence

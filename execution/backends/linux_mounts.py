@@ -1,4 +1,12 @@
-"""What `linux-sandbox` mounts for a spawn: its view, its private directories, and its policy."""
+"""What `linux-sandbox` mounts for a spawn: its view, its private directories, and its policy.
+
+/tmp and /dev/shm are private unless a writable path names them. An execroot or a forest's sources
+below them stay visible, read-only. A TMPDIR elsewhere gets a private directory mounted over it, in
+which what it held stays visible, read-only, if that is at most `_MOST_BINDS` entries.
+
+Under --sandbox_at_execroot, a forest's links reach their sources by a second path, so a tool that
+resolves them still finds the undeclared files there.
+"""
 
 import contextlib
 import itertools

@@ -1,4 +1,7 @@
-"""The digest of each input, by which a worker tells whether what it remembers still holds."""
+"""The digest of each input, by which a worker tells whether what it remembers still holds.
+
+If a file's bytes change and its declared digest does not, the worker gets the SHA-256 instead.
+"""
 
 import functools
 import hashlib

@@ -1,4 +1,8 @@
-"""One worker process, and the requests in flight on its pipes."""
+"""One worker process, and the requests in flight on its pipes.
+
+A worker is at fault if it exits, writes anything but responses, stalls inside one, or answers a
+request that is not in flight. It is then killed with all that it started.
+"""
 
 import array
 import contextlib

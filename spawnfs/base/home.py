@@ -1,4 +1,17 @@
-"""Where one daemon keeps its state: socket, log, mounts and sandboxes."""
+"""Where one daemon keeps its state: socket, log, mounts and sandboxes.
+
+In `state`:
+
+    daemon.sock, daemon.log   the daemon's; each extra daemon has its own files in `extra-N`
+    slots, direct, views      the mounts of `fuse-cached`, `fuse-direct` and `fuse`
+    sandboxes                 each run's sandboxes, kept trees, and kept debug sandboxes
+    records, bazel            checked builds' records; what Bazel has said of builds under way
+    worker-host.log           the host process's log, beside `worker-logs`
+    bazel.sock, serve.sock    the endpoints' sockets; `serve.token` lets other users in
+    spawnfs-ledger            which files are earlier outputs
+
+Any process of the same user can use the daemon: this guards only against mistakes.
+"""
 
 import os
 import stat

@@ -35,7 +35,11 @@ def stop(as_json: bool) -> None:
 @command.command()
 @flag("--json as_json", "Print one JSON object.")
 def status(as_json: bool) -> int:
-    """Show what the daemon holds. Exits with 1 if it is not running."""
+    """Show what the daemon holds. Exits with 1 if it is not running.
+
+    With over four views in use at once it starts more daemons. `extra_daemons` has their process
+    ids, and the figures are sums over all.
+    """
     fields = _status()
     if as_json:
         print(json.dumps(fields))

@@ -13,7 +13,11 @@ from spawnfs.execution.doctor import diagnose
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--sandbox_base", metavar="DIR", help="Where sandboxes are made.")
 def command(as_json: bool, sandbox_base: str | None) -> int:
-    """Try each stager and backend, and say how to mend those that do not work."""
+    """Try each stager and backend, and say how to mend those that do not work.
+
+    With --json, `limits` has what the default backend and stager lack here. `advice` has the
+    changes to this host that would lift those, each with its `kind`, `explanation` and `remedy`.
+    """
     diagnosis = diagnose(sandbox_base)
     stager, strategy = diagnosis.default["stager"], diagnosis.default["strategy"]
     if as_json:

@@ -59,13 +59,16 @@ AT_EXECROOT = [_switch("sandbox_at_execroot", "Show the view at the execroot's o
 SANDBOX = [
     *HOST_ACCESS,
     *HERMETIC,
-    _switch("sandbox_debug", "Keep each sandbox, and print how to open a shell in it."),
+    _switch(
+        "sandbox_debug",
+        "Keep each sandbox, and print how to open a shell in it. The last 8 such runs stay.",
+    ),
 ]
 WORKER = [
     _switch("worker_sandboxing", "Show each worker request only its own inputs."),
-    _field("worker_max_instances", "N", "Workers of one kind.", COUNT),
-    _field("worker_max_total", "N", "Workers of all kinds.", COUNT),
-    _field("worker_memory_limit_mb", "MB", "Memory for all workers together.", COUNT),
+    _field("worker_max_instances", "N", "Workers of one kind; more requests wait.", COUNT),
+    _field("worker_max_total", "N", "Workers of all kinds; the longest idle gives way.", COUNT),
+    _field("worker_memory_limit_mb", "MB", "Memory for all workers; the largest goes.", COUNT),
     _field("worker_idle_timeout", "S", "Retire a worker that is idle this long.", SECONDS),
 ]
 REMOTE = [

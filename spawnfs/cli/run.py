@@ -61,7 +61,13 @@ class _Run(flags.SwitchCommand):
 def command(
     ctx: click.Context, /, files: Sequence[str], as_json: bool, profile: str | None, **given: Any
 ) -> int:
-    """Run the spawns in a file, or one command with its inputs and outputs."""
+    """Run the spawns in a file, or one command with its inputs and outputs.
+
+    An input's or output's path may be absolute if it lies in the execroot. Example:
+
+    \b
+      spawnfs run -i a.c -o a.o -- gcc -c a.c -o a.o
+    """
     inline = {name: given.pop(name) for name in list(given) if name not in Options.__annotations__}
     options, argv = flags.to_options(given), ctx.meta.get("argv")
     if profile and not os.path.isdir(os.path.dirname(profile) or "."):

@@ -1,7 +1,7 @@
 """What an output replaces in the execroot, and when. Every strategy lands its outputs here.
 
 spawnfs removes, overwrites or re-modes only what it made. All else gives way only to the output
-of a command that succeeded, and is kept. docs/spawn-file.md has the cases as a table.
+of a command that succeeded, and is kept. docs/running.md has the cases as a table.
 """
 
 import contextlib

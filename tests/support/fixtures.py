@@ -37,6 +37,7 @@ def own_home(tmp_path):
 
 @pytest.fixture
 def project(tmp_path, shared_home):
+    """An execroot, and the ways to run spawns or the command line in it. Its daemon is shared."""
     return Project(tmp_path.resolve() / "execroot", shared_home)
 
 
@@ -79,6 +80,7 @@ def room(tmp_path):
 
 @pytest.fixture(params=["linux-sandbox", "processwrapper-sandbox", "local"])
 def each(request, project):
+    """A project under `linux-sandbox`, `processwrapper-sandbox` and `local` in turn."""
     return project.using(FASTEST, request.param)
 
 

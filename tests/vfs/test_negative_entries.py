@@ -1,4 +1,10 @@
-"""A name that was missing can appear, even on a kernel that will not drop a negative entry."""
+"""A name that was missing can appear, even on a kernel that will not drop a negative entry.
+
+Debian's 7.0.13 has the fault, but its modules are no longer served, so it cannot run the suite.
+Booted once from an initramfs, it passed the tests here of workers, lasting views and `sandboxfs`.
+In random slots of `fuse-cached`, read with no overlay, none of 2,500 lookups was wrong; with the
+remedy turned off, 184 of 625 were.
+"""
 
 import os
 import time

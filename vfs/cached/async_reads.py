@@ -7,6 +7,9 @@ waits for it with the file open, even if it is killed or stopped, so no such ino
 
 The fault came in 6.9, and was copied to the stable series from 5.15 on. The choice is made at INIT,
 before anything can be tried, so only a release that is known to have the fix is trusted.
+
+On any other, a command that reads a large cold file waits for each piece that would have come while
+it worked. That cost has not been measured. Warm files are not affected.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""The daemon can evict a file that it is reading, as it may have to when memory is short."""
+"""The daemon can evict a file that it is reading, as it may have to when memory is short.
+
+The test of eviction passes on Debian's 6.17.13, which has the fault, and fails there if
+asynchronous reads are forced on.
+"""
 
 import os
 import queue
