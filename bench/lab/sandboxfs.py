@@ -27,8 +27,6 @@ from spawnfs.staging.layout import Layout
 from spawnfs.staging.stager import Stager
 from spawnfs.staging.stagers.copy import CopyStager
 from spawnfs.staging.view import View
-from spawnfs.vfs import mounting
-from spawnfs.vfs.report import ViewReport
 from spawnfs.vfs.walk import Summaries
 
 _LONGEST_REPLY = 1 << 16
@@ -77,11 +75,6 @@ class Sandboxfs:
         yield root
         with self._lock:
             self._ask(name, {"D": name})
-
-    def faults(self) -> list[str]:
-        if not mounting.is_dead(str(self._program.place)):
-            return []
-        return [self._program.failure(f"{self._name} stopped serving")]
 
     def _mappings(self, scratch: str, listing: Listing) -> dict[str, Any]:
         known, new = self._prefixes, {}
@@ -164,6 +157,3 @@ class _SandboxfsView(View):
             for name, entry in rest.items():
                 with owning(open_directory(f"{self.written}/{prefix}")) as directory:
                     place(entry, name, directory, CopyStager.place_file, self.area.entry_delay)
-
-    def _check_inputs(self) -> ViewReport:
-        return ViewReport(self._stager.server.faults())

@@ -47,6 +47,7 @@ class Delay:
             began = time.perf_counter()
             if self._file and not os.path.exists(self._file):
                 self.seconds = 0
+                return
             time.sleep(owed)
             stalls.current().renew()  # It stands for work, which no timeout cuts short.
             owed = max(owed - (time.perf_counter() - began), -_MOST_CREDIT)

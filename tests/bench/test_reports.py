@@ -1,54 +1,19 @@
 """Verdicts and reports, from known figures."""
 
-import io
 import json
 import xml.etree.ElementTree as ElementTree
-from html.parser import HTMLParser
-from pathlib import Path
 
 import pytest
-from rich.console import Console
 
 from spawnfs.base.errors import InputError
 from spawnfs.bench.lab.compare import spawn_counts
 from spawnfs.bench.registry import WORKLOADS
-from spawnfs.bench.reports import break_even, caveats, chart, tables, terminal, verdict
+from spawnfs.bench.reports import break_even, caveats, chart, tables, verdict
 from spawnfs.bench.reports.page import page as html_page
 from spawnfs.bench.results import record, targets
-from spawnfs.bench.results.record import Comparison, Difference, RunRecord, Series
+from spawnfs.bench.results.record import Comparison, Difference, Series
 from spawnfs.staging.stagers.registry import STAGERS
-
-# Written by the release that introduced each version. Never regenerate one.
-STORED = Path(__file__).with_name("stored")
-
-
-def comparison(name, times, **fields):
-    series = [Series(design, "warm", 1, seconds, {"run": 1}) for design, seconds in times.items()]
-    return Comparison(name, name, series, **fields)
-
-
-def results(*comparisons, **fields):
-    return RunRecord(record.FORMAT, 1, "", "", {}, 1, comparisons=list(comparisons), **fields)
-
-
-def shown(results, width=200):
-    console = Console(file=io.StringIO(), width=width)
-    terminal.show(results, console)
-    return console.file.getvalue()
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes.update(name for name, _ in attributes)
-
-    def handle_data(self, data):
-        self.text += data
+from tests.bench.records import STORED, Page, comparison, results, shown
 
 
 def test_version_1_still_opens():
@@ -178,7 +143,9 @@ def test_verdicts(times, expected):
 
 def test_the_break_even_point_lies_between_a_loss_and_a_win():
     sweep = [
-        comparison("s", {"fuse": [ours], "symlink": [2]}, inputs=inputs, fraction_read=share)
+        comparison(
+            "s", {"fuse": [ours] * 3, "symlink": [2] * 3}, inputs=inputs, fraction_read=share
+        )
         for inputs, share, ours in [(100, 0.1, 4), (10_000, 0.1, 1), (100, 1, 8), (10_000, 1, 3)]
     ]
     (found,) = break_even.maps(sweep)
@@ -191,7 +158,9 @@ def test_the_break_even_point_lies_between_a_loss_and_a_win():
     [
         ([[1, 1.9, 3], [1] * 3, [1] * 3], "wins with 1,000 or 10,000 inputs"),
         ([[4] * 3, [1, 1.9, 3], [1, 1.9, 3]], "loses with 100 inputs"),
-        ([[4] * 3, [1, 2.1, 3], [1] * 3], "wins above about 1,000 inputs"),
+        ([[4] * 3, [1, 2.1, 3], [1] * 3], "loses with 100 inputs; wins with 10,000 inputs"),
+        ([[4] * 3, [1] * 3, [1, 2.1, 3]], "loses with 100 inputs; wins with 1,000 inputs"),
+        ([[1]] * 3, "wins throughout, with too few samples to be sure"),
         ([[1, 1.9, 3]] * 3, "too close to call"),
     ],
 )

@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+import types
 
 import pytest
 
@@ -93,5 +94,35 @@ def test_progress_is_shown_within_a_sample(capsys, monkeypatch):
     with progress.shown(), progress.part(1, 2):
         progress.step("build", "local, round 2", 0.5)
         progress.counter(64)(None)
-        line = "[ 75%] build: local, round 2, 1 of 64 spawns\n"
+        line = "[ 75%] build: local, round 2, 1 of 64 spawns; time left not yet known\n"
         assert eventually(lambda: line in capsys.readouterr().err)
+
+
+def test_the_time_left_counts_the_samples_and_the_preparations_to_come(monkeypatch):
+    clock = types.SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(progress, "time", clock)
+    monkeypatch.setattr(progress, "_now", progress._Position(since=0))
+    with progress.part(0, 2):
+        for seconds, share in (7, None), (10, 0), (3, 0.25):
+            progress.step("w", "", share)
+            clock.now += seconds
+        # Two parts of 7 s and 40 s, of which 20 s have passed.
+        assert progress._now.seconds_left() == pytest.approx(74)
+
+
+def test_where_every_pair_matters_no_design_stops_early():
+    speeds, stop = {"fuse": 1, "copy": 9}, StopRule(None, 3600, seeks_a_winner=False)
+    samples = interleave("w", speeds, lambda name, _: Sample(None, speeds[name]), stop)
+    assert [len(taken) for taken in samples.values()] == [21, 21]
+
+
+@pytest.mark.parametrize("counts", [(3, 3), (5, 21), (15, 15)])
+def test_the_interval_between_two_runs_holds_the_truth(counts):
+    chance = random.Random(0)
+
+    def holds():
+        new, old = ([chance.lognormvariate(0, 0.2) for _ in range(n)] for n in counts)
+        low, high = stats.unpaired_ratio([2 * each for each in new], old).interval
+        return low <= 2 <= high
+
+    assert sum(holds() for _ in range(400)) >= 372

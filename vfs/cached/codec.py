@@ -23,6 +23,7 @@ class Op(enum.IntEnum):
     READ = 15
     WRITE = 16
     STATFS = 17
+    RELEASE = 18
     FSYNC = 20
     SETXATTR = 21
     GETXATTR = 22
@@ -31,15 +32,23 @@ class Op(enum.IntEnum):
     FLUSH = 25
     INIT = 26
     OPENDIR = 27
+    READDIR = 28
+    RELEASEDIR = 29
+    FSYNCDIR = 30
     ACCESS = 34
     CREATE = 35
     INTERRUPT = 36
     DESTROY = 38
     IOCTL = 39
+    POLL = 40
     BATCH_FORGET = 42
     FALLOCATE = 43
     READDIRPLUS = 44
     RENAME2 = 45
+    LSEEK = 46
+    COPY_FILE_RANGE = 47
+    SYNCFS = 50
+    TMPFILE = 51
     STATX = 52
 
 
