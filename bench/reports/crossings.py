@@ -7,6 +7,8 @@ from spawnfs.bench.lab.designs import SANDBOXFS
 from spawnfs.bench.results.record import Estimate
 from spawnfs.bench.results.stats import is_tie
 
+_WORDS = {True: "wins", False: "loses"}
+
 
 def pairs(designs: Sequence[str]) -> list[tuple[str, str]]:
     """Each FUSE design against each other one; failing that, the first against all."""
@@ -14,6 +16,10 @@ def pairs(designs: Sequence[str]) -> list[tuple[str, str]]:
     if len(views) in (0, len(designs)):
         views = list(designs[:1])
     return list(itertools.product(views, [name for name in designs if name not in views]))
+
+
+def changes_hands(leads: Mapping[float, Estimate]) -> bool:
+    return len({lead.value >= 1 for lead in leads.values() if not is_tie(lead)}) > 1
 
 
 def outcome(
@@ -24,20 +30,20 @@ def outcome(
 
     Where any point is too close to call, this names only the points that are not.
     """
-    wins = {at: lead.value >= 1 for at, lead in sorted(leads.items()) if not is_tie(lead)}
-    words = {True: "wins", False: "loses"}
-    if not wins:
-        return "too close to call"
-    if len(wins) < len(leads):
-        parts = [
-            f"{words[won]} with {' or '.join(map(write, points))} {unit}"
-            for won, points in itertools.groupby(wins, wins.__getitem__)
-        ]
+    ordered = sorted(leads)
+    said = {at: "" if is_tie(leads[at]) else _WORDS[leads[at].value >= 1] for at in ordered}
+    parts = []
+    if all(said.values()):
+        for low, high in itertools.pairwise(ordered):
+            if said[low] != said[high]:
+                about = float(f"{between(low, high):.2g}")
+                parts.append(f"{said[high]} above about {write(about)} {unit}")
+        parts = parts or [f"{word} throughout" for word in set(said.values())]
     else:
-        parts = [
-            f"{words[wins[high]]} above about {write(float(f'{between(low, high):.2g}'))} {unit}"
-            for low, high in itertools.pairwise(wins)
-            if wins[low] != wins[high]
-        ] or [f"{words[all(wins.values())]} throughout"]
+        for word, run in itertools.groupby(ordered, said.__getitem__):
+            ends = dict.fromkeys([(points := list(run))[0], points[-1]])
+            parts += [f"{word} with {' to '.join(map(write, ends))} {unit}"] * bool(word)
+    if not parts:
+        return "too close to call"
     is_unsure = any(lead.interval is None for lead in leads.values())
     return "; ".join(parts) + ", with too few samples to be sure" * is_unsure

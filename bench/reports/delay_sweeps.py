@@ -7,7 +7,7 @@ from spawnfs.bench.reports import crossings
 from spawnfs.bench.reports.formatting import imitating, milliseconds, with_interval
 from spawnfs.bench.reports.tables import Section, Table
 from spawnfs.bench.results import durations, stats
-from spawnfs.bench.results.record import Comparison, Delays, RunRecord
+from spawnfs.bench.results.record import Comparison, Delays, Estimate, RunRecord
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,12 @@ class DelaySweep:
                 times.setdefault(series.design, {})[delay] = series.seconds
         return times
 
-    def crossing(self, design: str, other: str) -> str:
+    def _leads(self, design: str, other: str) -> dict[float, Estimate]:
         mine, theirs = self.times[design], self.times[other]
-        leads = {at: stats.ratio(theirs[at], mine[at]) for at in mine if at in theirs}
+        return {at: stats.ratio(theirs[at], mine[at]) for at in mine if at in theirs}
+
+    def crossing(self, design: str, other: str) -> str:
+        leads, mine = self._leads(design, other), self.times[design]
 
         def between(low: float, high: float) -> float:
             """A design's time grows in a straight line with the delay, and so does the gap."""
@@ -57,11 +60,14 @@ class DelaySweep:
             }
             for design, times in self.times.items()
         ]
-        lines = [
+        return Section(self.title, Table(rows), self.sentences())
+
+    def sentences(self, *, only_crossings: bool = False) -> list[str]:
+        return [
             f"{design} against {other}: {self.crossing(design, other)}."
             for design, other in crossings.pairs(list(self.times))
+            if not only_crossings or crossings.changes_hands(self._leads(design, other))
         ]
-        return Section(self.title, Table(rows), lines)
 
 
 def sweeps(record: RunRecord) -> list[DelaySweep]:

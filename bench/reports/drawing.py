@@ -14,7 +14,7 @@ MARGIN, LINE = 16, 18
 INK, FAINT, GRID, BLUE, ALARM = "#1c2530", "#5b6673", "#dde2e8", "#2b6cb0", "#b3261e"
 # An SVG neither measures nor wraps its text. This many pixels hold a character of a wide font.
 _CHARACTER, _BOLD_CHARACTER = 7, 7.6
-_PLOT, _LEAST_LABELS, _LONGEST_LABEL = 530, 230, 48
+_PLOT, _LEAST_LABELS, _LONGEST_LABEL = 530, 230, 56
 _TICKS = (
     (2, (1, 1.1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9)),
     (10, (1, 1.5, 2, 3, 5, 7.5)),

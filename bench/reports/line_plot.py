@@ -57,7 +57,7 @@ def plot(drawing: Drawing, sweep: DelaySweep) -> None:
         drawing.add("line", x1=right, x2=right + MARGIN - 3, y1=ends[design], y2=y, stroke=colour)
         drawing.label(design, x=right + MARGIN, y=y + 4, fill=colour)
     drawing.y = bottom + LINE
-    for sentence in sweep.section().lines:
+    for sentence in sweep.sentences(only_crossings=True):
         drawing.paragraph(sentence)
 
 

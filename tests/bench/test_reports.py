@@ -91,6 +91,18 @@ def test_the_targets_of_a_workloads_cases_choose_its_designs():
     assert targets.designs_for("monorepo", whole=True) == ["fuse-cached", "local", "symlink-reuse"]
 
 
+def test_a_chart_widens_for_a_long_name_and_keeps_the_end_of_a_longer_one():
+    long, longer = "fuse-direct@processwrapper-sandbox", f"sandboxfs:{'/deep' * 40}/release"
+    times = {"local": [1], long: [2], longer: [3]}
+    drawn = ElementTree.fromstring(chart.chart(results(comparison("w" * 300, times))))
+    labels = {each.text: each for each in drawn.findall("{*}text[@text-anchor='end']")}
+    assert long in labels
+    assert all(float(each.get("x")) >= 7 * len(text) for text, each in labels.items())
+    (short,) = (text for text in labels if text.endswith("/release"))
+    assert labels[short].find("{*}title").text == longer
+    assert max(len(each.text) for each in drawn.findall("{*}text")) * 7 < int(drawn.get("width"))
+
+
 def test_an_empty_record_can_be_reported():
     assert "Verdict" in Page(html_page(results())).text
     assert "No two designs" in chart.chart(results())
@@ -156,7 +168,7 @@ def test_the_break_even_point_lies_between_a_loss_and_a_win():
 @pytest.mark.parametrize(
     ("ours", "expected"),
     [
-        ([[1, 1.9, 3], [1] * 3, [1] * 3], "wins with 1,000 or 10,000 inputs"),
+        ([[1, 1.9, 3], [1] * 3, [1] * 3], "wins with 1,000 to 10,000 inputs"),
         ([[4] * 3, [1, 1.9, 3], [1, 1.9, 3]], "loses with 100 inputs"),
         ([[4] * 3, [1, 2.1, 3], [1] * 3], "loses with 100 inputs; wins with 10,000 inputs"),
         ([[4] * 3, [1] * 3, [1, 2.1, 3]], "loses with 100 inputs; wins with 1,000 inputs"),
