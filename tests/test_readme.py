@@ -10,8 +10,7 @@ from tests.frontends.ninja.conftest import program
 from tests.support.host import CHECKOUT, unavailable
 from tests.support.manual import blocks, commands
 
-WAYS, DEMO, FIRST_STEPS, DEVELOPMENT = commands("README.md")
-NINJA, MAKE, BAZEL, RUN = WAYS
+(NINJA, MAKE, BAZEL), (RUN,), DEMO, FIRST_STEPS, DEVELOPMENT = commands("README.md")
 (FINDING,) = blocks("README.md", "text")
 C_FILE = "int main(void) { return 0; }\n"
 

@@ -1,4 +1,8 @@
-"""One case under several designs: first their cold samples, and then their warm ones."""
+"""One case under several designs: first their cold samples, and then their warm ones.
+
+A cold sample is the first spawn in a new home, or the first batch if that cannot be cut short. The
+daemon has started but has mounted nothing, and the backing files are in the page cache.
+"""
 
 import contextlib
 import itertools

@@ -1,4 +1,7 @@
-"""A copy of a batch's inputs, so that its spawns change nothing that anyone else reads."""
+"""A copy of a batch's inputs, so that its spawns change nothing that anyone else reads.
+
+A relative link that leaves the execroot from inside a tree dangles in the copy.
+"""
 
 import dataclasses
 import os

@@ -1,4 +1,10 @@
-"""Finding spawnfs's own processes, and reading the processor time of each."""
+"""Finding spawnfs's own processes, and reading the processor time of each.
+
+Each process counts by itself, with all its threads and none of its children. One that outlasts a
+sample has its CPU clock read before and after. A short-lived one reports its own time as it ends:
+a new kind gets a column by calling `TimeReport("its role").write()`. macOS keeps no clock for a
+process that has ended, so there `--whole_commands` gives no shares.
+"""
 
 import contextlib
 import os

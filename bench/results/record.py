@@ -14,6 +14,8 @@ from spawnfs.base.errors import InputError
 FORMAT = "spawnfs-bench"
 VERSION = 1
 PHASES = ("map", "stage", "run", "collect", "cleanup", "drain", "other")
+"""`map` checks a spawn and lays out its view. `drain` ends a batch: it waits for deletion and saves
+kept trees. `other` is mostly the batch's start. With several jobs they overlap."""
 
 State: TypeAlias = Literal["warm", "cold"]
 _Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0)]
@@ -54,13 +56,15 @@ class Series(msgspec.Struct, omit_defaults=True):
     busiest_shares: list[_Positive] = []
     """For each sample, the largest share that one of our processes took."""
     saturating_jobs: float | None = None
-    """The `-j` at which the busiest would fill a processor, by arithmetic."""
+    """The `-j` at which the busiest would fill a processor: one over its share. That assumes that
+    a spawn costs the same at any `-j`. It is too low if the busiest is a launcher, of which each
+    job has its own, or if start-up is the larger part of a short batch."""
     requests_by_operation: dict[str, float] = {}
     """The median of each kind of FUSE request, the commonest first."""
 
 
 class Difference(msgspec.Struct):
-    """A spawn whose outputs were not always the same."""
+    """A spawn whose outputs were not always the same: one such output, and the likely cause."""
 
     spawn: str
     output: str
@@ -129,6 +133,8 @@ class TargetResult(msgspec.Struct, omit_defaults=True):
 
 
 class RunRecord(msgspec.Struct):
+    """`created` is in UTC. `skipped` says why each absent workload or design could not run."""
+
     format: str
     version: int
     created: str

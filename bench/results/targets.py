@@ -1,4 +1,24 @@
-"""The performance that spawnfs aims for, and how a run measures up."""
+"""The performance that spawnfs aims for, and how a run measures up.
+
+What stops those that are missed, as profiled:
+
+- `all-read`, `sparse`, `write`: each spawn's overlay makes a name and an inode for each file that
+  is used, forwards each write, and takes about 20 ms to unmount. Keeping an overlay would not help
+  real builds: its lower layer must not change, so only identical views could share one. A fresh
+  forest, meanwhile, is deleted on an idle core.
+- `all-read`, cold: the command waits for a lookup and a read of each file, both through Python.
+- `all-read-ro`: no request is made. Opening a FUSE file costs about what following a link does.
+- `python-ro`: Python 3.11 asks whether each module is a terminal, and FUSE forwards each such
+  `ioctl`. Python 3.14 makes none. As for `node-ro`, a short batch also pays to start its sandbox.
+- `compile`: the compiler takes nearly all of our time, so the ratio follows the forest's cost.
+- `monorepo`: half of what it loses is the overlay's, and half is the daemon's `lstat` of each
+  cached file. The client's share is mostly starting and planning, which no other process shares.
+- `fuse`: a file that is read costs about five requests, warm or not. Before each write the kernel
+  also asks for extended attributes, which is half its cost, and pyfuse3 has no switch for that.
+- `fuse-direct`: both misses are writes, each a request that mostly waits for a halted processor to
+  wake. The writeback cache would gather them, but makes each `fstat` of a warm input a request,
+  and gained nothing. Nor did a bare loop that only replies, or keeping the processors awake.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

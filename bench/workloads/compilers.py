@@ -1,4 +1,9 @@
-"""Workloads that compile zlib's example programs, with the system's headers as an input set."""
+"""Workloads that compile zlib's example programs, with the system's headers as an input set.
+
+The examples come with zlib1g-dev. On an image that leaves out /usr/share/doc,
+scripts/system-packages unpacks them into the virtual environment. A host with well under 8,000
+headers gets generated ones too. Below scale 0.01, gcc does not optimise.
+"""
 
 import functools
 import gzip

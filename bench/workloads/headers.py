@@ -1,4 +1,8 @@
-"""Real compiles that each declare their own headers, file by file, as `gcc -M` lists them."""
+"""Real compiles that each declare their own headers, file by file, as `gcc -M` lists them.
+
+The sources are libpng's and libfuse's, which `scripts/system-packages test` fetches. One is left
+out if it does not compile here, has under 100 headers, or has the same ones as an earlier source.
+"""
 
 import fnmatch
 import os

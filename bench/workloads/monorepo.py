@@ -1,4 +1,8 @@
-"""A JavaScript monorepo: each app is run, bundled or linted with its own part of `node_modules`."""
+"""A JavaScript monorepo: each app is run, bundled or linted with its own part of `node_modules`.
+
+Our packages' versions are fixed, but not their own dependencies', so the report states the counts
+of files. `local` is no bare command here: it too looks at each declared input, once in a batch.
+"""
 
 import json
 import random

@@ -2,6 +2,9 @@
 
 Inputs come from a copy of the project and outputs land beside that, but each view appears at the
 project's real paths, which the commands name.
+
+A command gets all the sources, and the outputs of the edges that it waits for. So a fresh forest
+costs more here than for Bazel's actions, which declare few files. ccache is turned off.
 """
 
 import dataclasses

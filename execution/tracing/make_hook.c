@@ -2,7 +2,8 @@
  *
  * It puts the listener before each line of a recipe. When Make ends, it has Make print its rules,
  * as for `-p`, but into the spool. `-p` itself would show in MAKEFLAGS and in captured output, and
- * a second run of Make would repeat each `$(shell)`.
+ * a second run of Make would repeat each `$(shell)` and remake included files. Nor would it do to
+ * set `SHELL`, which changes what recipes do, or to export `$^`, which lacks rules with no recipe.
  *
  * Each frame that it appends is a kind and then items, with NULs between.
  * spawnfs/frontends/make/runs.py reads them. */

@@ -1,7 +1,8 @@
 """The plain form of `spawnfs run`, which a Makefile may call for each of its commands.
 
 Such a run is mostly start-up. With no option but those that describe the command, it needs none of
-click, and its sandbox can be built on another processor while this process imports the rest.
+click, and its sandbox can be built on another processor while this process imports the rest. The
+full parser would make it a third slower.
 """
 
 from collections.abc import Sequence

@@ -1,7 +1,8 @@
 """Asking Bazel what a build will do, before it does any of it.
 
 Bazel sends a server neither an action's requirements nor its sandbox's options. So the user's own
-command runs first with `--nobuild`, and tells both. The build then finds its analysis done.
+command runs first with `--nobuild`, and tells both. The build then finds its analysis done. A
+separate `aquery` would need the build's options translated, and any slip would discard that.
 """
 
 import collections

@@ -1,4 +1,7 @@
-"""Which of a build's actions run in our sandbox, and why each of the others does not."""
+"""Which of a build's actions run in our sandbox, and why each of the others does not.
+
+`--modify_execution_info` could send us an `exclusive` test too, but it discards Bazel's analysis.
+"""
 
 import re
 from collections.abc import Iterable
