@@ -216,10 +216,10 @@ class Worker(Strategy):
                     sets = [each for each in attempt.task.layout.inputs.sets if each.id in lacking]
                     trees = messages.Supplied({each.id: wire.pack(each.tree) for each in sets})
                     answer = call.exchange(trees, messages.Answered)
-                    attempt.exited(answer.ended)
-                    attempt.result.details["worker"] = answer.worker
-                    attempt.land(landing, answer.collected)
-                # Once outputs have landed, the result must say so, cancelled or not.
+                # Once outputs begin to land, all must, and the result says so, cancelled or not.
+                attempt.exited(answer.ended)
+                attempt.result.details["worker"] = answer.worker
+                attempt.land(landing, answer.collected)
                 spans = call.exchange(messages.Landed(), messages.Freed).spans
                 for span in (Span("stage", began, spans[0].start), *spans):
                     attempt.record(span)
