@@ -138,6 +138,12 @@ class Execution:
     def _cancel_operation(self) -> None:
         channel, request = self._caller.channel, pb.Named(name=self._running)
         call = channel.start(messages.CANCEL_OPERATION, request, _CANCEL_SECONDS)
-        # Servers need not support it.
-        with contextlib.suppress(StatusError), Caller(channel).watching(call):
-            call.result()
+        try:
+            with Caller(channel).watching(call):
+                call.result()
+        except StatusError as error:  # Servers need not support it.
+            if self._caller.cancel.is_set() and error.code != Code.NOT_FOUND:
+                self._caller.warn(
+                    f"{channel.endpoint.url} answered CancelOperation with {error.code.name}, so a "
+                    "cancelled action may run on there; its outputs do not land"
+                )
