@@ -10,12 +10,14 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from spawnfs.base.descriptors import wait_for
+from spawnfs.base.descriptors import bytes_waiting
 
 WRITTEN = 0x2 | 0x8
 """A write; and a close after writing, which is all that tells of a write through a mapping."""
 STATUS = 0x4
 """A change of mode, owner, times or link count."""
+OPENED = 0x20
+"""For reading or for writing: the event does not say which."""
 ENTRIES = 0x40 | 0x80 | 0x100 | 0x200
 """A name came to the directory, or left it."""
 GONE = 0x400 | 0x800
@@ -70,12 +72,17 @@ class Inotify:
 
     def events(self) -> Iterator[tuple[int, str]]:
         """The new ones: a watch's number, and a name in it or ''. A loss is (-1, '')."""
-        while self.is_open and wait_for(self._descriptor, seconds=0):
-            data, at = os.read(self._descriptor, 1 << 16), 0
+        return ((number, name) for number, _, name in self.events_with_kinds())
+
+    def events_with_kinds(self) -> Iterator[tuple[int, int, str]]:
+        """As `events`, with each one's mask in the middle."""
+        # Only those that wait now: a file that is written without pause would never let this end.
+        if self.is_open and (waiting := bytes_waiting(self._descriptor)):
+            data, at = os.read(self._descriptor, waiting), 0
             while at < len(data):
-                number, _, _, size = _EVENT.unpack_from(data, at)
+                number, mask, _, size = _EVENT.unpack_from(data, at)
                 at += _EVENT.size + size
-                yield number, os.fsdecode(data[at - size : at].rstrip(b"\0"))
+                yield number, mask, os.fsdecode(data[at - size : at].rstrip(b"\0"))
 
     def close(self) -> None:
         """It can be used again. Closing waits for the kernel's next quiet moment, on a thread."""

@@ -1,20 +1,17 @@
 """One worker process, and the requests in flight on its pipes."""
 
-import array
 import contextlib
-import fcntl
 import itertools
 import logging
 import os
 import select
-import termios
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from spawnfs.base.cancel import Cancel
-from spawnfs.base.descriptors import pipe
+from spawnfs.base.descriptors import bytes_waiting, pipe
 from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.execution.launcher.command import Command, Exit
 from spawnfs.execution.launcher.pool import LauncherPool
@@ -249,7 +246,7 @@ def _read(descriptor: int) -> bytes:
 
 
 def _waiting_in(descriptor: int) -> int:
-    count = array.array("i", [0])
-    with contextlib.suppress(OSError):
-        fcntl.ioctl(descriptor, termios.FIONREAD, count)
-    return count[0]
+    try:
+        return bytes_waiting(descriptor)
+    except OSError:
+        return 0

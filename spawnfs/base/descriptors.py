@@ -38,6 +38,14 @@ def wait_for(*sources: Any, seconds: float | None = None, event: int = select.PO
     return [each for each in sources if (each if isinstance(each, int) else each.fileno()) in ready]
 
 
+def bytes_waiting(descriptor: int) -> int:
+    """How much could be read now, from a pipe or the like."""
+    import fcntl
+    import termios
+
+    return int.from_bytes(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)), sys.byteorder)
+
+
 def fill_closed_streams() -> None:
     """Opens /dev/null as each of 0, 1 and 2 that is closed, or the next file would become it.
 
