@@ -38,16 +38,22 @@ class SetWatch:
         self._shared: tuple[str, ...] = ()
         """Where the filesystems are that can change with no event."""
         self._changed_at = 0
-        self._is_blind = False
+        self.is_blind = False
         self._lock = threading.RLock()
 
     def rely_on(self, directory: str, name: str = _EVERY_NAME) -> None:
         names = self._names.get(directory)
-        if names is None and not self._is_blind:
+        if names is None and not self.is_blind:
             with self._lock:
                 names = self._begin(directory, name)
         if names is not None and _EVERY_NAME not in names:
             names.add(name)
+
+    def relies_on(self, path: str) -> bool:
+        """Whether the watch has been told of that name, or of a listing of its directory."""
+        above, _, name = path.rpartition("/")
+        names = self._names.get(above, ())
+        return name in names or _EVERY_NAME in names or path in self._names
 
     def rely_on_linked(self, path: str) -> bool:
         """A directory hears nothing of a write through another of a file's names. True if it is
@@ -75,7 +81,7 @@ class SetWatch:
         return found
 
     def _add(self, path: str, mask: int, names: set[str]) -> bool:
-        if self._is_blind:
+        if self.is_blind:
             return False
         if self._mounts is None:
             self._mounts_at, self._mounts = time.monotonic_ns(), mount_table()
@@ -88,20 +94,21 @@ class SetWatch:
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EACCES):
                 self.reset()
-                self._is_blind = True
+                self.is_blind = True
             return False
         return True
 
     def fresh_since(self, batch_began: int) -> int:
         """What was read after the time that this returns is still as it was read."""
         with self._lock:
-            if self._is_blind or self._has_heard() or self._has_new_mounts(batch_began):
+            if self.is_blind or self.has_heard() or self._has_new_mounts(batch_began):
                 # A new batch may have less to watch.
-                self._is_blind &= batch_began < self._changed_at
+                self.is_blind &= batch_began < self._changed_at
                 self.reset()
             return max(batch_began, self._changed_at)
 
-    def _has_heard(self) -> bool:
+    def has_heard(self) -> bool:
+        """Whether a name that matters has changed. Each change is told only once."""
         return any(self._matters(*event) for event in self._inotify.events())
 
     def _has_new_mounts(self, batch_began: int) -> bool:

@@ -83,6 +83,9 @@ class Outputs:
                 break
             need = self._holders[directory]
 
+    def paths_of(self, index: int) -> Sequence[str]:
+        return self._paths_of[index]
+
     def is_output(self, path: str, index: int, output: str) -> bool:
         """Whether a backing path leads to just that output."""
         end = self._links.follow(path)

@@ -12,11 +12,12 @@ from spawnfs.base.errors import InputError, quote, within
 from spawnfs.base.stalls import BackgroundCall, StallTimer
 from spawnfs.base.umask import current_umask
 from spawnfs.execution.planning import dependencies
+from spawnfs.execution.planning.defined_sets import DefinedSets, build_set, named_sets
 from spawnfs.execution.planning.dependencies import Join, LateNeeds, Need, Reading
 from spawnfs.execution.spawns.spawn import Batch, CheckedSpawn, Spawn
 from spawnfs.execution.spawns.spawn_file import checked, spawn_label
 from spawnfs.staging.arrange import arrange, merge_sets
-from spawnfs.staging.layout import InputSet, Layout, without_repeats
+from spawnfs.staging.layout import InputSet, Layout, ViewInputs, without_repeats
 from spawnfs.vfs.manifest import build_tree
 from spawnfs.vfs.plain_tree import Earlier
 from spawnfs.vfs.tree import BASE, Dir, backing_path, without
@@ -50,11 +51,25 @@ def plan(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
     return BackgroundCall(lambda: plan_here(batch, execroot), batch_timer(batch.spawns)).result()
 
 
-def plan_here(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
-    """On the calling thread, which a disk may hold up for ever."""
+def require_spawn(given: object) -> None:
+    if not isinstance(given, Spawn):
+        raise InputError(f"{quote(given)} is not a Spawn; `spawnfs.load` reads a spawn file")
+
+
+def result_id(given: str | None, index: int) -> str:
+    return f"spawn-{index + 1}" if given is None else given
+
+
+def plan_here(
+    batch: Batch, execroot: str | os.PathLike[str], defined: DefinedSets | None = None
+) -> list[Task]:
+    """On the calling thread, which a disk may hold up for ever.
+
+    `defined` is for a session's spawn that is about to begin, and takes the place of the batch's
+    own sets.
+    """
     for spawn in batch.spawns:
-        if not isinstance(spawn, Spawn):
-            raise InputError(f"{quote(spawn)} is not a Spawn; `spawnfs.load` reads a spawn file")
+        require_spawn(spawn)
     root, spawns = os.path.realpath(execroot), []
     labels = [spawn_label(spawn.id, index) for index, spawn in enumerate(batch.spawns)]
     for label, spawn in zip(labels, batch.spawns, strict=True):
@@ -63,7 +78,7 @@ def plan_here(batch: Batch, execroot: str | os.PathLike[str]) -> list[Task]:
     if not os.path.isdir(root):
         raise InputError(f"the execroot {os.fspath(execroot)} is not a directory")
     with within(batch.source):
-        planner = _Planner(batch, root, labels)
+        planner = _Planner(batch, root, labels, defined)
         tasks = [planner.task(index, spawn) for index, spawn in enumerate(spawns)]
         for name, count in collections.Counter(task.id for task in tasks).items():
             if count > 1:
@@ -88,20 +103,22 @@ def _order_by_id(tasks: Sequence[Task], labels: Sequence[str]) -> None:
 
 
 class _Planner:
-    def __init__(self, batch: Batch, root: str, labels: list[str]) -> None:
+    def __init__(
+        self, batch: Batch, root: str, labels: list[str], defined: DefinedSets | None
+    ) -> None:
         self._root = root
         self._umask = current_umask()
         self._labels = labels
         self._outputs = dependencies.Outputs(root, labels)
         self._own: list[Dir] = []
         self._earlier: Earlier | None = {} if len(labels) > 1 else None
-        self._sets: dict[str, InputSet] = {}
-        self._merged: dict[tuple[str, ...], Dir] = {}
+        self._defined = defined
+        self._sets = defined.by_name if defined else {}
+        self._merged = defined.merged if defined else {}
         self._read_by_set: dict[InputSet, tuple[Reading, Join]] = {}
         started = time.perf_counter()
         for name, inputs in batch.input_sets.items():
-            with within(f"input set {quote(name)}"):
-                self._sets[name] = InputSet(build_tree(inputs, root, shared=True))
+            self._sets[name] = build_set(name, inputs, root)
         self._unbilled = time.perf_counter() - started
 
     def task(self, index: int, spawn: CheckedSpawn) -> Task:
@@ -111,10 +128,7 @@ class _Planner:
             with within("'inputs'"):
                 own = build_tree(spawn.inputs, self._root, earlier=self._earlier)
             names = tuple(spawn.input_sets)
-            for name in names:
-                if name not in self._sets:
-                    raise InputError(f"'input_sets': there is no input set {quote(name)}")
-            sets = [self._sets[name] for name in names]
+            sets = named_sets(self._sets, names)
             if names not in self._merged:
                 with within("'input_sets'"):
                     self._merged[names] = merge_sets(sets)
@@ -126,7 +140,7 @@ class _Planner:
             )  # fmt: skip
         layout.umask, layout.execroot = self._umask, self._root
         self._own.append(own)
-        name = f"spawn-{index + 1}" if spawn.id is None else spawn.id
+        name = result_id(spawn.id, index)
         return Task(name, spawn, layout, self._root, map_seconds=time.perf_counter() - started)
 
     def share_repeats(self, tasks: Sequence[Task]) -> None:
@@ -147,7 +161,7 @@ class _Planner:
         rest, repeated = without_repeats(self._own[index], task.layout.inputs.repeats)
         own = outputs.read_by(rest)
         readings = [own]
-        for each in (*task.layout.inputs.sets, *repeated):
+        for each in (*self._sets_to_follow(index, task.layout.inputs), *repeated):
             reading, join = self._reading_of(each)
             readings.append(reading)
             if join.needs:
@@ -163,6 +177,14 @@ class _Planner:
         task.needs = outputs.without(own.needs, index)
         task.late_needs = outputs.late_needs(own.unfinished, index)
         task.map_seconds += time.perf_counter() - started
+
+    def _sets_to_follow(self, index: int, inputs: ViewInputs) -> Sequence[InputSet]:
+        """Those that may lead to an output. A session's watch can rule that out with no walk."""
+        if self._defined:
+            with within(self._labels[index]):
+                made = self._outputs.paths_of(index)
+                inputs.batch = self._defined.batch_for(inputs.sets, self._root, made)
+        return inputs.sets if inputs.batch is None else ()
 
     def _reading_of(self, each: InputSet) -> tuple[Reading, Join]:
         if each not in self._read_by_set:
