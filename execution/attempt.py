@@ -12,6 +12,7 @@ from msgspec.structs import asdict
 from spawnfs.base import stalls
 from spawnfs.base.cancel import Cancel, CancelledError
 from spawnfs.execution.launcher.command import Exit
+from spawnfs.execution.launcher.transcript import Echo
 from spawnfs.execution.planning.plan import Task
 from spawnfs.execution.spawns.result import TIMEOUT_EXIT, Result
 from spawnfs.staging.outputs.collect import Collected
@@ -32,7 +33,7 @@ class Attempt(Struct, eq=False):
     cancel: Cancel = field(default_factory=Cancel)
     may_land: Callable[[], bool] = lambda: True
     """Asked before any output reaches the execroot. Only a race's winner gets True."""
-    echo: Sequence[int] = ()
+    echo: Echo = ()
     """Where to write a command's output and errors as they come, if its strategy can."""
     hand_over: "Callable[[Attempt, Collected], None] | None" = None
     """In a job process, this has the client land the outputs."""
@@ -44,7 +45,7 @@ class Attempt(Struct, eq=False):
     """The folders below `replaced/` in the home that keep what its outputs replaced."""
 
     @classmethod
-    def first(cls, task: Task, cancel: Cancel, echo: Sequence[int] = ()) -> "Attempt":
+    def first(cls, task: Task, cancel: Cancel, echo: Echo = ()) -> "Attempt":
         attempt = cls(task, Result(task.id), cancel, echo=echo)
         attempt.result.timings["map"] = task.map_seconds
         return attempt

@@ -9,6 +9,7 @@ from spawnfs.base.errors import SpawnfsError, describe
 from spawnfs.base.paths import AnyPath
 from spawnfs.base.stalls import BackgroundCall, StalledError, StallTimer
 from spawnfs.execution.attempt import Attempt
+from spawnfs.execution.launcher.transcript import Echo
 from spawnfs.execution.planning.plan import Task, batch_timer, plan_here
 from spawnfs.execution.runtime import Runtime, log_warning
 from spawnfs.execution.spawns.options import Options
@@ -72,7 +73,7 @@ class Executor(contextlib.AbstractContextManager["Executor"]):
         return self.run_alone(lambda: plan_here(Batch([spawn]), execroot)[0], timer, cancel, echo)
 
     def run_alone(
-        self, get_task: Callable[[], Task], timer: StallTimer, cancel: Cancel, echo: Sequence[int],
+        self, get_task: Callable[[], Task], timer: StallTimer, cancel: Cancel, echo: Echo,
         hand_over: Callable[[Attempt, Collected], None] | None = None,
     ) -> Attempt:  # fmt: skip
         """With no scheduler. The calling thread only watches for a stall."""

@@ -56,6 +56,7 @@ class Pipeline(abc.ABC):
     def checked(self) -> Iterator[tuple[View, ViewReport]]:
         """All but delivery. Within the block the command has ended, and its view still stands."""
         attempt, held = self.attempt, contextlib.ExitStack()
+        attempt.cancel.check()
         try:
             with attempt.phase("stage"):
                 view = self.stage(held)

@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 __all__ = [  # noqa: F405
     "Audit",
     "Batch",
+    "Handle",
     "Options",
     "Result",
     "Session",

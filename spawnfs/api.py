@@ -18,6 +18,7 @@ from spawnfs.daemon.control import start_daemon as start_daemon
 from spawnfs.daemon.control import stop_daemon as stop_daemon
 from spawnfs.daemon.control import view as view
 from spawnfs.execution.executor import Executor
+from spawnfs.execution.handle import Handle as Handle
 from spawnfs.execution.planning.plan import plan
 from spawnfs.execution.session import Session as Session
 from spawnfs.execution.spawns.options import Options as Options
@@ -39,6 +40,9 @@ def run(
 
     A spawn that fails is a result. Bad input, or a stager or backend that cannot work, raises
     SpawnfsError before anything runs. `on_result` is called as each spawn ends.
+
+    Each call sets up its sandboxes anew, which costs little over a whole batch. A program that
+    finds its spawns one at a time can pay that once, with a `Session`.
     """
     return _run(spawns, options, on_result, Cancel())
 

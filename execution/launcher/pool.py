@@ -15,6 +15,7 @@ from spawnfs.execution.launcher.connection import LauncherConnection, NoAnswerEr
 from spawnfs.execution.launcher.process import Process, capture
 from spawnfs.execution.launcher.standing import Standing
 from spawnfs.execution.launcher.start_errors import cannot_run, setup_error
+from spawnfs.execution.launcher.transcript import Echo
 
 if TYPE_CHECKING:
     from spawnfs.execution.launcher.protocol import Run
@@ -123,12 +124,9 @@ class LauncherPool:
 
     def run(
         self, command: Command, cancel: Cancel, timeout: float | None = None,
-        echo: Sequence[int] = (),
+        echo: Echo = (),
     ) -> Exit:  # fmt: skip
-        """Runs to the end, with no standard input. Nothing that it started or mounted is left.
-
-        `echo` has two descriptors to write its output and errors to, in place of keeping them.
-        """
+        """Runs to the end, with no standard input. Nothing that it started or mounted is left."""
         cancel.check()
         with contextlib.ExitStack() as ours:
             with contextlib.ExitStack() as theirs:

@@ -14,6 +14,7 @@ from spawnfs.base.python import shell_code
 from spawnfs.base.stalls import TICK_SECONDS
 from spawnfs.execution.launcher.command import Exit
 from spawnfs.execution.launcher.connection import LauncherConnection, NoAnswerError
+from spawnfs.execution.launcher.transcript import Echo, Transcript
 
 
 class Process:
@@ -73,10 +74,11 @@ class Process:
 
 
 def capture(
-    readers: Sequence[int], process: Process, cancel: Cancel, echo: Sequence[int] = ()
+    readers: Sequence[int], process: Process, cancel: Cancel, echo: Echo = ()
 ) -> list[bytes]:
-    """What comes from each pipe until the command ends. With `echo`, it goes there instead."""
-    streams = {reader: bytearray() for reader in readers}
+    """What comes from each pipe until the command ends, but for what `echo` sends elsewhere."""
+    kept, targets = (echo, ()) if isinstance(echo, Transcript) else (Transcript(), echo)
+    streams = {reader: stream for stream, reader in enumerate(readers)}
     waiting, ended = select.poll(), False
     for descriptor in (*readers, process.fileno()):
         waiting.register(descriptor, select.POLLIN)
@@ -88,14 +90,14 @@ def capture(
             if not chunk:
                 waiting.unregister(descriptor)
                 ended = ended or descriptor not in streams
-            elif not echo:
-                streams[descriptor] += chunk
-            elif not _pass_on(chunk, echo[readers.index(descriptor)], cancel):
+            elif not targets:
+                kept.add(streams[descriptor], chunk)
+            elif not _pass_on(chunk, targets[streams[descriptor]], cancel):
                 # The command learns that its reader has gone, as it would with no sandbox.
                 waiting.unregister(descriptor)
                 with open(os.devnull, "rb") as nothing:
                     os.dup2(nothing.fileno(), descriptor, inheritable=False)
-        if any(len(stream) > limits.CAPTURED_BYTES for stream in streams.values()):
+        if any(kept.size(stream) > limits.CAPTURED_BYTES for stream in streams.values()):
             raise SpawnfsError(
                 f"the command printed more than {limits.CAPTURED_BYTES // limits.MIB} MiB, the "
                 "limit for captured output; write it to a declared output instead"
@@ -105,7 +107,7 @@ def capture(
                 process.check()
         except NoAnswerError:
             break
-    return [bytes(stream) for stream in streams.values()]
+    return kept.finish()
 
 
 def _pass_on(chunk: bytes, descriptor: int, cancel: Cancel) -> bool:

@@ -11,7 +11,12 @@ Inputs: TypeAlias = Mapping[Any, AnyPath | Mapping[str, object]] | Sequence[AnyP
 
 @dataclass(frozen=True)
 class Spawn:
-    """One command, with all that it may read and all that it must write."""
+    """One command, with all that it may read and all that it must write.
+
+    A path object will do for a path, an argument or a variable's value. In a list of inputs or
+    outputs, an absolute path inside the execroot stands for the relative one. A lone string or path
+    will not do for a list, as it does in `Options`.
+    """
 
     argv: Sequence[AnyPath]
     _: KW_ONLY

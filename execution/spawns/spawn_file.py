@@ -67,7 +67,7 @@ def _spawn(entry: object, index: int) -> Spawn:
 
 def checked(spawn: Spawn, execroot: str | None = None) -> CheckedSpawn:
     """Inputs are checked when their tree is built. With `execroot`, paths in it may be absolute."""
-    argv = _strings(spawn.argv, "argv")
+    argv = strings(spawn.argv, "argv")
     if not argv or not argv[0]:
         raise InputError("'argv' must start with a command")
     env = None if spawn.env is None else _pairs(spawn.env, "env")
@@ -89,12 +89,12 @@ def checked(spawn: Spawn, execroot: str | None = None) -> CheckedSpawn:
         mnemonic=text(spawn.mnemonic, "'mnemonic'"),
         description=text(spawn.description, "'description'"),
         env=env,
-        input_sets=tuple(dict.fromkeys(_strings(spawn.input_sets, "input_sets"))),
+        input_sets=tuple(dict.fromkeys(strings(spawn.input_sets, "input_sets"))),
         tools=_paths(spawn.tools, "tools", execroot),
         outputs=tuple(path for path in outputs if path not in output_dirs),
         optional_outputs=tuple(path for path in optional if path not in required),
         cwd=_paths([text(spawn.cwd, "'cwd'") or "."], "cwd", execroot, root_ok=True)[0],
-        after=_strings(spawn.after, "after"),
+        after=strings(spawn.after, "after"),
         output_dirs=output_dirs,
         writable_dirs=tuple(path for path in writable_dirs if path != "."),
         read_only_dirs=_paths(spawn.read_only_dirs, "read_only_dirs", execroot, root_ok=True),
@@ -103,7 +103,7 @@ def checked(spawn: Spawn, execroot: str | None = None) -> CheckedSpawn:
     )
 
 
-def _strings(value: object, name: str) -> tuple[str, ...]:
+def strings(value: object, name: str) -> tuple[str, ...]:
     if not isinstance(value, list | tuple):
         raise InputError(f"{name!r} must be an array of strings, not {quote(value)}")
     return tuple(text(item, f"'{name}'[{index}]") for index, item in enumerate(value))
@@ -113,7 +113,7 @@ def _paths(
     value: object, name: str, execroot: str | None, *, root_ok: bool = False
 ) -> tuple[str, ...]:
     """The root of the view is '.'."""
-    paths = _strings(value, name)
+    paths = strings(value, name)
     with within(repr(name)):
         tidy = dict.fromkeys(view_path(relative_to(p, execroot) if execroot else p) for p in paths)
         if "" in tidy and not root_ok:
