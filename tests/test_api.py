@@ -12,16 +12,33 @@ import trio
 
 import spawnfs
 from tests.support.host import CHECKOUT
+from tests.support.manual import blocks
 from tests.support.project import eventually, processes_of, sh, sleep_marker
 
 
 def test_the_public_names():
     """Adding one is a promise for every later release."""
-    promised = """Audit Batch Options Result Session Spawn SpawnfsError create_view daemon_status
-        destroy_view list_views load run run_async start_daemon stop_daemon view view_async"""
+    promised = """Audit Batch Handle Options Result Session Spawn SpawnfsError create_view
+        daemon_status destroy_view list_views load run run_async start_daemon stop_daemon view
+        view_async"""
     assert spawnfs.__all__ == promised.split()
     page = (CHECKOUT / "docs/python.md").read_text()
     assert [n for n in spawnfs.__all__ if not getattr(spawnfs, n) or f"`{n}" not in page] == []
+
+
+def test_the_manual_s_page(typed, project):
+    session, in_trio, batch = blocks("docs/python.md", "python")
+    assert len(blocks("docs/python.md", r"\w+")) == 3
+    project.needs("fuse").write(
+        {
+            "project/a.c": '#include "a.h"\n',
+            "project/include/a.h": "int a;\n",
+            "page.py": session + in_trio + batch,
+        }
+    )
+    said = typed(["python page.py"])
+    expected = ["ok", "cancelled skipped", r"stdout b'hello\n'", "['a.o'] True"]
+    assert (said.stdout.splitlines(), said.stderr) == (expected, "")
 
 
 def test_results_come_in_order_and_are_reported_as_they_end(project):
