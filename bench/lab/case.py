@@ -39,6 +39,8 @@ class Case:
     """Whether a design gives several cold samples, each in a new home."""
     cold_spawns: int = 1
     """In a cold sample."""
+    reads_differ: bool = False
+    """Whether each spawn of a batch reads other files, so that only a whole one warms a design."""
     keeps_cache: bool = False
     peers: Sequence[str] = ()
     tree: str = ""

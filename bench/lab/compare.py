@@ -81,8 +81,9 @@ def _warm_samples(
         # A cold spawn says little about a design that keeps something for the next one.
         round = next(untimed_rounds)
         for name, runner in runners.items():
-            if full > 2 and runner.design.keeps_state and len(runners) > 1:
-                pace[name] = _seconds_per_extra_spawn(runner.sample(round, 2, checker))
+            if runner.design.keeps_state and (case.reads_differ or (full > 2 and len(runners) > 1)):
+                sample = runner.sample(round, full if case.reads_differ else 2, checker)
+                pace[name] = _seconds_per_extra_spawn(sample)
         counts = spawn_counts(full, pace)
 
     def take(name: str, round: int) -> Sample:

@@ -69,7 +69,8 @@ def actions(fixtures: Fixtures) -> Iterator[Case]:
         return Batch([spawn(number) for number in range(request.spawns)], {"shared": shared})
 
     title = f"each spawn declares {len(shared):,} shared files and {each} of its own, and reads 10%"
-    yield Case("actions", title, fixtures.execroot, batch, spawns, inputs=len(shared) + each)
+    inputs = len(shared) + each
+    yield Case("actions", title, fixtures.execroot, batch, spawns, inputs=inputs, reads_differ=True)
 
 
 def all_read(fixtures: Fixtures) -> Iterator[Case]:

@@ -104,6 +104,7 @@ def test_deleting_at_once_leaves_nothing_to_the_background(tmp_path):
             assert not os.path.exists(sandbox)
 
 
+@pytest.mark.user
 def test_history_runs_every_step_in_order_and_says_what_each_changed(bench, project):
     done = bench("history", *TINY, "--json", "r.json", "--svg", "r.svg", "--html", "r.html")
     assert done.returncode == 0, done.stderr

@@ -16,6 +16,7 @@ def _fuse(project):
     project.needs("fuse", "sandboxed")
 
 
+@pytest.mark.user
 def test_any_kind_of_input_gives_what_our_own_stager_gives(bench, project):
     project.write({"src/a b.txt": "a", "src/deep/é": "e", "tree/t/u": "u"})
     (project.root / "tree/empty").mkdir()
@@ -83,6 +84,7 @@ def test_a_program_that_fails_is_named_with_the_cause(
         run.run(Experiment(workloads=["actions"], designs=[f"sandboxfs:{program}"], **how))
 
 
+@pytest.mark.user
 def test_a_program_that_dies_under_a_command_is_the_cause_that_is_named(bench, project, tmp_path):
     real, pid = shlex.quote(sandboxfs.find("sandboxfs")), tmp_path / "pid"
     project.write({"program": f'#!/bin/sh\necho $$ >{pid}; exec {real} "$@"\n', "a": "a"})
