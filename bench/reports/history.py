@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+from collections.abc import Sequence
 
 from spawnfs.bench.reports import tables
 from spawnfs.bench.reports.formatting import count, milliseconds, with_interval
@@ -35,13 +36,13 @@ def section(comparison: Comparison) -> tables.Section:
         for step, series in ordered
     ]
     lines = [
-        f"{step}: {_change(before, series)}{_requests(series)}"
+        f"{step}: {_change(before, series, comparison.jobs)}{_requests(series)}"
         for (_, before), (step, series) in itertools.pairwise(ordered)
     ]
     return tables.Section(tables.heading(comparison), tables.Table(rows, labels=2), lines)
 
 
-def _change(before: Series, after: Series) -> str:
+def _change(before: Series, after: Series, jobs: int) -> str:
     ratio = stats.ratio(after.seconds, before.seconds)
     slower = max(statistics.median(each.seconds) for each in (before, after))
     gap = statistics.median(b - a for a, b in zip(before.seconds, after.seconds, strict=False))
@@ -54,12 +55,17 @@ def _change(before: Series, after: Series) -> str:
         text = f"{outcome} {milliseconds(abs(gap))} ms a spawn, at {against}{unsure}."
     moved = []
     for part, phases in _PARTS.items():
-        more = sum(after.phases.get(phase, 0) - before.phases.get(phase, 0) for phase in phases)
+        more = _seconds_in(phases, after, jobs) - _seconds_in(phases, before, jobs)
         if abs(more) >= _WORTH_NAMING * slower:
             moved.append(
                 f"{part} takes {milliseconds(abs(more))} ms {'more' if more > 0 else 'less'}"
             )
     return f"{text} {'; '.join(moved).capitalize()}." if moved else text
+
+
+def _seconds_in(phases: Sequence[str], series: Series, jobs: int) -> float:
+    """Of the time per spawn. Jobs overlap, but a batch drains only once they have all ended."""
+    return sum(series.phases.get(each, 0) / (1 if each == "drain" else jobs) for each in phases)
 
 
 def _requests(series: Series) -> str:

@@ -83,6 +83,8 @@ def test_each_step_of_a_history_is_set_against_the_one_before():
         "Staging takes 90 ms less. FUSE requests: 1,200 lookup, 0.5 read.",
         "D: too close to call, at 1.00x (0.53-1.81) the time of the step before.",
     ]
+    found.jobs = 2
+    assert history.section(found).lines[0].endswith("Staging takes 45 ms more.")
 
 
 def test_requests_are_counted_by_operation():
