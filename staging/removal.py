@@ -73,7 +73,8 @@ def _empty(directory: int, top: int, depth: int, backwards: bool, delay: Delay) 
             if not is_directory:
                 os.unlink(name, dir_fd=directory)
             if not is_directory or _remove_if_empty(name, directory):
-                delay()
+                if delay.seconds:
+                    delay()
                 continue
             below = _enter(name, directory)
         except FileNotFoundError:

@@ -31,7 +31,8 @@ class Delay:
     """Each call takes `seconds` on average, until the home's imitation is lifted.
 
     A sleep overshoots by about 0.1 ms, which is more than many delays are. So each thread takes
-    what it overslept off its next calls.
+    what it overslept off its next calls. A hot loop looks at `seconds` first: a forest is made and
+    removed by two threads at once, and even an empty call has them wait for each other more.
     """
 
     def __init__(self, seconds: float = 0, home: Home | None = None) -> None:

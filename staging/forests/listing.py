@@ -103,7 +103,8 @@ def place(entry: Entry, name: str, directory: int, place_file: PlaceFile, delay:
         write_content(entry, name, directory)
     else:
         copy_input(entry.path, name, directory, entry.mode)
-    delay()
+    if delay.seconds:
+        delay()
 
 
 def build(listing: Listing, root: str, place_file: PlaceFile, delay: Delay) -> None:
