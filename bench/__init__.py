@@ -7,6 +7,7 @@
     suites      workloads that time whole tools, such as Ninja with and without spawnfs
     reports     a record as tables, a page or a chart
     registry    every workload and suite, by name
+    choice      which of those an experiment asks for, and under which designs
     run, demo   the two ways in
 
 The other files are helpers for all of these.

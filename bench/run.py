@@ -8,27 +8,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from spawnfs import Batch
-from spawnfs.base.errors import InputError, UnavailableError, printable, quote, suggestion
-from spawnfs.bench import interrupts, progress
-from spawnfs.bench.lab import designs, execroots, sandboxfs, trials
+from spawnfs.base.errors import InputError, UnavailableError, printable
+from spawnfs.bench import choice, interrupts, progress
+from spawnfs.bench.lab import designs, execroots, trials
 from spawnfs.bench.lab.case import Case
 from spawnfs.bench.lab.compare import compare
 from spawnfs.bench.lab.designs import Design
 from spawnfs.bench.lab.experiment import Experiment
 from spawnfs.bench.lab.host import describe_host, our_variables
-from spawnfs.bench.lab.peers import PEERS
 from spawnfs.bench.lab.sampler import StopRule
 from spawnfs.bench.lab.suite import SuiteRun
 from spawnfs.bench.registry import (
-    DEFAULT,
-    DELAYED_DESIGNS,
     HISTORY,
-    SMALL,
-    SUITES,
     WORKLOADS,
     Suite,
     history_of,
-    suite_named,
 )
 from spawnfs.bench.results import targets
 from spawnfs.bench.results.record import FORMAT, VERSION, Comparison, RunRecord
@@ -37,19 +31,14 @@ from spawnfs.bench.workloads import spawn_file
 from spawnfs.bench.workloads.fixtures import Fixtures
 from spawnfs.bench.workloads.ninja_commands import NinjaCommands
 
-_BUILT_IN_BUDGET, _HISTORY_BUDGET, _FILE_BUDGET = 30, 90, 300
-
 
 def run(experiment: Experiment) -> RunRecord:
     """What was named outright must work. Whatever else cannot run here is noted as skipped."""
     started, whole = time.monotonic(), experiment.whole_commands
-    usual = [SMALL] if experiment.is_delayed else DEFAULT
-    names = list(dict.fromkeys(experiment.workloads)) or list(
-        targets.workloads(whole=whole) if experiment.targets_only else usual
-    )
+    names = choice.workloads(experiment)
     for design in experiment.designs:
-        _check(designs.parse(design), experiment)
-    given = {name: _look_up(name, experiment) for name in names}
+        choice.check(designs.parse(design), experiment)
+    given = {name: choice.look_up(name, experiment) for name in names}
     with (
         interrupts.deferred(),
         temporary_directory(experiment.scratch, "spawnfs-bench-") as scratch,
@@ -71,43 +60,6 @@ def run(experiment: Experiment) -> RunRecord:
     record.targets += [each for each in judged if each.measured or not experiment.designs]
     record.seconds = round(time.monotonic() - started, 1)
     return record
-
-
-def _check(design: Design, experiment: Experiment) -> None:
-    """Finds the faults in a design that can be found before anything is measured."""
-    if design.program:
-        sandboxfs.find(design.program)
-        if experiment.whole_commands:
-            raise InputError(f"`spawnfs run` cannot use {design.name}; drop --whole_commands")
-    if why := design.why_not_under(max(experiment.delays)):
-        raise InputError(f"{design.name}: {why}")
-
-
-def _look_up(name: str, experiment: Experiment) -> Suite | Batch | NinjaCommands | None:
-    """Finds the faults in a name or a user's file likewise. None stands for one of WORKLOADS."""
-    if (workload := history_of(name)) is not None:
-        if suite_named(workload) or history_of(workload) is not None:
-            raise InputError(f"{quote(workload)} has designs of its own, so it has no history")
-        name = workload
-    if name in WORKLOADS:
-        return None
-    if suite := suite_named(name):
-        if experiment.is_delayed:
-            raise InputError(f"{quote(name)} times whole tools, so it takes no delay")
-        if experiment.whole_commands or (experiment.designs and not suite.takes_designs):
-            option = "--whole_commands" if experiment.whole_commands else "-d"
-            raise InputError(f"{quote(name)} has designs of its own, so it takes no {option}")
-        if ":" in name and not os.path.isdir(os.path.expanduser(name.partition(":")[2])):
-            raise InputError(f"{quote(name)} names no directory")
-        return suite
-    if name != "-" and not os.path.exists(name):
-        hint = suggestion(name, [*WORKLOADS, *SUITES, HISTORY])
-        raise InputError(f"{quote(name)} is neither a workload nor a file ({hint})")
-    if not name.endswith(".ninja"):
-        return spawn_file.read(name, os.fspath(experiment.options.execroot))
-    if experiment.whole_commands:
-        raise InputError("--whole_commands takes no Ninja build; use `spawnfs bench ninja:DIR`")
-    return NinjaCommands(name)
 
 
 @dataclass
@@ -135,15 +87,13 @@ class _Lab:
                     raise UnavailableError(reason, error.remedy) from None
                 self.record.skipped[printable(name)] = printable(str(error))
                 return
-            is_history, delays = history_of(name) is not None, experiment.delays
-            usual = _HISTORY_BUDGET if is_history else _BUILT_IN_BUDGET * len(delays)
-            budget = experiment.budget or (usual if given is None else _FILE_BUDGET)
-            cases = [replace(case, delays=each) for case in cases for each in delays]
+            budget = choice.budget(name, experiment)
+            measure = self._compare if history_of(name) is None else self._history
+            cases = [replace(case, delays=each) for case in cases for each in experiment.delays]
             for index, case in enumerate(cases):
                 if experiment.whole_commands:
                     case = replace(case, whole_command=True, peers=(), repeats_cold=False)
                 with progress.part(index, len(cases)):
-                    measure = self._history if is_history else self._compare
                     self.record.comparisons.append(measure(name, case, budget / len(cases)))
 
     def _cases(self, name: str, given: Batch | NinjaCommands | None, copy: Path) -> list[Case]:
@@ -162,7 +112,9 @@ class _Lab:
 
     def _compare(self, name: str, case: Case, budget: float) -> Comparison:
         experiment, options, scratch = self.experiment, self.experiment.options, self.scratch
-        chosen = [design for design in self._designs(name, case) if self._can_run(design)]
+        chosen = [
+            design for design in choice.designs_for(name, case, experiment) if self._can_run(design)
+        ]
         if not chosen:
             raise InputError(f"{name}: none of the designs can run it")
         # One cold sample is enough for a design that is the same when warm, as `process` is.
@@ -180,23 +132,11 @@ class _Lab:
         found.unread = unread
         return found
 
-    def _designs(self, workload: str, case: Case) -> list[Design]:
-        experiment = self.experiment
-        names = (
-            (history_of(workload) is not None and [*designs.HISTORY, *experiment.designs])
-            or experiment.designs
-            or (experiment.targets_only and targets.designs_for(workload, whole=case.whole_command))
-            or (workload in WORKLOADS and WORKLOADS[workload].designs)
-            or (experiment.is_delayed and DELAYED_DESIGNS)
-            or [*designs.every_design(), *case.peers]
-        )
-        return [designs.parse(n) for n in dict.fromkeys(names) if n not in PEERS or n in case.peers]
-
     def _can_run(self, design: Design) -> bool:
         if design.name not in self._tried:
             self._tried.add(design.name)
             try:
-                _check(design, self.experiment)
+                choice.check(design, self.experiment)
                 strategy = trials.try_design(design, self.experiment.options, self.scratch)
                 if design.strategy == "sandboxed":
                     self.record.host["backend"] = strategy

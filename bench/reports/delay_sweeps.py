@@ -78,7 +78,7 @@ def sweeps(record: RunRecord) -> list[DelaySweep]:
             fixed = each.delays._replace(**{kind: 0})
             sweep = found.setdefault((each.workload, kind, fixed), DelaySweep(kind, fixed, {}))
             sweep.points[getattr(each.delays, kind)] = each
-    return [sweep for sweep in found.values() if len(sweep.points) > 1]
+    return [sweep for sweep in found.values() if len(sweep.points) > 1 and sweep.times]
 
 
 def stands_alone(comparison: Comparison, record: RunRecord) -> bool:

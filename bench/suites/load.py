@@ -10,11 +10,14 @@ from concurrent.futures import ProcessPoolExecutor
 
 import spawnfs
 from spawnfs import Options, Spawn
+from spawnfs.base import imitation
 from spawnfs.base.errors import InputError
+from spawnfs.base.home import Home
 from spawnfs.bench import interrupts, progress
 from spawnfs.bench.lab import cpu, designs
 from spawnfs.bench.lab.sampler import Sample
 from spawnfs.bench.lab.suite import SuiteRun, peak_megabytes
+from spawnfs.bench.results.record import Delays
 from spawnfs.bench.results.stats import ratio
 from spawnfs.bench.scratch import temporary_directory, temporary_home
 from spawnfs.bench.suites import load_clients
@@ -48,6 +51,7 @@ def _clients(
             execroot=execroot, home=home, jobs=1, stager=design.stager,
             spawn_strategy=[design.strategy],
         )  # fmt: skip
+        imitation.impose(Home(home), design.imitation(Delays()))
         spawnfs.run(Spawn(["true"]), options)
         ignore_ctrl_c = signal.signal, (signal.SIGINT, signal.SIG_IGN)
         pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), *ignore_ctrl_c)

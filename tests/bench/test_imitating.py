@@ -3,7 +3,6 @@
 import contextlib
 import glob
 import os
-import signal
 from dataclasses import replace
 
 import pytest
@@ -64,8 +63,10 @@ def test_each_entry_is_delayed_as_it_is_made_and_as_it_is_removed(
     more = 40 + 4  # Files, and their directories.
     if stager == "symlink-reuse":
         assert delays(10, 50) == delays(50, 10) == delays(50, 50) + more
+    elif design.uses_daemon:  # Each new launcher leaves an overlay's work directory to remove.
+        assert 0 < delays(50) < more
     else:
-        times = 0 if design.uses_daemon else 1 if stager == "copy-reuse" else 2
+        times = 1 if stager == "copy-reuse" else 2
         assert delays(50) - delays(10) == times * more
 
 
@@ -146,16 +147,10 @@ def test_the_delays_reach_a_whole_command(scratch, monkeypatch):
     assert ([each.workload for each in results.comparisons], seen) == (["actions"], [1e-5] * 2)
 
 
-def test_ctrl_c_does_not_wait_for_the_delays(project, scratch):
+def test_ctrl_c_does_not_wait_for_the_delays(scratch, interrupt):
     """Staging alone would take over a quarter of an hour."""
     words = ["actions", "-d", "symlink", "--entry_latency", "500ms"]
-    with project.start("bench", "--scratch", scratch, *words, start_new_session=True) as process:
-        try:
-            eventually(lambda: glob.glob(f"{scratch}/*/*/state/sandboxes/run-*/*/lists"))
-        finally:
-            os.killpg(process.pid, signal.SIGINT)
-        _, errors = process.communicate()
-    assert (process.returncode, errors.splitlines()[-1]) == (130, "spawnfs: interrupted")
+    interrupt(*words, when=lambda: glob.glob(f"{scratch}/*/*/state/sandboxes/run-*/*/lists"))
 
 
 def test_results_name_the_binding_and_our_variables(scratch, monkeypatch):

@@ -9,6 +9,7 @@ from spawnfs import SpawnfsError
 from spawnfs.bench import run
 from spawnfs.bench.lab import designs, fuse_program, sandboxfs
 from spawnfs.bench.lab.experiment import Experiment
+from tests.support.host import mounts_under
 
 
 @pytest.fixture(autouse=True)
@@ -94,3 +95,8 @@ def test_a_program_that_dies_under_a_command_is_the_cause_that_is_named(bench, p
     done = bench("s.json", "-d", "sandboxfs:./program@processwrapper-sandbox", "--repeats", 1)
     assert done.returncode == 125
     assert "./program did not answer: it died of signal 9" in done.stderr
+
+
+def test_ctrl_c_ends_the_program_and_its_mount(scratch, interrupt):
+    words = ["actions", "--scale", 0.01, "--repeats", 1000, "-d", "sandboxfs:sandboxfs"]
+    interrupt(*words, when=lambda: mounts_under(scratch))

@@ -1,15 +1,12 @@
 """Each suite, tiny. The `scratch` fixture checks that it leaves nothing."""
 
-import os
 import shutil
-import signal
 
 import pytest
 
 from spawnfs.bench.bazel.offline import offline_bazel
 from spawnfs.bench.results import record
 from tests.support.host import installable, mounts_under, unavailable
-from tests.support.project import eventually
 
 
 @pytest.fixture
@@ -50,16 +47,11 @@ def test_load(measure, project):
     assert (bounds(results)[0], bounds(results)[-3:]) == ("1.1x", ["12x"] * 3)
 
 
-def test_ctrl_c_under_load_leaves_nothing(project, scratch):
+def test_ctrl_c_under_load_leaves_nothing(project, scratch, interrupt):
     project.needs("fuse-cached")
-    words = ["bench", "load", "-j", 2, "--scratch", scratch]
-    with project.start(*words, start_new_session=True) as process:
-        try:
-            eventually(lambda: mounts_under(scratch) and list(scratch.glob("*/*/*/client-*")))
-        finally:
-            os.killpg(process.pid, signal.SIGINT)
-        _, errors = process.communicate()
-    assert (process.returncode, errors.splitlines()[-1]) == (130, "spawnfs: interrupted")
+    interrupt(
+        "load", "-j", 2, when=lambda: mounts_under(scratch) and list(scratch.glob("*/*/*/client-*"))
+    )
 
 
 def test_uploads(measure, project):

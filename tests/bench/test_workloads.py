@@ -1,7 +1,6 @@
 """The built-in workloads, tiny, on real mounts."""
 
 import os
-import signal
 import sys
 
 import pytest
@@ -17,7 +16,6 @@ from spawnfs.bench.registry import WORKLOADS
 from spawnfs.bench.results import record, targets
 from spawnfs.bench.workloads.fixtures import Fixtures
 from tests.support.host import mounts_under, unavailable
-from tests.support.project import eventually
 
 TINY = 0.002
 
@@ -174,13 +172,7 @@ def test_what_cannot_run_is_skipped_unless_it_was_named(scratch, monkeypatch):
         run.run(Experiment(workloads=["node"], **how))
 
 
-def test_ctrl_c_leaves_nothing(project, scratch):
+def test_ctrl_c_leaves_nothing(scratch, interrupt):
     words = ["all-read", "--scale", TINY, "--repeats", 1000, "--targets", "-d", "fuse,bindfs"]
     measure(scratch, "all-read", designs=["bindfs"])
-    with project.start("bench", "--scratch", scratch, *words, start_new_session=True) as process:
-        try:
-            eventually(lambda: len(mounts_under(scratch)) == 2)
-        finally:
-            os.killpg(process.pid, signal.SIGINT)
-        _, errors = process.communicate()
-    assert (process.returncode, errors.splitlines()[-1]) == (130, "spawnfs: interrupted")
+    interrupt(*words, when=lambda: len(mounts_under(scratch)) == 2)
