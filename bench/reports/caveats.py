@@ -45,7 +45,7 @@ def warnings(record: RunRecord) -> list[str]:
 def notes(record: RunRecord) -> list[str]:
     """How the run departs from the usual one."""
     found = [f"Skipped {name}: {reason}" for name, reason in record.skipped.items()]
-    names = dict.fromkeys(series.design for each in record.comparisons for series in each.series)
+    names = (series.design for each in record.comparisons for series in each.series)
     if foreign := [name for name in names if is_another_filesystem(name)]:
         found.append(
             f"Only spawnfs's own FUSE requests are counted, not those of {_listed(foreign)}."

@@ -7,8 +7,6 @@ from spawnfs.bench.lab.designs import SANDBOXFS
 from spawnfs.bench.results.record import Estimate
 from spawnfs.bench.results.stats import is_tie
 
-_WORDS = {True: "wins", False: "loses"}
-
 
 def pairs(designs: Sequence[str]) -> list[tuple[str, str]]:
     """Each FUSE design against each other one; failing that, the first against all."""
@@ -18,8 +16,13 @@ def pairs(designs: Sequence[str]) -> list[tuple[str, str]]:
     return list(itertools.product(views, [name for name in designs if name not in views]))
 
 
+def _verdict(lead: Estimate) -> str:
+    """Empty if it is too close to call."""
+    return "" if is_tie(lead) else "wins" if lead.value >= 1 else "loses"
+
+
 def changes_hands(leads: Mapping[float, Estimate]) -> bool:
-    return len({lead.value >= 1 for lead in leads.values() if not is_tie(lead)}) > 1
+    return {"wins", "loses"} <= set(map(_verdict, leads.values()))
 
 
 def outcome(
@@ -30,20 +33,22 @@ def outcome(
 
     Where any point is too close to call, this names only the points that are not.
     """
-    ordered = sorted(leads)
-    said = {at: "" if is_tie(leads[at]) else _WORDS[leads[at].value >= 1] for at in ordered}
-    parts = []
-    if all(said.values()):
-        for low, high in itertools.pairwise(ordered):
-            if said[low] != said[high]:
-                about = float(f"{between(low, high):.2g}")
-                parts.append(f"{said[high]} above about {write(about)} {unit}")
-        parts = parts or [f"{word} throughout" for word in set(said.values())]
-    else:
-        for word, run in itertools.groupby(ordered, said.__getitem__):
-            ends = dict.fromkeys([(points := list(run))[0], points[-1]])
-            parts += [f"{word} with {' to '.join(map(write, ends))} {unit}"] * bool(word)
-    if not parts:
+    said = {at: _verdict(leads[at]) for at in sorted(leads)}
+    runs = [(word, list(points)) for word, points in itertools.groupby(said, said.__getitem__)]
+    if not any(said.values()):
         return "too close to call"
+    if not all(said.values()):
+        parts = [f"{word} with {_range(points, write)} {unit}" for word, points in runs if word]
+    elif len(runs) == 1:
+        parts = [f"{runs[0][0]} throughout"]
+    else:
+        parts = []
+        for (_, below), (word, above) in itertools.pairwise(runs):
+            about = float(f"{between(below[-1], above[0]):.2g}")
+            parts.append(f"{word} above about {write(about)} {unit}")
     is_unsure = any(lead.interval is None for lead in leads.values())
     return "; ".join(parts) + ", with too few samples to be sure" * is_unsure
+
+
+def _range(points: Sequence[float], write: Callable[[float], str]) -> str:
+    return write(points[0]) if len(points) == 1 else f"{write(points[0])} to {write(points[-1])}"

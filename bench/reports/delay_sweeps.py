@@ -1,5 +1,6 @@
 """One workload under a range of imitated delays, and the delay at which each pair crosses."""
 
+import functools
 import statistics
 from dataclasses import dataclass
 
@@ -26,7 +27,7 @@ class DelaySweep:
             f"{imitating(self.fixed)}; {first.title}"
         )
 
-    @property
+    @functools.cached_property
     def times(self) -> dict[str, dict[float, list[float]]]:
         """Each design's warm samples, by delay."""
         times: dict[str, dict[float, list[float]]] = {}

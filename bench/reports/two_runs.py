@@ -63,7 +63,9 @@ class Pair:
         baseline = self.new.baseline or LOCAL
         then, now = self.old.find(baseline, old.state), self.new.find(baseline, new.state)
         if then and now and new is not now:
-            relative = stats.unpaired_ratio(_over(new, now), _over(old, then))
+            relative = stats.unpaired_ratio(
+                stats.by_round(new.seconds, now.seconds), stats.by_round(old.seconds, then.seconds)
+            )
             row[f"the same, each divided by {baseline}"] = judged(relative)
         return row
 
@@ -82,10 +84,6 @@ def judged(ratio: Estimate) -> str:
     else:
         verdict = "within noise"
     return f"{with_interval(ratio)}: {verdict}"
-
-
-def _over(series: Series, baseline: Series) -> list[float]:
-    return [a / b for a, b in zip(series.seconds, baseline.seconds, strict=False)]
 
 
 @dataclass(frozen=True)
@@ -127,7 +125,7 @@ class TwoRuns:
                 yield f"Only {name} has: {'; '.join(names)}."
         if not any(map(self._differs, _MACHINE)):
             yield "The machines were alike in system, processor, memory and filesystem."
-        others = dict.fromkeys([*self.old.host, *self.new.host]).keys() - {*_MACHINE, LOAD}
+        others = {*self.old.host, *self.new.host} - {*_MACHINE, LOAD}
         if setup := [self._difference(key) for key in sorted(others) if self._differs(key)]:
             yield f"The set-ups differed: {'; '.join(setup)}."
         yield _METHOD if pairs else "The two runs have no workload in common."

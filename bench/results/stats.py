@@ -53,9 +53,14 @@ def unpaired_ratio(above: Sequence[float], below: Sequence[float]) -> Estimate:
     return Estimate(value, (min(value, centre / factor), max(value, centre * factor)))
 
 
+def by_round(above: Sequence[float], below: Sequence[float]) -> list[float]:
+    """Each round's ratio, over the rounds that both took part in."""
+    return [ours / theirs for ours, theirs in zip(above, below, strict=False)]
+
+
 def ratio(above: Sequence[float], below: Sequence[float], confidence: float = _SHOWN) -> Estimate:
-    """The median of each round's ratio, over the rounds that both took part in."""
-    ratios = [ours / theirs for ours, theirs in zip(above, below, strict=False)]
+    """The median of each round's ratio."""
+    ratios = by_round(above, below)
     ends = median([math.log(each) for each in ratios], confidence).interval
     value = statistics.median(ratios)
     return Estimate(value, ends and (math.exp(ends[0]), max(value, math.exp(ends[1]))))
