@@ -11,13 +11,14 @@ from spawnfs.base.stalls import StalledError
 from spawnfs.base.umask import current_umask
 from spawnfs.execution.executor import Executor
 from spawnfs.execution.handle import Handle
-from spawnfs.execution.planning.defined_sets import DefinedSets, named_sets
+from spawnfs.execution.planning.defined_sets import DefinedSets
 from spawnfs.execution.planning.plan import Task, batch_timer, plan_here
 from spawnfs.execution.spawns.options import Options
 from spawnfs.execution.spawns.result import Result
 from spawnfs.execution.spawns.spawn import Batch, Inputs, Spawn
 from spawnfs.execution.submission import Submission
 from spawnfs.execution.turns import Turns
+from spawnfs.staging.arrange import named_sets
 
 
 class Session(contextlib.AbstractContextManager["Session"]):

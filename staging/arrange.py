@@ -1,14 +1,27 @@
 """Making a Layout from what a spawn declares, and refusing declarations that clash."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from spawnfs.base import limits
-from spawnfs.base.errors import InputError, within
+from spawnfs.base.errors import InputError, quote, within
 from spawnfs.base.paths import ancestors, is_within, outermost
 from spawnfs.staging.layout import InputSet, Layout, ViewInputs, ViewOutputs, declared_at
+from spawnfs.vfs.manifest import build_tree
 from spawnfs.vfs.tree import ABSENT, BASE, Dir, Node, Tree, check_merge, combine, merge, nest
+
+
+def build_set(name: str, inputs: object, root: str) -> InputSet:
+    with within(f"input set {quote(name)}"):
+        return InputSet(build_tree(inputs, root, shared=True))
+
+
+def named_sets(known: Mapping[str, InputSet], names: Sequence[str]) -> list[InputSet]:
+    for name in names:
+        if name not in known:
+            raise InputError(f"'input_sets': there is no input set {quote(name)}")
+    return [known[name] for name in names]
 
 
 def merge_sets(sets: Sequence[InputSet]) -> Dir:

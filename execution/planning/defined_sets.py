@@ -6,13 +6,14 @@ worker's digests, a Merkle tree. So a session's spawns are one batch until a set
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from spawnfs.base.errors import InputError, quote, within
+from spawnfs.base.errors import InputError, quote
 from spawnfs.execution.spawns.spawn import Inputs
+from spawnfs.staging.arrange import build_set
 from spawnfs.staging.layout import InputSet
-from spawnfs.vfs.manifest import build_tree, text
+from spawnfs.vfs.manifest import text
 from spawnfs.vfs.tree import Dir
 
 if TYPE_CHECKING:
@@ -21,18 +22,6 @@ if TYPE_CHECKING:
 _SPAWNS_TO_PAY = 8
 """Watching a set costs about as much as checking it for this many spawns."""
 _LONGEST_PAUSE = 255
-
-
-def build_set(name: str, inputs: Inputs, root: str) -> InputSet:
-    with within(f"input set {quote(name)}"):
-        return InputSet(build_tree(inputs, root, shared=True))
-
-
-def named_sets(known: Mapping[str, InputSet], names: Sequence[str]) -> list[InputSet]:
-    for name in names:
-        if name not in known:
-            raise InputError(f"'input_sets': there is no input set {quote(name)}")
-    return [known[name] for name in names]
 
 
 class DefinedSets:

@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
@@ -12,15 +13,17 @@ from spawnfs.base.errors import InputError, quote, within
 from spawnfs.base.stalls import BackgroundCall, StallTimer
 from spawnfs.base.umask import current_umask
 from spawnfs.execution.planning import dependencies
-from spawnfs.execution.planning.defined_sets import DefinedSets, build_set, named_sets
 from spawnfs.execution.planning.dependencies import Join, LateNeeds, Need, Reading
 from spawnfs.execution.spawns.spawn import Batch, CheckedSpawn, Spawn
 from spawnfs.execution.spawns.spawn_file import checked, spawn_label
-from spawnfs.staging.arrange import arrange, merge_sets
+from spawnfs.staging.arrange import arrange, build_set, merge_sets, named_sets
 from spawnfs.staging.layout import InputSet, Layout, ViewInputs, without_repeats
 from spawnfs.vfs.manifest import build_tree
 from spawnfs.vfs.plain_tree import Earlier
 from spawnfs.vfs.tree import BASE, Dir, backing_path, without
+
+if TYPE_CHECKING:
+    from spawnfs.execution.planning.defined_sets import DefinedSets
 
 _MANY_INPUTS = 500
 """For a spawn with fewer, sharing would cost more than it saves."""
@@ -61,7 +64,7 @@ def result_id(given: str | None, index: int) -> str:
 
 
 def plan_here(
-    batch: Batch, execroot: str | os.PathLike[str], defined: DefinedSets | None = None
+    batch: Batch, execroot: str | os.PathLike[str], defined: "DefinedSets | None" = None
 ) -> list[Task]:
     """On the calling thread, which a disk may hold up for ever.
 
@@ -104,7 +107,7 @@ def _order_by_id(tasks: Sequence[Task], labels: Sequence[str]) -> None:
 
 class _Planner:
     def __init__(
-        self, batch: Batch, root: str, labels: list[str], defined: DefinedSets | None
+        self, batch: Batch, root: str, labels: list[str], defined: "DefinedSets | None"
     ) -> None:
         self._root = root
         self._umask = current_umask()
